@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.20)
+project(torchguard VERSION 0.1.0 LANGUAGES C CXX ASM
+        DESCRIPTION "Logs, enforces and explains the library loading behind import torch")
+
+set(TORCHGUARD_PARTS "shim;tool" CACHE STRING "What to build: shim, tool or both")
+set(TORCHGUARD_SANITIZE "" CACHE STRING "Sanitizers for the tool and tests, such as address,undefined")
+option(TORCHGUARD_STATIC_TOOL "Link the tool statically, so that no LD_LIBRARY_PATH can stop it" ON)
+option(TORCHGUARD_TESTS "Build the tests, if GoogleTest is installed" ON)
+option(TORCHGUARD_WERROR "Treat compiler warnings as errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(base)
+add_subdirectory(loader)
+add_subdirectory(policy)
+add_subdirectory(trace)
+if(shim IN_LIST TORCHGUARD_PARTS)
+  add_subdirectory(shim)
+endif()
+if(tool IN_LIST TORCHGUARD_PARTS)
+  add_subdirectory(diagnose)
+  add_subdirectory(cli)
+endif()

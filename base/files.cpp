@@ -1,0 +1,197 @@
+#include "base/files.hpp"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+
+#include "base/paths.hpp"
+#include "base/sys.hpp"
+#include "base/text.hpp"
+
+namespace torchguard::base {
+namespace {
+
+std::optional<struct stat> status_with(const std::string& path, int flags) {
+  struct stat result {};
+  if (sys::stat(path.c_str(), &result, flags) != 0) return std::nullopt;
+  return result;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ < 0) return;
+  const int error = errno;
+  sys::close(fd_);
+  errno = error;
+}
+
+MappedFile::MappedFile(const std::string& path) {
+  const Descriptor file(sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
+  struct stat info {};
+  if (!file || sys::fstat(file.get(), &info) != 0 || !S_ISREG(info.st_mode)) return;
+  const auto size = static_cast<size_t>(info.st_size);
+  if (const void* data = sys::map(size, file.get())) bytes_ = {static_cast<const char*>(data), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) sys::unmap(bytes_.data(), bytes_.size());
+}
+
+std::optional<struct stat> status(const std::string& path) { return status_with(path, 0); }
+
+std::optional<struct stat> link_status(const std::string& path) {
+  return status_with(path, AT_SYMLINK_NOFOLLOW);
+}
+
+FileId file_id(const std::string& path) {
+  const auto info = status(path);
+  return info ? FileId::of(*info) : FileId{};
+}
+
+bool exists(const std::string& path) { return status(path).has_value(); }
+
+bool is_directory(const std::string& path) {
+  const auto info = status(path);
+  return info && S_ISDIR(info->st_mode);
+}
+
+bool same_file(const std::string& a, const std::string& b) {
+  const FileId id = file_id(a);
+  return id && id == file_id(b);
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const Descriptor file(sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
+  struct stat info {};
+  if (!file || sys::fstat(file.get(), &info) != 0) return std::nullopt;
+  std::string text;
+  size_t chunk = std::max<size_t>(static_cast<size_t>(info.st_size), 4000);
+  while (text.size() < limit) {
+    const size_t used = text.size();
+    text.resize(used + std::min(chunk + 1, limit - used));
+    const long count = sys::read(file.get(), text.data() + used, text.size() - used);
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    text.resize(used + static_cast<size_t>(std::max(count, 0L)));
+    if (count == 0) break;
+    chunk = text.size() < text.capacity() ? text.capacity() - text.size() - 1 : text.size();
+  }
+  return text;
+}
+
+size_t write_quietly(int fd, std::string_view data) {
+  const auto bit = [](int signal) { return uint64_t{1} << (signal - 1); };
+  const uint64_t blocked = bit(SIGPIPE) | bit(SIGXFSZ);
+  uint64_t previous = 0;
+  uint64_t pending = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &previous, sizeof blocked);
+  if ((previous & blocked) != 0) syscall(SYS_rt_sigpending, &pending, sizeof pending);
+
+  size_t done = 0;
+  int error = 0;
+  while (done < data.size() && error == 0) {
+    const long count = sys::write(fd, data.data() + done, data.size() - done);
+    if (count > 0) done += static_cast<size_t>(count);
+    if (count == 0) error = EIO;
+    if (count < 0 && errno != EINTR) error = errno;
+  }
+  if (error == EPIPE || error == EFBIG) {
+    const uint64_t raised = bit(error == EPIPE ? SIGPIPE : SIGXFSZ) & ~pending;
+    const timespec at_once{};
+    syscall(SYS_rt_sigtimedwait, &raised, nullptr, &at_once, sizeof raised);
+  }
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, sizeof previous);
+  errno = error;
+  return done;
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const Descriptor directory(sys::open(path.c_str(), O_RDONLY | O_DIRECTORY));
+  if (!directory) return names;
+  std::vector<char> buffer(8000);
+  for (long size = 0; (size = syscall(SYS_getdents64, directory.get(), buffer.data(), buffer.size())) > 0;) {
+    for (long offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      const std::string_view name = buffer.data() + offset + offsetof(dirent64, d_name);
+      if (name != "." && name != "..") names.emplace_back(name);
+      offset += entry->d_reclen;
+    }
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool make_directories(const std::string& path, int mode) {
+  const auto make = [&] {
+    return syscall(SYS_mkdirat, AT_FDCWD, path.c_str(), mode) == 0 || errno == EEXIST;
+  };
+  if (make()) return true;
+  const std::string parent = directory_name(path);
+  return errno == ENOENT && parent != path && make_directories(parent, mode) && make();
+}
+
+std::string current_directory() {
+  std::string path(PATH_MAX, '\0');
+  return syscall(SYS_getcwd, path.data(), path.size()) > 0 && path[0] == '/' ? path.c_str() : "";
+}
+
+std::string link_target(const std::string& path) {
+  std::string target(PATH_MAX, '\0');
+  const long size = syscall(SYS_readlinkat, AT_FDCWD, path.c_str(), target.data(), target.size());
+  return size > 0 ? target.substr(0, static_cast<size_t>(size)) : "";
+}
+
+std::string real_path(const std::string& path) {
+  std::string rest = path.starts_with('/') ? path : join_path(current_directory(), path);
+  std::string done;
+  std::string target(PATH_MAX, '\0');
+  int links = 0;
+  for (size_t start = 0; start < rest.size();) {
+    const size_t end = std::min(rest.find('/', start), rest.size());
+    const std::string_view part = std::string_view(rest).substr(start, end - start);
+    start = end + 1;
+    if (part.empty() || part == ".") continue;
+    if (part == "..") {
+      done.resize(done.empty() ? 0 : done.rfind('/'));
+      continue;
+    }
+    const size_t parent = done.size();
+    done.append("/").append(part);
+    const long size = syscall(SYS_readlinkat, AT_FDCWD, done.c_str(), target.data(), target.size());
+    if (size <= 0 || ++links > 40) continue;
+    done.resize(target[0] == '/' ? 0 : parent);
+    rest = target.substr(0, static_cast<size_t>(size)) + rest.substr(end);
+    start = 0;
+  }
+  return done.empty() ? "/" : done;
+}
+
+std::vector<std::string> expand_glob(std::string_view pattern) {
+  constexpr size_t kMostMatches = 4096;
+  std::vector<std::string> paths = {pattern.starts_with('/') ? "/" : ""};
+  for (const std::string& part : split(pattern, "/")) {
+    if (part.empty()) continue;
+    std::vector<std::string> next;
+    for (const std::string& parent : paths) {
+      if (!has_wildcard(part)) {
+        next.push_back(join_path(parent, unescape_glob(part)));
+        continue;
+      }
+      for (const std::string& name : list_directory(parent.empty() ? "." : parent)) {
+        const bool hidden = name.starts_with('.') && !part.starts_with('.');
+        if (!hidden && next.size() < kMostMatches && glob_match(part, name)) {
+          next.push_back(join_path(parent, name));
+        }
+      }
+    }
+    paths = std::move(next);
+  }
+  std::erase_if(paths, [](const std::string& path) { return !exists(path); });
+  return paths;
+}
+
+}  // namespace torchguard::base

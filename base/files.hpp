@@ -1,0 +1,84 @@
+// Files and directories, without the C library's allocator or its interposable functions.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace torchguard::base {
+
+// The loader's notion of "the same file".
+struct FileId {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+
+  static FileId of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+  explicit operator bool() const { return inode != 0; }
+  auto operator<=>(const FileId&) const = default;
+};
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// A regular file mapped read-only; empty if it cannot be.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+std::optional<struct stat> status(const std::string& path);
+std::optional<struct stat> link_status(const std::string& path);
+FileId file_id(const std::string& path);
+bool exists(const std::string& path);
+bool is_directory(const std::string& path);
+bool same_file(const std::string& a, const std::string& b);
+
+// At most `limit` bytes. On failure errno says why.
+std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{64} << 20);
+
+// Writes without raising SIGPIPE or SIGXFSZ. Returns the bytes written; if short, errno says why.
+size_t write_quietly(int fd, std::string_view data);
+
+// Sorted entry names, without "." and "..".
+std::vector<std::string> list_directory(const std::string& path);
+bool make_directories(const std::string& path, int mode);
+
+std::string current_directory();
+std::string link_target(const std::string& path);
+
+// Absolute and free of symlinks as far as the path exists; the rest is kept as written.
+std::string real_path(const std::string& path);
+
+// The existing paths that match a shell pattern, sorted. A backslash escapes.
+std::vector<std::string> expand_glob(std::string_view pattern);
+
+}  // namespace torchguard::base

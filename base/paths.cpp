@@ -1,0 +1,104 @@
+#include "base/paths.hpp"
+
+#include <fnmatch.h>
+
+#include "base/text.hpp"
+
+namespace torchguard::base {
+
+std::string base_name(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
+
+std::string directory_name(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+std::string join_path(std::string_view directory, std::string_view name) {
+  if (directory.empty() || name.starts_with('/')) return std::string(name);
+  std::string path(directory);
+  if (!path.ends_with('/')) path += '/';
+  return path.append(name);
+}
+
+std::string normal_path(std::string_view path) {
+  const bool absolute = path.starts_with('/');
+  std::vector<std::string> parts;
+  for (std::string& part : split(path, "/")) {
+    if (part.empty() || part == "." || (part == ".." && parts.empty() && absolute)) continue;
+    if (part == ".." && !parts.empty() && parts.back() != "..") {
+      parts.pop_back();
+    } else {
+      parts.push_back(std::move(part));
+    }
+  }
+  if (absolute) return "/" + join(parts, "/");
+  return parts.empty() ? "." : join(parts, "/");
+}
+
+std::vector<std::string> ancestors(std::string_view path) {
+  std::vector<std::string> result;
+  for (std::string current(path); current.starts_with('/') && current != "/";) {
+    current = directory_name(current);
+    result.push_back(current);
+  }
+  return result;
+}
+
+bool is_within(std::string_view path, std::string_view directory) {
+  if (directory.empty() || !path.starts_with(directory)) return false;
+  return path.size() == directory.size() || directory.ends_with('/') || path[directory.size()] == '/';
+}
+
+std::string site_directory(std::string_view path) {
+  for (const std::string& directory : ancestors(normal_path(path))) {
+    if (directory.ends_with("/site-packages") || directory.ends_with("/dist-packages")) return directory;
+  }
+  return "";
+}
+
+std::string library_stem(std::string_view path) {
+  std::string name = base_name(path);
+  name.resize(std::min(name.find(".so"), name.size()));
+  const size_t dash = name.rfind('-');
+  const bool hashed = dash != std::string::npos && name.size() - dash == 9 &&
+                      name.find_first_not_of("0123456789abcdef", dash + 1) == std::string::npos;
+  return hashed ? library_stem(name.substr(0, dash)) : name;
+}
+
+bool glob_match(const std::string& pattern, const std::string& text) {
+  // Most patterns are a literal start and a star, and most texts fail on that start.
+  const size_t literal = pattern.find_first_of("*?[\\");
+  if (literal == std::string::npos) return pattern == text;
+  if (text.compare(0, literal, pattern, 0, literal) != 0) return false;
+  if (literal + 1 == pattern.size() && pattern.back() == '*') return true;
+  return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+bool has_wildcard(std::string_view pattern) {
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    if (contains("*?[", pattern.substr(i, 1))) return true;
+    if (pattern[i] == '\\') ++i;
+  }
+  return false;
+}
+
+std::string escape_glob(std::string_view text) {
+  std::string pattern;
+  for (const char c : text) {
+    if (contains("*?[\\", {&c, 1})) pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
+
+std::string unescape_glob(std::string_view pattern) {
+  std::string text;
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    if (pattern[i] == '\\' && i + 1 < pattern.size()) ++i;
+    text += pattern[i];
+  }
+  return text;
+}
+
+}  // namespace torchguard::base

@@ -1,0 +1,171 @@
+#include "loader/probe.hpp"
+
+#include <sys/auxv.h>
+
+#include <array>
+#include <cerrno>
+#include <forward_list>
+
+#include "base/sys.hpp"
+
+namespace torchguard::loader {
+namespace {
+
+// Reads in small blocks. Mapping would cost more, and would count against the host's `ulimit -v`.
+class BlockSource final : public ByteSource {
+ public:
+  BlockSource(int fd, uint64_t size) : fd_(fd), size_(size) {}
+
+  std::string_view read(uint64_t offset, uint64_t size) override {
+    constexpr uint64_t kBlock = 2000;
+    constexpr uint64_t kBudget = 16 << 20;
+    if (offset >= size_) return {};
+    size = std::min(size, size_ - offset);
+    for (const auto& [start, bytes] : blocks_) {
+      if (offset >= start && offset + size <= start + bytes.size()) return {&bytes[offset - start], size};
+    }
+    const uint64_t start = offset & ~uint64_t{15};
+    const uint64_t wanted = std::max(offset - start + size, kBlock);
+    spent_ += wanted;
+    if (spent_ > kBudget) return {};
+    std::string& bytes = blocks_.emplace_front(start, std::string(wanted, '\0')).second;
+    bytes.resize(static_cast<size_t>(std::max(base::sys::pread(fd_, bytes.data(), wanted, start), 0L)));
+    return MemorySource(bytes).read(offset - start, size);
+  }
+
+ private:
+  int fd_;
+  uint64_t size_;
+  uint64_t spent_ = 0;
+  std::forward_list<std::pair<uint64_t, std::string>> blocks_;
+};
+
+Probe rejected(Verdict verdict, std::string detail, int error = 0) {
+  Probe probe;
+  probe.verdict = verdict;
+  probe.detail = std::move(detail);
+  probe.error = error;
+  return probe;
+}
+
+Probe not_opened(int error) {
+  if (error == ENOENT) return rejected(Verdict::absent, "", error);
+  return rejected(error == EACCES ? Verdict::unreadable : Verdict::cannot_open,
+                  "cannot be opened: " + base::error_text(error), error);
+}
+
+std::string describe_non_elf(std::string_view start) {
+  if (start.empty()) return "is empty";
+  if (start.starts_with(ELFMAG)) return "is truncated: it has only " + base::count_of(start.size(), "byte");
+  if (start.starts_with("version https://git-lfs")) return "is a Git LFS pointer, not an ELF library";
+  if (start.starts_with("/* GNU ld") || start.starts_with("INPUT") || start.starts_with("GROUP")) {
+    return "is a linker script, not an ELF library";
+  }
+  if (start.starts_with("!<arch>")) return "is a static archive, not an ELF shared library";
+  if (start.starts_with("MZ")) return "is a Windows file, not an ELF library";
+  if (start.starts_with("\xcf\xfa\xed\xfe")) return "is a macOS file, not an ELF library";
+  if (start.starts_with("lib") && base::contains(start, ".so")) {
+    return "is not an ELF library: it looks like a symlink that was unpacked as text";
+  }
+  return "is not an ELF library";
+}
+
+std::string header_fault(const Elf64_Ehdr& header) {
+  const unsigned char* ident = header.e_ident;
+  if (ident[EI_DATA] != ELFDATA2LSB) return "is big-endian";
+  if (ident[EI_OSABI] != ELFOSABI_SYSV && ident[EI_OSABI] != ELFOSABI_LINUX) {
+    return "was built for another operating system";
+  }
+  const bool padded = std::all_of(ident + EI_PAD, ident + EI_NIDENT, [](unsigned char c) { return c == 0; });
+  const bool abi_fits = ident[EI_ABIVERSION] < (ident[EI_OSABI] == ELFOSABI_SYSV ? 1 : 4);
+  if (ident[EI_VERSION] != EV_CURRENT || header.e_version != EV_CURRENT || !padded || !abi_fits) {
+    return "has a damaged ELF header";
+  }
+  return "";
+}
+
+std::string layout_fault(const Elf64_Ehdr& header, const Image& image) {
+  constexpr uint64_t kPositionIndependentExecutable = 0x08000000;
+  if (header.e_type == ET_EXEC || (image.value(DT_FLAGS_1) & kPositionIndependentExecutable) != 0) {
+    return "is a program, not a library";
+  }
+  if (header.e_type != ET_DYN) return "is not a shared library";
+  if (header.e_phentsize != sizeof(Elf64_Phdr)) return "has a damaged ELF header";
+  const uint64_t page = getauxval(AT_PAGESZ);
+  for (const Elf64_Phdr& segment : image.segments()) {
+    if (segment.p_type == PT_LOAD && (segment.p_vaddr - segment.p_offset) % page != 0) {
+      return "is not aligned for this machine's " + std::to_string(page / 1024) + " KB pages";
+    }
+  }
+  const Elf64_Phdr* dynamic = image.segment(PT_DYNAMIC);
+  if (image.segment(PT_LOAD) == nullptr || dynamic == nullptr || dynamic->p_filesz == 0) {
+    return "has no loadable code: it may hold debug data only";
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string verdict_name(Verdict verdict) {
+  constexpr std::array kNames = {"usable",      "truncated",   "absent",        "dangling",
+                                 "unreadable",  "wrong-class", "wrong-machine", "forbidden",
+                                 "cannot-open", "not-elf",     "unloadable"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+Probe probe_contents(ByteSource& source, uint64_t size) {
+  const std::string_view start = source.read(0, sizeof(Elf64_Ehdr));
+  const auto headers = view_as<Elf64_Ehdr>(start);
+  if (headers.empty() || !start.starts_with(ELFMAG))
+    return rejected(Verdict::not_elf, describe_non_elf(start));
+  const Elf64_Ehdr& header = headers[0];
+  const auto foreign = [&](const std::string& kind) {
+    return "is built for " + kind + ", but this process is " + machine_name(kHostMachine);
+  };
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) {
+    return rejected(Verdict::wrong_class, foreign("a 32-bit machine"), ENOENT);
+  }
+  if (std::string fault = header_fault(header); !fault.empty()) return rejected(Verdict::unloadable, fault);
+  if (header.e_machine != kHostMachine) {
+    return rejected(Verdict::wrong_machine, foreign(machine_name(header.e_machine)), ENOENT);
+  }
+  const Image image(source);
+  if (image.segments().size() != header.e_phnum) {
+    return rejected(Verdict::unloadable, "is truncated: its program headers are cut off");
+  }
+  if (std::string fault = layout_fault(header, image); !fault.empty()) {
+    return rejected(Verdict::unloadable, fault);
+  }
+  Probe probe;
+  probe.elf = read_elf_info(image);
+  probe.verdict = probe.elf.file_extent > size ? Verdict::truncated : Verdict::usable;
+  if (probe.verdict == Verdict::truncated) {
+    probe.detail = "is truncated: it has " + std::to_string(size) + " of at least " +
+                   std::to_string(probe.elf.file_extent) + " bytes";
+  }
+  return probe;
+}
+
+Probe probe_file(const std::string& path) {
+  auto status = base::link_status(path);
+  if (status && S_ISLNK(status->st_mode)) {
+    status = base::status(path);
+    if (!status && errno == ENOENT) {
+      return rejected(Verdict::dangling,
+                      "is a symlink to " + base::real_path(path) + ", which does not exist", ENOENT);
+    }
+  }
+  if (!status) return not_opened(errno);
+  if (S_ISDIR(status->st_mode)) return rejected(Verdict::not_elf, "is a directory");
+  if (!S_ISREG(status->st_mode)) return rejected(Verdict::not_elf, "is not a regular file");
+  const base::Descriptor file(base::sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
+  if (!file) return not_opened(errno);
+  const auto size = static_cast<uint64_t>(status->st_size);
+  BlockSource source(file.get(), size);
+  Probe probe = probe_contents(source, size);
+  probe.file = base::FileId::of(*status);
+  probe.size = size;
+  return probe;
+}
+
+}  // namespace torchguard::loader
