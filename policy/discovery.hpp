@@ -1,0 +1,30 @@
+// Finding and reading the policy that applies, and how far one that was merely found is trusted.
+#pragma once
+
+#include "policy/policy.hpp"
+
+namespace torchguard::policy {
+
+inline constexpr const char* kFileName = "torchguard.toml";
+
+struct Discovered {
+  Policy policy;                       // in force; the default presets if the file cannot be used
+  std::string file;                    // the one that was named or found
+  std::optional<InvalidPolicy> error;  // why it is unusable
+  std::string distrust;                // why it was set aside
+  std::vector<Rule> set_aside;         // its rules, in that case
+};
+
+// The nearest torchguard.toml from `directory` up, or "".
+std::string find_policy_file(const std::string& directory);
+
+// Reads `named` if it is given, and otherwise what is found from `directory`.
+Discovered discover(const std::string& named, const std::string& directory, const std::string& profile);
+
+// Why this policy may not make a process load `file`, or "".
+std::string supply_objection(const Policy& policy, const std::string& file, const std::string& prefix);
+
+// Ends a sentence about something that was not trusted.
+std::string how_to_trust(const std::string& policy_file);
+
+}  // namespace torchguard::policy

@@ -1,0 +1,67 @@
+// A policy as written: rules whose variables are not yet expanded.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+
+#include "base/text.hpp"
+
+namespace torchguard::policy {
+
+inline constexpr int kFormatVersion = 1;
+
+enum class Mode { enforce, warn, off };
+
+std::string mode_name(Mode mode);
+std::optional<Mode> parse_mode(std::string_view name);
+
+// When a rule's `from` takes effect.
+enum class When {
+  always,
+  missing,       // the search finds no copy
+  unloadable,    // the copy found lacks something that the load needs
+  incompatible,  // that, or it would be mixed with a `from` copy of another library of the rule
+};
+
+std::string when_name(When when);
+
+struct Rule {
+  base::Strings library;
+  base::Strings from;
+  base::Strings never;
+  bool required = false;
+  bool allow_bundled = false;
+  When when = When::always;
+  std::string reason;
+  std::string place;   // "FILE:LINE"
+  std::string preset;  // empty for a rule of the user's file
+
+  bool matches(const std::string& name) const;
+};
+
+struct Preload {
+  std::string path;
+  std::string place;
+};
+
+struct Policy {
+  std::string file;    // empty when only the built-in presets apply
+  bool named = false;  // chosen by the user, not found by walking up
+  std::string profile;
+  base::Strings profiles;
+  Mode mode = Mode::enforce;
+  base::Strings presets = {"torch", "cuda-wheels"};
+  std::vector<Preload> preload;
+  std::vector<Rule> rules;  // in order of rank: the profile's, the file's, the presets'
+};
+
+// what() is "FILE:LINE:COLUMN: cause".
+struct InvalidPolicy : std::runtime_error {
+  InvalidPolicy(const std::string& message, std::string line = {}, size_t column = 0)
+      : std::runtime_error(message), line(std::move(line)), column(column) {}
+
+  std::string line;  // the offending one
+  size_t column;
+};
+
+}  // namespace torchguard::policy

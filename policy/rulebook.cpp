@@ -1,0 +1,149 @@
+#include "policy/rulebook.hpp"
+
+#include "base/paths.hpp"
+
+namespace torchguard::policy {
+
+const base::Strings& Rulebook::matches_of(const std::string& path) {
+  const auto [entry, fresh] = matches_.try_emplace(path);
+  if (fresh) {
+    const Expansion expansion = expand_path(path, variables_);
+    if (expansion.usable()) entry->second = base::expand_glob(expansion.pattern);
+  }
+  return entry->second;
+}
+
+const base::Strings& Rulebook::libraries_in(const std::string& directory) {
+  const auto [entry, fresh] = libraries_.try_emplace(directory);
+  if (fresh) {
+    entry->second = base::list_directory(directory);
+    std::erase_if(entry->second, [](const std::string& name) { return !base::contains(name, ".so"); });
+  }
+  return entry->second;
+}
+
+base::Strings Rulebook::directories(const Rule& rule) {
+  base::Strings result;
+  for (const std::string& path : rule.from) {
+    for (const std::string& directory : matches_of(path)) base::add_once(result, directory);
+  }
+  return result;
+}
+
+bool Rulebook::is_idle(const Rule& rule) const {
+  return variables_.torch.empty() &&
+         std::any_of(rule.from.begin(), rule.from.end(),
+                     [&](const std::string& path) { return expand_path(path, variables_).needs_torch; });
+}
+
+std::optional<Breach> Rulebook::unusable_rule(const std::string& name) {
+  for (const Rule& rule : policy_.rules) {
+    if (!rule.preset.empty() || !rule.matches(name)) continue;
+    for (const base::Strings* paths : {&rule.from, &rule.never}) {
+      for (const std::string& path : *paths) {
+        const std::string unset = expand_path(path, variables_).unset;
+        if (!unset.empty())
+          return Breach{&rule, false, "the rule needs the variable " + unset + ", which is not set"};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+const Rule* Rulebook::source_rule(const std::string& name, const Copy* found, bool presets_only) {
+  for (const Rule& rule : policy_.rules) {
+    const bool is_preset = !rule.preset.empty();
+    if (rule.from.empty() || (presets_only && !is_preset) || !rule.matches(name) || is_idle(rule)) continue;
+    if (rule.when == When::missing && found != nullptr) continue;
+    if (!is_preset || (found != nullptr && holds(rule, name, *found)) || !copies(rule, name, found).empty())
+      return &rule;
+  }
+  return nullptr;
+}
+
+bool Rulebook::holds(const Rule& rule, const std::string& name, const Copy& copy) {
+  const base::Strings places = directories(rule);
+  const auto is_copy = [&](const std::string& directory, const std::string& entry) {
+    return copy.file && base::file_id(base::join_path(directory, entry)) == copy.file;
+  };
+  // The usual case costs one stat.
+  if (base::includes(places, base::directory_name(base::normal_path(copy.path))) &&
+      is_copy(base::directory_name(base::normal_path(copy.path)), base::base_name(copy.path))) {
+    return true;
+  }
+  for (const std::string& directory : places) {
+    if (is_copy(directory, name)) return true;
+  }
+  for (const std::string& directory : places) {
+    for (const std::string& entry : libraries_in(directory)) {
+      if (is_copy(directory, entry)) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<Copy> Rulebook::copies(const Rule& rule, const std::string& name, const Copy* found) {
+  std::vector<Copy> result;
+  const auto consider = [&](const std::string& path, bool by_name) {
+    const auto soname = inspect_(path);
+    if (!soname) return;
+    const bool same_library =
+        *soname == name || (found != nullptr && !soname->empty() && *soname == found->soname);
+    if ((by_name || same_library) && !forbids(name, path, !rule.preset.empty())) {
+      result.push_back({path, base::file_id(path), *soname});
+    }
+  };
+  const std::string stem = base::library_stem(name);
+  for (const std::string& directory : directories(rule)) {
+    consider(base::join_path(directory, name), true);
+    const base::Strings& entries = libraries_in(directory);
+    // A SONAME nearly always shares its file's stem; reading every file is for small directories.
+    for (const std::string& entry : entries) {
+      if (entry != name && (entries.size() <= 32 || entry.starts_with(stem)))
+        consider(base::join_path(directory, entry), false);
+    }
+  }
+  return result;
+}
+
+std::optional<Breach> Rulebook::forbids(const std::string& name, const std::string& path, bool with_presets) {
+  std::string real;
+  for (const Rule& rule : policy_.rules) {
+    if (rule.never.empty() || (!with_presets && !rule.preset.empty()) || !rule.matches(name)) continue;
+    for (const std::string& never : rule.never) {
+      for (const std::string& directory : matches_of(never)) {
+        if (real.empty()) real = base::real_path(path);
+        if (base::is_within(real, base::real_path(directory)))
+          return Breach{&rule, true, "it must never come from " + directory};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Breach Rulebook::not_from(const Rule& rule) const {
+  base::Strings places;
+  for (const std::string& path : rule.from) {
+    const Expansion expansion = expand_path(path, variables_);
+    if (expansion.usable()) places.push_back(base::unescape_glob(expansion.pattern));
+  }
+  return {&rule, false, "it must come from " + base::join(places, " or ")};
+}
+
+bool names_library(const std::vector<Rule>& rules, const std::string& name) {
+  return std::any_of(rules.begin(), rules.end(), [&](const Rule& rule) { return rule.matches(name); });
+}
+
+std::vector<std::pair<const Rule*, std::string>> unmet_requirements(const Policy& policy,
+                                                                    const base::Strings& loaded) {
+  std::vector<std::pair<const Rule*, std::string>> unmet;
+  for (const Rule& rule : policy.rules) {
+    for (const std::string& pattern : rule.required ? rule.library : base::Strings()) {
+      const auto fits = [&](const std::string& name) { return base::glob_match(pattern, name); };
+      if (std::none_of(loaded.begin(), loaded.end(), fits)) unmet.emplace_back(&rule, pattern);
+    }
+  }
+  return unmet;
+}
+
+}  // namespace torchguard::policy

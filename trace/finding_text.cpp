@@ -1,0 +1,42 @@
+#include "trace/finding_text.hpp"
+
+namespace torchguard::trace {
+
+Finding unmet_requirement(const std::string& library, const std::string& rule, const std::string& reason) {
+  Finding finding;
+  finding.code = "policy-violation";
+  finding.severity = severity::kError;
+  finding.culprit = library;
+  finding.summary = library + " is required, but this run loaded torch without it";
+  finding.details.push_back({"rule", rule});
+  if (!reason.empty()) finding.details.push_back({"reason", reason});
+  return finding;
+}
+
+std::string fix_text(const Fix& fix) {
+  if (!fix.verified) return fix.text;
+  return fix.text + (*fix.verified ? "  # tried: this cured it" : "  # tried: this did not cure it");
+}
+
+std::string finding_text(const Finding& finding) {
+  constexpr size_t kMostFixes = 3;
+  Strings lines = {finding.severity + "[" + finding.code + "]: " + finding.summary};
+  if (!finding.is_note()) {
+    const size_t fixes = std::min(finding.fixes.size(), kMostFixes);
+    size_t width = 0;
+    for (const Detail& detail : finding.details) width = std::max(width, detail.label.size());
+    std::string previous;
+    for (const Detail& detail : finding.details) {
+      std::string label = detail.label.empty() || detail.label == previous ? "" : detail.label + ":";
+      if (!detail.label.empty()) label.resize(width + 2, ' ');
+      if (lines.size() + fixes < kMostFindingLines) lines.push_back("  " + label + detail.text);
+      previous = detail.label;
+    }
+    for (size_t i = 0; i < fixes; ++i)
+      lines.push_back((i == 0 ? "  fix: " : "  or:  ") + fix_text(finding.fixes[i]));
+  }
+  for (std::string& line : lines) line = base::printable(line);
+  return base::join(lines, "\n");
+}
+
+}  // namespace torchguard::trace

@@ -1,0 +1,61 @@
+#include "trace/json.hpp"
+
+#include <cstring>
+
+#include "base/text.hpp"
+
+namespace torchguard::trace {
+namespace {
+
+bool is_plain(unsigned char byte) { return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\'; }
+
+// Symbol names are most of a log, so they are checked a word at a time.
+size_t plain_prefix(std::string_view text) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  size_t size = 0;
+  for (uint64_t word = 0; size + sizeof word <= text.size(); size += sizeof word) {
+    std::memcpy(&word, text.data() + size, sizeof word);
+    const uint64_t suspect = word | (word + kOnes) | (word - kOnes * 0x20) |
+                             ((word ^ (kOnes * '"')) - kOnes) | ((word ^ (kOnes * '\\')) - kOnes);
+    if ((suspect & (kOnes * 0x80)) != 0) break;
+  }
+  while (size < text.size() && is_plain(text[size])) ++size;
+  return size;
+}
+
+bool starts_with_stand_in(std::string_view text) {
+  return text.size() >= 3 && (text.starts_with("\xee\xbe") || text.starts_with("\xee\xbf"));
+}
+
+}  // namespace
+
+void append_json_string(std::string& out, std::string_view bytes) {
+  out += '"';
+  while (true) {
+    const size_t plain = plain_prefix(bytes);
+    out.append(bytes.data(), plain);
+    bytes.remove_prefix(plain);
+    if (bytes.empty()) break;
+    const size_t length = starts_with_stand_in(bytes) ? 0 : base::utf8_length(bytes);
+    const std::string_view character = bytes.substr(0, std::max<size_t>(length, 1));
+    if (length > 1) {
+      out += character;
+    } else if (character == "\"" || character == "\\") {
+      out.append("\\").append(character);
+    } else {
+      out.append(length == 0 ? "\\uef" : "\\u00").append(base::hex(character));
+    }
+    bytes.remove_prefix(character.size());
+  }
+  out += '"';
+}
+
+std::string bytes_from_json_string(std::string text) {
+  for (size_t at = 0; (at = text.find('\xee', at)) != std::string::npos; ++at) {
+    if (!starts_with_stand_in(std::string_view(text).substr(at))) continue;
+    text.replace(at, 3, 1, static_cast<char>((text[at + 1] & 3) << 6 | (text[at + 2] & 0x3f)));
+  }
+  return text;
+}
+
+}  // namespace torchguard::trace

@@ -1,0 +1,54 @@
+// One process's log, read into memory.
+#pragma once
+
+#include "trace/records.hpp"
+
+namespace torchguard::trace {
+
+struct Load {
+  Open open;
+  std::optional<Result> result;
+  std::optional<Crash> crash;
+
+  bool failed() const { return result && !result->error.empty(); }
+  bool succeeded() const { return result && result->object != 0; }
+  Time duration() const;
+  // An empty record while there is no result.
+  const Result& outcome() const;
+  // What was asked for, as a path where the prediction knows one.
+  std::string target() const;
+};
+
+struct Log {
+  std::string path;
+  Process process;
+  PolicyInUse policy;
+  Torch torch;
+  std::map<ObjectId, Object> objects;
+  std::vector<Load> loads;
+  std::vector<Lookup> lookups;
+  std::vector<Close> closes;
+  std::vector<Bindings> bindings;
+  std::vector<Decision> decisions;
+  std::vector<Finding> findings;
+  std::optional<Exit> exit;
+  Strings notes;  // what could not be read
+
+  // An empty record for an id that the log lacks.
+  const Object& object(ObjectId id) const;
+  const Object* object_at(const std::string& file) const;
+  const Load* load(EventId id) const;
+
+  // The objects that are files, without the guard itself, in load order.
+  std::vector<const Object*> libraries() const;
+
+  // An object, the one that needed it, and so on up to the program. Safe against a looping log.
+  std::vector<const Object*> chain(ObjectId id) const;
+
+  bool is_torch_file(const Object& object) const;
+
+  // "rank 5 on node07", or "process 1234 on node07".
+  std::string who() const;
+};
+
+}  // namespace torchguard::trace

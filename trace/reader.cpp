@@ -1,0 +1,247 @@
+#include "trace/reader.hpp"
+
+#include <zlib.h>
+
+#include <cerrno>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace torchguard::trace {
+namespace {
+
+using Json = nlohmann::json;
+
+// Members of the wrong type throw; unknown ones are ignored.
+struct Decoder {
+  static void read(const Json& json, std::string& text) {
+    text = bytes_from_json_string(json.get<std::string>());
+  }
+
+  template <class T>
+  static std::enable_if_t<std::is_integral_v<T>> read(const Json& json, T& number) {
+    if (json.is_number_float()) throw std::invalid_argument("not an integer");
+    number = json.get<T>();
+  }
+
+  template <class T>
+  static void read(const Json& json, std::optional<T>& value) {
+    if (!json.is_null()) read(json, value.emplace());
+  }
+
+  template <class T>
+  static void read(const Json& json, std::vector<T>& list) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, list.emplace_back());
+  }
+
+  template <class T>
+  static void read(const Json& json, std::map<std::string, T>& map) {
+    for (const auto& [name, item] : json.get_ref<const Json::object_t&>())
+      read(item, map[bytes_from_json_string(name)]);
+  }
+
+  template <HasFields T>
+  static void read(const Json& json, T& value) {
+    for_each_field(value, [&](std::string_view name, auto& field) {
+      if (const auto found = json.find(name); found != json.end()) read(*found, field);
+    });
+  }
+};
+
+template <class T>
+T decode(const Json& json) {
+  T value;
+  Decoder::read(json, value);
+  return value;
+}
+
+bool nests_too_deeply(std::string_view line) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < line.size() && depth <= kDeepestNesting; ++i) {
+    const char c = line[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
+  }
+  return depth > kDeepestNesting;
+}
+
+class Reader {
+ public:
+  Reader(Log& log, Depth depth) : log_(log), depth_(depth) {}
+
+  bool has_enough() const { return depth_ == Depth::process && log_.process.format != 0; }
+
+  void feed(std::string_view text) {
+    while (!text.empty() && !has_enough()) {
+      const size_t end = text.find('\n');
+      const std::string_view part = text.substr(0, end);
+      if (partial_.empty() && !skipping_ && is_skipped(part)) skipping_ = true;
+      if (!skipping_ && partial_.size() + part.size() > kLongestLine) {
+        reject("is longer than 16 MB");
+        skipping_ = true;
+      }
+      if (!skipping_) partial_ += part;
+      if (end == std::string_view::npos) return;
+      if (!skipping_ && !take_line())
+        reject(nests_too_deeply(partial_) ? "nests deeper than 32 levels" : "is damaged");
+      partial_.clear();
+      skipping_ = false;
+      ++line_;
+      text.remove_prefix(end + 1);
+    }
+  }
+
+  void finish() {
+    if (!has_enough() && !skipping_ && !take_line()) reject("is cut short");
+    if (log_.process.format == 0) throw UnreadableLog(log_.path + " is not a torchguard log: it is empty");
+    if (rejected_ > kMostLineNotes) {
+      log_.notes.push_back(base::count_of(rejected_ - kMostLineNotes, "more line") + " could not be read");
+    }
+    if (!unknown_.empty()) {
+      log_.notes.push_back("records of an unknown type were skipped: " +
+                           base::list_some({unknown_.begin(), unknown_.end()}));
+    }
+  }
+
+ private:
+  static constexpr size_t kMostLineNotes = 3;
+
+  bool is_skipped(std::string_view line) const {
+    if (log_.process.format == 0 || depth_ == Depth::bindings) return false;
+    if (line.starts_with(R"({"type":"bindings")")) return true;
+    return depth_ == Depth::objects &&
+           (line.starts_with(R"({"type":"lookup")") || line.starts_with(R"({"type":"open")"));
+  }
+
+  void reject(const std::string& why) {
+    if (log_.process.format == 0) {
+      const bool began_as_log = partial_.starts_with(R"({"type":"process")");
+      throw UnreadableLog(
+          log_.path + (began_as_log ? " cannot be read: its first record " + why
+                                    : " is not a torchguard log: it does not start with a process record"));
+    }
+    if (++rejected_ <= kMostLineNotes)
+      log_.notes.push_back("line " + std::to_string(line_) + " " + why + " and was skipped");
+  }
+
+  bool take_line() {
+    if (partial_.starts_with("\xef\xbb\xbf")) partial_.erase(0, 3);
+    if (partial_.find_first_not_of(" \t\r") == std::string::npos) return true;
+    if (nests_too_deeply(partial_)) return false;
+    try {
+      const Json json = Json::parse(partial_);
+      return take_record(json.at("type").get<std::string>(), json);
+    } catch (const UnreadableLog&) {
+      throw;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  bool take_process(const Json& json) {
+    const auto format = json.at("format").get<int64_t>();
+    if (format > kFormatVersion) {
+      throw UnreadableLog(log_.path + " is in log format " + std::to_string(format) +
+                          ", and this torchguard reads up to " + std::to_string(kFormatVersion) +
+                          ": upgrade torchguard");
+    }
+    if (format < 1) return false;
+    log_.process = decode<Process>(json);
+    return true;
+  }
+
+  bool take_record(const std::string& type, const Json& json) {
+    if (log_.process.format == 0) return type == Process::kType && take_process(json);
+    if (type == Process::kType) {
+      if (decode<Process>(json).pid == log_.process.pid) return true;
+      throw UnreadableLog(log_.path +
+                          " holds the logs of several processes: keep them as separate files in a directory");
+    }
+    if (type == Object::kType) {
+      auto object = decode<Object>(json);
+      if (object.id <= 0) return false;
+      log_.objects[object.id] = std::move(object);
+    } else if (type == Open::kType) {
+      auto open = decode<Open>(json);
+      for (size_t i = 0; i < open.predicted.size(); ++i) {
+        const auto& by = open.predicted[i].by;
+        if (by && (*by < 0 || static_cast<size_t>(*by) >= i)) return false;
+      }
+      load_index_[open.id] = log_.loads.size();
+      log_.loads.emplace_back().open = std::move(open);
+    } else if (type == Result::kType) {
+      attach(decode<Result>(json), &Load::result);
+    } else if (type == Crash::kType) {
+      attach(decode<Crash>(json), &Load::crash);
+    } else if (!(keep(type, json, log_.policy) || keep(type, json, log_.torch) ||
+                 keep(type, json, log_.exit) || keep(type, json, log_.lookups) ||
+                 keep(type, json, log_.closes) || keep(type, json, log_.bindings) ||
+                 keep(type, json, log_.decisions) || keep(type, json, log_.findings))) {
+      if (unknown_.size() < 100) unknown_.insert(type.substr(0, 40));
+    }
+    return true;
+  }
+
+  template <class Record>
+  void attach(Record record, std::optional<Record> Load::*member) {
+    const auto known = load_index_.find(record.load);
+    const Load* load = known != load_index_.end() ? &log_.loads[known->second] : log_.load(record.load);
+    if (load != nullptr) log_.loads[load - log_.loads.data()].*member = std::move(record);
+  }
+
+  template <HasFields Record>
+  static bool keep(const std::string& type, const Json& json, Record& record) {
+    if (type == Record::kType) record = decode<Record>(json);
+    return type == Record::kType;
+  }
+  template <class Record>
+  static bool keep(const std::string& type, const Json& json, std::optional<Record>& record) {
+    if (type == Record::kType) record = decode<Record>(json);
+    return type == Record::kType;
+  }
+  template <class Record>
+  static bool keep(const std::string& type, const Json& json, std::vector<Record>& records) {
+    if (type == Record::kType) records.push_back(decode<Record>(json));
+    return type == Record::kType;
+  }
+
+  Log& log_;
+  Depth depth_;
+  std::string partial_;
+  bool skipping_ = false;
+  size_t line_ = 1;
+  size_t rejected_ = 0;
+  std::set<std::string> unknown_;
+  std::map<EventId, size_t> load_index_;
+};
+
+}  // namespace
+
+Log read_log(const std::string& path, Depth depth) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
+  Log log;
+  log.path = path;
+  Reader reader(log, depth);
+  std::vector<char> buffer(depth == Depth::process ? 1 << 14 : 1 << 17);
+  int count = 0;
+  while (!reader.has_enough() && (count = gzread(file.get(), buffer.data(), buffer.size())) > 0) {
+    reader.feed({buffer.data(), static_cast<size_t>(count)});
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
+  if (status != Z_OK) log.notes.emplace_back("the compressed data is damaged or cut short; the rest is lost");
+  reader.finish();
+  return log;
+}
+
+void read_lines(std::string_view text, Log& log, Depth depth) {
+  Reader reader(log, depth);
+  reader.feed(text);
+  reader.finish();
+}
+
+}  // namespace torchguard::trace

@@ -1,0 +1,27 @@
+// Reads logs as they really arrive: cut short, gzipped, with CRLF or with records of a later release.
+// Whatever cannot be read becomes a note on the log.
+#pragma once
+
+#include <stdexcept>
+
+#include "trace/log.hpp"
+
+namespace torchguard::trace {
+
+inline constexpr size_t kLongestLine = size_t{16} << 20;
+inline constexpr int kDeepestNesting = 32;
+
+// The file cannot be opened, is no log, or is of a newer format.
+struct UnreadableLog : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// How much to keep. Skipped records are not parsed, which is most of the cost of reading.
+enum class Depth { process, objects, events, bindings };
+
+Log read_log(const std::string& path, Depth depth = Depth::events);
+
+// Adds JSON Lines to a log, which may still be empty.
+void read_lines(std::string_view text, Log& log, Depth depth = Depth::events);
+
+}  // namespace torchguard::trace

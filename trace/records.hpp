@@ -1,0 +1,337 @@
+// The log's records. docs/log-format.md says what each member means; member names are the JSON keys,
+// so renaming one breaks stored logs.
+#pragma once
+
+#include <cstdint>
+
+#include "base/text.hpp"
+#include "trace/json.hpp"
+
+namespace torchguard::trace {
+
+inline constexpr int kFormatVersion = 1;
+
+using base::Strings;
+using Text = std::string;
+using ObjectId = int;     // from 1; 0 is none
+using EventId = int64_t;  // from 1, shared by calls and decisions
+using Time = int64_t;     // microseconds since the process record's `started`
+
+// The variables that give a rank and the size of its job. The innermost launcher comes first: torchrun may
+// itself be a Slurm task.
+inline constexpr std::pair<const char*, const char*> kRankVariables[] = {
+    {"RANK", "WORLD_SIZE"},
+    {"RANK_ID", "RANK_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_NTASKS"}};
+
+struct LoaderFacts {
+  Text path;
+  Strings default_directories;
+  Strings subdirectories;
+  Text lib;
+  Text platform;
+  Text library_path;
+  bool tls_tunables = false;
+  TORCHGUARD_FIELDS(path, default_directories, subdirectories, lib, platform, library_path, tls_tunables)
+};
+
+struct Process {
+  static constexpr std::string_view kType = "process";
+  int format = 0;
+  Text torchguard;
+  int64_t started = 0;
+  Text host;
+  int pid = 0;
+  int parent = 0;
+  bool forked = false;
+  Text run;
+  std::optional<int> rank;
+  Text rank_from;
+  int world_size = 0;
+  Text program;
+  Text interpreter;
+  Text python;
+  Text prefix;
+  bool interactive = false;
+  Text cwd;
+  Text home;
+  Text user;
+  Text arch;
+  Text glibc;
+  Text detail;
+  LoaderFacts loader;
+  base::Environment environment;
+  TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, run, rank, rank_from, world_size,
+                    program, interpreter, python, prefix, interactive, cwd, home, user, arch, glibc, detail,
+                    loader, environment)
+};
+
+struct PolicyInUse {
+  static constexpr std::string_view kType = "policy";
+  Text mode;
+  Text file;
+  bool named = false;
+  Text profile;
+  Strings presets;
+  base::Environment variables;
+  Text error;
+  TORCHGUARD_FIELDS(mode, file, named, profile, presets, variables, error)
+};
+
+struct Torch {
+  static constexpr std::string_view kType = "torch";
+  Text directory;
+  bool loaded = false;
+  Strings files;
+  TORCHGUARD_FIELDS(directory, loaded, files)
+};
+
+// A file that the search met and did not take.
+struct Passed {
+  Text path;
+  Text found_by;
+  Text verdict;
+  Text detail;
+  TORCHGUARD_FIELDS(path, found_by, verdict, detail)
+};
+
+struct Object {
+  static constexpr std::string_view kType = "object";
+  ObjectId id = 0;
+  Text path;
+  Text realpath;
+  Text soname;
+  Text build_id;
+  int64_t size = 0;
+  Text role;
+  Text name;
+  ObjectId needed_by = 0;
+  bool opened = false;
+  Text found_by;
+  Text step;
+  EventId load = 0;
+  bool bypassed = false;
+  bool inherited = false;
+  int64_t link_namespace = 0;
+  Strings needed;
+  std::vector<ObjectId> needs;
+  std::optional<Text> rpath;
+  std::optional<Text> runpath;
+  bool nodeflib = false;
+  uint64_t tls_size = 0;
+  std::vector<Passed> passed;
+  TORCHGUARD_FIELDS(id, path, realpath, soname, build_id, size, role, name, needed_by, opened, found_by, step,
+                    load, bypassed, inherited, link_namespace, needed, needs, rpath, runpath, nodeflib,
+                    tls_size, passed)
+};
+
+// One predicted resolution of a load.
+struct Planned {
+  Text name;
+  std::optional<int> by;  // the index of the entry that needs it; none for the root
+  ObjectId object = 0;    // set when it is already loaded
+  Text path;
+  Text found_by;
+  Text build_id;
+  Text damage;
+  uint64_t tls_size = 0;
+  uint64_t tls_alignment = 0;
+  std::vector<Passed> passed;
+  int64_t size = 0;
+  std::optional<Text> rpath;
+  std::optional<Text> runpath;
+  TORCHGUARD_FIELDS(name, by, object, path, found_by, build_id, size, damage, tls_size, tls_alignment, rpath,
+                    runpath, passed)
+
+  bool missing() const { return path.empty() && object == 0; }
+};
+
+struct Open {
+  static constexpr std::string_view kType = "open";
+  EventId id = 0;
+  Text call;
+  std::optional<Text> name;
+  int flags = 0;
+  int64_t link_namespace = 0;
+  ObjectId caller = 0;
+  int thread = 0;
+  Time time = 0;
+  bool deferred = false;
+  std::vector<Planned> predicted;
+  TORCHGUARD_FIELDS(id, call, name, flags, link_namespace, caller, thread, time, deferred, predicted)
+};
+
+struct TlsHolder {
+  ObjectId object = 0;
+  uint64_t size = 0;
+  TORCHGUARD_FIELDS(object, size)
+};
+
+struct StaticTls {
+  uint64_t free = 0;
+  bool exact = false;
+  uint64_t alignment = 0;
+  std::vector<TlsHolder> holders;
+  TORCHGUARD_FIELDS(free, exact, alignment, holders)
+};
+
+// When a failure is worth printing.
+namespace report {
+inline constexpr std::string_view kAtOnce = "at-once";
+inline constexpr std::string_view kOnFailure = "on-failure";
+inline constexpr std::string_view kIfLast = "if-last";
+}  // namespace report
+
+struct Result {
+  static constexpr std::string_view kType = "result";
+  EventId load = 0;
+  ObjectId object = 0;
+  Time time = 0;
+  bool inferred = false;
+  Text error;
+  Text english;
+  bool refused = false;
+  Text report;
+  std::optional<StaticTls> static_tls;
+  uint64_t address_space_limit = 0;
+  uint64_t data_limit = 0;
+  TORCHGUARD_FIELDS(load, object, time, inferred, error, english, refused, report, static_tls,
+                    address_space_limit, data_limit)
+
+  const Text& english_error() const { return english.empty() ? error : english; }
+};
+
+struct Lookup {
+  static constexpr std::string_view kType = "lookup";
+  EventId id = 0;
+  Text call;
+  Text symbol;
+  Text version;
+  ObjectId caller = 0;
+  Text scope;
+  ObjectId handle = 0;
+  ObjectId provider = 0;
+  bool inferred = false;
+  TORCHGUARD_FIELDS(id, call, symbol, version, caller, scope, handle, provider, inferred)
+};
+
+struct Close {
+  static constexpr std::string_view kType = "close";
+  EventId id = 0;
+  ObjectId caller = 0;
+  ObjectId object = 0;
+  Time time = 0;
+  Text error;
+  std::vector<ObjectId> unloaded;
+  TORCHGUARD_FIELDS(id, caller, object, time, error, unloaded)
+};
+
+template <class Name>
+struct BindingsOf {
+  static constexpr std::string_view kType = "bindings";
+  ObjectId from = 0;
+  ObjectId to = 0;
+  uint64_t count = 0;
+  std::vector<Name> symbols;
+  TORCHGUARD_FIELDS(from, to, count, symbols)
+};
+using Bindings = BindingsOf<Text>;
+
+namespace action {
+inline constexpr std::string_view kRedirected = "redirected";
+inline constexpr std::string_view kRefused = "refused";
+inline constexpr std::string_view kAllowed = "allowed";  // a rule is broken and the load goes on
+}  // namespace action
+
+struct Decision {
+  static constexpr std::string_view kType = "decision";
+  EventId id = 0;
+  EventId load = 0;
+  Text action;
+  Text name;
+  Text requester;
+  Text found;
+  Text found_by;
+  Text chosen;
+  Text why;
+  Text rule;
+  Text preset;
+  Text reason;
+  bool rule_unusable = false;
+  TORCHGUARD_FIELDS(id, load, action, name, requester, found, found_by, chosen, why, rule, preset, reason,
+                    rule_unusable)
+};
+
+struct Fix {
+  Text text;
+  std::map<Text, std::optional<Text>> env;
+  Text import_first;
+  bool change_directory = false;
+  std::optional<bool> verified;
+  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified)
+};
+
+struct Detail {
+  Text label;
+  Text text;
+  TORCHGUARD_FIELDS(label, text)
+};
+
+namespace severity {
+inline constexpr const char* kError = "error";
+inline constexpr const char* kWarning = "warning";
+inline constexpr const char* kNote = "note";
+}  // namespace severity
+
+struct Finding {
+  static constexpr std::string_view kType = "finding";
+  Text code;
+  Text severity;
+  Text summary;
+  Text culprit;
+  std::vector<Detail> details;
+  std::vector<Fix> fixes;
+  Strings stack;
+  EventId event = 0;
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event)
+
+  bool is_error() const { return severity == severity::kError; }
+  bool is_note() const { return severity == severity::kNote; }
+  bool same_as(const Finding& other) const {
+    return code == other.code && culprit == other.culprit && (event == 0) == (other.event == 0) &&
+           (event != 0 || summary == other.summary);
+  }
+};
+
+struct Crash {
+  static constexpr std::string_view kType = "crash";
+  EventId load = 0;
+  int signal = 0;
+  int thread = 0;
+  TORCHGUARD_FIELDS(load, signal, thread)
+};
+
+struct Repeat {
+  EventId id = 0;
+  int64_t times = 0;
+  TORCHGUARD_FIELDS(id, times)
+};
+
+struct Exit {
+  static constexpr std::string_view kType = "exit";
+  std::optional<int> status;
+  int signal = 0;
+  Time time = 0;
+  bool seen_by_run = false;
+  EventId last_event = 0;
+  std::vector<Repeat> repeats;
+  int64_t dropped = 0;
+  std::optional<StaticTls> static_tls;
+  TORCHGUARD_FIELDS(status, signal, time, seen_by_run, last_event, repeats, dropped, static_tls)
+
+  bool failed() const { return signal != 0 || status.value_or(0) != 0; }
+};
+
+}  // namespace torchguard::trace
