@@ -1,0 +1,150 @@
+#include "shim/bindings.hpp"
+
+#include <cstring>
+
+#include "shim/scopes.hpp"
+
+namespace torchguard::shim {
+namespace {
+
+using loader::RelocationKind;
+
+class Scan {
+ public:
+  Scan(Objects& objects, Mapped& user, Detail detail, Journal& journal)
+      : objects_(objects), user_(user), detail_(detail), journal_(journal), relocations_(user.image) {
+    if (const Elf64_Phdr* relro = user.image.segment(PT_GNU_RELRO)) {
+      relro_start_ = relro->p_vaddr;
+      relro_size_ = relro->p_memsz;
+    }
+    // The third word of the GOT is the lazy resolver, and stays 0 when everything was bound at once.
+    const auto got = loader::view_as<uintptr_t>(user.image.table(DT_PLTGOT, 3 * sizeof(uintptr_t)));
+    lazy_ = got.size() == 3 && got[2] != 0;
+  }
+
+  void run() {
+    if (std::exchange(user_.scanned, true)) {
+      for (const uint32_t index : std::exchange(user_.unbound, {})) visit(index);
+    } else {
+      for (size_t index = 0; index < relocations_.size(); ++index) visit(index);
+    }
+    for (auto& [provider, group] : groups_) write(group);
+  }
+
+ private:
+  using Group = trace::BindingsOf<std::string_view>;
+  static constexpr size_t kNamesPerRecord = 400;
+
+  void visit(size_t index) {
+    const Elf64_Rela& relocation = relocations_[index];
+    const size_t symbol = ELF64_R_SYM(relocation.r_info);
+    const RelocationKind kind = loader::relocation_kind(relocation);
+    if (symbol == 0 || kind == RelocationKind::other || user_.symbols.at(symbol) == nullptr) return;
+    if (symbol >= counted_.size()) counted_.resize(symbol + symbol / 2 + 64);
+    // References of one kind to one symbol all bind alike; calls can differ from addresses.
+    if (kind != RelocationKind::call && counted_[symbol] != 0) return;
+
+    uintptr_t slot = 0;
+    if (kind != RelocationKind::copy)
+      std::memcpy(&slot, reinterpret_cast<const void*>(user_.bias + relocation.r_offset), sizeof slot);
+    if (kind == RelocationKind::call && is_unbound(slot, symbol)) {
+      if (counted_[symbol] == 0) user_.unbound.push_back(static_cast<uint32_t>(index));
+      return;
+    }
+    const Mapped* provider = provider_of(relocation, kind, slot, symbol);
+    if (provider == nullptr) return;
+    const auto mark = static_cast<uint8_t>(provider->id() % 255 + 1);
+    if (std::exchange(counted_[symbol], mark) != mark) record(*provider, symbol);
+  }
+
+  // An unbound slot points back into the object's own PLT.
+  bool is_unbound(uintptr_t slot, size_t symbol) const {
+    if (!lazy_ || slot < user_.begin || slot >= user_.end) return false;
+    const Elf64_Sym& own = *user_.symbols.at(symbol);
+    if (own.st_shndx == SHN_UNDEF) return true;
+    if (ELF64_ST_TYPE(own.st_info) != STT_GNU_IFUNC) return slot != user_.bias + own.st_value;
+    const std::string_view code = user_.image.bytes(slot - user_.bias, 8);
+    if constexpr (loader::kHostMachine == EM_X86_64) {
+      return code.starts_with('\x68') || code.starts_with("\xf3\x0f\x1e\xfa\x68");  // [endbr64] push
+    }
+    return base::contains(code, "\xf0\x7b\xbf\xa9");  // [bti c] stp x16, x30, [sp, #-16]!
+  }
+
+  const Mapped* provider_of(const Elf64_Rela& relocation, RelocationKind kind, uintptr_t slot,
+                            size_t symbol) {
+    if (kind == RelocationKind::tls_module) return objects_.with_tls_module(slot);
+    if (kind != RelocationKind::address && kind != RelocationKind::call) {
+      return look_up(symbol, kind == RelocationKind::copy ? &user_ : nullptr);
+    }
+    const uintptr_t address = slot - relocation.r_addend;
+    const bool is_variable =
+        kind == RelocationKind::address && relocation.r_offset - relro_start_ >= relro_size_;
+    if (address == 0 && !is_variable) return nullptr;  // an undefined weak symbol
+    const Mapped* holder = containing(address);
+    if (holder == nullptr || (holder != &user_ && holder->record.role == "vdso")) return look_up(symbol);
+    if (!is_variable) return holder;
+    const Elf64_Sym* definition =
+        holder == &user_ ? user_.symbols.at(symbol) : holder->symbols.find(name_of(symbol));
+    const bool intact = definition != nullptr && holder->bias + definition->st_value == address;
+    return intact ? holder : look_up(symbol);
+  }
+
+  const Mapped* containing(uintptr_t address) {
+    if (address >= user_.begin && address <= user_.end) return &user_;
+    if (recent_ == nullptr || address < recent_->begin || address > recent_->end)
+      recent_ = objects_.at(address);
+    return recent_;
+  }
+
+  loader::SymbolName name_of(size_t symbol) const {
+    return loader::SymbolName(user_.symbols.string(user_.symbols.at(symbol)->st_name),
+                              user_.symbols.version_of(symbol));
+  }
+
+  const Mapped* look_up(size_t symbol, const Mapped* skip = nullptr) {
+    return default_provider(objects_, user_, name_of(symbol), skip);
+  }
+
+  void record(const Mapped& provider, size_t symbol) {
+    if (current_ == nullptr || current_->to != provider.id()) {
+      current_ = &groups_[provider.id()];
+      current_->from = user_.id();
+      current_->to = provider.id();
+    }
+    if (detail_ == Detail::all || (detail_ == Detail::symbols && &provider != &user_)) {
+      const Elf64_Sym& entry = *user_.symbols.at(symbol);
+      if (ELF64_ST_BIND(entry.st_info) == STB_LOCAL) return;
+      current_->symbols.emplace_back(user_.symbols.string(entry.st_name));
+    }
+    ++current_->count;
+    if (current_->symbols.size() == kNamesPerRecord) write(*current_);
+  }
+
+  void write(Group& group) {
+    if (group.count > 0) journal_.write_bulk(group);
+    group.count = 0;
+    group.symbols.clear();
+  }
+
+  Objects& objects_;
+  Mapped& user_;
+  Detail detail_;
+  Journal& journal_;
+  loader::Relocations relocations_;
+  uint64_t relro_start_ = 0;
+  uint64_t relro_size_ = 0;
+  bool lazy_ = false;
+  std::vector<uint8_t> counted_;  // by symbol: a mark of the provider that it was counted with
+  std::map<trace::ObjectId, Group> groups_;
+  Group* current_ = nullptr;
+  const Mapped* recent_ = nullptr;
+};
+
+}  // namespace
+
+void log_bindings(Objects& objects, Mapped& user, Detail detail, Journal& journal) {
+  if (!user.object || user.record.role == "guard" || (user.scanned && user.unbound.empty())) return;
+  Scan(objects, user, detail, journal).run();
+}
+
+}  // namespace torchguard::shim

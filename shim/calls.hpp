@@ -1,0 +1,55 @@
+// What the hooks tell the guard about a call, and what they are told to do. Plain data, since the
+// hooks use it outside a section.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "trace/records.hpp"
+
+namespace torchguard::shim {
+
+struct CallSite {
+  const void* caller;  // the return address
+  const void* frame;   // the stack pointer on entry
+};
+
+struct OpenCall {
+  const char* name;
+  int flags;
+  std::optional<Lmid_t> space;  // set for dlmopen
+  CallSite site;
+};
+
+struct LookupCall {
+  void* handle;
+  const char* symbol;
+  const char* version;
+  const void* caller;
+};
+
+// A library to open before the one that was asked for, and to close after it.
+struct Prelude {
+  const char* path;
+  int flags;
+  void* handle = nullptr;
+};
+
+struct Ticket {
+  enum class Route { jump, call, refuse };
+
+  Route route = Route::jump;
+  trace::EventId load = 0;
+  const char* text = nullptr;  // the name to open, or the refusal
+  Prelude* preludes = nullptr;
+  size_t prelude_count = 0;
+};
+
+struct Scaffold;
+
+struct Closing {
+  trace::ObjectId caller = 0;
+  trace::ObjectId object = 0;
+  Scaffold* scaffold = nullptr;  // to close after the handle; finish_close() frees it
+};
+
+}  // namespace torchguard::shim

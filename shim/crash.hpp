@@ -1,0 +1,11 @@
+// Signal handlers for a crash during a load. They are in place only while a load runs, and only for
+// signals that the host leaves at their default. The process still dies by the same signal.
+#pragma once
+
+namespace torchguard::shim {
+
+// Both are called inside a section, in pairs.
+void watch_for_crashes();
+void stop_watching_for_crashes();
+
+}  // namespace torchguard::shim

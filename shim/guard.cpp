@@ -1,0 +1,230 @@
+// The guard's life cycle, and the calls that load nothing. Loads are in guard_loads.cpp.
+#include "shim/guard.hpp"
+
+#include "base/sys.hpp"
+#include "shim/bindings.hpp"
+#include "shim/early_lookups.hpp"
+#include "shim/scopes.hpp"
+#include "shim/section.hpp"
+#include "shim/static_tls.hpp"
+
+namespace torchguard::shim {
+
+Guard::Guard()
+    : settings_(read_settings()),
+      console_(settings_.verbosity, settings_.environment),
+      journal_(settings_, console_),
+      announcer_(settings_, console_, journal_),
+      objects_(settings_) {
+  Objects::Changes changes;
+  objects_.sync({}, changes);
+  host_ = describe_host(settings_, objects_);
+  enforcer_ = std::make_unique<Enforcer>(settings_, host_, objects_);
+  if (const Mapped* own = objects_.with_handle(own_link_map()))
+    announcer_.set_shim_path(own->record.realpath);
+  wants_log_ = !settings_.log_directory.empty() || !host_.process.run.empty();
+  // In a fork child that had to start afresh, this thread may hold ids from its parent's guard.
+  thread_state().report = nullptr;
+  next_thread_ = thread_state().token + 1;
+  begin_log();
+  Plan review = enforcer_->review(changes.added);
+  announce(review, nullptr);
+  lookups_missed_ = static_cast<int64_t>(
+      drain_early_lookups([&](const LookupCall& call) { looked_up(call, std::nullopt); }));
+}
+
+void Guard::begin_log() {
+  monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
+  journal_.begin(host_.process);
+  journal_.write(enforcer_->policy_record());
+  logged_torch_ = {};
+  for (const Mapped& mapped : objects_.all()) {
+    if (mapped.object) journal_.write(mapped.record);
+  }
+}
+
+void Guard::continue_in_child() {
+  wants_log_ = wants_log_ || journal_.is_kept();
+  const int parent = host_.process.pid;
+  stamp(host_.process);
+  host_.process.parent = parent;
+  host_.process.forked = true;
+  repeats_ = {};
+  lookup_repeats_ = {};
+  failures_.clear();
+  objects_.forget_unloaded();
+  for (Mapped& mapped : objects_.all()) {  // their bindings are in the parent's log
+    mapped.record.inherited = mapped.scanned = true;
+    mapped.record.load = 0;
+    mapped.unbound = {};
+  }
+  begin_log();
+  for (auto load = loads_.begin(); load != loads_.end();) {
+    const auto current = load++;
+    current->written = false;
+    if (current->scaffold.files) current->scaffold.files->disown();
+    if (current->thread != thread_state().token) drop(current);
+  }
+}
+
+trace::Time Guard::now() const { return base::sys::microseconds(CLOCK_MONOTONIC) - monotonic_start_; }
+
+void Guard::sync() {
+  std::vector<Expectation> expectations;
+  for (const Load& load : loads_) expectations.push_back({load.open.id, &load.plan.prediction});
+  Objects::Changes changes;
+  objects_.sync(expectations, changes);
+  if (!changes.removed.empty()) unloaded_ = std::move(changes.removed);
+  if (changes.added.empty()) return;
+  has_unscanned_ = true;
+  for (const Mapped* mapped : changes.added) {
+    const trace::Object& record = mapped->record;
+    if (!mapped->reloaded) journal_.write(record);
+    if (settings_.verbosity == trace::Verbosity::trace)
+      console_.trace(record.name + " => " + record.path + " (" + record.found_by + ")");
+  }
+  Plan review = enforcer_->review(changes.added);
+  announce(review, nullptr);
+}
+
+// Logs what the enforcer decided, and queues it for the user. A load's decisions wait for its outcome.
+void Guard::announce(Plan& plan, Load* load) {
+  if (const trace::Torch& torch = enforcer_->torch();
+      torch.directory != logged_torch_.directory || torch.loaded != logged_torch_.loaded) {
+    logged_torch_ = torch;
+    journal_.write(torch);
+  }
+  for (const trace::Finding& notice : plan.notices) announcer_.notice(notice);
+  std::erase_if(plan.decisions, [&](trace::Decision& decision) {
+    decision.id = next_event_++;
+    decision.load = load != nullptr ? load->open.id : 0;
+    if (!repeats_.admit(key_of(decision.action, decision.name, decision.found, decision.chosen), decision.id))
+      return true;
+    if (load != nullptr) write_open(*load);
+    journal_.write(decision);
+    if (load == nullptr) announcer_.request(decision.id, raw_fact(decision));
+    return false;
+  });
+}
+
+void Guard::scan(Mapped& mapped) {
+  constexpr int kScansOfOneFile = 4;
+  if (!mapped.scanned && mapped.reloaded && !repeats_.admit(key_of(mapped.id()), 0, kScansOfOneFile))
+    mapped.scanned = true;
+  log_bindings(objects_, mapped, settings_.detail, journal_);
+}
+
+void Guard::leave() {
+  // Until the log is wanted, the slots can wait: they stay in memory.
+  if (has_unscanned_ && journal_.is_writing() && !is_loading()) {
+    has_unscanned_ = false;
+    for (Mapped& mapped : objects_.all()) {
+      if (!mapped.scanned) scan(mapped);
+    }
+  }
+  objects_.search().forget_files();
+  journal_.flush();
+  announcer_.seal_report();
+}
+
+// Printing a traceback can import standard modules, which is no sign that the program went on.
+void Guard::note_event(trace::EventId id, const Mapped* object) {
+  if (object == nullptr || !base::contains(object->record.path, "/lib-dynload/")) last_event_ = id;
+}
+
+void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
+  trace::Lookup record;
+  const Mapped& caller = objects_.caller_at(call.caller);
+  const Mapped* handle = objects_.with_handle(call.handle);
+  const Mapped* provider = result ? objects_.at(reinterpret_cast<uintptr_t>(*result)) : nullptr;
+  if (!result || (*result != nullptr && (provider == nullptr || provider->record.role == "vdso"))) {
+    const loader::SymbolName name(call.symbol, call.version, loader::SymbolName::Unversioned::newest);
+    provider = call.handle == RTLD_DEFAULT ? default_provider(objects_, caller, name)
+               : call.handle == RTLD_NEXT  ? next_provider(objects_, caller, name)
+               : handle != nullptr         ? handle_provider(objects_, *handle, name)
+                                           : nullptr;
+    record.inferred = true;
+  }
+  record.id = next_event_++;
+  record.caller = caller.id();
+  record.handle = handle != nullptr ? handle->id() : 0;
+  record.provider = provider != nullptr ? provider->id() : 0;
+  if (provider != nullptr) note_event(record.id, provider);
+  const std::string_view version = call.version != nullptr ? call.version : "";
+  const uint64_t key = key_of(std::string_view(call.symbol), version, record.caller, record.handle,
+                              record.provider, call.handle == RTLD_NEXT);
+  if (!lookup_repeats_.admit(key, record.id)) return;
+  record.call = call.version != nullptr ? "dlvsym" : "dlsym";
+  record.symbol = call.symbol;
+  record.version = version;
+  record.scope = call.handle == RTLD_DEFAULT ? "default" : call.handle == RTLD_NEXT ? "next" : "handle";
+  journal_.write_bulk(record);
+  if (settings_.verbosity == trace::Verbosity::trace) {
+    console_.trace(record.call + " " + record.symbol + " => " +
+                   (provider != nullptr ? provider->record.path : "not found"));
+  }
+}
+
+Closing Guard::begin_close(void* handle, const void* caller) {
+  const Mapped* mapped = objects_.with_handle(handle);
+  Closing closing{objects_.caller_at(caller).id(), mapped != nullptr ? mapped->id() : 0};
+  objects_.remove_anchor(handle);
+  unloaded_.clear();
+  const auto known = handles_.find(handle);
+  if (known != handles_.end() && --known->second.opens > 0) return closing;
+  if (mapped != nullptr && !mapped->startup) {  // the last look at slots that may be about to go
+    for (const loader::ObjectPtr& object : objects_.space_of(*mapped).closure(mapped->object)) {
+      Mapped* member = objects_.of(object);
+      if (member != nullptr && !member->startup) scan(*member);
+    }
+  }
+  if (known != handles_.end()) closing.scaffold = handles_.extract(known).mapped().scaffold.release();
+  return closing;
+}
+
+void Guard::finish_close(const Closing& closing, const char* error) {
+  const std::unique_ptr<Scaffold> owned(closing.scaffold);
+  if (owned && owned->files) objects_.unhide(owned->files->paths());
+  trace::Close written;
+  written.caller = closing.caller;
+  written.object = closing.object;
+  written.id = next_event_++;
+  written.time = now();
+  written.error = error != nullptr ? error : "";
+  written.unloaded = std::exchange(unloaded_, {});
+  if (repeats_.admit(key_of(written.caller, written.object, written.unloaded.size(), written.error),
+                     written.id, 4))
+    journal_.write(written);
+}
+
+void Guard::exiting(int status) {
+  for (Mapped& mapped : objects_.all()) {
+    if (journal_.is_writing()) scan(mapped);
+  }
+  if (!host_.process.forked && !torch_failed_) {
+    for (const trace::Finding& finding : enforcer_->unmet_requirements()) announcer_.notice(finding);
+  }
+  trace::Exit record;
+  record.status = status & 0xff;
+  record.time = now();
+  record.last_event = last_event_;
+  record.repeats = repeats_.counts();
+  for (const trace::Repeat& repeat : lookup_repeats_.counts()) record.repeats.push_back(repeat);
+  record.dropped = journal_.dropped() + lookup_repeats_.dropped() + lookups_missed_;
+  if (journal_.is_writing()) record.static_tls = measure_static_tls(objects_);
+  journal_.write(record);
+
+  for (const Failure& failure : failures_) {
+    const bool matters = failure.only_if_last ? record.failed() && failure.load == last_event_
+                                              : record.failed() || host_.process.interactive;
+    if (matters) announcer_.request(failure.load, failure.fact);
+  }
+  for (Load& load : loads_) {
+    if (!record.failed() || load.thread != thread_state().token || load.open.deferred) continue;
+    write_open(load);
+    announcer_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""), true);
+  }
+  if (!settings_.log_directory.empty()) journal_.admit_loss();
+}
+
+}  // namespace torchguard::shim

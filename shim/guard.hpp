@@ -1,0 +1,92 @@
+// The shim's state, and what happens at each hook. Every member function runs inside a section.
+#pragma once
+
+#include "shim/announcer.hpp"
+#include "shim/load.hpp"
+#include "shim/repeats.hpp"
+
+namespace torchguard::shim {
+
+class Guard {
+ public:
+  Guard();
+
+  // Starts the log of a fork child.
+  void continue_in_child();
+
+  // The start of each hook. Concludes this thread's loads that returned without passing through us;
+  // `error` is the dlerror that the last of them left.
+  void settle(const void* frame, const char* error);
+
+  // The end of each hook.
+  void leave();
+
+  Ticket begin_open(const OpenCall& call);
+  void finish_open(trace::EventId id, void* handle, const char* error);
+
+  // `result` is known for a real handle; for RTLD_DEFAULT and RTLD_NEXT it is worked out.
+  void looked_up(const LookupCall& call, std::optional<void*> result);
+
+  Closing begin_close(void* handle, const void* caller);
+  void finish_close(const Closing& closing, const char* error);
+
+  void crashed(trace::EventId id, int signal, const ucontext_t* context);
+  void exiting(int status);
+
+  Announcer& announcer() { return announcer_; }
+
+ private:
+  using Loads = std::list<Load>;
+
+  struct Handle {
+    int opens = 0;
+    std::unique_ptr<Scaffold> scaffold;
+  };
+
+  struct Failure {
+    trace::EventId load;
+    std::string name;
+    std::string fact;
+    bool only_if_last;
+  };
+
+  void begin_log();
+  void sync();
+  void announce(Plan& plan, Load* load);
+  void write_open(Load& load);
+  Ticket route(Load& load, const OpenCall& call, const Mapped& caller);
+  void conclude(Loads::iterator load, Mapped* root, const char* error, bool inferred);
+  void record_success(Load& load, Mapped& root);
+  void record_failure(const Load& load, const trace::Result& result);
+  void drop(Loads::iterator load);
+  Mapped* root_of(const Load& load);
+  void scan(Mapped& mapped);
+  void note_event(trace::EventId id, const Mapped* object);
+  bool is_loading() const;
+  trace::Time now() const;
+
+  Settings settings_;
+  trace::Console console_;
+  Journal journal_;
+  Announcer announcer_;
+  Objects objects_;
+  Host host_;
+  std::unique_ptr<Enforcer> enforcer_;
+  Repeats repeats_;
+  Repeats lookup_repeats_;
+  Loads loads_;
+  std::unordered_map<const void*, Handle> handles_;
+  std::vector<Failure> failures_;  // to print if the process fails
+  std::vector<trace::ObjectId> unloaded_;
+  trace::Torch logged_torch_;
+  trace::EventId next_event_ = 1;
+  trace::EventId last_event_ = 0;
+  uint64_t next_thread_ = 1;
+  int64_t monotonic_start_ = 0;
+  int64_t lookups_missed_ = 0;
+  bool wants_log_ = false;
+  bool has_unscanned_ = true;
+  bool torch_failed_ = false;
+};
+
+}  // namespace torchguard::shim

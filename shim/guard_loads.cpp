@@ -1,0 +1,217 @@
+// The guard's handling of dlopen and dlmopen.
+#include "base/sys.hpp"
+#include "shim/crash.hpp"
+#include "shim/guard.hpp"
+#include "shim/section.hpp"
+
+namespace torchguard::shim {
+namespace {
+
+constexpr int kLoggedRepeats = 4;
+constexpr size_t kMostUnsettled = 64;
+constexpr size_t kMostFailures = 256;
+
+bool loads_files(const OpenCall& call) {
+  return call.name != nullptr && *call.name != '\0' && (call.flags & RTLD_NOLOAD) == 0 &&
+         (call.flags & RTLD_BINDING_MASK) != 0;
+}
+
+// The loader accepts such a file and then dies of SIGBUS, so it is reported beforehand.
+const trace::Planned* truncated_file(const trace::Open& open) {
+  for (const trace::Planned& entry : open.predicted) {
+    if (entry.missing()) break;
+    if (!entry.damage.empty()) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Ticket Guard::begin_open(const OpenCall& call) {
+  ThreadState& thread = thread_state();
+  if (thread.token == 0) thread.token = next_thread_++;
+  if (loads_.size() >= kMostUnsettled && loads_.front().open.deferred)
+    drop(loads_.begin());  // its thread is gone
+  const Mapped& caller = objects_.caller_at(call.site.caller);
+  Load& load = loads_.emplace_back();
+  load.site = call.site;
+  load.thread = thread.token;
+  trace::Open& open = load.open;
+  open.id = next_event_++;
+  open.call = call.space ? "dlmopen" : "dlopen";
+  if (call.name != nullptr) open.name = call.name;
+  open.flags = call.flags;
+  open.link_namespace = call.space.value_or(caller.record.link_namespace);
+  open.caller = caller.id();
+  open.thread = base::sys::gettid();
+  open.time = now();
+
+  if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, objects_.space(open.link_namespace));
+  open.predicted = planned_records(load.plan.prediction, objects_);
+  load.key = key_of(open.name.value_or(""), open.flags, open.link_namespace, open.caller);
+  for (const trace::Planned& entry : open.predicted) load.key = key_of(load.key, entry.path, entry.build_id);
+
+  const Ticket ticket = route(load, call, caller);
+  if (repeats_.admit(load.key, 0, kLoggedRepeats)) write_open(load);
+  announce(load.plan, &load);
+  if (const trace::Planned* damaged =
+          ticket.route == Ticket::Route::refuse ? nullptr : truncated_file(open)) {
+    write_open(load);
+    announcer_.request(open.id, damaged->path + " " + damaged->damage);
+  }
+  if (open.deferred) {  // there may be no later hook
+    for (const trace::Decision& decision : std::exchange(load.plan.decisions, {}))
+      announcer_.request(decision.id, raw_fact(decision));
+  }
+  if (wants_log_ || load.plan.of_interest) journal_.keep();
+  return ticket;
+}
+
+Ticket Guard::route(Load& load, const OpenCall& call, const Mapped& caller) {
+  ThreadState& thread = thread_state();
+  if (!load.plan.refusal.empty()) return {Ticket::Route::refuse, load.open.id, load.plan.refusal.c_str()};
+  if (!load.plan.redirects && depends_on_caller(call, caller, objects_.program())) {
+    load.open.deferred = true;
+    thread.deferred = load.open.id;
+    return {Ticket::Route::jump, load.open.id};
+  }
+  const loader::Prediction& prediction = load.plan.prediction;
+  if (!prediction.empty() && prediction.front().fresh) {
+    load.watching = true;
+    load.outer_watch = std::exchange(thread.watched, load.open.id);
+    watch_for_crashes();
+  }
+  if (!load.plan.redirects) return {Ticket::Route::call, load.open.id, call.name};
+  if (const std::string loss = load.build_scaffold(settings_); !loss.empty()) console_.say(loss);
+  if (load.scaffold.files) objects_.hide(load.scaffold.files->paths());
+  return {Ticket::Route::call, load.open.id, load.path.c_str(), load.scaffold.preludes.data(),
+          load.scaffold.preludes.size()};
+}
+
+void Guard::write_open(Load& load) {
+  if (!std::exchange(load.written, true)) journal_.write(load.open);
+}
+
+bool Guard::is_loading() const {
+  return std::any_of(loads_.begin(), loads_.end(),
+                     [](const Load& load) { return load.thread == thread_state().token; });
+}
+
+// What a load that we did not see return must have returned.
+Mapped* Guard::root_of(const Load& load) {
+  loader::Namespace& space = objects_.space(load.open.link_namespace);
+  if (load.plan.prediction.empty()) return objects_.of(space.find(load.open.name.value_or("")));
+  const loader::Resolution& root = load.plan.prediction.front();
+  if (const loader::ObjectPtr object = space.find(root.name)) return objects_.of(object);
+  if (Mapped* mapped = root.object ? objects_.of(space.find(root.object->file)) : nullptr) return mapped;
+  for (Mapped& mapped : objects_.all()) {  // in a new namespace
+    if (mapped.record.load == load.open.id && mapped.record.opened) return &mapped;
+  }
+  return nullptr;
+}
+
+void Guard::settle(const void* frame, const char* error) {
+  sync();
+  ThreadState& thread = thread_state();
+  const trace::EventId deferred = std::exchange(thread.deferred, 0);
+  for (auto next = loads_.begin(); next != loads_.end();) {
+    const auto load = next++;
+    const bool failed = load->open.id == deferred && error != nullptr;
+    if (load->thread == thread.token) {
+      // A plain call ends up here only if an exception or longjmp went past its hook.
+      if (failed || !load->encloses(frame))
+        conclude(load, failed ? nullptr : root_of(*load), failed ? error : nullptr, true);
+    } else if (load->open.deferred) {
+      // We hold the loader's lock, so another thread's load has either ended or not begun.
+      if (Mapped* root = root_of(*load)) conclude(load, root, nullptr, true);
+    }
+  }
+}
+
+void Guard::finish_open(trace::EventId id, void* handle, const char* error) {
+  const auto load =
+      std::find_if(loads_.begin(), loads_.end(), [&](const Load& other) { return other.open.id == id; });
+  if (load != loads_.end() && handle != nullptr && load->open.link_namespace != 0)
+    objects_.add_anchor(handle);
+  sync();
+  if (load == loads_.end()) return;
+  if (wants_log_) journal_.keep();  // a constructor may have forked
+  conclude(load, objects_.with_handle(handle), error, false);
+}
+
+void Guard::conclude(Loads::iterator load, Mapped* root, const char* error, bool inferred) {
+  trace::Result result;
+  if (error != nullptr) result = failure_record(*load, error, objects_, host_);
+  result.load = load->open.id;
+  result.object = root != nullptr ? root->id() : 0;
+  result.time = now();
+  result.inferred = inferred && error == nullptr;
+  if (root != nullptr) record_success(*load, *root);
+
+  const bool is_news =
+      repeats_.admit(key_of(load->key, result.object, result.error), result.load, kLoggedRepeats);
+  if (is_news || load->written) {
+    write_open(*load);
+    note_event(result.load, root);
+    if (error != nullptr) record_failure(*load, result);
+    journal_.write(result);
+  }
+  for (const trace::Decision& decision : load->plan.decisions)
+    announcer_.request(decision.id, raw_fact(decision));
+  drop(load);
+}
+
+void Guard::record_success(Load& load, Mapped& root) {
+  loader::Namespace& space = objects_.space_of(root);
+  if (!load.plan.prediction.empty() && (!load.plan.redirects || !load.scaffold.preludes.empty())) {
+    space.add_name(load.plan.prediction.front().name, root.object);
+  }
+  if ((load.open.flags & RTLD_GLOBAL) != 0 || load.open.link_namespace == LM_ID_NEWLM)
+    space.make_global(space.closure(root.object));
+  Handle& handle = handles_[root.map];
+  ++handle.opens;
+  if (!load.scaffold.preludes.empty()) {
+    load.scaffold.files->unlink();
+    handle.scaffold = std::make_unique<Scaffold>(std::move(load.scaffold));
+  }
+  std::erase_if(failures_, [&](const Failure& failure) { return failure.name == load.open.name; });
+}
+
+void Guard::record_failure(const Load& load, const trace::Result& result) {
+  if (settings_.verbosity == trace::Verbosity::trace) console_.trace(raw_fact(load.open, result));
+  const bool at_once = result.report == trace::report::kAtOnce;
+  torch_failed_ = torch_failed_ || (load.plan.in_torch && (at_once || result.refused));
+  if (result.refused) return;
+  if (at_once) return announcer_.request(result.load, raw_fact(load.open, result), true);
+  if (failures_.size() >= kMostFailures)
+    std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
+  if (failures_.size() >= kMostFailures) return;
+  failures_.push_back({result.load, load.open.name.value_or(""), raw_fact(load.open, result),
+                       result.report == trace::report::kIfLast});
+}
+
+void Guard::drop(Loads::iterator load) {
+  if (load->watching) {
+    stop_watching_for_crashes();
+    if (load->thread == thread_state().token) thread_state().watched = load->outer_watch;
+  }
+  if (load->scaffold.files) objects_.unhide(load->scaffold.files->paths());
+  loads_.erase(load);
+}
+
+void Guard::crashed(trace::EventId id, int signal, const ucontext_t* context) {
+  for (Load& load : loads_) {
+    if (load.scaffold.files) load.scaffold.files->unlink();
+    if (load.open.id != id) continue;
+    write_open(load);
+    journal_.write(trace::Crash{id, signal, base::sys::gettid()});
+    for (const trace::Decision& decision : load.plan.decisions)
+      announcer_.request(decision.id, raw_fact(decision));
+    announcer_.request(
+        id, "signal " + std::to_string(signal) + " while loading " + load.open.name.value_or(""), true);
+  }
+  announcer_.seal_report();
+  if (Report* report = thread_state().report) announcer_.close_report(deliver(*report, context));
+}
+
+}  // namespace torchguard::shim

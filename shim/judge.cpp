@@ -1,0 +1,196 @@
+#include "shim/judge.hpp"
+
+#include "base/paths.hpp"
+#include "loader/linkage.hpp"
+#include "policy/discovery.hpp"
+#include "policy/python.hpp"
+
+namespace torchguard::shim {
+namespace {
+
+policy::Copy copy_of(const loader::Object& object) { return {object.path, object.file, object.elf.soname}; }
+
+policy::Copy copy_of(const loader::Candidate& candidate) {
+  return {candidate.path, candidate.probe->file, candidate.probe->elf.soname};
+}
+
+}  // namespace
+
+struct Judge::Case {
+  const loader::Resolution& resolution;
+  const loader::Prediction& load;
+  std::string name;  // without directories
+  bool is_root;
+  bool loaded;
+  std::optional<policy::Copy> copy{};
+
+  const policy::Copy* found() const { return copy ? &*copy : nullptr; }
+};
+
+Judge::Judge(const policy::Policy& policy, const policy::Variables& variables, Objects& objects,
+             std::set<base::FileId>& bundled)
+    : policy_(policy),
+      variables_(variables),
+      objects_(objects),
+      bundled_(bundled),
+      book_(policy, variables, [&objects](const std::string& path) {
+        const auto probe = objects.search().probe(path);
+        return probe->verdict == loader::Verdict::usable ? std::optional(probe->elf.soname) : std::nullopt;
+      }) {}
+
+Ruling Judge::rule_on(const loader::Resolution& resolution, const loader::Prediction& load) {
+  Case c{resolution, load, base::base_name(resolution.name), &resolution == load.data(),
+         objects_.of(resolution.object) != nullptr};
+  if (resolution.object) {
+    c.copy = copy_of(*resolution.object);
+  } else if (const loader::Candidate* last = resolution.search.last()) {
+    c.copy = copy_of(*last);
+  }
+  // Only a dlopen can be answered by a library that shares neither its name nor its SONAME.
+  if (c.copy && !c.is_root) c.copy->soname.clear();
+
+  Ruling ruling;
+  ruling.breach = book_.unusable_rule(c.name);
+  ruling.rule_unusable = ruling.breach.has_value();
+  if (!ruling.rule_unusable) ruling = apply(c, false);
+  ruling.found = c.copy ? c.copy->path : "";
+  ruling.already_loaded = c.loaded;
+  return ruling;
+}
+
+Ruling Judge::apply(const Case& c, bool presets_only) {
+  const policy::Rule* source = binding_source(c, presets_only);
+  const bool from_source = source != nullptr && c.copy && book_.holds(*source, c.name, *c.copy);
+  const bool by_path = base::contains(c.resolution.name, "/");
+  Ruling ruling;
+  if (c.copy)
+    ruling.breach = book_.forbids(c.name, c.copy->path, !(from_source && source->preset.empty()) && !by_path);
+  // The file's `from` outranks a preset's `never`, so that it can refuse.
+  const bool outranks = source != nullptr &&
+                        (!ruling.breach || (source->preset.empty() && !ruling.breach->rule->preset.empty()));
+  if (outranks && !from_source) ruling.breach = book_.not_from(*source);
+  if (!ruling.breach) return ruling;
+
+  const bool from_file = source != nullptr && source->preset.empty();
+  std::string objection;
+  ruling.chosen = alternative(c, source, from_file || ruling.breach->rule->preset.empty(), objection);
+  if (ruling.chosen.empty() && !objection.empty()) {
+    if (from_file) ruling = apply(c, true);
+    ruling.distrusted = objection;
+  }
+  // With nothing found and nothing to supply, the load fails by itself, as probes do.
+  if (!c.copy && ruling.chosen.empty()) ruling.breach.reset();
+  return ruling;
+}
+
+// The rule whose `from` this resolution must satisfy, or null.
+const policy::Rule* Judge::binding_source(const Case& c, bool presets_only) {
+  const policy::Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
+  if (rule == nullptr || rule->when == policy::When::missing) return rule;
+  if (c.copy && book_.holds(*rule, c.name, *c.copy))
+    return rule->when == policy::When::always ? rule : nullptr;
+  if (rule->when != policy::When::always) {
+    if (!c.copy || c.loaded || base::contains(c.resolution.name, "/")) return nullptr;
+    const std::vector<policy::Copy> copies = book_.copies(*rule, c.name, c.found());
+    const bool harmful =
+        !copies.empty() && (would_fail(c, *rule, copies[0]) ||
+                            (rule->when == policy::When::incompatible && would_mix(c, *rule, copies[0])));
+    return harmful ? rule : nullptr;
+  }
+  // A preset respects a path that the program chose, and does not answer its probes.
+  if (!rule->preset.empty() && c.is_root && (!c.copy || base::contains(c.resolution.name, "/")))
+    return nullptr;
+  return rule->allow_bundled && is_bundled(c, *rule) ? nullptr : rule;
+}
+
+bool Judge::is_bundled(const Case& c, const policy::Rule& rule) {
+  const auto is_outsider = [&](const loader::Object& object) {
+    return !base::is_within(base::normal_path(object.path), variables_.torch) &&
+           !book_.holds(rule, base::base_name(object.path), copy_of(object));
+  };
+  if (!c.copy || !is_outsider(*c.resolution.requester)) return false;
+  if (bundled_.contains(c.copy->file)) return true;
+  const std::optional<loader::Candidate>& winner = c.resolution.search.winner;
+  if (!winner || winner->place.owner == nullptr || !winner->place.directory->uses_origin) return false;
+  // A conda package's $ORIGIN/../../.. leads out to the environment's lib, which is no bundle.
+  const std::string site = base::site_directory(winner->place.owner->path);
+  if (!is_outsider(*winner->place.owner) ||
+      !(site.empty() || base::is_within(base::normal_path(winner->path), site)))
+    return false;
+  bundled_.insert(c.copy->file);
+  return true;
+}
+
+bool Judge::would_fail(const Case& c, const policy::Rule& rule, const policy::Copy& good) {
+  if (objects_.search().probe(c.found()->path)->verdict != loader::Verdict::usable) return true;
+  // Once a name is loaded it is too late, so the libraries that will need it later count too.
+  base::Strings users;
+  for (const loader::Resolution& other : c.load) {
+    if (other.fresh) users.push_back(other.object->path);
+  }
+  base::Strings directories = book_.directories(rule);
+  if (!variables_.torch.empty()) directories.push_back(variables_.torch + "/lib");
+  for (const std::string& directory : directories) {
+    for (const std::string& path : base::expand_glob(base::escape_glob(directory) + "/*.so*")) {
+      const auto replaces_it = [&](const loader::Resolution& other) {
+        return other.name == base::base_name(path);
+      };
+      const bool settled = objects_.space(0).find(base::base_name(path)) ||
+                           std::any_of(c.load.begin(), c.load.end(), replaces_it);
+      if (!settled) users.push_back(path);
+    }
+  }
+  const loader::LibraryFile found(c.found()->path);
+  const loader::LibraryFile wanted(good.path);
+  return std::any_of(users.begin(), users.end(), [&](const std::string& path) {
+    const base::Strings& needed = objects_.search().probe(path)->elf.needed;
+    const std::string& name = base::includes(needed, good.soname) ? good.soname : c.name;
+    return base::includes(needed, name) && loader::LibraryFile(path).needs_more_than(found, wanted, name);
+  });
+}
+
+bool Judge::would_mix(const Case& c, const policy::Rule& rule, const policy::Copy& good) {
+  const std::string& build = objects_.search().probe(good.path)->elf.build_id;
+  if (!build.empty() && build == objects_.search().probe(c.found()->path)->elf.build_id) return false;
+  const auto is_sibling = [&](const loader::ObjectPtr& object) {
+    if (!object) return false;
+    const std::string name = base::base_name(object->path);
+    return rule.matches(name) && book_.holds(rule, name, copy_of(*object));
+  };
+  return std::any_of(c.load.begin(), c.load.end(),
+                     [&](const auto& other) { return is_sibling(other.object); }) ||
+         std::any_of(objects_.all().begin(), objects_.all().end(),
+                     [&](const Mapped& m) { return is_sibling(m.object); });
+}
+
+// First the search goes on, which gives the very path that a clean run would load.
+std::string Judge::alternative(const Case& c, const policy::Rule* source, bool by_file,
+                               std::string& objection) {
+  const auto is_trusted = [&](const std::string& path) {
+    const std::string why = by_file ? policy::supply_objection(policy_, path, variables_.prefix) : "";
+    if (!why.empty())
+      objection = path + " was not used, because " + why + "; " + policy::how_to_trust(policy_.file);
+    return why.empty();
+  };
+  const bool with_presets = source == nullptr || !source->preset.empty();
+  const auto pass_over = [&](const loader::Candidate& candidate) {
+    return candidate.probe->verdict != loader::Verdict::usable ||
+           book_.forbids(c.name, candidate.path, with_presets) ||
+           (source != nullptr && !book_.holds(*source, c.name, copy_of(candidate))) ||
+           !is_trusted(candidate.path);
+  };
+  const loader::Outcome outcome =
+      objects_.search().find(c.resolution.name, *c.resolution.requester, pass_over);
+  if (outcome.winner)
+    return outcome.winner->path.starts_with('/')
+               ? outcome.winner->path
+               : base::join_path(base::current_directory(), outcome.winner->path);
+  if (source == nullptr) source = book_.source_rule(c.name, nullptr);
+  if (source == nullptr) return "";
+  for (const policy::Copy& copy : book_.copies(*source, c.name, c.found())) {
+    if (!source->preset.empty() || is_trusted(copy.path)) return copy.path;
+  }
+  return "";
+}
+
+}  // namespace torchguard::shim

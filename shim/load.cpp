@@ -1,0 +1,113 @@
+#include "shim/load.hpp"
+
+#include <libintl.h>
+#include <sys/resource.h>
+
+#include <cstring>
+
+#include "base/sys.hpp"
+#include "shim/static_tls.hpp"
+#include "shim/twins.hpp"
+#include "shim/urgency.hpp"
+
+namespace torchguard::shim {
+namespace {
+
+uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  return syscall(SYS_prlimit64, 0, resource, nullptr, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY
+             ? limit.rlim_cur
+             : 0;
+}
+
+}  // namespace
+
+// While a call runs, its return address is on the stack: where the caller pushed it on x86_64, and
+// just below, perhaps signed, on aarch64.
+bool Load::encloses(const void* frame) const {
+  constexpr int kWords = loader::kHostMachine == EM_X86_64 ? 1 : 96;
+  constexpr uintptr_t kAddressBits = (uintptr_t{1} << 39) - 1;
+  const auto* word = static_cast<const uintptr_t*>(site.frame);
+  for (int i = 0; i < kWords && word > frame && is_readable(word); ++i, --word) {
+    if (((*word ^ reinterpret_cast<uintptr_t>(site.caller)) & kAddressBits) == 0) return true;
+  }
+  return false;
+}
+
+std::string Load::build_scaffold(const Settings& settings) {
+  const loader::Resolution& root = plan.prediction.front();
+  path = root.search.winner ? root.search.winner->path : root.name;
+  if (!needs_twins(plan.prediction)) return "";
+  scaffold.files = std::make_unique<StubFiles>(settings);
+  scaffold.paths = {write_twins(plan.prediction, *scaffold.files)};
+  const bool has_twins = !scaffold.paths[0].empty();
+  if (!has_twins) scaffold.paths = pins_bottom_up(plan.prediction);
+  // Opened alone, a library may lack symbols that the rest of the load provides.
+  const int flags = has_twins ? open.flags : (open.flags & ~RTLD_NOW) | RTLD_LAZY;
+  for (const std::string& prelude : scaffold.paths) scaffold.preludes.push_back({prelude.c_str(), flags});
+  if (has_twins) return "";
+  return "no temporary file can be written (" + base::error_text(scaffold.files->error()) +
+         "), so the redirected libraries are loaded first, which changes the load order";
+}
+
+bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped& program) {
+  if (call.name == nullptr || *call.name == '\0') return false;
+  if (caller.record.link_namespace != 0 || std::strchr(call.name, '$') != nullptr) return true;
+  if (std::strchr(call.name, '/') != nullptr) return false;
+  // The shim has no search path of its own, and inherits the program's RPATH like anyone else.
+  if (caller.object->elf.runpath || caller.object->elf.no_default_directories) return true;
+  for (loader::ObjectPtr link = caller.object; link && link != program.object; link = link->parent.lock()) {
+    if (link->elf.rpath) return true;
+  }
+  return false;
+}
+
+std::vector<trace::Planned> planned_records(const loader::Prediction& prediction, const Objects& objects) {
+  std::vector<trace::Planned> records;
+  std::unordered_map<const loader::Object*, int> index;
+  for (const loader::Resolution& resolution : prediction) {
+    if (resolution.fresh) index[resolution.object.get()] = static_cast<int>(records.size());
+    trace::Planned& record = records.emplace_back();
+    record.name = resolution.name;
+    if (records.size() > 1) record.by = index[resolution.requester.get()];
+    record.object = objects.id_of(resolution.object);
+    for (const loader::Candidate& lost : resolution.search.passed)
+      record.passed.push_back(passed_record(lost));
+    if (!resolution.object || record.object != 0) continue;
+    record.path = resolution.object->path;
+    record.found_by = loader::step_name(resolution.step());
+    record.build_id = resolution.object->elf.build_id;
+    record.tls_size = resolution.object->elf.tls_size;
+    record.tls_alignment = resolution.object->elf.tls_alignment;
+    record.rpath = resolution.object->elf.rpath;
+    record.runpath = resolution.object->elf.runpath;
+    if (!resolution.search.winner) continue;
+    record.size = static_cast<int64_t>(resolution.search.winner->probe->size);
+    record.damage = resolution.search.winner->probe->detail;
+  }
+  return records;
+}
+
+trace::Result failure_record(const Load& load, const char* error, Objects& objects, const Host& host) {
+  trace::Result result;
+  result.error = error;
+  result.refused = !load.plan.refusal.empty();
+  if (result.refused) return result;
+  const char* language = setlocale(LC_MESSAGES, nullptr);
+  if (uselocale(nullptr) != LC_GLOBAL_LOCALE || (language != nullptr && std::strcmp(language, "C") != 0)) {
+    result.english = loader::untranslate(
+        error, [](const std::string& text) { return std::string(dgettext("libc", text.c_str())); });
+    if (result.english == result.error) result.english.clear();
+  }
+  const loader::LoadError parsed = loader::parse_load_error(result.english_error());
+  result.report = urgency(load.open, load.plan, parsed, host);
+  if (parsed.kind == loader::ErrorKind::static_tls || parsed.kind == loader::ErrorKind::dtv_limit) {
+    result.static_tls = measure_static_tls(objects);
+  } else if (parsed.kind == loader::ErrorKind::map_failed || parsed.kind == loader::ErrorKind::resources) {
+    result.address_space_limit = soft_limit(RLIMIT_AS);
+    result.data_limit = soft_limit(RLIMIT_DATA);
+  }
+  return result;
+}
+
+}  // namespace torchguard::shim

@@ -1,0 +1,45 @@
+// One dlopen or dlmopen, from its hook until its outcome is known.
+#pragma once
+
+#include "shim/calls.hpp"
+#include "shim/enforcer.hpp"
+#include "shim/stub_files.hpp"
+
+namespace torchguard::shim {
+
+// What was opened ahead of a redirected load. It stays open as long as the host's handle, because the
+// load's objects look symbols up through it.
+struct Scaffold {
+  std::unique_ptr<StubFiles> files;
+  base::Strings paths;
+  std::vector<Prelude> preludes;
+};
+
+struct Load {
+  trace::Open open;
+  Plan plan;
+  CallSite site{};
+  uint64_t thread = 0;
+  uint64_t key = 0;  // the same for a repeat of this call
+  bool written = false;
+  bool watching = false;
+  trace::EventId outer_watch = 0;
+  std::string path;  // what to open in place of the name
+  Scaffold scaffold;
+
+  // Whether a hook at `frame` on the same thread was called from inside this load.
+  bool encloses(const void* frame) const;
+
+  // Writes the stubs for plan.redirects. Returns what could not be done, or "".
+  std::string build_scaffold(const Settings& settings);
+};
+
+// Whether the loader would treat this call differently if it came from the shim.
+bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped& program);
+
+std::vector<trace::Planned> planned_records(const loader::Prediction& prediction, const Objects& objects);
+
+// The record of a failure, with the state of the process that a diagnosis needs.
+trace::Result failure_record(const Load& load, const char* error, Objects& objects, const Host& host);
+
+}  // namespace torchguard::shim

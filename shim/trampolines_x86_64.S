@@ -1,0 +1,52 @@
+// The exported dlopen, dlmopen, dlsym and dlvsym. See hooks.cpp for why they are assembly.
+//
+// Each calls  Dispatch hook(arg0, arg1, arg2, caller, frame)  and gets {target, result} in rax:rdx.
+// With a target it restores the arguments and jumps there, so the target sees the original return
+// address. The call and return stay balanced, as a shadow stack requires.
+
+.macro TRAMPOLINE name
+        .text
+        .globl \name
+        .type \name, @function
+        .p2align 4
+\name:
+        .cfi_startproc
+        endbr64
+        mov (%rsp), %rcx
+        mov %rsp, %r8
+        push %rdi
+        .cfi_adjust_cfa_offset 8
+        push %rsi
+        .cfi_adjust_cfa_offset 8
+        push %rdx
+        .cfi_adjust_cfa_offset 8
+        call torchguard_hook_\name
+        mov %rax, %r11
+        mov %rdx, %rax
+        pop %rdx
+        .cfi_adjust_cfa_offset -8
+        pop %rsi
+        .cfi_adjust_cfa_offset -8
+        pop %rdi
+        .cfi_adjust_cfa_offset -8
+        test %r11, %r11
+        jz 1f
+        jmp *%r11
+1:      ret
+        .cfi_endproc
+        .size \name, . - \name
+.endm
+
+TRAMPOLINE dlopen
+TRAMPOLINE dlmopen
+TRAMPOLINE dlsym
+TRAMPOLINE dlvsym
+
+        .section .note.GNU-stack, "", @progbits
+
+        // GNU_PROPERTY_X86_FEATURE_1_AND: IBT and SHSTK
+        .section .note.gnu.property, "a"
+        .p2align 3
+        .long 4, 16, 5
+        .asciz "GNU"
+        .long 0xc0000002, 4, 3, 0
