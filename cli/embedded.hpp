@@ -1,0 +1,19 @@
+// Files of this folder that are compiled into the tool.
+#pragma once
+
+#include <string_view>
+
+namespace torchguard::cli {
+
+// By the file's name without its extension.
+inline std::string_view embedded_file(std::string_view name) {
+  constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
+#include "cli/embedded_files.inc"
+  };
+  for (const auto& [known, text] : kFiles) {
+    if (known == name) return text;
+  }
+  return {};
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,61 @@
+// A process's libraries under names that mean the same in another run or on another node.
+#pragma once
+
+#include "trace/log.hpp"
+
+namespace torchguard::cli {
+
+struct Build {
+  std::string id;  // the build ID, or the size for a file without one; "" if it was not found
+  std::string path;
+  std::string found_by;
+  TORCHGUARD_FIELDS(id, path, found_by)
+};
+
+struct Inventory {
+  std::map<std::string, Build> libraries;
+  base::Strings culprits;  // of its findings, by name
+  bool cut_short = false;  // it failed, so what it lacks says nothing
+
+  void merge(const Inventory& other);
+};
+
+// "libc10.so"; for a module whose file name others share, "torchvision/_C.so".
+std::string portable_name(const std::string& requested, const std::string& path);
+
+// Includes what a failed load would have mapped.
+Inventory inventory_of(const trace::Log& log);
+
+struct Difference {
+  std::string kind;
+  std::string summary;
+  std::string library;
+  std::vector<int> odd_ranks;
+  base::Strings hosts;
+  std::string variable;
+  std::string before;  // for a job: what the majority has
+  std::string after;
+  base::Strings symbols;
+  TORCHGUARD_FIELDS(kind, summary, library, odd_ranks, hosts, variable, before, after, symbols)
+};
+
+struct RankGroup {
+  std::vector<int> ranks;
+  TORCHGUARD_FIELDS(ranks)
+};
+
+struct Comparison {
+  std::string summary;
+  std::vector<Difference> differences;  // the likeliest cause first
+  std::vector<RankGroup> groups;        // the largest first
+  std::vector<int> missing_ranks;
+  base::Strings notes;
+  TORCHGUARD_FIELDS(summary, differences, groups, missing_ranks, notes)
+};
+
+std::string build_text(const Build& build);
+
+Comparison compare_runs(const trace::Log& before, const trace::Log& after);
+Comparison compare_ranks(const base::Strings& logs);
+
+}  // namespace torchguard::cli

@@ -1,0 +1,42 @@
+// Takes the home directory, user and host out of a report.
+#pragma once
+
+#include <set>
+
+#include "trace/records.hpp"
+
+namespace torchguard::cli {
+
+class Redactor {
+ public:
+  // Also learns those of the person running this command.
+  Redactor();
+  void learn(const trace::Process& process);
+
+  void apply(std::string& text) const;
+
+  template <class T>
+  void apply(T& value) const {
+    if constexpr (trace::HasFields<T>) {
+      trace::for_each_field(value, [&](std::string_view name, auto& field) {
+        if (name != "code" && name != "severity" && name != "label" && name != "found_by" && name != "role")
+          apply(field);
+      });
+    } else if constexpr (requires { value.second; }) {
+      apply(value.second);
+    } else if constexpr (requires { value.has_value(); }) {
+      if (value) apply(*value);
+    } else if constexpr (requires { value.begin(); }) {
+      for (auto& item : value) apply(item);
+    }
+  }
+
+ private:
+  void learn(const std::string& home, const std::string& user, const std::string& host);
+
+  std::set<std::string, std::greater<>> homes_;  // so that a longer one goes before its start
+  std::set<std::string, std::greater<>> users_;
+  std::map<std::string, std::string, std::greater<>> hosts_;
+};
+
+}  // namespace torchguard::cli

@@ -1,0 +1,66 @@
+// What `explain` shows of a run, whatever the format.
+#pragma once
+
+#include "trace/log.hpp"
+
+namespace torchguard::cli {
+
+struct ProcessSummary {
+  std::string log;
+  std::string who;
+  int pid = 0;
+  std::optional<int> rank;
+  std::string host;
+  std::string program;
+  std::string arch;
+  std::string glibc;
+  std::string ending;
+  std::string torch;
+  std::string policy;
+  size_t libraries = 0;
+  size_t loads = 0;
+  size_t failed_loads = 0;
+  int64_t load_microseconds = 0;
+  std::optional<uint64_t> bindings;
+  base::Environment environment;
+  TORCHGUARD_FIELDS(log, who, pid, rank, host, program, arch, glibc, ending, torch, policy, libraries, loads,
+                    failed_loads, load_microseconds, bindings, environment)
+};
+
+struct SharedFinding : trace::Finding {
+  base::Strings processes;
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, processes)
+};
+
+struct Explanation {
+  std::vector<SharedFinding> findings;
+  std::vector<ProcessSummary> processes;
+  base::Strings notes;
+  TORCHGUARD_FIELDS(findings, processes, notes)
+
+  void add(const trace::Finding& finding, const std::string& who);
+  void sort();
+  bool has_error() const;
+};
+
+ProcessSummary summarise(const trace::Log& log);
+
+// What is missing from a log, or from this machine, for a full account.
+base::Strings gaps_in(const trace::Log& log);
+
+// Label and text for each line of a summary.
+std::vector<trace::Detail> summary_rows(const Explanation& explanation);
+
+// "no findings", or "1 error, 2 notes".
+template <class Findings>
+std::string tally(const Findings& findings) {
+  base::Strings parts;
+  for (const char* severity : {trace::severity::kError, trace::severity::kWarning, trace::severity::kNote}) {
+    const auto count = std::count_if(findings.begin(), findings.end(),
+                                     [&](const auto& finding) { return finding.severity == severity; });
+    if (count > 0) parts.push_back(base::count_of(count, severity));
+  }
+  return parts.empty() ? "no findings" : base::join(parts, ", ");
+}
+
+}  // namespace torchguard::cli

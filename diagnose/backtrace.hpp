@@ -1,0 +1,35 @@
+// Unwinds another process's stack from a copy of its registers and stack memory (libunwind), and names
+// the frames (libdw). No ptrace is needed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trace/request.hpp"
+
+namespace torchguard::diagnose {
+
+struct StackCopy {
+  struct Module {
+    uint64_t bias = 0;
+    std::string path;
+  };
+
+  decltype(trace::RequestHeader::registers) registers{};
+  std::vector<Module> modules;
+  std::string memory;  // from the stack pointer upwards
+};
+
+struct Frame {
+  std::string module;
+  std::string function;  // demangled; empty if it has no symbol
+  uint64_t offset = 0;   // in the module
+  std::string source;    // "file.cpp:12" where there is debug data
+
+  std::string text() const;
+};
+
+// Innermost first.
+std::vector<Frame> unwind(const StackCopy& stack);
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,132 @@
+// The process died between the start of a load and its end: in a constructor, or by a kill.
+#include <csignal>
+#include <cstring>
+
+#include "base/paths.hpp"
+#include "diagnose/fixes.hpp"
+#include "diagnose/kinds.hpp"
+#include "diagnose/names.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+std::string signal_name(int signal) {
+  static const std::map<int, std::string> names = {
+      {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
+      {SIGABRT, "SIGABRT"}, {SIGTRAP, "SIGTRAP"}, {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"}};
+  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
+}
+
+// The frames that the loader called, without those of the C and C++ runtimes.
+std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  std::vector<Frame> frames;
+  for (const Frame& frame : stack) {
+    const bool in_loader = frame.module == failure.log.process.loader.path;
+    if (in_loader && !frames.empty()) break;
+    if (!in_loader && base::base_name(frame.module).starts_with("libtorchguard")) break;
+    if (!frame.module.empty() && !is_system_runtime(frame.module)) frames.push_back(frame);
+  }
+  return frames;
+}
+
+// A library that was loaded globally, and now answers for symbols that `victim` has its own source of.
+void add_interposition(const FailedLoad& failure, const std::string& victim, const std::vector<Frame>& stack,
+                       trace::Finding& finding) {
+  Evidence& evidence = failure.evidence;
+  base::Strings own = {victim};
+  for (const Member* member : failure.dependencies_of(victim)) own.push_back(member->path);
+  base::Strings used;
+  for (const loader::Import& import : evidence.library(victim).imports()) used.emplace_back(import.name);
+  for (const ElfFile::Export& offered : evidence.elf(victim).exports()) {
+    if (!offered.weak && (offered.name.starts_with("_Z") || !offered.name.starts_with('_')))
+      used.emplace_back(offered.name);
+  }
+  base::Strings earlier;
+  for (const trace::Object* other : global_scope_before(failure.log, failure.load.open.id)) {
+    const bool on_stack = std::any_of(stack.begin(), stack.end(),
+                                      [&](const Frame& frame) { return frame.module == other->path; });
+    const bool suspect = !base::includes(own, other->path) &&
+                         (other->found_by != "startup" || (other->role == "preload" && on_stack));
+    base::Strings taken;
+    for (const std::string& name : suspect ? used : base::Strings()) {
+      const loader::SymbolName symbol(name.c_str());
+      const auto defines = [&](const std::string& path) { return evidence.library(path).defines(symbol); };
+      if (defines(other->path) && std::any_of(own.begin(), own.end(), defines) &&
+          std::none_of(earlier.begin(), earlier.end(), defines)) {
+        taken.push_back(function_name(short_name(name)));
+      }
+    }
+    earlier.push_back(other->path);
+    if (taken.empty()) continue;
+    finding.details.push_back({"conflict", shown(other->path) + " was loaded globally and answers for " +
+                                               base::list_some(taken, 2)});
+    finding.fixes.push_back(advice("load " + base::base_name(victim) + " before " +
+                                   base::base_name(other->path) + ", or load that one without RTLD_GLOBAL"));
+    return;
+  }
+}
+
+void add_other_conflicts(const FailedLoad& failure, const std::string& victim, trace::Finding& finding) {
+  for (const trace::Decision& decision : failure.log.decisions) {
+    if (decision.action != trace::action::kAllowed || failure.member(decision.found) == nullptr ||
+        decision.chosen.empty())
+      continue;
+    finding.details.push_back({"conflict", decision.name + " came from " + shown(decision.found) + ", not " +
+                                               shown(decision.chosen)});
+    for (trace::Fix& fix : ways_to_replace(failure.evidence, decision.found, decision.chosen)) {
+      if (finding.fixes.empty()) finding.fixes.push_back(std::move(fix));
+    }
+    return;
+  }
+  for (const trace::Object* other : failure.log.libraries()) {
+    const std::string stem = base::library_stem(victim);
+    if (!stem.starts_with("lib") || base::library_stem(other->path) != stem ||
+        other->realpath == base::real_path(victim))
+      continue;
+    finding.details.push_back(
+        {"conflict",
+         "another copy is already loaded, so things may be registered twice: " + shown(other->path)});
+    return;
+  }
+}
+
+}  // namespace
+
+trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  const trace::Exit exit = failure.log.exit.value_or(trace::Exit());
+  const int signal = failure.load.crash ? failure.load.crash->signal : exit.signal;
+  const std::string death = signal != 0   ? "died of " + signal_name(signal)
+                            : exit.status ? "exited with status " + std::to_string(*exit.status)
+                                          : "ended";
+  const std::vector<Frame> frames = frames_of_the_load(failure, stack);
+  // An illegal instruction is the fault of the code that holds it; otherwise the constructor began it.
+  const std::string culprit = frames.empty()     ? failure.load.target()
+                              : signal == SIGILL ? frames.front().module
+                                                 : frames.back().module;
+  const std::string where = frames.empty() ? " while loading " + shown(culprit)
+                                           : " in a constructor of " + shown(frames.back().module);
+  trace::Finding finding = failure.finding("crash-in-load", culprit, "the process " + death + where, culprit);
+  constexpr size_t kShownFrames = 5;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (i + 1 < kShownFrames || i + 1 == frames.size())
+      finding.details.push_back({"backtrace", frames[i].text()});
+  }
+  if (signal == SIGILL) {
+    finding.details.push_back(
+        {"", base::base_name(culprit) + " ran an instruction that this CPU lacks" +
+                 (failure.log.process.arch == "aarch64" ? ", such as LSE atomics on a Cortex-A57 or A72"
+                                                        : ", such as AVX2") +
+                 ", or a deliberate trap."});
+    finding.fixes.push_back(advice("use a build of " + base::base_name(culprit) + " for this CPU"));
+  } else if (signal == SIGKILL || (signal == 0 && !exit.status)) {
+    finding.details.push_back(
+        {"",
+         "Nothing was recorded after the load began. A kill (out of memory, a time limit) looks like this."});
+  } else if (failure.evidence.has(culprit)) {
+    add_interposition(failure, culprit, stack, finding);
+    add_other_conflicts(failure, culprit, finding);
+  }
+  return finding;
+}
+
+}  // namespace torchguard::diagnose

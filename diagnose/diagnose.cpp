@@ -1,0 +1,204 @@
+#include "diagnose/diagnose.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "base/paths.hpp"
+#include "diagnose/kinds.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+int rank_of(const trace::Finding& finding) { return finding.is_error() ? 0 : finding.is_note() ? 2 : 1; }
+
+const char* severity_of_failure(const trace::Log& log, const trace::Load& load) {
+  const auto retried = [&](const trace::Load& later) {
+    return later.open.id > load.open.id && later.succeeded() && later.open.name == load.open.name;
+  };
+  if (std::any_of(log.loads.begin(), log.loads.end(), retried)) return trace::severity::kNote;
+  const std::string& report = load.outcome().report;
+  const bool process_failed = log.exit && log.exit->failed();
+  if (report == trace::report::kAtOnce) return trace::severity::kError;
+  if (report == trace::report::kIfLast) {
+    return process_failed && log.exit->last_event == load.open.id ? trace::severity::kError
+                                                                  : trace::severity::kNote;
+  }
+  return process_failed || (log.exit && log.process.interactive) ? trace::severity::kError
+                                                                 : trace::severity::kWarning;
+}
+
+bool is_still_running(const trace::Log& log) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  const std::string process = "/proc/" + std::to_string(log.process.pid);
+  return !log.exit && log.process.host == host.data() &&
+         base::link_target(process + "/exe") == log.process.program;
+}
+
+// Whether the process ended inside this load, rather than after an unobserved return from it.
+bool ended_in(const trace::Log& log, const trace::Load& load) {
+  if (load.result || load.crash) return load.crash.has_value();
+  const bool maps_something = !load.open.predicted.empty() && !load.open.predicted[0].path.empty();
+  const auto is_inner = [&](const trace::Load& other) {
+    return other.open.id > load.open.id &&
+           (other.crash || (!other.result && other.open.thread == load.open.thread && !other.open.deferred));
+  };
+  if (!maps_something || std::any_of(log.loads.begin(), log.loads.end(), is_inner) || is_still_running(log))
+    return false;
+  return log.exit ? log.exit->failed() : true;
+}
+
+trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std::vector<Frame>& stack) {
+  const FailedLoad failure(evidence, load);
+  if (MaybeFinding damaged = bad_file(failure)) return *damaged;
+  trace::Finding finding = crash_in_load(failure, stack);
+  if (load.open.deferred) {
+    finding.severity = evidence.log.exit ? trace::severity::kWarning : trace::severity::kNote;
+    finding.summary += ", or after that with no further loader call";
+  }
+  return finding;
+}
+
+trace::Finding probe_note(const trace::Load& load) {
+  const loader::LoadError error = loader::parse_load_error(load.outcome().english_error());
+  const bool missing = error.kind == loader::ErrorKind::not_found;
+  return {missing ? "missing-library" : "load-failed",
+          trace::severity::kNote,
+          missing ? error.object + " was not found" : load.outcome().english_error(),
+          error.object,
+          {},
+          {},
+          {},
+          load.open.id};
+}
+
+void add_stack(const std::vector<Frame>& stack, trace::Finding& finding) {
+  // The frames of a failed load start in the guard's hook.
+  const auto is_guard = [](const Frame& frame) {
+    return base::base_name(frame.module).starts_with("libtorchguard");
+  };
+  base::Strings callers;
+  for (const Frame& frame : stack) {
+    if (is_guard(frame)) continue;
+    finding.stack.push_back(frame.text());
+    const std::string name = frame.function.empty() ? base::base_name(frame.module) : frame.function;
+    if (callers.size() < 4) base::add_once(callers, name);
+  }
+  if (finding.code != "static-tls" || callers.empty()) return;
+  const auto remark = std::find_if(finding.details.begin(), finding.details.end(),
+                                   [](const auto& detail) { return detail.label.empty(); });
+  finding.details.insert(remark, {"stack", base::join(callers, " <- ")});
+}
+
+bool is_stored(const trace::Log& log, trace::EventId event) {
+  return std::any_of(log.findings.begin(), log.findings.end(),
+                     [&](const trace::Finding& finding) { return finding.event == event; });
+}
+
+}  // namespace
+
+trace::Finding about_object(const trace::Log& log, const char* code, const trace::Object& object,
+                            std::string summary) {
+  trace::Finding finding{code, trace::severity::kWarning, std::move(summary), shown(object.path)};
+  finding.details.push_back({"through", step_phrase(object.step.empty() ? object.found_by : object.step)});
+  if (object.needed_by != 0)
+    finding.details.push_back(
+        {object.opened ? "opened by" : "needed by", shown(log.object(object.needed_by).path)});
+  return finding;
+}
+
+trace::Finding diagnose_failure(Evidence& evidence, const trace::Load& load) {
+  const FailedLoad failure(evidence, load);
+  MaybeFinding finding;
+  for (const auto kind : {static_tls, bad_file, map_failed, exec_stack, wrong_library, missing_library,
+                          symbol_version, cxx_abi, version_mismatch, undefined_symbol}) {
+    if (!finding) finding = kind(failure);
+  }
+  if (!finding) finding = load_failed(failure);
+  const auto is_gone = [&](const Member& member) {
+    return !member.path.empty() && member.loaded == nullptr && !evidence.has(member.path);
+  };
+  if (finding->code != "bad-file" &&
+      (!evidence.is_here() || std::any_of(failure.members.begin(), failure.members.end(), is_gone))) {
+    finding->details.push_back(
+        {"not checked",
+         "symbols and other copies, because the libraries are not on this machine or have changed"});
+  }
+  return *finding;
+}
+
+void add_finding(std::vector<trace::Finding>& findings, trace::Finding finding) {
+  const auto same = std::find_if(findings.begin(), findings.end(),
+                                 [&](const trace::Finding& other) { return other.same_as(finding); });
+  if (same == findings.end()) {
+    findings.push_back(std::move(finding));
+  } else if (rank_of(finding) < rank_of(*same)) {
+    *same = std::move(finding);
+  }
+}
+
+void sort_by_severity(std::vector<trace::Finding>& findings) {
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); });
+}
+
+std::vector<trace::Finding> findings_for_events(const trace::Log& log,
+                                                const std::vector<trace::EventId>& events,
+                                                const std::vector<Frame>& stack) {
+  Evidence evidence(log);
+  std::vector<trace::Finding> findings;
+  for (const trace::Decision& decision : log.decisions) {
+    if (!base::includes(events, decision.id)) continue;
+    add_finding(findings, policy_event(evidence, decision));
+    // A load that failed under a wrong copy is explained now, with it, whoever asked for it.
+    const trace::Load* load = log.load(decision.load);
+    if (load == nullptr || !load->failed() || decision.action != trace::action::kAllowed ||
+        base::includes(events, decision.load))
+      continue;
+    trace::Finding failure = diagnose_failure(evidence, *load);
+    if (failure.code == "wrong-library") add_finding(findings, std::move(failure));
+  }
+  for (const trace::Load& load : log.loads) {
+    if (!base::includes(events, load.open.id)) continue;
+    trace::Finding finding =
+        load.failed() ? diagnose_failure(evidence, load) : unfinished(evidence, load, stack);
+    add_stack(stack, finding);
+    add_finding(findings, std::move(finding));
+  }
+  std::erase_if(findings, [&](const trace::Finding& finding) {
+    return std::any_of(log.findings.begin(), log.findings.end(), [&](const trace::Finding& stored) {
+      return stored.same_as(finding) && rank_of(stored) <= rank_of(finding);
+    });
+  });
+  return findings;
+}
+
+std::vector<trace::Finding> all_findings(const trace::Log& log, bool examine_probes) {
+  constexpr size_t kMostExamined = 50;
+  Evidence evidence(log);
+  std::vector<trace::Finding> findings;
+  for (const trace::Finding& stored : log.findings) add_finding(findings, stored);
+  for (const trace::Load& load : log.loads) {
+    if (is_stored(log, load.open.id) || load.outcome().refused) continue;
+    if (ended_in(log, load)) add_finding(findings, unfinished(evidence, load, {}));
+    if (!load.failed()) continue;
+    const std::string severity = severity_of_failure(log, load);
+    const bool brief =
+        severity == trace::severity::kNote && (!examine_probes || findings.size() > kMostExamined);
+    trace::Finding finding = brief ? probe_note(load) : diagnose_failure(evidence, load);
+    finding.severity = severity;
+    if (finding.is_note()) finding.summary += "; the program went on";
+    add_finding(findings, std::move(finding));
+  }
+  for (const trace::Decision& decision : log.decisions) {
+    if (!is_stored(log, decision.id)) add_finding(findings, policy_event(evidence, decision));
+  }
+  for (const auto kind : {duplicate_runtime, mixed_install, stub_driver, old_compat_driver}) {
+    for (trace::Finding& finding : kind(evidence)) add_finding(findings, std::move(finding));
+  }
+  sort_by_severity(findings);
+  return findings;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,16 @@
+// What usually cures a missing library of a well-known name.
+#pragma once
+
+#include "diagnose/evidence.hpp"
+
+namespace torchguard::diagnose {
+
+struct Remedy {
+  std::string remark;
+  std::string fix;
+};
+
+// `copy` is a fitting file that was found off the search path, or "".
+Remedy usual_remedy(Evidence& evidence, const std::string& name, const std::string& copy);
+
+}  // namespace torchguard::diagnose

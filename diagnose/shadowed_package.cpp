@@ -1,0 +1,35 @@
+// Python looks in the working directory and on PYTHONPATH first, so a source checkout, which lacks the
+// compiled parts, is imported in place of the installed package.
+#include "base/paths.hpp"
+#include "diagnose/fixes.hpp"
+#include "diagnose/kinds.hpp"
+
+namespace torchguard::diagnose {
+
+trace::Finding shadowed_package(const std::string& module, const std::string& found,
+                                const std::string& installed, const std::string& hiding,
+                                const base::Environment& environment) {
+  trace::Finding finding;
+  finding.code = "shadowed-package";
+  finding.severity = trace::severity::kError;
+  finding.culprit = found;
+  finding.summary = found + " hides the installed " + module;
+  finding.details.push_back({"installed", installed});
+  base::Strings entries = base::split(base::value_of(environment, "PYTHONPATH"), ":");
+  if (std::erase_if(entries, [&](const std::string& entry) {
+        return base::same_file(entry.empty() ? "." : entry, hiding);
+      }) > 0) {
+    const std::string value = base::join(entries, ":");
+    finding.fixes.push_back(
+        advice(value.empty() ? "unset PYTHONPATH" : "export PYTHONPATH=" + base::shell_quote(value)));
+    finding.fixes.back().env["PYTHONPATH"] = value.empty() ? std::nullopt : std::optional(value);
+  }
+  if (base::same_file(hiding, ".")) {
+    finding.details.push_back({"", "Python looks in the working directory first."});
+    finding.fixes.push_back(advice("run from another directory than " + base::shell_quote(hiding)));
+    finding.fixes.back().change_directory = true;
+  }
+  return finding;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,121 @@
+// A library was built for another version of something that it uses: the function is gone, or its
+// signature has changed.
+#include "base/paths.hpp"
+#include "diagnose/fixes.hpp"
+#include "diagnose/kinds.hpp"
+#include "diagnose/names.hpp"
+#include "diagnose/overloads.hpp"
+#include "diagnose/packages.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+// "nccl" for ncclCommRegister, "mkl_" for mkl_lapack_dsyevd; "" when it is too short to mean much.
+std::string c_prefix(const std::string& symbol) {
+  const size_t start = std::min(symbol.find_first_not_of('_'), symbol.size());
+  const size_t end = symbol.find_first_of("_ABCDEFGHIJKLMNOPQRSTUVWXYZ", start + 3);
+  return end == std::string::npos || symbol.starts_with("_Z")
+             ? ""
+             : symbol.substr(0, end + (symbol[end] == '_' ? 1 : 0));
+}
+
+// The dependency that should have had the symbol: the one that it is versioned against, or the one
+// with the most symbols of its namespace or prefix.
+std::string expected_provider(const FailedLoad& failure) {
+  const std::string space = outer_namespace(failure.error.symbol);
+  const std::string prefix = c_prefix(failure.error.symbol);
+  const bool is_torch_space = base::includes(base::Strings{"c10", "at", "torch", "caffe2", "c10d"}, space);
+  std::string best;
+  size_t best_count = 0;
+  for (const Member* member : failure.dependencies_of(failure.blamed())) {
+    if (is_system_runtime(member->path)) continue;
+    const std::string& version = failure.error.version;
+    if (!version.empty() && failure.evidence.library(member->path).symbols().defines_version(version.c_str()))
+      return member->path;
+    size_t count =
+        is_torch_space && (member->name.starts_with("libc10") || member->name.starts_with("libtorch")) ? 1
+                                                                                                       : 0;
+    for (const ElfFile::Export& offered : failure.evidence.elf(member->path).exports()) {
+      const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
+                                      : outer_namespace(offered.name) == space;
+      if (akin && !offered.weak) ++count;
+    }
+    if (count > best_count) {
+      best = member->path;
+      best_count = count;
+    }
+  }
+  return best;
+}
+
+trace::Finding for_another_python(const FailedLoad& failure) {
+  const std::string user = failure.blamed();
+  trace::Finding finding = failure.finding(
+      "version-mismatch", user,
+      base::base_name(user) + " was built for another Python than " + failure.log.process.python, user);
+  finding.details.insert(finding.details.begin(), {"library", with_package(user)});
+  failure.add_missing_symbols(finding);
+  finding.fixes.push_back(
+      advice("reinstall or rebuild it with " + base::shell_quote(failure.log.process.interpreter)));
+  return finding;
+}
+
+std::vector<trace::Fix> ways_to_match(const std::optional<Package>& user, const Package& provider) {
+  if (!user) return {advice("rebuild it against " + provider.label())};
+  if (user->label() == provider.label()) {
+    const std::string command = user->reinstall_command();
+    return {advice(command.empty() ? "reinstall " + user->label() : command)};
+  }
+  const bool for_torch = provider.name == "torch" && !provider.version.empty();
+  std::vector<trace::Fix> fixes;
+  if (for_torch && provider.manager == Package::Manager::pip && !user->wanted_torch.empty() &&
+      !provider.version.starts_with(user->wanted_torch)) {
+    // Its releases pin torch exactly, so pip can pick the one that fits.
+    fixes.push_back(advice("pip install --upgrade " + base::shell_quote(user->name) + " " +
+                           base::shell_quote("torch==" + provider.version)));
+    fixes.push_back(advice("pip install " + base::shell_quote("torch==" + user->wanted_torch)));
+  }
+  fixes.push_back(advice("install the " + user->name + " that was built for " + provider.label() +
+                         ", or rebuild it from source"));
+  return fixes;
+}
+
+}  // namespace
+
+MaybeFinding version_mismatch(const FailedLoad& failure) {
+  const std::string& symbol = failure.error.symbol;
+  const std::string user = failure.blamed();
+  if (symbol.empty() || !failure.evidence.has(user) || !definers_out_of_scope(failure).empty())
+    return std::nullopt;
+  if ((symbol.starts_with("Py") || symbol.starts_with("_Py")) && !failure.log.process.interpreter.empty())
+    return for_another_python(failure);
+  const std::vector<Overload> overloads = overloads_of_missing_symbol(failure);
+  const std::string provider = overloads.empty() ? expected_provider(failure) : overloads[0].provider;
+  if (provider.empty()) return std::nullopt;
+
+  // conda and Debian keep torch's libraries in a package of another name.
+  const bool is_torch = base::includes(failure.log.torch.files, base::real_path(provider));
+  const auto of_user = owner_of(user);
+  Package of_provider = owner_of(is_torch ? failure.log.torch.directory + "/__init__.py" : provider)
+                            .value_or(Package{base::base_name(provider)});
+  const bool same_package = of_user && of_user->label() == of_provider.label();
+  if (is_torch && !same_package) of_provider.name = "torch";
+  const std::string summary = same_package
+                                  ? base::base_name(user) + " and " + base::base_name(provider) +
+                                        " are from different builds of " + of_provider.name
+                                  : (of_user ? of_user->label() : base::base_name(user)) +
+                                        " was built for another " + of_provider.name +
+                                        (of_provider.version.empty() ? "" : " than " + of_provider.version);
+  trace::Finding finding = failure.finding("version-mismatch", user, summary, user);
+  finding.details.insert(finding.details.begin(), {"library", shown(user)});
+  failure.add_missing_symbols(finding);
+  for (size_t i = 0; i < overloads.size() && i < 2; ++i)
+    finding.details.push_back({"there is", short_name(overloads[i].symbol)});
+  finding.details.push_back({overloads.empty() ? "expected in" : "in", shown(provider)});
+  if (is_torch && of_user && !of_user->wanted_torch.empty())
+    finding.details.push_back({"", of_user->label() + " requires torch " + of_user->wanted_torch + "."});
+  finding.fixes = ways_to_match(of_user, of_provider);
+  return finding;
+}
+
+}  // namespace torchguard::diagnose
