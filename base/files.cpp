@@ -69,15 +69,15 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   struct stat info {};
   if (!file || sys::fstat(file.get(), &info) != 0) return std::nullopt;
   std::string text;
-  size_t chunk = std::max<size_t>(static_cast<size_t>(info.st_size), 4000);
+  const size_t expected =
+      std::max<size_t>(static_cast<size_t>(info.st_size) + 1, 4000);  // /proc's files say 0
   while (text.size() < limit) {
     const size_t used = text.size();
-    text.resize(used + std::min(chunk + 1, limit - used));
+    text.resize(std::min(used < expected ? expected : 2 * used, limit));
     const long count = sys::read(file.get(), text.data() + used, text.size() - used);
     if (count < 0 && errno != EINTR) return std::nullopt;
     text.resize(used + static_cast<size_t>(std::max(count, 0L)));
     if (count == 0) break;
-    chunk = text.size() < text.capacity() ? text.capacity() - text.size() - 1 : text.size();
   }
   return text;
 }
@@ -140,15 +140,17 @@ std::string current_directory() {
 }
 
 std::string link_target(const std::string& path) {
-  std::string target(PATH_MAX, '\0');
-  const long size = syscall(SYS_readlinkat, AT_FDCWD, path.c_str(), target.data(), target.size());
-  return size > 0 ? target.substr(0, static_cast<size_t>(size)) : "";
+  for (const long room : {200, PATH_MAX}) {
+    std::string target(room, '\0');
+    const long size = syscall(SYS_readlinkat, AT_FDCWD, path.c_str(), target.data(), room);
+    if (size < room) return target.erase(std::max(size, 0L));
+  }
+  return "";
 }
 
 std::string real_path(const std::string& path) {
   std::string rest = path.starts_with('/') ? path : join_path(current_directory(), path);
   std::string done;
-  std::string target(PATH_MAX, '\0');
   int links = 0;
   for (size_t start = 0; start < rest.size();) {
     const size_t end = std::min(rest.find('/', start), rest.size());
@@ -161,10 +163,10 @@ std::string real_path(const std::string& path) {
     }
     const size_t parent = done.size();
     done.append("/").append(part);
-    const long size = syscall(SYS_readlinkat, AT_FDCWD, done.c_str(), target.data(), target.size());
-    if (size <= 0 || ++links > 40) continue;
+    const std::string target = link_target(done);
+    if (target.empty() || ++links > 40) continue;
     done.resize(target[0] == '/' ? 0 : parent);
-    rest = target.substr(0, static_cast<size_t>(size)) + rest.substr(end);
+    rest = target + rest.substr(end);
     start = 0;
   }
   return done.empty() ? "/" : done;

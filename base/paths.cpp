@@ -60,10 +60,10 @@ std::string site_directory(std::string_view path) {
 std::string library_stem(std::string_view path) {
   std::string name = base_name(path);
   name.resize(std::min(name.find(".so"), name.size()));
-  const size_t dash = name.rfind('-');
-  const bool hashed = dash != std::string::npos && name.size() - dash == 9 &&
-                      name.find_first_not_of("0123456789abcdef", dash + 1) == std::string::npos;
-  return hashed ? library_stem(name.substr(0, dash)) : name;
+  const size_t mark = name.find_last_of("-.");
+  const bool hashed = mark != std::string::npos && name.size() - mark == 9 &&
+                      name.find_first_not_of("0123456789abcdef", mark + 1) == std::string::npos;
+  return hashed ? library_stem(name.substr(0, mark)) : name;
 }
 
 bool glob_match(const std::string& pattern, const std::string& text) {

@@ -27,7 +27,7 @@ bool is_within(std::string_view path, std::string_view directory);
 // The site-packages or dist-packages directory that holds `path`, or "".
 std::string site_directory(std::string_view path);
 
-// "libfoo" for "libfoo.so.1.2" and for auditwheel's "libfoo-1a2b3c4d.so.1".
+// "libfoo" for "libfoo.so.1.2" and for the renamed copies in wheels, such as "libfoo-1a2b3c4d.so.1".
 std::string library_stem(std::string_view path);
 
 bool glob_match(const std::string& pattern, const std::string& text);

@@ -61,7 +61,8 @@ class CommandLine {
   }
 
   CLI::App* with_python(CLI::App* sub) {
-    sub->add_option("--python", options_.python, "The interpreter (default: python3)");
+    sub->add_option("--python", options_.python, "The interpreter (default: python3)")
+        ->envname("TORCHGUARD_PYTHON");
     return sub;
   }
 

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "trace/records.hpp"
 
 namespace torchguard::cli {

@@ -17,7 +17,8 @@ std::string portable_path(const trace::Log& log, const std::string& path) {
   std::vector<std::pair<std::string, std::string>> roots;
   if (!log.torch.directory.empty())
     roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};
-  if (process.prefix != "/usr" && process.prefix != "/") roots.emplace_back(process.prefix, "${PREFIX}");
+  if (!process.interpreter.empty() && process.prefix != "/usr" && process.prefix != "/")
+    roots.emplace_back(process.prefix, "${PREFIX}");
   for (const std::string name : {"ASCEND_HOME_PATH", "CUDA_HOME", "ROCM_PATH"})
     roots.emplace_back(base::value_of(process.environment, name), "${env:" + name + "}");
   if (process.home != "/") roots.emplace_back(process.home, "~");

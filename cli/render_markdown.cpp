@@ -1,6 +1,5 @@
 #include "cli/output.hpp"
 #include "cli/render.hpp"
-#include "trace/finding_text.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -24,7 +23,7 @@ std::string render_markdown(const Explanation& explanation) {
 
   if (!explanation.findings.empty()) out += "### Findings\n\n";
   for (const SharedFinding& finding : explanation.findings) {
-    std::string text = trace::finding_text(finding) + "\n";
+    std::string text = finding.text + "\n";
     if (explanation.processes.size() > 1) text += line("  in: {}", base::list_some(finding.processes));
     out += code_block(text);
     std::string stack;

@@ -68,6 +68,11 @@ int report(const Options& options) {
                                   std::string(body.substr(header.records + header.modules))};
   const std::vector<trace::EventId> events(header.events.begin(),
                                            std::find(header.events.begin(), header.events.end(), 0));
+  for (const trace::EventId event : events) {  // failing makes the shim print the raw facts
+    const auto is_it = [&](const trace::Decision& decision) { return decision.id == event; };
+    if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it))
+      return kBadInput;
+  }
   trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,
                          environment());
   for (const trace::Finding& finding : diagnose::findings_for_events(log, events, diagnose::unwind(stack))) {

@@ -2,6 +2,7 @@
 
 #include "cli/output.hpp"
 #include "diagnose/evidence.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -31,7 +32,8 @@ void Explanation::add(const trace::Finding& finding, const std::string& who) {
   auto same = std::find_if(findings.begin(), findings.end(), [&](const SharedFinding& other) {
     return other.same_as(finding) && other.severity == finding.severity;
   });
-  if (same == findings.end()) same = findings.insert(findings.end(), {finding, {}});
+  if (same == findings.end())
+    same = findings.insert(findings.end(), {finding, {}, trace::finding_text(finding)});
   if (same->processes.empty() || same->processes.back() != who) same->processes.push_back(who);
 }
 
@@ -76,10 +78,7 @@ base::Strings gaps_in(const trace::Log& log) {
   }
   if (log.exit && log.exit->dropped > 0)
     gaps.push_back(base::count_of(log.exit->dropped, "record") + " did not fit the guard's limits");
-  diagnose::Evidence evidence(log);
-  const std::vector<const trace::Object*> libraries = log.libraries();
-  const auto is_gone = [](const trace::Object* object) { return !base::exists(object->realpath); };
-  if (!evidence.is_here() || std::any_of(libraries.begin(), libraries.end(), is_gone)) {
+  if (diagnose::Evidence(log).lacks_files()) {
     gaps.emplace_back(
         "not all of the libraries are on this machine, so their symbols and other copies could not be "
         "checked");

@@ -29,7 +29,8 @@ struct ProcessSummary {
 
 struct SharedFinding : trace::Finding {
   base::Strings processes;
-  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, processes)
+  std::string text;  // as it is printed
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, processes, text)
 };
 
 struct Explanation {

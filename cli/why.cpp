@@ -84,9 +84,7 @@ Answer answer_from(const trace::Log& log, const std::string& query, bool with_sy
   Answer answer{log.who(), library_stories(evidence, query)};
   if (with_symbols && (answer.libraries.empty() || base::has_wildcard(query)))
     answer.symbols = symbol_stories(evidence, query);
-  const std::vector<const trace::Object*> libraries = log.libraries();
-  const auto is_gone = [](const trace::Object* object) { return !base::exists(object->realpath); };
-  if (!answer.empty() && (!evidence.is_here() || std::any_of(libraries.begin(), libraries.end(), is_gone))) {
+  if (!answer.empty() && evidence.lacks_files()) {
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
   }

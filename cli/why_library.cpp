@@ -24,6 +24,7 @@ class SearchRetold {
       if (decision.name != story.name) continue;
       allowed_ = decision.chosen;
       if (decision.action == trace::action::kRedirected && !decision.found.empty()) {
+        std::erase_if(passed_, [&](const trace::Passed& file) { return file.path == decision.found; });
         passed_.push_back(
             {decision.found, decision.found_by, "forbidden", decision.why + " (" + decision.rule + ")"});
       }

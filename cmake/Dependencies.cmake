@@ -31,15 +31,16 @@ function(torchguard_archives target package)
   endforeach()
 endfunction()
 
-torchguard_headers(with_fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY)
+# The last definition of fmt and of toml++ keeps iostreams and locales, and their start-up cost, out of the shim.
+torchguard_headers(with_fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY FMT_STATIC_THOUSANDS_SEPARATOR=44)
 torchguard_headers(with_spdlog spdlog/logger.h libspdlog-dev SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 target_link_libraries(with_spdlog INTERFACE with_fmt)
 torchguard_headers(with_toml toml++/toml.h libtomlplusplus-dev
-                   TOML_HEADER_ONLY=1 TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0)
+                   TOML_HEADER_ONLY=1 TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0 TOML_FLOAT_CHARCONV=1)
 
 if(tool IN_LIST TORCHGUARD_PARTS)
   torchguard_headers(with_cli11 CLI/CLI.hpp libcli11-dev)
-  torchguard_headers(with_json nlohmann/json.hpp nlohmann-json3-dev)
+  torchguard_headers(with_json rapidjson/document.h rapidjson-dev)
   torchguard_headers(with_zlib zlib.h zlib1g-dev)
   torchguard_archives(with_zlib zlib1g-dev z)
   torchguard_headers(with_elfutils elfutils/libdwfl.h libdw-dev)

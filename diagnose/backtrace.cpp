@@ -111,6 +111,8 @@ std::vector<uint64_t> program_counters(AddressSpace& memory) {
 
 }  // namespace
 
+bool Frame::in_guard() const { return base::base_name(module).starts_with("libtorchguard"); }
+
 std::string Frame::text() const {
   const std::string name = base::base_name(module);
   if (function.empty()) return fmt::format("{}+{:#x}", name, offset);

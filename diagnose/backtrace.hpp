@@ -26,6 +26,7 @@ struct Frame {
   uint64_t offset = 0;   // in the module
   std::string source;    // "file.cpp:12" where there is debug data
 
+  bool in_guard() const;
   std::string text() const;
 };
 

@@ -20,11 +20,11 @@ std::string signal_name(int signal) {
 // The frames that the loader called, without those of the C and C++ runtimes.
 std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
   std::vector<Frame> frames;
-  for (const Frame& frame : stack) {
-    const bool in_loader = frame.module == failure.log.process.loader.path;
-    if (in_loader && !frames.empty()) break;
-    if (!in_loader && base::base_name(frame.module).starts_with("libtorchguard")) break;
-    if (!frame.module.empty() && !is_system_runtime(frame.module)) frames.push_back(frame);
+  // An exit is seen from the guard's exit handler.
+  for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&Frame::in_guard));
+       frame != stack.end(); ++frame) {
+    if (frame->in_guard() || (frame->module == failure.log.process.loader.path && !frames.empty())) break;
+    if (!frame->module.empty() && !is_system_runtime(frame->module)) frames.push_back(*frame);
   }
   return frames;
 }

@@ -74,13 +74,9 @@ trace::Finding probe_note(const trace::Load& load) {
 }
 
 void add_stack(const std::vector<Frame>& stack, trace::Finding& finding) {
-  // The frames of a failed load start in the guard's hook.
-  const auto is_guard = [](const Frame& frame) {
-    return base::base_name(frame.module).starts_with("libtorchguard");
-  };
   base::Strings callers;
   for (const Frame& frame : stack) {
-    if (is_guard(frame)) continue;
+    if (frame.in_guard()) continue;
     finding.stack.push_back(frame.text());
     const std::string name = frame.function.empty() ? base::base_name(frame.module) : frame.function;
     if (callers.size() < 4) base::add_once(callers, name);

@@ -15,6 +15,19 @@ bool Evidence::is_here() {
   return *is_here_;
 }
 
+bool Evidence::lacks_files() {
+  for (const trace::Load& load : log.loads) {
+    for (const trace::Planned& entry :
+         load.succeeded() ? std::vector<trace::Planned>() : load.open.predicted) {
+      if (!entry.path.empty() && !base::exists(located(entry.path))) return true;
+    }
+  }
+  const std::vector<const trace::Object*> libraries = log.libraries();
+  return !is_here() || std::any_of(libraries.begin(), libraries.end(), [](const trace::Object* object) {
+    return !base::exists(object->realpath);
+  });
+}
+
 bool Evidence::has(const std::string& path) {
   if (!library(path).readable()) return false;
   const trace::Object* object = log.object_at(path);

@@ -17,6 +17,9 @@ class Evidence {
   // Whether this machine has the program that wrote the log. If not, its disk says nothing.
   bool is_here();
 
+  // Whether any file that the log names is not on this machine.
+  bool lacks_files();
+
   // Whether the file at `path` is the build that the log saw there.
   bool has(const std::string& path);
 

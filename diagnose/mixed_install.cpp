@@ -48,7 +48,7 @@ std::vector<trace::Finding> mixed_install(Evidence& evidence) {
     for (const trace::Object* object : evidence.log.libraries()) {
       const std::string name = base::base_name(object->path);
       const auto begins_it = [&](const std::string& start) { return name.starts_with(start); };
-      // A copy that auditwheel renamed is private to its package.
+      // A copy that a wheel bundles under a hashed name is private to its package.
       const bool renamed = base::library_stem(name) != name.substr(0, name.find(".so"));
       if (renamed || std::none_of(family.starts.begin(), family.starts.end(), begins_it)) continue;
       parts.push_back(object);

@@ -178,6 +178,7 @@ MaybeFinding static_tls(const FailedLoad& failure) {
     summary += ", more than is free";
   }
   trace::Finding finding = failure.finding("static-tls", module, summary, module);
+  finding.details.insert(finding.details.begin(), {"library", shown(module)});
   if (lack_of_room && !holders.empty()) finding.details.push_back({"in use", holders_text(holders)});
   if (const base::Strings users = member != nullptr ? forced_by(failure, *member) : base::Strings();
       !users.empty() && !base::includes(users, module)) {

@@ -52,11 +52,16 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     const size_t on_path = copies.size();
     if (!error.symbol.empty() && member.found_by != "rpath" && member.found_by != "runpath" &&
         !is_system_runtime(member.path)) {
-      for (const std::string& copy : evidence.likely_copies(member.name)) base::add_once(copies, copy);
+      for (const std::string& copy : evidence.likely_copies(member.name)) {
+        if (!base::contains(copy, "/cxx_abi_")) base::add_once(copies, copy);  // those are cxx_abi.cpp's
+      }
     }
+    // A copy that is itself in trouble is the wrong one only if it pushed in.
+    const bool pushed_in =
+        member.found_by == "ld_library_path" || member.found_by == "loaded" || !by_policy.empty();
     for (size_t i = 0; i < copies.size(); ++i) {
       const bool has_symbol = !error.symbol.empty() && evidence.library(copies[i]).defines(symbol);
-      if (has_symbol || (i < on_path && leads_to_the_error(failure, member))) {
+      if (has_symbol || (i < on_path && pushed_in && leads_to_the_error(failure, member))) {
         swaps.push_back({&member, copies[i], i < on_path && (has_symbol || copies[i] == by_policy)});
       }
     }

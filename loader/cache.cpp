@@ -1,5 +1,6 @@
 #include "loader/cache.hpp"
 
+#include <compare>
 #include <cstring>
 
 #include "base/paths.hpp"
@@ -23,25 +24,32 @@ std::string_view string_at(std::string_view bytes, uint64_t offset) {
   return bytes.substr(offset, bytes.find('\0', offset) - offset);
 }
 
-// Runs of digits compare as numbers, so ".so.01" finds ".so.1".
-bool same_key(std::string_view strings, uint64_t offset, std::string_view name) {
-  const auto digit = [](std::string_view text, size_t i) {
-    return i < text.size() && text[i] >= '0' && text[i] <= '9';
+// ldconfig's order: runs of digits compare as numbers, and come after every other character.
+int compare_keys(std::string_view a, std::string_view b) {
+  const auto digits = [](std::string_view text) {
+    size_t count = 0;
+    while (count < text.size() && text[count] >= '0' && text[count] <= '9') ++count;
+    return count;
   };
-  const auto skip_zeros = [&](std::string_view text, size_t& i) {
-    while (digit(text, i + 1) && text[i] == '0') ++i;
+  const auto take_number = [&](std::string_view& text) {
+    while (text.starts_with('0') && digits(text) > 1) text.remove_prefix(1);
+    const std::string_view number = text.substr(0, digits(text));
+    text.remove_prefix(number.size());
+    return std::pair(number.size(), number);
   };
-  bool in_number = false;
-  size_t at = offset;
-  for (size_t i = 0; i < name.size(); ++i, ++at) {
-    if (!in_number) {
-      skip_zeros(name, i);
-      skip_zeros(strings, at);
+  while (!a.empty() && !b.empty()) {
+    if ((digits(a) > 0) != (digits(b) > 0)) return digits(a) > 0 ? 1 : -1;
+    if (digits(a) > 0) {
+      const auto order = take_number(a) <=> take_number(b);
+      if (std::is_neq(order)) return std::is_lt(order) ? -1 : 1;
+    } else if (a[0] != b[0]) {
+      return a[0] - b[0];
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
     }
-    if (at >= strings.size() || strings[at] != name[i]) return false;
-    in_number = digit(name, i);
   }
-  return at < strings.size() && strings[at] == '\0';
+  return static_cast<int>(!a.empty()) - static_cast<int>(!b.empty());
 }
 
 // ldconfig derives an entry's hwcap field from the subdirectory that holds the file, so the entry fits
@@ -80,10 +88,25 @@ std::string lookup_cache(std::string_view cache, std::string_view name, const Pl
   const Table table = find_table(cache);
   std::string_view best;
   size_t best_rank = platform.subdirectories.size() + 1;
-  for (size_t at = 0; table.entry_size > 0 && at + table.entry_size <= table.entries.size();
-       at += table.entry_size) {
-    const std::string_view entry = table.entries.substr(at, table.entry_size);
-    if (word_at(entry, 0) != kHostFlags || !same_key(table.strings, word_at(entry, 4), name)) continue;
+  const size_t count = table.entry_size == 0 ? 0 : table.entries.size() / table.entry_size;
+  const auto entry_at = [&](size_t index) {
+    return table.entries.substr(index * table.entry_size, table.entry_size);
+  };
+  const auto compare_at = [&](size_t index) {
+    return compare_keys(string_at(table.strings, word_at(entry_at(index), 4)), name);
+  };
+  size_t first = 0;
+  for (size_t last = count; first < last;) {  // the keys descend
+    const size_t middle = (first + last) / 2;
+    if (compare_at(middle) > 0) {
+      first = middle + 1;
+    } else {
+      last = middle;
+    }
+  }
+  for (size_t index = first; index < count && compare_at(index) == 0; ++index) {
+    const std::string_view entry = entry_at(index);
+    if (word_at(entry, 0) != kHostFlags) continue;
     const std::string_view path = string_at(table.strings, word_at(entry, 8));
     const bool special = (word_at(entry, 16) | word_at(entry, 20)) != 0;
     const size_t rank = special ? subdirectory_rank(path, platform) : platform.subdirectories.size();

@@ -22,7 +22,7 @@ struct Platform {
   std::string cache_path = "/etc/ld.so.cache";
 };
 
-// `loader_image` holds the read-only data of ld.so; the CPU is the one we run on.
+// `loader_image` holds the data of ld.so, or its whole file; the CPU is the one we run on.
 Platform probe_platform(std::string_view loader_image);
 
 }  // namespace torchguard::loader

@@ -22,7 +22,10 @@ class Walk {
     resolution.search = search_.find(pin == pins_.end() ? name : pin->second, *requester);
     if (!resolution.search.winner) return;
     Candidate& winner = *resolution.search.winner;
-    if (pin != pins_.end()) winner.place.step = Step::policy;
+    if (pin != pins_.end()) {
+      winner.place.step = Step::policy;
+      resolution.search.passed = search_.find(name, *requester).passed;
+    }
     resolution.object = known(winner.probe->file);
     if (resolution.object) return;
 

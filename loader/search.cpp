@@ -122,8 +122,15 @@ bool Search::may_hold(const std::string& directory, const std::string& name) {
 }
 
 std::string Search::cached_path(const std::string& name, const Object& requester) {
-  if (!cache_) cache_ = std::make_unique<base::MappedFile>(platform_.cache_path);
-  std::string path = lookup_cache(cache_->bytes(), name, platform_);
+  if (!std::exchange(cache_checked_, true)) {  // the loader reads it anew for each load
+    const auto status = base::status(platform_.cache_path);
+    const auto stamp =
+        status ? decltype(cache_stamp_)(status->st_ino, status->st_mtim.tv_sec, status->st_mtim.tv_nsec)
+               : decltype(cache_stamp_)();
+    if (std::exchange(cache_stamp_, stamp) != stamp || cache_.empty())
+      cache_ = base::read_file(platform_.cache_path).value_or("");
+  }
+  std::string path = lookup_cache(cache_, name, platform_);
   const auto below = [&](const Directory& directory) { return path.starts_with(directory.path); };
   if (requester.elf.no_default_directories && std::any_of(defaults_.begin(), defaults_.end(), below))
     return "";
@@ -160,7 +167,7 @@ std::shared_ptr<const Probe> Search::probe(const std::string& path) {
 void Search::forget_files() {
   if (!probes_.empty()) probes_ = {};
   if (!listings_.empty()) listings_ = {};
-  cache_.reset();
+  cache_checked_ = false;
 }
 
 }  // namespace torchguard::loader

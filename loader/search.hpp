@@ -91,7 +91,9 @@ class Search {
   std::unordered_map<std::string, base::Strings> variants_;
   std::unordered_map<std::string, std::shared_ptr<const Probe>> probes_;
   std::unordered_map<std::string, Listing> listings_;
-  std::unique_ptr<base::MappedFile> cache_;
+  std::string cache_;
+  std::tuple<uint64_t, int64_t, int64_t> cache_stamp_;
+  bool cache_checked_ = false;
 };
 
 }  // namespace torchguard::loader

@@ -83,12 +83,13 @@ void SymbolTable::for_each_in_bucket(const SymbolName& name, const Visit& visit)
   }
 }
 
-const Elf64_Sym* SymbolTable::find(const SymbolName& name) const {
+const Elf64_Sym* SymbolTable::find(const SymbolName& name, bool plt_entries_too) const {
   const Elf64_Sym* exact = nullptr;
   const Elf64_Sym* by_default = nullptr;
   for_each_in_bucket(name, [&](size_t index) {
     const Elf64_Sym* symbol = at(index);
-    if (exact != nullptr || symbol == nullptr || !is_definition(*symbol)) return;
+    if (exact != nullptr || symbol == nullptr) return;
+    if (!is_definition(*symbol) && !(plt_entries_too && symbol->st_value != 0)) return;
     if (!same_text(string(symbol->st_name), name.text_)) return;
     const uint16_t entry = index < versions_.size() ? versions_[index] : 1;
     const bool hidden = (entry & kHiddenVersion) != 0;

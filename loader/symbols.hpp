@@ -40,7 +40,9 @@ class SymbolTable {
   // "" when out of range.
   const char* string(uint64_t offset) const { return offset < strings_.size() ? &strings_[offset] : ""; }
 
-  const Elf64_Sym* find(const SymbolName& name) const;
+  // Where a program takes the address of a library's function, its PLT entry stands for that function in
+  // every reference but a call.
+  const Elf64_Sym* find(const SymbolName& name, bool plt_entries_too = false) const;
 
   // The version that a reference through this symbol asks for, or null.
   const char* version_of(size_t index) const;

@@ -1,7 +1,7 @@
 add_library(shim SHARED
   announcer.cpp bindings.cpp crash.cpp early_lookups.cpp enforcer.cpp guard.cpp guard_loads.cpp heap.cpp hooks.cpp
   invocation.cpp journal.cpp judge.cpp link_map.cpp load.cpp objects.cpp process.cpp report.cpp scopes.cpp
-  section.cpp settings.cpp startup.cpp static_tls.cpp stub_elf.cpp stub_files.cpp twins.cpp urgency.cpp
+  section.cpp settings.cpp spare_stack.cpp startup.cpp static_tls.cpp stub_elf.cpp stub_files.cpp twins.cpp urgency.cpp
   trampolines_${CMAKE_SYSTEM_PROCESSOR}.S)
 set_source_files_properties(hooks.cpp PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fasynchronous-unwind-tables")
 set_target_properties(shim PROPERTIES OUTPUT_NAME torchguard LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
@@ -10,5 +10,6 @@ target_link_libraries(shim PRIVATE torchguard_loader torchguard_policy torchguar
 
 # Whatever a preload links is loaded first and wins by SONAME, so the C++ runtime is linked in and hidden.
 # Binding at once keeps the lazy resolver, with its large frame, off small stacks and out of signal handlers.
-target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc
+# Unused code in libstdc++ names two functions of libm, which would otherwise be loaded into every process.
+target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=fegetround,--wrap=fesetround
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--as-needed,-z,now,-z,relro,-z,nodelete,-z,defs)

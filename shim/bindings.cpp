@@ -32,8 +32,9 @@ class Scan {
   }
 
  private:
-  using Group = trace::BindingsOf<std::string_view>;
+  using Group = trace::BindingsOf<const char*>;
   static constexpr size_t kNamesPerRecord = 400;
+  static constexpr size_t kLookAhead = 12;
 
   void visit(size_t index) {
     const Elf64_Rela& relocation = relocations_[index];
@@ -43,6 +44,7 @@ class Scan {
     if (symbol >= counted_.size()) counted_.resize(symbol + symbol / 2 + 64);
     // References of one kind to one symbol all bind alike; calls can differ from addresses.
     if (kind != RelocationKind::call && counted_[symbol] != 0) return;
+    prefetch(index + kLookAhead);
 
     uintptr_t slot = 0;
     if (kind != RelocationKind::copy)
@@ -55,6 +57,13 @@ class Scan {
     if (provider == nullptr) return;
     const auto mark = static_cast<uint8_t>(provider->id() % 255 + 1);
     if (std::exchange(counted_[symbol], mark) != mark) record(*provider, symbol);
+  }
+
+  // Slots, symbols and names are all far apart, so the scan is bound by cache misses.
+  void prefetch(size_t index) const {
+    if (index >= relocations_.size()) return;
+    __builtin_prefetch(reinterpret_cast<const void*>(user_.bias + relocations_[index].r_offset));
+    __builtin_prefetch(user_.symbols.at(ELF64_R_SYM(relocations_[index].r_info)));
   }
 
   // An unbound slot points back into the object's own PLT.
@@ -84,7 +93,7 @@ class Scan {
     if (holder == nullptr || (holder != &user_ && holder->record.role == "vdso")) return look_up(symbol);
     if (!is_variable) return holder;
     const Elf64_Sym* definition =
-        holder == &user_ ? user_.symbols.at(symbol) : holder->symbols.find(name_of(symbol));
+        holder == &user_ ? user_.symbols.at(symbol) : holder->symbols.find(name_of(symbol), true);
     const bool intact = definition != nullptr && holder->bias + definition->st_value == address;
     return intact ? holder : look_up(symbol);
   }
@@ -114,7 +123,7 @@ class Scan {
     if (detail_ == Detail::all || (detail_ == Detail::symbols && &provider != &user_)) {
       const Elf64_Sym& entry = *user_.symbols.at(symbol);
       if (ELF64_ST_BIND(entry.st_info) == STB_LOCAL) return;
-      current_->symbols.emplace_back(user_.symbols.string(entry.st_name));
+      __builtin_prefetch(current_->symbols.emplace_back(user_.symbols.string(entry.st_name)));
     }
     ++current_->count;
     if (current_->symbols.size() == kNamesPerRecord) write(*current_);

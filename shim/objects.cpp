@@ -11,13 +11,15 @@
 namespace torchguard::shim {
 namespace {
 
-std::string_view read_only_data(const loader::Image& image) {
-  std::string_view last;
+// Its constants and initial data. .rodata is in the last read-only segment.
+std::string data_of(const loader::Image& image) {
+  std::string_view constants;
+  std::string_view variables;
   for (const Elf64_Phdr& segment : image.segments()) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
-    last = image.bytes(segment.p_vaddr, segment.p_filesz);  // .rodata is in the last of them
+    if (segment.p_type != PT_LOAD || !variables.empty()) continue;
+    ((segment.p_flags & PF_W) != 0 ? variables : constants) = image.bytes(segment.p_vaddr, segment.p_filesz);
   }
-  return last;
+  return std::string(constants).append(variables);
 }
 
 bool is_unchanged(const Mapped& mapped, const link_map& map) {
@@ -50,7 +52,7 @@ struct Objects::Batch {
 Objects::Objects(const Settings& settings) : settings_(settings), invocation_(read_invocation(settings)) {
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (map->l_addr != _r_debug.r_ldbase || map == _r_debug.r_map) continue;
-    platform_ = loader::probe_platform(read_only_data(image_of(*map)));
+    platform_ = loader::probe_platform(data_of(image_of(*map)));
     loader_path_ = map->l_name;
     break;
   }

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
 #include "shim/link_map.hpp"
@@ -56,6 +57,11 @@ int start_tool(void* argument) {
   syscall(SYS_setpgid, 0, 0);
   syscall(SYS_dup3, launch.pipe[0], STDIN_FILENO, 0);
   syscall(SYS_fcntl, STDIN_FILENO, F_SETFD, 0);
+  // The others stay blocked, so that a closed pipe or a file-size limit cannot stop the tool.
+  uint64_t fatal = 0;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTERM})
+    fatal |= uint64_t{1} << (signal - 1);
+  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &fatal, nullptr, sizeof fatal);
   syscall(SYS_execve, arguments[0], arguments, environment);
   return 127;
 }

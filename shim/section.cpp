@@ -6,6 +6,7 @@
 #include "shim/guard.hpp"
 #include "shim/heap.hpp"
 #include "shim/link_map.hpp"
+#include "shim/spare_stack.hpp"
 #include "shim/startup.hpp"
 
 namespace torchguard::shim {
@@ -32,7 +33,8 @@ void give_up(const char* cause) {
   }
 }
 
-void perform(const Job& job) {
+void perform(const void* argument) {
+  const Job& job = *static_cast<const Job*>(argument);
   if (g_given_up) return;
   if (g_busy.exchange(true)) {  // another thread was in a section when this process was forked
     abandon_heap();
@@ -64,7 +66,10 @@ void do_nothing() {}
 
 extern "C" {
 __attribute__((used)) static auto torchguard_resolve_locked() -> void (*)() {
-  if (const void* job = std::exchange(t_state.work, nullptr)) perform(*static_cast<const Job*>(job));
+  if (const void* job = std::exchange(t_state.work, nullptr)) {
+    t_state.roomy = t_state.roomy || has_roomy_stack();
+    t_state.roomy ? perform(job) : on_spare_stack(perform, job);
+  }
   return do_nothing;
 }
 __attribute__((visibility("default"), ifunc("torchguard_resolve_locked"))) void torchguard_locked();
@@ -81,7 +86,7 @@ bool has_started_here() { return g_owner == base::sys::getpid(); }
 bool run_section(void (*function)(const void*, Guard&), const void* context, Lock lock) {
   const Job job{function, context};
   if (lock == Lock::already_held) {
-    if (!g_busy) perform(job);
+    if (!g_busy) on_spare_stack(perform, &job);
     return job.done;
   }
   // dlsym may call a malloc wrapper that calls dlsym, so sections can be entered while one is pending.

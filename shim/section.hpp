@@ -26,6 +26,7 @@ struct ThreadState {
   uint64_t token;           // tells threads apart, and survives fork
   int carried_errno;
   bool inside;
+  bool roomy;  // its stack was once found to have room
 };
 static_assert(sizeof(ThreadState) == 48);
 

@@ -46,6 +46,7 @@ class JsonWriter {
   JsonWriter(std::string& out, Members members) : out_(out), members_(members) {}
 
   void write(std::string_view text) { append_json_string(out_, text); }
+  void write(const char* text) { append_json_string(out_, text); }
   void write(const std::string& text) { append_json_string(out_, text); }
 
   template <class T>

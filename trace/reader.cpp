@@ -1,51 +1,81 @@
 #include "trace/reader.hpp"
 
+#include <rapidjson/document.h>
 #include <zlib.h>
 
 #include <cerrno>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 namespace torchguard::trace {
 namespace {
 
-using Json = nlohmann::json;
+using Json = rapidjson::Value;
+
+void require(bool well_formed) {
+  if (!well_formed) throw std::invalid_argument("a member has the wrong type");
+}
 
 // Members of the wrong type throw; unknown ones are ignored.
 struct Decoder {
   static void read(const Json& json, std::string& text) {
-    text = bytes_from_json_string(json.get<std::string>());
+    require(json.IsString());
+    text = bytes_from_json_string({json.GetString(), json.GetStringLength()});
   }
 
-  template <class T>
-  static std::enable_if_t<std::is_integral_v<T>> read(const Json& json, T& number) {
-    if (json.is_number_float()) throw std::invalid_argument("not an integer");
-    number = json.get<T>();
+  static void read(const Json& json, bool& flag) {
+    require(json.IsBool());
+    flag = json.GetBool();
+  }
+
+  // The bound is far above any size or time, and keeps sums of them from overflowing.
+  template <std::integral T>
+  static void read(const Json& json, T& number) {
+    constexpr int64_t kLargest = int64_t{1} << 56;
+    if (std::is_unsigned_v<T> && json.IsUint64()) {
+      number = static_cast<T>(std::min<uint64_t>(json.GetUint64(), kLargest));
+      return;
+    }
+    require(json.IsInt64() && std::in_range<T>(json.GetInt64()) && json.GetInt64() <= kLargest &&
+            json.GetInt64() >= -kLargest);
+    number = static_cast<T>(json.GetInt64());
   }
 
   template <class T>
   static void read(const Json& json, std::optional<T>& value) {
-    if (!json.is_null()) read(json, value.emplace());
+    if (!json.IsNull()) read(json, value.emplace());
   }
 
   template <class T>
   static void read(const Json& json, std::vector<T>& list) {
-    for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, list.emplace_back());
+    require(json.IsArray());
+    list.reserve(json.Size());
+    for (const Json& item : json.GetArray()) read(item, list.emplace_back());
   }
 
   template <class T>
   static void read(const Json& json, std::map<std::string, T>& map) {
-    for (const auto& [name, item] : json.get_ref<const Json::object_t&>())
-      read(item, map[bytes_from_json_string(name)]);
+    require(json.IsObject());
+    for (const auto& member : json.GetObject())
+      read(member.value, map[bytes_from_json_string(member.name.GetString())]);
   }
 
   template <HasFields T>
   static void read(const Json& json, T& value) {
+    require(json.IsObject());
     for_each_field(value, [&](std::string_view name, auto& field) {
-      if (const auto found = json.find(name); found != json.end()) read(*found, field);
+      const auto found = json.FindMember(Json(rapidjson::StringRef(name.data(), name.size())));
+      if (found != json.MemberEnd()) read(found->value, field);
     });
   }
+};
+
+// What must be read before the rest of a record can be.
+struct Heading {
+  std::string type;
+  int64_t format = 0;
+  TORCHGUARD_FIELDS(type, format)
 };
 
 template <class T>
@@ -131,8 +161,12 @@ class Reader {
     if (partial_.find_first_not_of(" \t\r") == std::string::npos) return true;
     if (nests_too_deeply(partial_)) return false;
     try {
-      const Json json = Json::parse(partial_);
-      return take_record(json.at("type").get<std::string>(), json);
+      rapidjson::MemoryPoolAllocator<> memory(pool_.data(), pool_.size());
+      rapidjson::Document json(&memory);
+      if (json.Parse(partial_.c_str()).HasParseError() || base::contains(partial_, {"", 1})) return false;
+      const auto heading = decode<Heading>(json);
+      if (log_.process.format != 0) return !heading.type.empty() && take_record(heading.type, json);
+      return heading.type == Process::kType && take_process(heading.format, json);
     } catch (const UnreadableLog&) {
       throw;
     } catch (const std::exception&) {
@@ -140,8 +174,7 @@ class Reader {
     }
   }
 
-  bool take_process(const Json& json) {
-    const auto format = json.at("format").get<int64_t>();
+  bool take_process(int64_t format, const Json& json) {
     if (format > kFormatVersion) {
       throw UnreadableLog(log_.path + " is in log format " + std::to_string(format) +
                           ", and this torchguard reads up to " + std::to_string(kFormatVersion) +
@@ -153,7 +186,6 @@ class Reader {
   }
 
   bool take_record(const std::string& type, const Json& json) {
-    if (log_.process.format == 0) return type == Process::kType && take_process(json);
     if (type == Process::kType) {
       if (decode<Process>(json).pid == log_.process.pid) return true;
       throw UnreadableLog(log_.path +
@@ -210,6 +242,7 @@ class Reader {
   Log& log_;
   Depth depth_;
   std::string partial_;
+  std::vector<char> pool_ = std::vector<char>(1 << 15);
   bool skipping_ = false;
   size_t line_ = 1;
   size_t rejected_ = 0;
