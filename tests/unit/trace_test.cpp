@@ -1,0 +1,89 @@
+#include <utime.h>
+
+#include "tests/support/sandbox.hpp"
+#include "trace/log_files.hpp"
+#include "trace/reader.hpp"
+
+namespace torchguard::test {
+namespace {
+
+constexpr const char* kStart = "{\"type\":\"process\",\"format\":1,\"pid\":7}\n";
+constexpr const char* kObject = "{\"type\":\"object\",\"id\":1,\"path\":\"/a\",\"later_member\":[1]}\n";
+
+trace::Log log_of(const string& text) {
+  const Sandbox box;
+  return trace::read_log(box.file("log.jsonl", text));
+}
+
+string read_error(const string& text) {
+  try {
+    log_of(text);
+  } catch (const trace::UnreadableLog& error) {
+    return error.what();
+  }
+  return "";
+}
+
+}  // namespace
+
+TEST(Json, AnyBytesMakeValidJsonAndComeBack) {
+  trace::Object object;
+  object.id = 1;
+  for (int byte = 1; byte < 256; ++byte) object.path += "eight ok" + string(1, static_cast<char>(byte));
+  object.path += "昇腾\xee\xbe\x80\xed\xa0\x80\xf0\x9f";
+  const string line = trace::to_json(object, trace::Members::non_empty);
+  EXPECT_TRUE(json::accept(line));
+  EXPECT_THAT(line, HasSubstr("昇腾"));
+  EXPECT_EQ(log_of(kStart + line).object(1).path, object.path);
+}
+
+TEST(Reader, ReadsAsFarAsItCanAndSaysWhatIsMissing) {
+  for (const auto& [rest, note] : std::vector<std::pair<string, string>>{
+           {"{\"type\":\"obj", "line 3 is cut short"},
+           {"garbage\n", "line 3 is damaged"},
+           {"{\"type\":\"object\",\"id\":\"two\"}\n", "line 3 is damaged"},
+           {"{\"type\":\"open\",\"id\":1,\"predicted\":[{\"by\":5}]}\n", "line 3 is damaged"},
+           {"{\"type\":\"from-the-future\"}\n", "unknown type were skipped: from-the-future"},
+           {string(100'000, '[') + "\n", "nests deeper than 32"},
+           {string(trace::kLongestLine + 1, 'x') + "\n", "longer than 16 MB"}}) {
+    const trace::Log log = log_of(string(kStart) + kObject + rest);
+    EXPECT_EQ(log.object(1).path, "/a");
+    EXPECT_THAT(log.notes, ElementsAre(HasSubstr(note)));
+  }
+  EXPECT_THAT(log_of("\xef\xbb\xbf" + base::replace_all(string(kStart) + "\n" + kObject, "\n", "\r\n")).notes,
+              IsEmpty());
+}
+
+TEST(Reader, ReadsGzipAlsoWhenItIsCutShort) {
+  Sandbox box;
+  string text = string(kStart) + kObject;
+  for (int id = 2; id < 5000; ++id) text += R"({"type":"object","id":)" + std::to_string(id) + "}\n";
+  const string packed = box.run({"gzip", "-c", box.file("log.jsonl", text)}).out;
+  EXPECT_EQ(log_of(packed).objects.size(), 4999);
+  const trace::Log half = log_of(packed.substr(0, packed.size() / 2));
+  EXPECT_GT(half.objects.size(), 1000);
+  EXPECT_THAT(half.notes, testing::Contains(HasSubstr("compressed data")));
+}
+
+TEST(Reader, SaysWhatAFileIsWhenItIsNoUsableLog) {
+  EXPECT_THAT(read_error(""), HasSubstr("it is empty"));
+  EXPECT_THAT(read_error("Traceback (most recent call last):\n"), HasSubstr("is not a torchguard log"));
+  EXPECT_THAT(read_error("{\"type\":\"process\",\"format\":2,\"pid\":[]}\n"),
+              HasSubstr("log format 2, and this torchguard reads up to 1: upgrade"));
+  EXPECT_THAT(read_error(kStart + base::replace_all(kStart, "7", "8")), HasSubstr("several processes"));
+}
+
+TEST(LogFiles, PruningTakesTheOldestAndSparesRunningJobsAndStrangers) {
+  const Sandbox box;
+  const utimbuf long_ago{1, 1};
+  for (const string name : {"0000000000000001-h-1.jsonl", "0000000000000003-h-1.jsonl",
+                            "0000000000000004-h-1.jsonl", "notes.jsonl"}) {
+    utime(box.file("logs/" + name, string(1 << 20, 'x')).c_str(), &long_ago);
+  }
+  box.file("logs/0000000000000002-h-1.jsonl", "");
+  trace::prune_logs(box.path("logs"), 3 << 19);
+  EXPECT_THAT(base::list_directory(box.path("logs")),
+              ElementsAre("0000000000000002-h-1.jsonl", "0000000000000004-h-1.jsonl", "notes.jsonl"));
+}
+
+}  // namespace torchguard::test
