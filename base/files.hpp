@@ -20,7 +20,7 @@ struct FileId {
 
   static FileId of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
   explicit operator bool() const { return inode != 0; }
-  auto operator<=>(const FileId&) const = default;
+  auto operator<=>(const FileId&) const = default;  // NOLINT(modernize-use-nullptr): clang 14 misreads this
 };
 
 class Descriptor {

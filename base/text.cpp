@@ -144,7 +144,7 @@ std::string printable(std::string_view text) {
 std::string shell_quote(std::string_view text) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
-  const std::string word(text);
+  std::string word(text);
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
   if (printable(word) == word) return "'" + replace_all(word, "'", "'\\''") + "'";
   return "$'" + printable(replace_all(replace_all(word, "\\", "\\\\"), "'", "\\'")) + "'";

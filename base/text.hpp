@@ -14,6 +14,8 @@ namespace torchguard::base {
 using Strings = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
+inline constexpr std::string_view kNul{"\0", 1};
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

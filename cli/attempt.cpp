@@ -35,7 +35,7 @@ class Scratch {
 // See doctor_probe.py.
 Attempt read_steps(const std::string& path) {
   Attempt attempt;
-  const base::Strings fields = base::split(base::read_file(path).value_or(""), {"", 1});
+  const base::Strings fields = base::split(base::read_file(path).value_or(""), base::kNul);
   for (size_t i = 0; i + 4 < fields.size(); i += 4) {
     const std::string& kind = fields[i];
     if (kind == "shadowed") attempt.shadows.push_back({fields[i + 1], fields[i + 2], fields[i + 3]});

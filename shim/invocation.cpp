@@ -11,7 +11,7 @@ namespace torchguard::shim {
 
 Invocation read_invocation(const Settings& settings) {
   Invocation result;
-  result.arguments = base::split(base::read_file("/proc/self/cmdline", 1 << 16).value_or(""), {"", 1});
+  result.arguments = base::split(base::read_file("/proc/self/cmdline", 1 << 16).value_or(""), base::kNul);
   if (!result.arguments.empty()) result.arguments.pop_back();
   result.library_path = settings.get("LD_LIBRARY_PATH");
 

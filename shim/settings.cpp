@@ -32,7 +32,7 @@ std::string Settings::detail_name() const { return detail_names()[static_cast<si
 
 Settings read_settings() {
   Settings settings;
-  for (const std::string& entry : base::split(startup().environment, {"", 1})) {
+  for (const std::string& entry : base::split(startup().environment, base::kNul)) {
     const size_t equals = entry.find('=');
     if (equals != std::string::npos) settings.environment[entry.substr(0, equals)] = entry.substr(equals + 1);
   }

@@ -163,7 +163,7 @@ class Reader {
     try {
       rapidjson::MemoryPoolAllocator<> memory(pool_.data(), pool_.size());
       rapidjson::Document json(&memory);
-      if (json.Parse(partial_.c_str()).HasParseError() || base::contains(partial_, {"", 1})) return false;
+      if (json.Parse(partial_.c_str()).HasParseError() || base::contains(partial_, base::kNul)) return false;
       const auto heading = decode<Heading>(json);
       if (log_.process.format != 0) return !heading.type.empty() && take_record(heading.type, json);
       return heading.type == Process::kType && take_process(heading.format, json);

@@ -26,7 +26,8 @@ static void* must(void* result) {
 static void print_link_map(void) {
   for (const struct link_map* map = _r_debug.r_map; map != NULL; map = map->l_next) {
     const char* name = strrchr(map->l_name, '/');
-    if (name != NULL && strstr(name, "torchguard") == NULL && strncmp(name, "/ld-", 4) != 0) puts(map->l_name);
+    if (name != NULL && strstr(name, "torchguard") == NULL && strncmp(name, "/ld-", 4) != 0)
+      puts(map->l_name);
   }
 }
 

@@ -191,10 +191,10 @@ string Sandbox::stale_c10(const string& source) {
   return stale;
 }
 
-Strings Sandbox::host(Strings steps) {
+Strings Sandbox::host(const Strings& steps) {
   if (!base::exists(path("bin/host")))
     program("bin/host", base::read_file(source_file("tests/support/host.c")).value_or(""));
-  return Strings{path("bin/host")} + std::move(steps);
+  return Strings{path("bin/host")} + steps;
 }
 
 Run Sandbox::run(const Strings& argv, const base::Environment& more) {
@@ -220,8 +220,8 @@ Run Sandbox::run_guarded(const Strings& argv, base::Environment more) {
   return run(argv, more);
 }
 
-Run Sandbox::tool(Strings arguments, const base::Environment& more) {
-  return run(Strings{prefix() + "/bin/torchguard"} + std::move(arguments), more);
+Run Sandbox::tool(const Strings& arguments, const base::Environment& more) {
+  return run(Strings{prefix() + "/bin/torchguard"} + arguments, more);
 }
 
 json Sandbox::query(Strings arguments, const Run& run) {

@@ -102,13 +102,13 @@ class Sandbox {
   string stale_c10(const string& source = "int unrelated;");
 
   // The command line for these steps of support/host.c.
-  Strings host(Strings steps);
+  Strings host(const Strings& steps);
   Strings calls(const string& library) { return host({"open", library, "call", "run"}); }
   Strings import_torch() { return calls(site + "/torch/_C.so"); }
 
   Run run(const Strings& argv, const base::Environment& more = {});
   Run run_guarded(const Strings& argv, base::Environment more = {});
-  Run tool(Strings arguments, const base::Environment& more = {});
+  Run tool(const Strings& arguments, const base::Environment& more = {});
   json query(Strings arguments, const Run& run);
 
   // Expects the same status and output with and without the guard.

@@ -1,0 +1,76 @@
+"""Shared by the Python tests, quick and slow."""
+
+import json
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+TOOL = BUILD / "bin/torchguard"
+SHIM = BUILD / "lib/libtorchguard.so"
+PYTHON = "/usr/bin/python3"
+
+
+def run(*argv, cwd=None, check=False, **env):
+    environment = {
+        "PATH": "/usr/bin:/bin",
+        "LANG": "C.UTF-8",
+        **{name: str(value) for name, value in env.items()},
+    }
+    done = subprocess.run(
+        [str(word) for word in argv],
+        env=environment,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=1800,
+    )
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def library(path, source, *flags, compiler="gcc"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = [
+        compiler,
+        "-x",
+        "c++" if compiler == "g++" else "c",
+        "-",
+        "-x",
+        "none",
+        "-shared",
+        "-fPIC",
+        "-o",
+        path,
+        f"-Wl,-soname,{path.name},--no-as-needed",
+        *flags,
+    ]
+    subprocess.run([str(word) for word in command], input=source.encode(), check=True)
+    return path
+
+
+def tls_library(path, size):
+    source = f"static __thread char block[{size}]; int run(void) {{ return ++block[0]; }}"
+    return library(path, source, "-ftls-model=initial-exec")
+
+
+def findings(logs):
+    return json.loads(run(TOOL, "explain", "--format", "json", logs).stdout)["findings"]
+
+
+def does_the_main_job(directory, *launcher, **env):
+    """Debian's torch fails with a stale libc10, and works when it is started this way."""
+    soname = (Path("/usr/lib/python3/dist-packages/torch/lib/libc10.so")).readlink().name
+    env = {
+        "HOME": directory,
+        "LD_LIBRARY_PATH": library(directory / "aicpu_kernels" / soname, "").parent,
+        **env,
+    }
+    program = [PYTHON, "-c", "import torch; print(torch.ones(3).sum().item())"]
+    assert "undefined symbol" in run(*program, cwd=directory, LD_LIBRARY_PATH=env["LD_LIBRARY_PATH"]).stderr
+    done = run(*launcher, *program, cwd=directory, check=True, **env)
+    assert done.stdout == "3.0\n"
+    assert f"note[redirected]: {soname} was taken from" in done.stderr  # the tool's wording, so it was found
+    return done

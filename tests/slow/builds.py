@@ -1,0 +1,14 @@
+"""The real torch builds that scripts/test-slow fetches."""
+
+from pathlib import Path
+
+from support import BUILD, PYTHON
+
+SLOW = BUILD / "slow"
+CONDA = (SLOW / "conda").resolve()
+PIP_SITE = (SLOW / "pip").resolve() / "lib/python3.11/site-packages"
+PYTHONS = {
+    "debian": Path(PYTHON),
+    "conda": CONDA / "bin/python",
+    "pip": (SLOW / "pip").resolve() / "bin/python",
+}
