@@ -59,7 +59,10 @@ class SearchRetold {
   // Whether the loader opened `path` from this candidate's place, perhaps in a hwcaps subdirectory.
   bool leads_to(const CandidateStory& candidate, const std::string& path, const std::string& step) const {
     if (path.empty() || (step != candidate.found_by && step != "policy")) return false;
-    if (candidate.found_by == "cache") return step == "cache";
+    if (candidate.found_by == "cache") {
+      return step == "cache" ||
+             (evidence_.is_here() && evidence_.search().cached_path(story_.name, {}) == path);
+    }
     const std::string directory = base::normal_path(evidence_.located(base::directory_name(candidate.path)));
     const std::string actual = base::normal_path(evidence_.located(base::directory_name(path)));
     return actual == directory ||

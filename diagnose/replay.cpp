@@ -25,6 +25,7 @@ class Replay {
       if (load.open.id < target.open.id && load.succeeded()) open(load, false);
     }
     if (target.open.call != kStartCall) open(target, true);
+    if (target.open.link_namespace != 0) obstacles_.others = true;  // not modelled, so nothing is promised
     return obstacles_;
   }
 

@@ -44,6 +44,7 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
   std::vector<Swap> swaps;
   for (const Member& member : failure.members) {
     if (member.path.empty() || base::contains(member.name, "/") || is_torchs_own(failure, member)) continue;
+    if (base::base_name(member.path).starts_with("ld-linux")) continue;  // no variable replaces it
     const std::string by_policy = policy_choice(failure, member);
     if (!by_policy.empty() && !evidence.is_here()) swaps.push_back({&member, by_policy, true});
     base::Strings copies = failure.hidden_copies(member);

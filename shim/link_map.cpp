@@ -83,10 +83,12 @@ const link_map* own_link_map() { return resolved().own; }
 bool is_first_guard() { return resolved().first && resolved().own != nullptr; }
 
 const r_debug& debug_state() {
-  // A program that refers to _r_debug has a stale copy of it; DT_DEBUG points to the live one.
+  // A program that refers to _r_debug gets a copy of it. Old loaders go on with the copy and new ones
+  // with the original, which DT_DEBUG points to. The one that is left behind stays at RT_ADD.
   for (const Elf64_Dyn* entry = _r_debug.r_map->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0)
-      return *reinterpret_cast<const r_debug*>(entry->d_un.d_ptr);
+    const auto* original = reinterpret_cast<const r_debug*>(entry->d_un.d_ptr);
+    if (entry->d_tag == DT_DEBUG && original != nullptr && original->r_state == r_debug::RT_CONSISTENT)
+      return *original;
   }
   return _r_debug;
 }

@@ -34,6 +34,11 @@ bool measure_exactly(Objects& objects, size_t area_size, trace::StaticTls& resul
     used = std::max<uint64_t>(used, offset + (kGrowsDown ? 0 : mapped.record.tls_size));
     if (!mapped.startup) result.holders.push_back({mapped.id(), mapped.record.tls_size});
   }
+  // From 2.41 on, the kernel's rseq area lies among the modules' blocks instead of in the thread structure.
+  if (const auto* rseq = static_cast<const ptrdiff_t*>(startup_symbol(objects, "__rseq_offset"))) {
+    constexpr ptrdiff_t kRseqSize = 32;
+    used = std::max<ptrdiff_t>(used, kGrowsDown ? -*rseq : *rseq + kRseqSize);
+  }
   used += kGrowsDown ? *thread_size : 0;
   result.free = area_size - std::min<uint64_t>(used, area_size);
   return true;

@@ -141,13 +141,16 @@ TEST(Model, RedirectedLoadsEqualCleanOnes) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Sandbox box;
     RandomGraph graph(box, seed);
+    // Before 2.35, how glibc breaks a cycle depends on the number of objects, which stubs change.
+    const bool cycles =
+        box.run_guarded(box.host({"open", "libm.so.6"})).records("process").at(0)["glibc"] >= "2.35";
     box.policy("[[rule]]\nlibrary = \"libg*\"\nnever = \"" + box.path("stale") + "\"\n");
     for (int i = 0; i < RandomGraph::kLibraries; ++i) {
       // Each prints who answers for a symbol that several define, and who comes next.
       const string id = std::to_string(i);
       const string defines =
           graph.chance(50) || i == 0 ? "int f(void) { return " + id + "; }" : "int f(void);";
-      Strings flags = graph.needs(i, 40, true);
+      Strings flags = graph.needs(i, 40, cycles);
       flags.push_back(runpath("$ORIGIN"));
       box.library("good/" + RandomGraph::name(i),
                   defines + R"(__attribute__((constructor)) static void start(void) {

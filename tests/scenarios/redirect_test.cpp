@@ -84,6 +84,8 @@ TEST(Redirect, BareNameDlopenAfterTorchAndDlmopen) {
   const Strings apart = {box.program("apart", R"(int main(int argc, char** argv) {
       printf("%d\n", ((int (*)(void))dlsym(dlmopen(LM_ID_NEWLM, argv[1], RTLD_NOW), "run"))()); })"),
                          torch + "/_C.so"};
+  box.env["LD_LIBRARY_PATH"] +=
+      ":" + dir(base::split(box.run(box.host({"maps"})).out, "\n").at(0));  // for its libc
   EXPECT_THAT(box.run(apart), Prints("2"));
   EXPECT_THAT(box.run_guarded(apart), Prints("1"));
 }

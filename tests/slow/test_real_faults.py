@@ -118,11 +118,13 @@ def test_cxx11_abi(tmp_path):
 
 
 def test_an_old_nvjitlink_under_the_real_cuda_wheels(tmp_path):
+    # This torch's __init__ preloads the wheel's copy for itself; earlier ones went straight to this.
+    program = f"import ctypes; ctypes.CDLL('{PIP_SITE}/torch/lib/libtorch_cuda.so')"
     (tmp_path / "map").write_text("libnvJitLink.so.12 { global: *; };")
     library(tmp_path / "libnvJitLink.so.12", "int older;", f"-Wl,--version-script={tmp_path}/map")
     assert (
         "undefined symbol: __nvJitLink"
-        in run(PYTHONS["pip"], "-c", "import torch", LD_LIBRARY_PATH=tmp_path).stderr
+        in run(PYTHONS["pip"], "-c", program, LD_LIBRARY_PATH=tmp_path).stderr
     )
-    done = run(PYTHONS["pip"], "-c", "import torch", check=True, LD_PRELOAD=SHIM, LD_LIBRARY_PATH=tmp_path)
+    done = run(PYTHONS["pip"], "-c", program, check=True, LD_PRELOAD=SHIM, LD_LIBRARY_PATH=tmp_path)
     assert "note[redirected]: libnvJitLink.so.12" in done.stderr

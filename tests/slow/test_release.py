@@ -32,7 +32,7 @@ def test_the_tarball(tmp_path):
     prefix = unpack("x86_64", tmp_path)
     does_the_main_job(tmp_path, LD_PRELOAD=prefix / "lib/libtorchguard.so")
     assert (prefix / "share/doc/torchguard/licenses/libdw-dev").exists()
-    assert "IBT, SHSTK" in run("readelf", "-n", prefix / "lib/libtorchguard.so").stdout
+    assert "endbr64" in run("objdump", "--disassemble=dlopen", prefix / "lib/libtorchguard.so").stdout
 
 
 def test_the_manylinux_wheel(tmp_path):
@@ -45,6 +45,8 @@ def test_pip_from_a_git_url(tmp_path):
 
 def test_aarch64_files_suit_64_kb_pages_and_match_the_wheel(tmp_path):
     prefix = unpack("aarch64", tmp_path)
+    code = run("aarch64-linux-gnu-objdump", "--disassemble=dlopen", prefix / "lib/libtorchguard.so").stdout
+    assert all(instruction in code for instruction in ("bti\tc", "paciasp", "autiasp", "br\tx16"))
     with zipfile.ZipFile(released("*manylinux*aarch64.whl")) as wheel:
         for name in ("lib/libtorchguard.so", "bin/torchguard"):
             segments = [

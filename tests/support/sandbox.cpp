@@ -34,11 +34,11 @@ Strings operator+(Strings first, const Strings& second) {
   dup2(creat((output + ".out").c_str(), 0600), STDOUT_FILENO);
   dup2(creat((output + ".err").c_str(), 0600), STDERR_FILENO);
   closefrom(3);
-  clearenv();
   // The loader's variables are for the emulated program, not for the emulator.
   const bool emulate =
       is_emulated() && base::read_file(argv[0], 20).value_or("").ends_with(string("\xb7\0", 2));
   Strings emulator = emulate ? base::split(setting("TORCHGUARD_TEST_EMULATOR"), " ") : Strings();
+  clearenv();
   for (const auto& [name, value] : environment) {
     if (emulate && name.starts_with("LD_")) {
       emulator = emulator + Strings{"-E", name + "=" + value};
