@@ -18,9 +18,9 @@ trace::Fix put_first(const Evidence& evidence, const std::string& name, base::St
   }
   const std::string added = base::join(paths, ":");
   const std::string old = evidence.variable(name);
-  // An empty entry at the end of a search path would mean the working directory.
-  trace::Fix fix = advice("export " + name + "=" + base::shell_quote(added) +
-                          (old.empty() ? "${" + name + ":+\":$" + name + "\"}" : ":\"$" + name + "\""));
+  // The shell may not have the variable, and an empty entry would mean the working directory.
+  trace::Fix fix =
+      advice("export " + name + "=" + base::shell_quote(added) + "${" + name + ":+\":$" + name + "\"}");
   fix.env[name] = old.empty() ? added : added + ":" + old;
   return fix;
 }

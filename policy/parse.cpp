@@ -1,9 +1,8 @@
 #include "policy/parse.hpp"
 
-#include <toml++/toml.h>
-
 #include "base/paths.hpp"
 #include "policy/presets.hpp"
+#include "policy/toml.hpp"
 #include "policy/variables.hpp"
 
 namespace torchguard::policy {

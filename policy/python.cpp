@@ -18,7 +18,7 @@ std::string version_in(const std::string& path) {
 void add_site_directories(const std::string& prefix, Interpreter& interpreter) {
   const std::string python = "python" + (interpreter.version.empty() ? "3.*" : interpreter.version + "*");
   for (const std::string& pattern :
-       {"/lib64/" + python + "/site-packages", "/lib/" + python + "/site-packages",
+       {"/lib/" + python + "/site-packages", "/lib64/" + python + "/site-packages",
         "/local/lib/" + python + "/dist-packages", "/local/lib*/" + python + "/site-packages",
         std::string("/lib/python3/dist-packages")}) {
     for (const std::string& directory : base::expand_glob(base::escape_glob(prefix) + pattern)) {

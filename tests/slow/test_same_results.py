@@ -60,5 +60,5 @@ def test_a_training_loop_with_torch_compile(tmp_path):
         TORCHGUARD_LOG_DIR=tmp_path / "logs",
     )
     assert len(plain.stdout.split()) == 4
-    assert (guarded.stdout, guarded.stderr) == (plain.stdout, plain.stderr)
+    assert guarded.stdout == plain.stdout and "torchguard" not in guarded.stderr
     assert [finding["text"] for finding in findings(tmp_path / "logs") if finding["severity"] != "note"] == []

@@ -42,6 +42,8 @@ TEST(Parse, EachSlipNamesItsPlaceAndCause) {
            {"version = 1\npresets = [\"torch\", \"acsend\"]",
             "p.toml:2:21: unknown preset `acsend`; did you mean `ascend`?"},
            {"version = 1\nmode = \"off\"", "cannot turn the guard off"},
+           {"version = 1\n[[规则]]", "p.toml:2:3: not valid TOML"},
+           {"version = 1\npresets = [\"torch\"、é]", "p.toml:2:19: not valid TOML"},
            {"version = 1\nmode = warn", "text needs quotes"},
            {"version = 1\nmode = “warn”", "curly quotes"},
            {"version = 1\npresets = [\"torch\"，\"ascend\"]", "full-width punctuation"},
