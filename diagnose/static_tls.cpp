@@ -97,7 +97,8 @@ std::vector<trace::Fix> preload_fixes(const FailedLoad& failure, const std::stri
     if (taker.must_be_static) modules.push_back(taker.path);  // or the next one fails in its place
   }
   std::vector<trace::Fix> ways = {preload(failure.evidence, modules)};
-  if (!failure.evidence.has(module)) return ways[0].env.empty() ? std::vector<trace::Fix>() : ways;
+  if (!failure.evidence.is_here() || !failure.evidence.has(module))  // so the load cannot be replayed
+    return ways[0].env.empty() ? std::vector<trace::Fix>() : ways;
 
   // Some modules cannot be preloaded alone: they rely on the interpreter, or on an inherited RPATH.
   const Member* member = failure.member(module);

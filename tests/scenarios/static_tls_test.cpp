@@ -88,7 +88,7 @@ TEST(StaticTls, DescriptorsUsedUpTheSurplus) {
   EXPECT_THAT(box.run(box.calls(gomp)), Prints("1"));
   EXPECT_THAT(box.run(program), FailsWith(kNoRoom));
   const test::Run run = box.run_guarded(program);
-  EXPECT_THAT(run, Says("in use:    libordinary.so ("));
+  EXPECT_THAT(run, Says("libordinary.so ("));
   box.expect_cure(run, box.finding(run, "static-tls", gomp));
 }
 

@@ -123,8 +123,7 @@ def test_an_old_nvjitlink_under_the_real_cuda_wheels(tmp_path):
     (tmp_path / "map").write_text("libnvJitLink.so.12 { global: *; };")
     library(tmp_path / "libnvJitLink.so.12", "int older;", f"-Wl,--version-script={tmp_path}/map")
     assert (
-        "undefined symbol: __nvJitLink"
-        in run(PYTHONS["pip"], "-c", program, LD_LIBRARY_PATH=tmp_path).stderr
+        "undefined symbol: __nvJitLink" in run(PYTHONS["pip"], "-c", program, LD_LIBRARY_PATH=tmp_path).stderr
     )
     done = run(PYTHONS["pip"], "-c", program, check=True, LD_PRELOAD=SHIM, LD_LIBRARY_PATH=tmp_path)
     assert "note[redirected]: libnvJitLink.so.12" in done.stderr
