@@ -147,23 +147,19 @@ Probe probe_contents(ByteSource& source, uint64_t size) {
 }
 
 Probe probe_file(const std::string& path) {
-  auto status = base::link_status(path);
-  if (status && S_ISLNK(status->st_mode)) {
-    status = base::status(path);
-    if (!status && errno == ENOENT) {
-      return rejected(Verdict::dangling,
-                      "is a symlink to " + base::real_path(path) + ", which does not exist", ENOENT);
-    }
+  const base::Descriptor file(base::sys::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY));
+  if (!file && errno == ENOENT && base::link_status(path)) {
+    return rejected(Verdict::dangling, "is a symlink to " + base::real_path(path) + ", which does not exist",
+                    ENOENT);
   }
-  if (!status) return not_opened(errno);
-  if (S_ISDIR(status->st_mode)) return rejected(Verdict::not_elf, "is a directory");
-  if (!S_ISREG(status->st_mode)) return rejected(Verdict::not_elf, "is not a regular file");
-  const base::Descriptor file(base::sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
-  if (!file) return not_opened(errno);
-  const auto size = static_cast<uint64_t>(status->st_size);
+  struct stat status {};
+  if (!file || base::sys::fstat(file.get(), &status) != 0) return not_opened(errno);
+  if (S_ISDIR(status.st_mode)) return rejected(Verdict::not_elf, "is a directory");
+  if (!S_ISREG(status.st_mode)) return rejected(Verdict::not_elf, "is not a regular file");
+  const auto size = static_cast<uint64_t>(status.st_size);
   BlockSource source(file.get(), size);
   Probe probe = probe_contents(source, size);
-  probe.file = base::FileId::of(*status);
+  probe.file = base::FileId::of(status);
   probe.size = size;
   return probe;
 }

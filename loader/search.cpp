@@ -109,16 +109,17 @@ const base::Strings& Search::variants(const std::string& directory) {
   return entry->second;
 }
 
-// A load of thousands of libraries along a long path would ask about each name in each directory.
-// Once a directory has been asked often, one listing answers the rest of the load.
+// Most directories lack the name, which takes less to find out than a probe. A load of thousands of
+// libraries along a long path asks each directory so often that one listing is cheaper still.
 bool Search::may_hold(const std::string& directory, const std::string& name) {
-  constexpr int kLookupsBeforeListing = 64;
+  constexpr int kLookupsBeforeListing = 256;
   Listing& listing = listings_[directory];
   if (++listing.lookups == kLookupsBeforeListing) {
     listing.names = base::list_directory(directory + ".");
     if (listing.names.empty() && base::read_file(directory + ".", 0)) listing.names = {"."};
   }
-  return listing.names.empty() || std::binary_search(listing.names.begin(), listing.names.end(), name);
+  if (listing.names.empty()) return base::link_status(directory + name) || errno != ENOENT;
+  return std::binary_search(listing.names.begin(), listing.names.end(), name);
 }
 
 std::string Search::cached_path(const std::string& name, const Object& requester) {
@@ -157,11 +158,8 @@ Place Search::place_of(const std::string& path, const std::string& name, const O
 }
 
 std::shared_ptr<const Probe> Search::probe(const std::string& path) {
-  static constexpr size_t kMostAbsent = 4096;
   if (const auto known = probes_.find(path); known != probes_.end()) return known->second;
-  auto result = std::make_shared<const Probe>(probe_file(path));
-  if (result->verdict != Verdict::absent || probes_.size() < kMostAbsent) probes_.emplace(path, result);
-  return result;
+  return probes_[path] = std::make_shared<const Probe>(probe_file(path));
 }
 
 void Search::forget_files() {

@@ -126,29 +126,6 @@ bool SymbolTable::defines_version(const char* version) const {
   return found;
 }
 
-RelocationKind relocation_kind(const Elf64_Rela& relocation) {
-  // The two architectures' numbers do not overlap. Old <elf.h> lacks names for aarch64's TLS types.
-  switch (ELF64_R_TYPE(relocation.r_info)) {
-    case R_X86_64_64:
-    case R_X86_64_GLOB_DAT:
-    case 257:                                   // R_AARCH64_ABS64
-    case 1025: return RelocationKind::address;  // R_AARCH64_GLOB_DAT
-    case R_X86_64_JUMP_SLOT:
-    case 1026: return RelocationKind::call;
-    case R_X86_64_COPY:
-    case 1024: return RelocationKind::copy;
-    case R_X86_64_DTPMOD64:
-    case 1028: return RelocationKind::tls_module;
-    case R_X86_64_DTPOFF64:
-    case 1029: return RelocationKind::tls_offset;
-    case R_X86_64_TPOFF64:
-    case 1030: return RelocationKind::tls_static;
-    case R_X86_64_TLSDESC:
-    case 1031: return RelocationKind::tls_descriptor;
-    default: return RelocationKind::other;
-  }
-}
-
 Relocations::Relocations(const Image& image)
     : data(view_as<Elf64_Rela>(image.table(DT_RELA, image.value(DT_RELASZ)))),
       calls(view_as<Elf64_Rela>(image.table(DT_JMPREL, image.value(DT_PLTRELSZ)))) {

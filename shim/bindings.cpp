@@ -1,5 +1,7 @@
 #include "shim/bindings.hpp"
 
+#include <sys/auxv.h>
+
 #include <cstring>
 
 #include "shim/scopes.hpp"
@@ -26,8 +28,12 @@ class Scan {
     if (std::exchange(user_.scanned, true)) {
       for (const uint32_t index : std::exchange(user_.unbound, {})) visit(index);
     } else {
-      for (size_t index = 0; index < relocations_.size(); ++index) visit(index);
+      for (size_t index = 0; index < relocations_.size(); ++index) {
+        prefetch(index + kLookAhead);
+        visit(index);
+      }
     }
+    if (own_count_ > 0) group_of(user_).count += own_count_;
     for (auto& [provider, group] : groups_) write(group);
   }
 
@@ -36,7 +42,8 @@ class Scan {
   static constexpr size_t kNamesPerRecord = 400;
   static constexpr size_t kLookAhead = 12;
 
-  void visit(size_t index) {
+  // This runs for hundreds of thousands of slots, most of them repeats or bound within their own object.
+  __attribute__((always_inline)) void visit(size_t index) {
     const Elf64_Rela& relocation = relocations_[index];
     const size_t symbol = ELF64_R_SYM(relocation.r_info);
     const RelocationKind kind = loader::relocation_kind(relocation);
@@ -44,7 +51,6 @@ class Scan {
     if (symbol >= counted_.size()) counted_.resize(symbol + symbol / 2 + 64);
     // References of one kind to one symbol all bind alike; calls can differ from addresses.
     if (kind != RelocationKind::call && counted_[symbol] != 0) return;
-    prefetch(index + kLookAhead);
 
     uintptr_t slot = 0;
     if (kind != RelocationKind::copy)
@@ -53,10 +59,26 @@ class Scan {
       if (counted_[symbol] == 0) user_.unbound.push_back(static_cast<uint32_t>(index));
       return;
     }
-    const Mapped* provider = provider_of(relocation, kind, slot, symbol);
+    const bool is_own = is_constant(relocation, kind) && is_inside(slot - relocation.r_addend);
+    const Mapped* provider = is_own ? &user_ : provider_of(relocation, kind, slot, symbol);
     if (provider == nullptr) return;
-    const auto mark = static_cast<uint8_t>(provider->id() % 255 + 1);
-    if (std::exchange(counted_[symbol], mark) != mark) record(*provider, symbol);
+    const uint8_t mark = is_own ? own_mark_ : mark_of(*provider);
+    if (std::exchange(counted_[symbol], mark) == mark) return;
+    if (provider == &user_ && detail_ != Detail::all) {
+      ++own_count_;
+    } else {
+      record(*provider, symbol);
+    }
+  }
+
+  static uint8_t mark_of(const Mapped& provider) { return static_cast<uint8_t>(provider.id() % 255 + 1); }
+
+  bool is_inside(uintptr_t address) const { return address >= user_.begin && address <= user_.end; }
+
+  // Whether the slot still holds the address that the loader put there. A variable may not.
+  bool is_constant(const Elf64_Rela& relocation, RelocationKind kind) const {
+    return kind == RelocationKind::call ||
+           (kind == RelocationKind::address && relocation.r_offset - relro_start_ < relro_size_);
   }
 
   // Slots, symbols and names are all far apart, so the scan is bound by cache misses.
@@ -86,11 +108,10 @@ class Scan {
       return look_up(symbol, kind == RelocationKind::copy ? &user_ : nullptr);
     }
     const uintptr_t address = slot - relocation.r_addend;
-    const bool is_variable =
-        kind == RelocationKind::address && relocation.r_offset - relro_start_ >= relro_size_;
+    const bool is_variable = !is_constant(relocation, kind);
     if (address == 0 && !is_variable) return nullptr;  // an undefined weak symbol
     const Mapped* holder = containing(address);
-    if (holder == nullptr || (holder != &user_ && holder->record.role == "vdso")) return look_up(symbol);
+    if (holder == nullptr || holder->begin == vdso_) return look_up(symbol);
     if (!is_variable) return holder;
     const Elf64_Sym* definition =
         holder == &user_ ? user_.symbols.at(symbol) : holder->symbols.find(name_of(symbol), true);
@@ -99,7 +120,7 @@ class Scan {
   }
 
   const Mapped* containing(uintptr_t address) {
-    if (address >= user_.begin && address <= user_.end) return &user_;
+    if (is_inside(address)) return &user_;
     if (recent_ == nullptr || address < recent_->begin || address > recent_->end)
       recent_ = objects_.at(address);
     return recent_;
@@ -114,19 +135,24 @@ class Scan {
     return default_provider(objects_, user_, name_of(symbol), skip);
   }
 
-  void record(const Mapped& provider, size_t symbol) {
+  Group& group_of(const Mapped& provider) {
     if (current_ == nullptr || current_->to != provider.id()) {
       current_ = &groups_[provider.id()];
       current_->from = user_.id();
       current_->to = provider.id();
     }
-    if (detail_ == Detail::all || (detail_ == Detail::symbols && &provider != &user_)) {
+    return *current_;
+  }
+
+  void record(const Mapped& provider, size_t symbol) {
+    Group& group = group_of(provider);
+    if (detail_ != Detail::libraries) {
       const Elf64_Sym& entry = *user_.symbols.at(symbol);
       if (ELF64_ST_BIND(entry.st_info) == STB_LOCAL) return;
-      __builtin_prefetch(current_->symbols.emplace_back(user_.symbols.string(entry.st_name)));
+      __builtin_prefetch(group.symbols.emplace_back(user_.symbols.string(entry.st_name)));
     }
-    ++current_->count;
-    if (current_->symbols.size() == kNamesPerRecord) write(*current_);
+    ++group.count;
+    if (group.symbols.size() == kNamesPerRecord) write(group);
   }
 
   void write(Group& group) {
@@ -140,6 +166,9 @@ class Scan {
   Detail detail_;
   Journal& journal_;
   loader::Relocations relocations_;
+  const uintptr_t vdso_ = getauxval(AT_SYSINFO_EHDR);
+  const uint8_t own_mark_ = mark_of(user_);
+  int64_t own_count_ = 0;
   uint64_t relro_start_ = 0;
   uint64_t relro_size_ = 0;
   bool lazy_ = false;

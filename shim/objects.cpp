@@ -25,7 +25,7 @@ std::string data_of(const loader::Image& image) {
 bool is_unchanged(const Mapped& mapped, const link_map& map) {
   // Objects that come and go behind our back, such as iconv modules, can be alike in all but name.
   return mapped.map == &map && mapped.dynamic == map.l_ld && mapped.bias == map.l_addr &&
-         (!mapped.record.bypassed || mapped.record.path == map.l_name);
+         (mapped.predicted || !mapped.record.bypassed || mapped.record.path == map.l_name);
 }
 
 }  // namespace
@@ -85,6 +85,9 @@ bool Objects::for_each_link(const Visit& visit) const {
 }
 
 bool Objects::sync(const std::vector<Expectation>& expectations, Changes& changes) {
+  // Both lists are cold by now, and walking them would miss the cache once for each link in turn.
+  for (const Extent& extent : by_end_) __builtin_prefetch(&extent.mapped->map->l_next);
+
   // Nearly always the link map is our list, or our list with more at its end.
   std::vector<const link_map*> rest;
   auto known = all_.begin();
@@ -129,14 +132,20 @@ bool Objects::sync(const std::vector<Expectation>& expectations, Changes& change
   return true;
 }
 
-std::string Objects::real_path(const std::string& path, Batch& batch) {
+// Sets the real path and size. Most libraries are a file, or a link to one beside it.
+base::FileId Objects::locate(const std::string& path, trace::Object& record, Batch& batch) {
   const auto [directory, fresh] = batch.real_directories.try_emplace(base::directory_name(path));
   if (fresh) directory->second = base::real_path(directory->first);
-  std::string real = base::join_path(directory->second, base::base_name(path));
-  const std::string target = base::link_target(real);
-  if (target.empty()) return real;
-  real = base::join_path(directory->second, target);
-  return !base::contains(target, "/") && base::link_target(real).empty() ? real : base::real_path(real);
+  record.realpath = base::join_path(directory->second, base::base_name(path));
+  const std::string target = base::link_target(record.realpath);
+  if (!target.empty()) record.realpath = base::join_path(directory->second, target);
+  auto status = base::link_status(record.realpath);
+  if (base::contains(target, "/") || (status && S_ISLNK(status->st_mode))) {
+    record.realpath = base::real_path(record.realpath);
+    status = base::status(record.realpath);
+  }
+  record.size = status ? status->st_size : 0;
+  return status ? base::FileId::of(*status) : base::FileId();
 }
 
 void Objects::adopt(const link_map& map, Batch& batch) {
@@ -167,11 +176,8 @@ void Objects::adopt(const link_map& map, Batch& batch) {
                           : mapped.startup      ? settings_.directory
                                                 : base::current_directory();
   record.role = is_program ? "program" : is_vdso ? "vdso" : &map == own_link_map() ? "guard" : "";
-  record.path = is_vdso ? elf.soname : path;
-  record.realpath = is_vdso ? elf.soname : real_path(base::join_path(cwd, path), batch);
-  const auto status = is_vdso ? std::nullopt : base::status(record.realpath);
-  const base::FileId file = status ? base::FileId::of(*status) : base::FileId();
-  record.size = status ? status->st_size : 0;
+  record.path = record.realpath = is_vdso ? elf.soname : path;
+  const base::FileId file = is_vdso ? base::FileId() : locate(base::join_path(cwd, path), record, batch);
   record.soname = elf.soname;
   record.build_id = elf.build_id;
   record.rpath = elf.rpath;
@@ -193,7 +199,7 @@ void Objects::adopt(const link_map& map, Batch& batch) {
     search_ = std::make_unique<loader::Search>(platform_, mapped.object, invocation_.library_path);
   by_handle_[&map] = &mapped;
   by_object_[mapped.object.get()] = &mapped;
-  by_end_[mapped.end] = &mapped;
+  by_end_.insert(first_ending_at(mapped.end), {mapped.end, &mapped});
   if (mapped.tls_module != 0) by_tls_module_[mapped.tls_module] = &mapped;
 
   const auto predicted = batch.predicted.find(path);
@@ -291,7 +297,7 @@ void Objects::forget(Mapped& mapped) {
   space_of(mapped).remove(mapped.object);
   by_handle_.erase(mapped.map);
   by_object_.erase(mapped.object.get());
-  by_end_.erase(mapped.end);
+  std::erase_if(by_end_, [&](const Extent& extent) { return extent.mapped == &mapped; });
   by_tls_module_.erase(mapped.tls_module);
 }
 
@@ -309,9 +315,14 @@ void Objects::remove_anchor(const void* handle) {
   if (const auto found = anchors_.find(handle); found != anchors_.end()) anchors_.erase(found);
 }
 
+Objects::Extents::const_iterator Objects::first_ending_at(uintptr_t address) const {
+  return std::partition_point(by_end_.begin(), by_end_.end(),
+                              [&](const Extent& extent) { return extent.end < address; });
+}
+
 Mapped* Objects::at(uintptr_t address) const {
-  const auto found = by_end_.lower_bound(address);  // `end` is inclusive, for symbols such as _end
-  return found != by_end_.end() && address >= found->second->begin ? found->second : nullptr;
+  const auto found = first_ending_at(address);
+  return found != by_end_.end() && address >= found->mapped->begin ? found->mapped : nullptr;
 }
 
 Mapped& Objects::caller_at(const void* address) {

@@ -14,6 +14,7 @@ struct Mapped {
   const link_map* map = nullptr;
   const void* dynamic = nullptr;  // with the bias, tells a reused link_map from the one we knew
   uintptr_t bias = 0;
+  bool predicted = false;
   loader::ObjectPtr object;  // null for the shim's own stubs
   trace::Object record;
   loader::Image image;
@@ -23,7 +24,6 @@ struct Mapped {
   size_t tls_module = 0;
   std::weak_ptr<loader::Object> group;  // the dlopened object that brought it in
   bool startup = false;
-  bool predicted = false;
   bool reloaded = false;  // its record is already in the log
 
   bool scanned = false;
@@ -81,6 +81,11 @@ class Objects {
 
  private:
   struct Batch;
+  struct Extent {
+    uintptr_t end;  // inclusive, for symbols such as _end
+    Mapped* mapped;
+  };
+  using Extents = std::vector<Extent>;
 
   template <class Visit>
   bool for_each_link(const Visit& visit) const;
@@ -88,7 +93,8 @@ class Objects {
   void explain(Mapped& mapped, const loader::Resolution* resolution, Batch& batch);
   void finish_batch(Batch& batch);
   void forget(Mapped& mapped);
-  static std::string real_path(const std::string& path, Batch& batch);
+  Extents::const_iterator first_ending_at(uintptr_t address) const;
+  static base::FileId locate(const std::string& path, trace::Object& record, Batch& batch);
 
   const Settings& settings_;
   Invocation invocation_;
@@ -100,7 +106,7 @@ class Objects {
   std::unordered_map<const void*, Mapped*> by_handle_;
   std::unordered_map<const loader::Object*, Mapped*> by_object_;
   std::unordered_map<size_t, Mapped*> by_tls_module_;
-  std::map<uintptr_t, Mapped*> by_end_;
+  Extents by_end_;
   std::unordered_map<uint64_t, trace::ObjectId> ids_;
   trace::ObjectId next_id_ = 1;
   base::Strings names_;

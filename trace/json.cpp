@@ -1,5 +1,7 @@
 #include "trace/json.hpp"
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/text.hpp"
@@ -9,16 +11,20 @@ namespace {
 
 bool is_plain(unsigned char byte) { return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\'; }
 
-// Symbol names are most of a log, so they are checked a word at a time.
+// Symbol names are most of a log, so they are checked 16 bytes at a time. The last block overlaps.
 size_t plain_prefix(std::string_view text) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
+  using Block = signed char __attribute__((vector_size(16)));
+  const auto is_plain_block = [&](size_t at) {
+    Block block{};
+    std::memcpy(&block, text.data() + at, sizeof block);
+    const auto suspect = std::bit_cast<std::array<uint64_t, 2>>((block < 0x20) | (block == 0x7f) |
+                                                                (block == '"') | (block == '\\'));
+    return (suspect[0] | suspect[1]) == 0;
+  };
   size_t size = 0;
-  for (uint64_t word = 0; size + sizeof word <= text.size(); size += sizeof word) {
-    std::memcpy(&word, text.data() + size, sizeof word);
-    const uint64_t suspect = word | (word + kOnes) | (word - kOnes * 0x20) |
-                             ((word ^ (kOnes * '"')) - kOnes) | ((word ^ (kOnes * '\\')) - kOnes);
-    if ((suspect & (kOnes * 0x80)) != 0) break;
-  }
+  while (size + sizeof(Block) <= text.size() && is_plain_block(size)) size += sizeof(Block);
+  if (size > 0 && size + sizeof(Block) > text.size() && is_plain_block(text.size() - sizeof(Block)))
+    return text.size();
   while (size < text.size() && is_plain(text[size])) ++size;
   return size;
 }

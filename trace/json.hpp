@@ -86,7 +86,10 @@ class JsonWriter {
     out_ += '{';
     if constexpr (requires { T::kType; }) member("type", T::kType);
     for_each_field(value, [&](std::string_view name, const auto& field) {
-      if (members_ == Members::all || !is_empty(field)) member(name, field);
+      if (members_ == Members::non_empty && is_empty(field)) return;
+      separate();
+      out_.append(1, '"').append(name).append("\":");  // an identifier needs no escaping
+      write(field);
     });
     out_ += '}';
   }
