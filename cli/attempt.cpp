@@ -51,10 +51,20 @@ std::string death_text(const Ending& ending, const std::string& output, int time
   constexpr size_t kShownBytes = 1500;
   const std::string text = base::trim(base::read_file(output).value_or(""));
   const std::string death =
-      ending.timed_out     ? fmt::format("It did not finish in {} seconds; --timeout allows more.", timeout)
+      ending.timed_out
+          ? "It did not finish in " + base::count_of(timeout, "second") + "; --timeout allows more."
       : ending.signal != 0 ? fmt::format("Python was killed by signal {}.", ending.signal)
                            : fmt::format("Python exited with status {}.", ending.status);
   return text.substr(text.size() - std::min(text.size(), kShownBytes)) + (text.empty() ? "" : "\n") + death;
+}
+
+// The kill was ours, so the finding is about the wait.
+void restate_as_hang(trace::Finding& finding, int timeout) {
+  finding.summary =
+      fmt::format("{} was still loading after {}", finding.culprit, base::count_of(timeout, "second"));
+  std::erase_if(finding.details, [](const auto& detail) { return detail.label.empty(); });
+  finding.details.push_back(
+      {"", "A constructor of this load may be waiting for a device, a lock or a slow file system."});
 }
 
 }  // namespace
@@ -98,6 +108,10 @@ Attempt attempt_import(const Options& options, const Conditions& conditions, boo
   Attempt attempt = read_steps(scratch / "steps");
   Aftermath aftermath = examine(spec, ending, logs_in(scratch / "logs"));
   attempt.findings = std::move(aftermath.findings);
+  for (trace::Finding& finding : attempt.findings) {
+    if (ending.timed_out && finding.code == "crash-in-load" && finding.stack.empty())
+      restate_as_hang(finding, options.timeout);
+  }
   attempt.libraries = aftermath.libraries;
   attempt.ok = ending.succeeded() && !attempt.imports.empty() && attempt.imports.back().ok;
   if (attempt.ok) return attempt;

@@ -134,10 +134,8 @@ void print_diagnosis(const Diagnosis& diagnosis, bool imported) {
     print(line("{}: {} loaded.", diagnosis.healthy ? "Healthy" : "The import works",
                base::count_of(diagnosis.libraries, "library", "libraries")));
   } else {
-    print(explained
-              ? "\nNothing that can be tried without changing the system cured it; see the fixes above.\n"
-              : "\nThis failure is not the loader's: no library failed to load. The error above is Python's "
-                "own.\n");
+    print(explained ? "\nNothing that can be tried without changing the system cured it; see above.\n"
+                    : "\nThis failure is not the loader's: no library failed to load.\n");
   }
 }
 

@@ -48,6 +48,9 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
     return advice(
         reinstall_advice(file.path, "restore " + base::real_path(file.path) + ", which the link points to"));
   }
+  if (base::contains(file.detail, "symbolic links"))
+    return advice("point the link at the real file; it leads to " + base::link_target(file.path) +
+                  ", and round in a loop");
   if (file.verdict.starts_with("wrong-"))
     return advice("replace it with a build for " + failure.log.process.arch);
   if (base::contains(file.detail, "pages") || base::contains(file.detail, "aligned")) {

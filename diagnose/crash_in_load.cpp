@@ -29,6 +29,15 @@ std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vect
   return frames;
 }
 
+base::Strings new_libraries(const FailedLoad& failure) {
+  base::Strings names;
+  for (const Member& member : failure.members) {
+    if (member.loaded == nullptr && !member.path.empty() && !is_system_runtime(member.path))
+      base::add_once(names, base::base_name(member.path));
+  }
+  return names;
+}
+
 // A library that was loaded globally, and now answers for symbols that `victim` has its own source of.
 void add_interposition(const FailedLoad& failure, const std::string& victim, const std::vector<Frame>& stack,
                        trace::Finding& finding) {
@@ -111,17 +120,27 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
     if (i + 1 < kShownFrames || i + 1 == frames.size())
       finding.details.push_back({"backtrace", frames[i].text()});
   }
+  const base::Strings suspects = frames.empty() ? new_libraries(failure) : base::Strings();
+  const bool was_killed = signal == SIGKILL || (signal == 0 && !exit.status);
+  if (suspects.size() > 1 && !was_killed) {
+    finding.details.push_back({"", "There is no backtrace, so it could be any library of this load: " +
+                                       base::list_some(suspects, 4)});
+  }
   if (signal == SIGILL) {
+    const std::string holder = suspects.size() > 1 ? "one of them" : base::base_name(culprit);
     finding.details.push_back(
-        {"", base::base_name(culprit) + " ran an instruction that this CPU lacks" +
+        {"", "The code of " + holder + " has an instruction that this CPU lacks" +
                  (failure.log.process.arch == "aarch64" ? ", such as LSE atomics on a Cortex-A57 or A72"
                                                         : ", such as AVX2") +
                  ", or a deliberate trap."});
-    finding.fixes.push_back(advice("use a build of " + base::base_name(culprit) + " for this CPU"));
-  } else if (signal == SIGKILL || (signal == 0 && !exit.status)) {
+    finding.fixes.push_back(advice(suspects.size() > 1 ? "use builds that were made for this CPU"
+                                                       : "use a build of " + holder + " for this CPU"));
+  } else if (was_killed) {
     finding.details.push_back(
-        {"",
-         "Nothing was recorded after the load began. A kill (out of memory, a time limit) looks like this."});
+        {"", std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
+                         "looks like this") +
+                 (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler."
+                              : ".")});
   } else if (failure.evidence.has(culprit)) {
     add_interposition(failure, culprit, stack, finding);
     add_other_conflicts(failure, culprit, finding);

@@ -6,6 +6,7 @@
 
 #include "base/paths.hpp"
 #include "diagnose/kinds.hpp"
+#include "diagnose/silent_death.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -52,9 +53,13 @@ bool ended_in(const trace::Log& log, const trace::Load& load) {
 trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std::vector<Frame>& stack) {
   const FailedLoad failure(evidence, load);
   if (MaybeFinding damaged = bad_file(failure)) return *damaged;
+  const auto& exit = evidence.log.exit;
+  if (!load.crash && !load.open.deferred && (!exit || exit->status == 127)) {
+    if (MaybeFinding stopped = unversioned_provider(failure)) return *stopped;
+  }
   trace::Finding finding = crash_in_load(failure, stack);
   if (load.open.deferred) {
-    finding.severity = evidence.log.exit ? trace::severity::kWarning : trace::severity::kNote;
+    finding.severity = exit ? trace::severity::kWarning : trace::severity::kNote;
     finding.summary += ", or after that with no further loader call";
   }
   return finding;
@@ -115,7 +120,8 @@ trace::Finding diagnose_failure(Evidence& evidence, const trace::Load& load) {
   const auto is_gone = [&](const Member& member) {
     return !member.path.empty() && member.loaded == nullptr && !evidence.has(member.path);
   };
-  if (finding->code != "bad-file" &&
+  // These two need no other file, and an address-space limit keeps this tool from reading large ones too.
+  if (finding->code != "bad-file" && finding->code != "map-failed" &&
       (!evidence.is_here() || std::any_of(failure.members.begin(), failure.members.end(), is_gone))) {
     finding->details.push_back(
         {"not checked",

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include "diagnose/diagnose.hpp"
-#include "diagnose/failed_load.hpp"
 #include "diagnose/replay.hpp"
 #include "loader/prediction.hpp"
 #include "policy/python.hpp"
@@ -28,6 +27,11 @@ std::string first_undefined_symbol(const FailedLoad& load, bool calls_too) {
   return "";
 }
 
+std::string missing_version_error(const std::string& provider, const std::string& version,
+                                  const std::string& user) {
+  return provider + ": version `" + version + "' not found (required by " + user + ")";
+}
+
 std::string first_startup_error(const FailedLoad& start, int status) {
   for (const Member& member : start.members) {
     if (!member.path.empty()) continue;
@@ -42,8 +46,7 @@ std::string first_startup_error(const FailedLoad& start, int status) {
       const base::Strings versions =
           start.evidence.library(member.path)
               .missing_versions(provider.name, start.evidence.library(provider.path));
-      if (!versions.empty())
-        return provider.path + ": version `" + versions[0] + "' not found (required by " + member.path + ")";
+      if (!versions.empty()) return missing_version_error(provider.path, versions[0], member.path);
     }
   }
   return status == 127 ? first_undefined_symbol(start, true) : "";
@@ -140,6 +143,28 @@ std::optional<trace::Finding> startup_failure(const std::string& program,
   load.result.emplace().error = error;
   return inferred(evidence, load,
                   "The loader stopped the program itself; this is worked out from its files.");
+}
+
+std::optional<trace::Finding> unversioned_provider(const FailedLoad& unfinished) {
+  Evidence& evidence = unfinished.evidence;
+  for (const Member& user : unfinished.members) {
+    if (user.loaded != nullptr || !evidence.has(user.path)) continue;
+    std::string error;
+    evidence.library(user.path).symbols().for_each_version_need([&](const loader::VersionNeed& need) {
+      const Member* provider = unfinished.member(need.file);
+      if (provider != nullptr && evidence.has(provider->path) &&
+          evidence.library(provider->path).image().value(DT_VERSYM) == 0)
+        error = missing_version_error(provider->path, need.version, user.path);
+    });
+    if (error.empty()) continue;
+    trace::Load load = unfinished.load;
+    load.result.emplace().error = error;
+    return inferred(
+        evidence, load,
+        "It has no symbol versions at all, so the loader stops with \"Inconsistency detected\"; this "
+        "is worked out from the files.");
+  }
+  return std::nullopt;
 }
 
 std::optional<trace::Finding> lazy_binding_failure(const trace::Log& log) {

@@ -95,6 +95,30 @@ TEST(RunCommand, ReportsDeathsThatTheShimCannotSee) {
                                               Says("LD_LIBRARY_PATH=" + box.path("app/lib"))));
 }
 
+TEST(RunCommand, ExplainsTheLoadersAssertionAboutVersions) {
+  Sandbox box;
+  const string good = box.library("pkg/libp.so", defines_f(1), {box.version_script("V1 { global: f; };")});
+  const Strings program = box.calls(box.library("pkg/ext.so", kUsesF, {good, runpath("$ORIGIN")}));
+  const string bare = box.library("old/libp.so", defines_f(2), {"-nostdlib"});
+  box.env["LD_LIBRARY_PATH"] = dir(bare);
+  const test::Run plain = box.run(program);
+  if (plain.status == 0) GTEST_SKIP() << "glibc dropped this assertion in 2.41";
+  EXPECT_THAT(plain, FailsWith("Inconsistency detected"));
+  const test::Run run = box.run_guarded(program);
+  box.expect_cure(run, box.finding(run, "symbol-version", bare));
+}
+
+TEST(RunCommand, BlamesNoSingleLibraryForACrashWithoutABacktrace) {
+  Sandbox box;
+  const string trapping =
+      box.library("libtrap.so", "__attribute__((constructor)) void start(void) { raise(SIGILL); }");
+  const string program = python_loads(box.library("ext.so", "", {trapping, runpath("$ORIGIN")}));
+  EXPECT_THAT(box.run({kPython, "-X", "faulthandler", "-c", program}), FailsWith("Illegal instruction"));
+  EXPECT_THAT(
+      box.tool({"run", "--", kPython, "-X", "faulthandler", "-c", program}),
+      AllOf(Says("any library of this load: ext.so"), Says("libtrap.so"), Not(Says("a build of ext.so"))));
+}
+
 TEST(Doctor, SaysSoWhenHealthyOrNotTheLoaders) {
   Sandbox box;
   box.torch();
@@ -111,7 +135,11 @@ TEST(Doctor, SaysSoWhenHealthyOrNotTheLoaders) {
   }
   box.file(box.site + "/slow.py", "import time; time.sleep(60)");
   EXPECT_THAT(box.tool({"doctor", "--python", kPython, "--timeout", "1", "slow"}),
-              Shows("did not finish in 1 seconds"));
+              Shows("did not finish in 1 second;"));
+  const string stuck =
+      box.library(box.site + "/stuck.so", "__attribute__((constructor)) void start(void) { pause(); }");
+  EXPECT_THAT(box.tool({"doctor", "--python", kPython, "--timeout", "3", "stuck"}),
+              AllOf(Shows(stuck + " was still loading after 3 seconds"), Not(Shows("out of memory"))));
   EXPECT_EQ(box.tool({"doctor", "--python", "absent-python"}).status, 2);
 }
 
