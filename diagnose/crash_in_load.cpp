@@ -75,7 +75,16 @@ void add_interposition(const FailedLoad& failure, const std::string& victim, con
   }
 }
 
-void add_other_conflicts(const FailedLoad& failure, const std::string& victim, trace::Finding& finding) {
+bool is_registration(const Frame& frame) {
+  const auto begins = [&](std::string_view name) { return frame.function.starts_with(name); };
+  return begins("torch::Library::") || begins("c10::Dispatcher::register") ||
+         (begins("google::protobuf::") && base::contains(frame.function, "Descriptor"));
+}
+
+std::string package_of(const std::string& path) { return base::base_name(base::directory_name(path)); }
+
+void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
+                         const std::vector<Frame>& frames, trace::Finding& finding) {
   for (const trace::Decision& decision : failure.log.decisions) {
     if (decision.action != trace::action::kAllowed || failure.member(decision.found) == nullptr ||
         decision.chosen.empty())
@@ -87,15 +96,26 @@ void add_other_conflicts(const FailedLoad& failure, const std::string& victim, t
     }
     return;
   }
+  const bool registering = std::any_of(frames.begin(), frames.end(), is_registration);
+  const std::string build = loader::read_elf_info(failure.evidence.library(victim).image()).build_id;
   for (const trace::Object* other : failure.log.libraries()) {
+    // Packages share names such as _C.so, so for those the package counts too.
     const std::string stem = base::library_stem(victim);
-    if (!stem.starts_with("lib") || base::library_stem(other->path) != stem ||
-        other->realpath == base::real_path(victim))
+    const bool is_namesake = base::library_stem(other->path) == stem &&
+                             (stem.starts_with("lib") || package_of(other->path) == package_of(victim));
+    if (!(is_namesake || (!build.empty() && other->build_id == build)) ||
+        other->realpath == base::real_path(failure.evidence.located(victim)))
       continue;
     finding.details.push_back(
         {"conflict",
          "another copy is already loaded, so things may be registered twice: " + shown(other->path)});
+    if (registering) finding.fixes.push_back(advice("load only one of the two copies"));
     return;
+  }
+  if (registering) {
+    finding.details.push_back({"",
+                               "It died while registering an operator or a protobuf file. Usually an earlier "
+                               "library has registered the same name."});
   }
 }
 
@@ -143,7 +163,7 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                               : ".")});
   } else if (failure.evidence.has(culprit)) {
     add_interposition(failure, culprit, stack, finding);
-    add_other_conflicts(failure, culprit, finding);
+    add_other_conflicts(failure, culprit, frames, finding);
   }
   return finding;
 }

@@ -15,9 +15,20 @@ struct Supply {
   base::Strings still_missing;
 };
 
+bool is_load_of_torch(const FailedLoad& failure) {
+  return !failure.log.torch.directory.empty() &&
+         base::is_within(failure.load.target(), failure.log.torch.directory);
+}
+
 // Adds directories until nothing is missing. Fails if a copy turns out to lack symbols.
 std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
   base::Strings directories = {base::directory_name(copy)};
+  // torch goes on to load from the other CUDA wheels, which it cannot find either.
+  const std::string wheels = base::directory_name(base::directory_name(directories[0]));
+  if (is_load_of_torch(failure) && wheels.ends_with("/nvidia")) {
+    for (const std::string& sibling : base::expand_glob(base::escape_glob(wheels) + "/*/lib"))
+      base::add_once(directories, sibling);
+  }
   while (true) {
     Supply supply{copy, put_first_on_library_path(failure.evidence, directories), {}};
     if (supply.fix.env.empty()) return std::nullopt;
@@ -54,6 +65,9 @@ void add_supply(const FailedLoad& failure, const Supply& supply, trace::Finding&
   if (!supply.still_missing.empty()) {
     finding.details.push_back({"", "With that directory on LD_LIBRARY_PATH, these would still be missing: " +
                                        base::list_some(supply.still_missing)});
+    const Remedy next = usual_remedy(failure.evidence, supply.still_missing[0], "");
+    if (!next.fix.empty())
+      finding.fixes.push_back(advice("for " + supply.still_missing[0] + ": " + next.fix));
     return;
   }
   finding.fixes.push_back(supply.fix);
@@ -83,6 +97,14 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   }
   if (!others.empty()) finding.details.push_back({"also missing", base::list_some(others)});
 
+  for (const Member& member : failure.members) {
+    const auto remedy = member.path.empty() ? other_torch_remedy(failure.log, member.name) : std::nullopt;
+    if (!remedy) continue;
+    finding.details.push_back({"", remedy->remark});
+    finding.fixes.push_back(advice(remedy->fix));
+    return finding;
+  }
+
   base::Strings copies = failure.evidence.likely_copies(name);
   copies.resize(std::min<size_t>(copies.size(), 6));
   std::optional<Supply> supply;
@@ -91,6 +113,10 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   }
   const Remedy remedy = usual_remedy(failure.evidence, base::base_name(name), supply ? supply->copy : "");
   if (!remedy.fix.empty()) finding.fixes.push_back(advice(remedy.fix));
+  if (remedy.fix.starts_with("pip install") && base::contains(remedy.fix, "nvidia-") &&
+      is_load_of_torch(failure))
+    finding.fixes.push_back(
+        advice("pip install torch  # keeps this torch, and adds each wheel that it requires"));
   if (supply) {
     add_supply(failure, *supply, finding);
   } else if (!copies.empty()) {

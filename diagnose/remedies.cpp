@@ -66,6 +66,22 @@ std::string environment_script(const std::string& copy) {
 
 }  // namespace
 
+std::optional<Remedy> other_torch_remedy(const trace::Log& log, const std::string& name) {
+  const std::string kind = starts_with_any(name, {"libc10_cuda", "libtorch_cuda"}) ? "CUDA"
+                           : starts_with_any(name, {"libc10_hip", "libtorch_hip"}) ? "ROCm"
+                                                                                   : "";
+  const auto is_it = [&](const std::string& file) {
+    return base::library_stem(file) == base::library_stem(name);
+  };
+  if (kind.empty() || log.torch.files.empty() ||
+      std::any_of(log.torch.files.begin(), log.torch.files.end(), is_it))
+    return std::nullopt;
+  return Remedy{"It needs a " + kind + " build of torch with " + name + ", which " + log.torch.directory +
+                    " does not have.",
+                "install builds of torch and of this package for the same torch version and the same " +
+                    kind + " version, or both for the CPU"};
+}
+
 Remedy usual_remedy(Evidence& evidence, const std::string& name, const std::string& copy) {
   const bool is_atb = starts_with_any(name, {"libatb", "libasdops", "liblcal", "libmki"});
   const bool is_cann = starts_with_any(name, {"libhccl", "libascendcl", "libacl_", "libge_", "libgraph.so",
@@ -96,12 +112,6 @@ Remedy usual_remedy(Evidence& evidence, const std::string& name, const std::stri
   for (const Wheel& wheel : kWheels) {
     if (stem == wheel.stem || (stem.starts_with("libcudnn_") && wheel.package == std::string("cudnn")))
       return wheel_remedy(evidence.log, name, wheel);
-  }
-  if (starts_with_any(name, {"libc10_cuda", "libtorch_cuda"}) && !evidence.log.torch.directory.empty()) {
-    return {"It needs a CUDA build of torch, and " + evidence.log.torch.directory +
-                " does not have this library.",
-            "install builds of torch and of this package for the same torch version and the same CUDA "
-            "version, or both for the CPU"};
   }
   if (starts_with_any(name, {"libc10", "libtorch.so", "libtorch_cpu", "libtorch_python"}))
     return {"", "install torch in this environment, and import it first"};

@@ -20,13 +20,13 @@ std::string c_prefix(const std::string& symbol) {
 }
 
 // The dependency that should have had the symbol: the one that it is versioned against, or the one
-// with the most symbols of its namespace or prefix.
+// with the most similar name in its namespace or with its prefix, and then with the most of those.
 std::string expected_provider(const FailedLoad& failure) {
   const std::string space = outer_namespace(failure.error.symbol);
   const std::string prefix = c_prefix(failure.error.symbol);
   const bool is_torch_space = base::includes(base::Strings{"c10", "at", "torch", "caffe2", "c10d"}, space);
   std::string best;
-  size_t best_count = 0;
+  std::pair<size_t, size_t> best_score;
   for (const Member* member : failure.dependencies_of(failure.blamed())) {
     if (is_system_runtime(member->path)) continue;
     const std::string& version = failure.error.version;
@@ -35,14 +35,20 @@ std::string expected_provider(const FailedLoad& failure) {
     size_t count =
         is_torch_space && (member->name.starts_with("libc10") || member->name.starts_with("libtorch")) ? 1
                                                                                                        : 0;
+    size_t likeness = 0;
     for (const ElfFile::Export& offered : failure.evidence.elf(member->path).exports()) {
       const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
                                       : outer_namespace(offered.name) == space;
-      if (akin && !offered.weak) ++count;
+      if (!akin || offered.weak) continue;
+      ++count;
+      const std::string& symbol = failure.error.symbol;
+      const auto differing =
+          std::mismatch(offered.name.begin(), offered.name.end(), symbol.begin(), symbol.end()).first;
+      likeness = std::max(likeness, static_cast<size_t>(differing - offered.name.begin()));
     }
-    if (count > best_count) {
+    if (std::pair(likeness, count) > best_score) {
       best = member->path;
-      best_count = count;
+      best_score = {likeness, count};
     }
   }
   return best;

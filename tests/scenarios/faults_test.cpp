@@ -105,6 +105,29 @@ TEST_F(Fault, MissingLibrariesWithKnownRemedies) {
   }
 }
 
+TEST_F(Fault, CudaExtensionOnACpuTorch) {
+  const string extension =
+      box.library(box.site + "/torchvision/_C.so", "",
+                  {box.library("gone/far/libcudart.so.77", ""), box.library("gone/far/libc10_cuda.so", "")});
+  explains(box.host({"open", box.torch() + "/_C.so", "open", extension}), "libcudart.so.77: cannot open",
+           "missing-library", "libcudart.so.77");
+}
+
+TEST_F(Fault, CudaWheelsInLibWhileTorchIsInLib64) {
+  box.site = box.path("env/lib64/python3.11/site-packages");
+  const string wheels = "env/lib/python3.11/site-packages/nvidia/";
+  const string lib = box.torch() + "/lib/";
+  const Strings program = box.host(
+      {"global",
+       box.library(lib + "libtorch_global_deps.so", "",
+                   {box.library(wheels + "cublas/lib/libcublas.so.77", "")}),
+       "open",
+       box.library(lib + "libtorch_cuda.so", "", {box.library(wheels + "nccl/lib/libnccl.so.77", "")})});
+  EXPECT_THAT(box.run(program), FailsWith("libcublas.so.77: cannot open"));
+  const test::Run run = box.run_guarded(program);
+  box.expect_cure(run, box.finding(run, "missing-library", "libcublas.so.77"));
+}
+
 TEST_F(Fault, OtherArchitecture) {
   const Strings program = pair();
   box.file(needed, base::read_file(needed).value_or("").replace(18, 1, "\x15"));
@@ -240,6 +263,18 @@ TEST_F(Fault, CrashFromInterposition) {
                                     "__attribute__((constructor)) void start_up(void) { *table() = 1; }");
   EXPECT_THAT(box.run(box.host({"open", early, "open", victim})), Succeeds());
   explains(box.host({"global", early, "open", victim}), "", "crash-in-load", victim);
+}
+
+TEST_F(Fault, CrashFromRegisteringTwice) {
+  const string registry = box.library("libregistry.so", R"(//c++
+      extern "C" void abort();
+      namespace torch { struct Library { void define(); }; void Library::define() { static int n; if (n++) abort(); } })");
+  const string source = R"(//c++
+      namespace torch { struct Library { void define(); }; }
+      extern "C" __attribute__((constructor)) void start_up() { torch::Library().define(); })";
+  const string first = box.library("a/ops/_C.so", source, {registry, runpath(box.root)});
+  const string second = box.library("b/ops/_C.so", source + " int newer;", {registry, runpath(box.root)});
+  explains(box.host({"open", first, "open", second}), "", "crash-in-load", second);
 }
 
 TEST_F(Fault, UnknownErrorKeepsGlibcsText) {
