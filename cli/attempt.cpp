@@ -9,6 +9,7 @@
 #include "cli/logs.hpp"
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
+#include "diagnose/fixes.hpp"
 #include "policy/python.hpp"
 
 namespace torchguard::cli {
@@ -39,6 +40,10 @@ Attempt read_steps(const std::string& path) {
   for (size_t i = 0; i + 4 < fields.size(); i += 4) {
     const std::string& kind = fields[i];
     if (kind == "shadowed") attempt.shadows.push_back({fields[i + 1], fields[i + 2], fields[i + 3]});
+    if (kind == "foreign") {
+      attempt.other_python = fields[i + 2];
+      attempt.python_version = fields[i + 3];
+    }
     if (kind == "begin") attempt.imports.push_back({fields[i + 1]});
     if (attempt.imports.empty()) continue;
     if (kind == "imported") attempt.imports.back() = {fields[i + 1], true, fields[i + 2], fields[i + 3], ""};
@@ -56,6 +61,18 @@ std::string death_text(const Ending& ending, const std::string& output, int time
       : ending.signal != 0 ? fmt::format("Python was killed by signal {}.", ending.signal)
                            : fmt::format("Python exited with status {}.", ending.status);
   return text.substr(text.size() - std::min(text.size(), kShownBytes)) + (text.empty() ? "" : "\n") + death;
+}
+
+// For a user who does not run under the guard, as the child did.
+void leave_out_guard(trace::Fix& fix) {
+  if (!fix.env.contains("LD_PRELOAD")) return;
+  base::Strings entries = base::split(fix.env["LD_PRELOAD"].value_or(""), ": ");
+  std::erase_if(entries, [](const std::string& entry) {
+    return entry.empty() || base::base_name(entry) == "libtorchguard.so";
+  });
+  const trace::Fix whole = diagnose::set_list("LD_PRELOAD", entries);
+  fix.env = whole.env;
+  if (base::contains(fix.text, "libtorchguard.so")) fix.text = whole.text;
 }
 
 // The kill was ours, so the finding is about the wait.
@@ -87,8 +104,8 @@ Attempt attempt_import(const Options& options, const Conditions& conditions, boo
                  {python, "-c", std::string(embedded_file("doctor_probe")), scratch / "steps"},
                  conditions.environment};
   spec.arguments.insert(spec.arguments.end(), conditions.modules.begin(), conditions.modules.end());
-  if (!base::contains(base::value_of(spec.environment, "LD_PRELOAD"), "libtorchguard"))
-    spec.environment = with_settings(spec.environment, guard_only());
+  const bool adds_guard = !base::contains(base::value_of(spec.environment, "LD_PRELOAD"), "libtorchguard");
+  if (adds_guard) spec.environment = with_settings(spec.environment, guard_only());
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
@@ -108,7 +125,9 @@ Attempt attempt_import(const Options& options, const Conditions& conditions, boo
   Attempt attempt = read_steps(scratch / "steps");
   Aftermath aftermath = examine(spec, ending, logs_in(scratch / "logs"));
   attempt.findings = std::move(aftermath.findings);
+  attempt.python = python;
   for (trace::Finding& finding : attempt.findings) {
+    if (adds_guard) std::for_each(finding.fixes.begin(), finding.fixes.end(), leave_out_guard);
     if (ending.timed_out && finding.code == "crash-in-load" && finding.stack.empty())
       restate_as_hang(finding, options.timeout);
   }

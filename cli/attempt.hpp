@@ -34,6 +34,9 @@ struct Attempt {
   bool ok = false;
   std::vector<ImportResult> imports;
   std::vector<Shadow> shadows;
+  std::string python;
+  std::string python_version;
+  std::string other_python;  // a compiled module of the failed package that this Python would not look at
   std::vector<trace::Finding> findings;
   size_t libraries = 0;
 };

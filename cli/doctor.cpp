@@ -42,9 +42,14 @@ std::vector<trace::Finding> findings_of(const Attempt& attempt, const Conditions
                                                base::directory_name(shadow.found), conditions.environment));
     if (attempt.ok) findings.front().severity = trace::severity::kWarning;
   }
+  if (!attempt.other_python.empty()) {
+    findings.insert(findings.begin(), diagnose::built_for_another_python(
+                                          attempt.other_python, attempt.python_version, attempt.python));
+  }
   // Here the exception is known, so a probe that merely came last before it can be told apart.
-  const bool about_loading = base::contains(error, "ImportError") || base::contains(error, "OSError") ||
-                             base::contains(error, "RuntimeError");
+  const bool about_loading =
+      (base::contains(error, "ImportError") && !base::contains(error, "cannot import name")) ||
+      base::contains(error, "OSError") || base::contains(error, "RuntimeError");
   std::erase_if(findings, [&](const trace::Finding& finding) {
     const bool is_probe = finding.code == "missing-library" && !about_loading &&
                           !base::contains(error, base::library_stem(finding.culprit));
@@ -165,17 +170,6 @@ int doctor(const Options& options) {
   diagnosis.imports = attempt.imports;
   diagnosis.libraries = attempt.libraries;
   diagnosis.cure = Treatment(options, diagnosis).treat(findings_of(attempt, conditions), conditions, 0);
-  // The fixes were worked out in a child that had the guard preloaded.
-  for (trace::Finding& finding : diagnosis.findings) {
-    for (trace::Fix& fix : finding.fixes) {
-      const auto preload = fix.env.find("LD_PRELOAD");
-      if (guarded || preload == fix.env.end()) continue;
-      base::Strings entries = base::split(preload->second.value_or(""), ":");
-      std::erase_if(entries,
-                    [](const std::string& entry) { return base::base_name(entry) == "libtorchguard.so"; });
-      preload->second = entries.empty() ? std::nullopt : std::optional(base::join(entries, ":"));
-    }
-  }
   const auto& findings = diagnosis.findings;
   diagnosis.healthy = attempt.ok && std::all_of(findings.begin(), findings.end(),
                                                 [](const auto& finding) { return finding.is_note(); });

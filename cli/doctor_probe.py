@@ -4,6 +4,7 @@ Run as `python -c SOURCE REPORT MODULE...`, so that sys.path is what the user's 
 A record is four fields, each ended by a NUL. This has to run on Python 3.6.
 """
 
+import glob
 import importlib
 import importlib.machinery
 import os
@@ -36,6 +37,28 @@ def report_shadowing(name: str) -> None:
             return
 
 
+def report_other_python(name: str) -> None:
+    """A package whose compiled modules are all tagged for another Python seems to Python to have none."""
+    package = next(filter(None, (location(name, os.path.abspath(entry)) for entry in sys.path)), "")
+    tagged = sorted(glob.glob(glob.escape(package) + "/*.cpython-*.so")) if package else []
+    if tagged and not any(path.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]) for path in tagged):
+        report("foreign", name, tagged[0], f"{sys.version_info[0]}.{sys.version_info[1]}")
+
+
+def describe(error: BaseException) -> str:
+    """The end of its traceback, after the errors that led to it: torch hides the loader's behind its own."""
+    frames = ["Traceback (most recent call last):\n", *traceback.format_tb(error.__traceback__)]
+    lines = [frame for frame in frames if "importlib" not in frame and "<string>" not in frame][-3:]
+    lines += traceback.format_exception_only(type(error), error)
+    for _ in range(3):
+        earlier = error.__cause__ or error.__context__
+        if earlier is None:
+            break
+        error = earlier
+        lines.insert(0, "".join(traceback.format_exception_only(type(error), error)) + "which led to:\n")
+    return "".join(lines)
+
+
 def main() -> int:
     modules = sys.argv[2:]
     for name in sorted({"torch"} | {module.split(".")[0] for module in modules}):
@@ -45,9 +68,8 @@ def main() -> int:
         try:
             module = importlib.import_module(name)
         except BaseException as error:  # whatever an import raises is the answer
-            frames = traceback.format_exception(type(error), error, error.__traceback__)
-            shown = [frame for frame in frames if "importlib" not in frame and "<string>" not in frame]
-            report("failed", name, "".join(shown[:-1][-3:] + frames[-1:]))
+            report("failed", name, describe(error))
+            report_other_python(name.split(".")[0])
             return 1
         origin = getattr(module, "__file__", None) or ""
         report("imported", name, str(getattr(module, "__version__", "")), origin)

@@ -122,9 +122,9 @@ trace::Finding FailedLoad::finding(const char* code, const std::string& culprit,
   return result;
 }
 
-void FailedLoad::add_missing_symbols(trace::Finding& finding) const {
-  finding.details.push_back(
-      {"missing", short_name(error.symbol) + (error.version.empty() ? "" : ", version " + error.version)});
+void FailedLoad::add_missing_symbols(trace::Finding& finding, std::string_view similar) const {
+  finding.details.push_back({"missing", short_name_beside(error.symbol, similar) +
+                                            (error.version.empty() ? "" : ", version " + error.version)});
   std::vector<const loader::LibraryFile*> providers;
   for (const std::string& path : scope()) {
     if (!evidence.library(path).readable()) return;  // a count would be a guess

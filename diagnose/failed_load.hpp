@@ -48,8 +48,8 @@ class FailedLoad {
   trace::Finding finding(const char* code, const std::string& culprit, std::string summary,
                          const std::string& subject) const;
 
-  // Adds the missing symbol and how many more there are.
-  void add_missing_symbols(trace::Finding& finding) const;
+  // Adds the missing symbol and how many more there are. `similar` is one that will be shown beside it.
+  void add_missing_symbols(trace::Finding& finding, std::string_view similar = "") const;
 
   // "through LD_LIBRARY_PATH", or "loaded earlier, for libfoo.so".
   std::string how_it_came(const Member& member) const;

@@ -29,12 +29,7 @@ template <class Match>
 trace::Fix take_out(const Evidence& evidence, const std::string& name, const char* separators,
                     const Match& matches) {
   base::Strings entries = base::split(evidence.variable(name), separators);
-  if (std::erase_if(entries, matches) == 0) return {};
-  const std::string value = base::join(entries, ":");
-  trace::Fix fix =
-      advice(value.empty() ? "unset " + name : "export " + name + "=" + base::shell_quote(value));
-  fix.env[name] = value.empty() ? std::nullopt : std::optional(value);
-  return fix;
+  return std::erase_if(entries, matches) == 0 ? trace::Fix() : set_list(name, entries);
 }
 
 }  // namespace
@@ -42,6 +37,14 @@ trace::Fix take_out(const Evidence& evidence, const std::string& name, const cha
 trace::Fix advice(std::string text) {
   trace::Fix fix;
   fix.text = std::move(text);
+  return fix;
+}
+
+trace::Fix set_list(const std::string& name, const base::Strings& entries) {
+  const std::string value = base::join(entries, ":");
+  trace::Fix fix =
+      advice(value.empty() ? "unset " + name : "export " + name + "=" + base::shell_quote(value));
+  fix.env[name] = value.empty() ? std::nullopt : std::optional(value);
   return fix;
 }
 

@@ -40,6 +40,10 @@ trace::Finding shadowed_package(const std::string& module, const std::string& fo
                                 const std::string& installed, const std::string& hiding,
                                 const base::Environment& environment);
 
+// For an extension module that Python never tries to load, because its name is tagged for another version.
+trace::Finding built_for_another_python(const std::string& file, const std::string& version,
+                                        const std::string& interpreter);
+
 // Files that define the missing symbol but are not in the load's scope.
 base::Strings definers_out_of_scope(const FailedLoad& failure);
 

@@ -8,6 +8,15 @@
 #include "base/text.hpp"
 
 namespace torchguard::diagnose {
+namespace {
+
+constexpr size_t kLongestName = 200;
+
+std::string cut(const std::string& text) {
+  return text.size() <= kLongestName ? text : text.substr(0, kLongestName - 3) + "...";
+}
+
+}  // namespace
 
 std::string demangle(std::string_view symbol) {
   std::string text(symbol);
@@ -28,10 +37,20 @@ std::string simplify(std::string text) {
   return text;
 }
 
-std::string short_name(std::string_view symbol) {
-  constexpr size_t kLongest = 200;
+std::string short_name(std::string_view symbol) { return cut(demangle(symbol)); }
+
+std::string short_name_beside(std::string_view symbol, std::string_view other) {
   const std::string text = demangle(symbol);
-  return text.size() <= kLongest ? text : text.substr(0, kLongest - 3) + "...";
+  const std::string rival = demangle(other);
+  size_t comma = 0;  // before the first argument that differs
+  int depth = 0;
+  for (size_t i = 0; i < std::min(text.size(), rival.size()) && text[i] == rival[i]; ++i) {
+    depth += static_cast<int>(text[i] == '<' || text[i] == '(') -
+             static_cast<int>(text[i] == '>' || text[i] == ')');
+    if (text[i] == ',' && depth == 1) comma = i;
+  }
+  const bool fits = std::max(text.size(), rival.size()) <= kLongestName;
+  return cut(fits || comma == 0 ? text : function_name(text) + "(..." + text.substr(comma));
 }
 
 std::string function_name(const std::string& demangled) {

@@ -15,6 +15,9 @@ std::string simplify(std::string text);
 // demangle(), cut to a length that suits one line of a finding.
 std::string short_name(std::string_view symbol);
 
+// short_name(), without as many leading arguments as it takes to show where it differs from `other`.
+std::string short_name_beside(std::string_view symbol, std::string_view other);
+
 // "c10::SetDevice" for "void c10::SetDevice<int>(int)": what stays when a signature changes.
 std::string function_name(const std::string& demangled);
 

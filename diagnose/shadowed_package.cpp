@@ -19,10 +19,7 @@ trace::Finding shadowed_package(const std::string& module, const std::string& fo
   if (std::erase_if(entries, [&](const std::string& entry) {
         return base::same_file(entry.empty() ? "." : entry, hiding);
       }) > 0) {
-    const std::string value = base::join(entries, ":");
-    finding.fixes.push_back(
-        advice(value.empty() ? "unset PYTHONPATH" : "export PYTHONPATH=" + base::shell_quote(value)));
-    finding.fixes.back().env["PYTHONPATH"] = value.empty() ? std::nullopt : std::optional(value);
+    finding.fixes.push_back(set_list("PYTHONPATH", entries));
   }
   if (base::same_file(hiding, ".")) {
     finding.details.push_back({"", "Python looks in the working directory first."});

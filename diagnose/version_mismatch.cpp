@@ -55,14 +55,13 @@ std::string expected_provider(const FailedLoad& failure) {
 }
 
 trace::Finding for_another_python(const FailedLoad& failure) {
-  const std::string user = failure.blamed();
-  trace::Finding finding = failure.finding(
-      "version-mismatch", user,
-      base::base_name(user) + " was built for another Python than " + failure.log.process.python, user);
-  finding.details.insert(finding.details.begin(), {"library", with_package(user)});
+  const trace::Process& process = failure.log.process;
+  const trace::Finding facts =
+      built_for_another_python(failure.blamed(), process.python, process.interpreter);
+  trace::Finding finding = failure.finding("version-mismatch", facts.culprit, facts.summary, facts.culprit);
+  finding.details.insert(finding.details.begin(), facts.details.begin(), facts.details.end());
   failure.add_missing_symbols(finding);
-  finding.fixes.push_back(
-      advice("reinstall or rebuild it with " + base::shell_quote(failure.log.process.interpreter)));
+  finding.fixes = facts.fixes;
   return finding;
 }
 
@@ -87,6 +86,16 @@ std::vector<trace::Fix> ways_to_match(const std::optional<Package>& user, const 
 }
 
 }  // namespace
+
+trace::Finding built_for_another_python(const std::string& file, const std::string& version,
+                                        const std::string& interpreter) {
+  trace::Finding finding{"version-mismatch", trace::severity::kError,
+                         base::base_name(file) + " was built for another Python than " + version, file};
+  finding.details.push_back({"library", with_package(file)});
+  finding.fixes.push_back(advice("reinstall or rebuild it with " + base::shell_quote(interpreter) +
+                                 ", or use the Python that it was built for"));
+  return finding;
+}
 
 MaybeFinding version_mismatch(const FailedLoad& failure) {
   const std::string& symbol = failure.error.symbol;
@@ -114,9 +123,9 @@ MaybeFinding version_mismatch(const FailedLoad& failure) {
                                         (of_provider.version.empty() ? "" : " than " + of_provider.version);
   trace::Finding finding = failure.finding("version-mismatch", user, summary, user);
   finding.details.insert(finding.details.begin(), {"library", shown(user)});
-  failure.add_missing_symbols(finding);
+  failure.add_missing_symbols(finding, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)
-    finding.details.push_back({"there is", short_name(overloads[i].symbol)});
+    finding.details.push_back({"there is", short_name_beside(overloads[i].symbol, symbol)});
   finding.details.push_back({overloads.empty() ? "expected in" : "in", shown(provider)});
   if (is_torch && of_user && !of_user->wanted_torch.empty())
     finding.details.push_back({"", of_user->label() + " requires torch " + of_user->wanted_torch + "."});

@@ -167,6 +167,36 @@ TEST(Doctor, KnowsToImportTorchFirst) {
   EXPECT_EQ(diagnosis(box, {"ext"}, 1)["cure"], json({"import torch before this module"}));
 }
 
+TEST(Doctor, SeesALoadErrorBehindAnotherException) {
+  Sandbox box;
+  const string extension =
+      box.library(box.site + "/pkg/ext.so", "", {box.library("gone/far/libgone.so", "")});
+  box.file(box.site + "/pkg/__init__.py", "import ctypes\ntry: ctypes.CDLL('" + extension +
+                                              "')\nexcept OSError: raise ValueError('no luck')\n");
+  EXPECT_THAT(box.run({kPython, "-c", "import pkg"}), FailsWith("ValueError"));
+  EXPECT_EQ(diagnosis(box, {"pkg"}, 1)["findings"].at(0)["culprit"], "libgone.so");
+}
+
+TEST(Doctor, SeesAPackageForAnotherPython) {
+  Sandbox box;
+  const string module = box.library(box.site + "/pkg/_C.cpython-27-linux-gnu.so", "");
+  box.file(box.site + "/pkg/__init__.py", "import pkg._C\n");
+  EXPECT_THAT(box.run({kPython, "-c", "import pkg"}), FailsWith("No module named 'pkg._C'"));
+  const json finding = diagnosis(box, {"pkg"}, 1)["findings"].at(0);
+  EXPECT_EQ(finding["code"], "version-mismatch");
+  EXPECT_EQ(finding["culprit"], module);
+}
+
+TEST(Doctor, KeepsItsOwnPreloadOutOfAFix) {
+  Sandbox box;
+  box.torch();
+  box.env["LD_PRELOAD"] = box.library("old/libc10.so", "");
+  EXPECT_THAT(box.run({kPython, "-c", "import torch"}), FailsWith("undefined symbol"));
+  const json fix = diagnosis(box, {"torch"}, 1)["findings"].at(0)["fixes"].at(0);
+  EXPECT_EQ(fix["text"], "unset LD_PRELOAD");
+  EXPECT_EQ(fix["verified"], true);
+}
+
 TEST(Doctor, SeesASourceDirectoryHideThePackage) {
   Sandbox box;
   box.library(box.site + "/vision/_C.so", "");

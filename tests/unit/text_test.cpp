@@ -29,6 +29,12 @@ TEST(Paths, RealPathAndGlobFollowTheFileSystem) {
   EXPECT_EQ(base::library_stem("libcudart.e8e8b82a.so.12"), "libcudart");
 }
 
+TEST(Names, LongSignaturesAreShownFromWhereTheyDiffer) {
+  const std::string start = "_ZN2at4wrapE250" + std::string(250, 'x');
+  EXPECT_EQ(diagnose::short_name_beside(start + "ib", start + "lb"), "at::wrap(..., int, bool)");
+  EXPECT_EQ(diagnose::short_name_beside("_ZN2at4wrapEbi", "_ZN2at4wrapEbl"), "at::wrap(bool, int)");
+}
+
 TEST(Names, OverloadsShareAFunctionName) {
   using diagnose::demangle;
   using diagnose::function_name;
