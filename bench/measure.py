@@ -34,11 +34,12 @@ class Variant:
             raise SystemExit(f"{self.name} failed: {self.argv}")
 
 
-def arguments(description: str | None, rounds: int) -> argparse.ArgumentParser:
+def arguments(description: str | None, rounds: int | None = None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="holds lib/ and bin/")
     parser.add_argument("--python", default="/usr/bin/python3", help="an interpreter that has torch")
-    parser.add_argument("--rounds", type=int, default=rounds)
+    if rounds is not None:
+        parser.add_argument("--rounds", type=int, default=rounds)
     return parser
 
 

@@ -53,7 +53,10 @@ std::string StubFiles::add_file(const std::string& directory, const std::string&
                                      std::to_string(base::sys::microseconds(CLOCK_REALTIME)) + "-" +
                                      std::to_string(++g_stub_count));
   const base::Descriptor file(base::sys::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600));
-  if (file) files_.push_back(path);
+  if (file) {
+    files_.push_back(path);
+    syscall(SYS_fchmod, file.get(), 0600);  // whatever the umask, the loader must be able to read it
+  }
   if (file && base::write_quietly(file.get(), bytes) == bytes.size()) return path;
   error_ = errno;
   return "";

@@ -19,7 +19,9 @@ TEST(RealTorch, BindingsMatchTheLoaderAlsoWhenRedirected) {
   const Strings program = {kPython, "-c", "import torch"};
   ASSERT_THAT(box.run(program, {{"LD_DEBUG", "bindings"}, {"LD_DEBUG_OUTPUT", box.path("debug")}}),
               Succeeds());
-  const std::set<Binding> truth = Sandbox::loader_bindings(box.path("debug"), kPython);
+  std::set<Binding> truth = Sandbox::loader_bindings(box.path("debug"), kPython);
+  const Strings hooked = {"dlopen", "dlmopen", "dlsym", "dlvsym", "dlclose", "dlerror"};
+  std::erase_if(truth, [&](const Binding& binding) { return base::includes(hooked, std::get<1>(binding)); });
   ASSERT_GT(truth.size(), 100'000);
   const std::set<Binding> clean =
       box.logged_bindings(box.run_guarded(program, {{"TORCHGUARD_DETAIL", "all"}}));
