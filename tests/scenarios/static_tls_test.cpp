@@ -108,6 +108,19 @@ TEST(StaticTls, TooManyModules) {
               AllOf(Says("[static-tls]"), Says("no slot left"), Says("LD_PRELOAD")));
 }
 
+TEST(StaticTls, TooManyModulesInALogOfAnOldLoader) {
+  Sandbox box;
+  const string library = box.tls_library("liblate.so", 8192);
+  string log;
+  for (json record : box.run_guarded(box.calls(library)).records()) {
+    if (record.contains("error")) record["error"] = "dlopen: cannot load any more object with static TLS";
+    if (record["type"] != "finding") log += record.dump() + "\n";
+  }
+  EXPECT_THAT(
+      box.tool({"explain", box.file("old.jsonl", log)}),
+      AllOf(Shows("liblate.so needs 8192 bytes"), Shows("no slot left"), Shows("LD_PRELOAD=" + library)));
+}
+
 TEST(Jemalloc, LoadedLateIsExplainedWithItsCallStack) {
   Sandbox box;
   const string jemalloc = system_library("libjemalloc.so.2");
