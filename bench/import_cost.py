@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import re
 import shutil
@@ -16,10 +17,10 @@ from measure import Variant, added_ms, arguments, guarded_env, interleave, log_b
 IMPORT = "import torch"
 
 
-def variants(argv: list[str], build: Path, output: Path, peers: bool) -> list[Variant]:
+def variants(argv: list[str], options: argparse.Namespace, output: Path, peers: bool) -> list[Variant]:
     result = [Variant("unguarded", argv, plain_env())]
-    for detail in ("libraries", "symbols", "all"):
-        result.append(Variant(detail, argv, guarded_env(build, output, TORCHGUARD_DETAIL=detail)))
+    for detail in options.details:
+        result.append(Variant(detail, argv, guarded_env(options.build, output, TORCHGUARD_DETAIL=detail)))
     if peers:
         debug = {"LD_DEBUG": "libs,bindings", "LD_DEBUG_OUTPUT": str(output / "debug")}
         result.append(Variant("LD_DEBUG", argv, {**plain_env(), **debug}))
@@ -81,12 +82,13 @@ def print_counts(whole: list[Variant], instructions: bool) -> None:
             ("instructions", [*valgrind, "--cachegrind-out-file=/dev/null"], r"I\s+refs:\s+([\d,]+)")
         )
     for name, tool, pattern in counters:
-        counts = [count(tool, pattern, variant) for variant in whole[:4]]
+        counts = [count(tool, pattern, variant) for variant in whole]
         print(f"{name}:", ", ".join(f"{v.name} {n:,} ({n / counts[0]:.4f})" for v, n in zip(whole, counts)))
 
 
 def main() -> None:
     parser = arguments(__doc__, rounds=30)
+    parser.add_argument("--details", nargs="+", default=["libraries", "symbols", "all"])
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--instructions", action="store_true", help="also count them with valgrind (slow)")
     options = parser.parse_args()
@@ -97,7 +99,7 @@ def main() -> None:
         print(f"default log: {log_bytes(output) / 1e6:.2f} MB")
         program = native_loads(max(output.glob("*.jsonl"), key=lambda path: path.stat().st_size))
 
-        whole = variants(argv, options.build, output, not options.no_peers)
+        whole = variants(argv, options, output, not options.no_peers)
         interleave(whole, options.rounds, output)
         import_ms = 1000 * statistics.median(whole[0].seconds)
         print(f"whole import: {import_ms:.0f} ms unguarded, {options.rounds} rounds")
@@ -106,7 +108,7 @@ def main() -> None:
             print(f"  {variant.name:10} ratio {ratio_text(variant, whole[0])}, peak memory {memory:+.1f} MB")
 
         quiet = program.replace("; os.write(3, b'|')", "; pass") + "\nos._exit(0)"
-        native = variants([options.python, "-S", "-c", quiet], options.build, output, peers=False)
+        native = variants([options.python, "-S", "-c", quiet], options, output, peers=False)
         interleave(native, 2 * options.rounds, output)
         print(f"native loads alone: {1000 * statistics.median(native[0].seconds):.0f} ms unguarded")
         for variant in native[1:]:
@@ -119,7 +121,7 @@ def main() -> None:
         for phase in runs[0]:
             spent = statistics.median(run[phase] for run in runs)
             print(f"loader's {phase}: {spent:.0f} ms, {spent / import_ms:.0%} of the import")
-        print_counts(whole, options.instructions)
+        print_counts(whole[: 1 + len(options.details)], options.instructions)
 
 
 if __name__ == "__main__":
