@@ -94,10 +94,14 @@ ObjectPtr Namespace::find(base::FileId file) const {
   return found == files_.end() ? nullptr : found->second;
 }
 
-std::vector<ObjectPtr> Namespace::closure(const ObjectPtr& root) const {
+std::vector<ObjectPtr> Namespace::closure(const ObjectPtr& root, const Test& is_last) const {
   std::vector<ObjectPtr> order = {root};
   std::unordered_set<const Object*> seen = {root.get()};
   for (size_t i = 0; i < order.size(); ++i) {
+    if (is_last && is_last(order[i])) {
+      order.resize(i + 1);
+      break;
+    }
     for (const std::string& name : order[i]->elf.needed) {
       ObjectPtr dependency = find(name);
       if (dependency && seen.insert(dependency.get()).second) order.push_back(std::move(dependency));

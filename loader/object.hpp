@@ -1,6 +1,7 @@
 // An object as the loader sees it, loaded or about to be, and the namespace that holds it.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -50,8 +51,9 @@ class Namespace {
   ObjectPtr find(const std::string& name) const;
   ObjectPtr find(base::FileId file) const;
 
-  // `root` and its dependencies, breadth first: the scope of a handle.
-  std::vector<ObjectPtr> closure(const ObjectPtr& root) const;
+  // `root` and its dependencies, breadth first: the scope of a handle. It ends where `is_last` says.
+  using Test = std::function<bool(const ObjectPtr&)>;
+  std::vector<ObjectPtr> closure(const ObjectPtr& root, const Test& is_last = {}) const;
 
   const std::vector<ObjectPtr>& global_scope() const { return global_; }
   void make_global(const std::vector<ObjectPtr>& objects);

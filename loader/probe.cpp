@@ -17,7 +17,7 @@ class BlockSource final : public ByteSource {
   BlockSource(int fd, uint64_t size) : fd_(fd), size_(size) {}
 
   std::string_view read(uint64_t offset, uint64_t size) override {
-    constexpr uint64_t kBlock = 2000;
+    constexpr uint64_t kBlock = 1000;
     constexpr uint64_t kBudget = 16 << 20;
     if (offset >= size_) return {};
     size = std::min(size, size_ - offset);

@@ -34,6 +34,9 @@ class SymbolTable {
   SymbolTable() = default;
   explicit SymbolTable(const Image& image);
 
+  // ELF does not record the table's length, so this is the end of its segment.
+  size_t limit() const { return symbols_.size(); }
+
   // Null when out of range.
   const Elf64_Sym* at(size_t index) const { return index < symbols_.size() ? &symbols_[index] : nullptr; }
 

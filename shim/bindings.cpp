@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <array>
 #include <cstring>
 
 #include "shim/scopes.hpp"
@@ -26,11 +27,11 @@ class Scan {
 
   void run() {
     if (std::exchange(user_.scanned, true)) {
-      for (const uint32_t index : std::exchange(user_.unbound, {})) visit(index);
+      for (const uint32_t index : std::exchange(user_.unbound, {})) visit(relocations_[index], index);
     } else {
-      for (size_t index = 0; index < relocations_.size(); ++index) {
-        prefetch(index + kLookAhead);
-        visit(index);
+      size_t index = 0;
+      for (const auto table : {relocations_.data, relocations_.calls}) {
+        for (const Elf64_Rela& relocation : table) visit(relocation, index++);
       }
     }
     if (own_count_ > 0) group_of(user_).count += own_count_;
@@ -38,31 +39,42 @@ class Scan {
   }
 
  private:
-  using Group = trace::BindingsOf<const char*>;
+  // Not a character type, through which a store would make the compiler reload every member.
+  enum class Mark : uint8_t { none };
+
+  // The bindings to one provider that are not yet written.
+  struct Group {
+    trace::ObjectId provider = 0;
+    uint64_t count = 0;  // those that go without a name
+    std::vector<const Elf64_Sym*> symbols;
+  };
+
   static constexpr size_t kNamesPerRecord = 400;
-  static constexpr size_t kLookAhead = 12;
+  static constexpr size_t kRecent = 64;
 
   // This runs for hundreds of thousands of slots, most of them repeats or bound within their own object.
-  __attribute__((always_inline)) void visit(size_t index) {
-    const Elf64_Rela& relocation = relocations_[index];
+  __attribute__((always_inline)) void visit(const Elf64_Rela& relocation, size_t index) {
     const size_t symbol = ELF64_R_SYM(relocation.r_info);
     const RelocationKind kind = loader::relocation_kind(relocation);
-    if (symbol == 0 || kind == RelocationKind::other || user_.symbols.at(symbol) == nullptr) return;
-    if (symbol >= counted_.size()) counted_.resize(symbol + symbol / 2 + 64);
+    if (symbol == 0 || kind == RelocationKind::other) return;
+    if (symbol >= counted_.size()) {
+      if (symbol >= symbol_limit_) return;
+      counted_.resize(std::min(symbol + symbol / 2 + 64, symbol_limit_));
+    }
     // References of one kind to one symbol all bind alike; calls can differ from addresses.
-    if (kind != RelocationKind::call && counted_[symbol] != 0) return;
+    if (kind != RelocationKind::call && counted_[symbol] != Mark::none) return;
 
     uintptr_t slot = 0;
     if (kind != RelocationKind::copy)
       std::memcpy(&slot, reinterpret_cast<const void*>(user_.bias + relocation.r_offset), sizeof slot);
     if (kind == RelocationKind::call && is_unbound(slot, symbol)) {
-      if (counted_[symbol] == 0) user_.unbound.push_back(static_cast<uint32_t>(index));
+      if (counted_[symbol] == Mark::none) user_.unbound.push_back(static_cast<uint32_t>(index));
       return;
     }
     const bool is_own = is_constant(relocation, kind) && is_inside(slot - relocation.r_addend);
     const Mapped* provider = is_own ? &user_ : provider_of(relocation, kind, slot, symbol);
     if (provider == nullptr) return;
-    const uint8_t mark = is_own ? own_mark_ : mark_of(*provider);
+    const Mark mark = is_own ? own_mark_ : mark_of(*provider);
     if (std::exchange(counted_[symbol], mark) == mark) return;
     if (provider == &user_ && detail_ != Detail::all) {
       ++own_count_;
@@ -71,7 +83,7 @@ class Scan {
     }
   }
 
-  static uint8_t mark_of(const Mapped& provider) { return static_cast<uint8_t>(provider.id() % 255 + 1); }
+  static Mark mark_of(const Mapped& provider) { return static_cast<Mark>(provider.id() % 255 + 1); }
 
   bool is_inside(uintptr_t address) const { return address >= user_.begin && address <= user_.end; }
 
@@ -79,13 +91,6 @@ class Scan {
   bool is_constant(const Elf64_Rela& relocation, RelocationKind kind) const {
     return kind == RelocationKind::call ||
            (kind == RelocationKind::address && relocation.r_offset - relro_start_ < relro_size_);
-  }
-
-  // Slots, symbols and names are all far apart, so the scan is bound by cache misses.
-  void prefetch(size_t index) const {
-    if (index >= relocations_.size()) return;
-    __builtin_prefetch(reinterpret_cast<const void*>(user_.bias + relocations_[index].r_offset));
-    __builtin_prefetch(user_.symbols.at(ELF64_R_SYM(relocations_[index].r_info)));
   }
 
   // An unbound slot points back into the object's own PLT.
@@ -121,9 +126,9 @@ class Scan {
 
   const Mapped* containing(uintptr_t address) {
     if (is_inside(address)) return &user_;
-    if (recent_ == nullptr || address < recent_->begin || address > recent_->end)
-      recent_ = objects_.at(address);
-    return recent_;
+    const Mapped*& recent = recent_holders_[(address >> 18) % kRecent];
+    if (recent == nullptr || address < recent->begin || address > recent->end) recent = objects_.at(address);
+    return recent;
   }
 
   loader::SymbolName name_of(size_t symbol) const {
@@ -136,28 +141,36 @@ class Scan {
   }
 
   Group& group_of(const Mapped& provider) {
-    if (current_ == nullptr || current_->to != provider.id()) {
-      current_ = &groups_[provider.id()];
-      current_->from = user_.id();
-      current_->to = provider.id();
+    Group*& recent = recent_groups_[static_cast<size_t>(provider.id()) % kRecent];
+    if (recent == nullptr || recent->provider != provider.id()) {
+      recent = &groups_[provider.id()];
+      recent->provider = provider.id();
     }
-    return *current_;
+    return *recent;
   }
 
+  // Symbols and names are far apart and cold, so each is fetched well before it is read.
   void record(const Mapped& provider, size_t symbol) {
     Group& group = group_of(provider);
-    if (detail_ != Detail::libraries) {
-      const Elf64_Sym& entry = *user_.symbols.at(symbol);
-      if (ELF64_ST_BIND(entry.st_info) == STB_LOCAL) return;
-      __builtin_prefetch(group.symbols.emplace_back(user_.symbols.string(entry.st_name)));
+    if (detail_ == Detail::libraries) {
+      ++group.count;
+      return;
     }
-    ++group.count;
+    __builtin_prefetch(group.symbols.emplace_back(user_.symbols.at(symbol)));
     if (group.symbols.size() == kNamesPerRecord) write(group);
   }
 
   void write(Group& group) {
-    if (group.count > 0) journal_.write_bulk(group);
-    group.count = 0;
+    line_.symbols.clear();
+    for (const Elf64_Sym* entry : group.symbols) {
+      if (ELF64_ST_BIND(entry->st_info) == STB_LOCAL) continue;
+      __builtin_prefetch(line_.symbols.emplace_back(user_.symbols.string(entry->st_name)));
+      __builtin_prefetch(line_.symbols.back() + 64);
+    }
+    line_.from = user_.id();
+    line_.to = group.provider;
+    line_.count = std::exchange(group.count, 0) + line_.symbols.size();
+    if (line_.count > 0) journal_.write_bulk(line_);
     group.symbols.clear();
   }
 
@@ -167,15 +180,17 @@ class Scan {
   Journal& journal_;
   loader::Relocations relocations_;
   const uintptr_t vdso_ = getauxval(AT_SYSINFO_EHDR);
-  const uint8_t own_mark_ = mark_of(user_);
+  const size_t symbol_limit_ = user_.symbols.limit();
+  const Mark own_mark_ = mark_of(user_);
   int64_t own_count_ = 0;
   uint64_t relro_start_ = 0;
   uint64_t relro_size_ = 0;
   bool lazy_ = false;
-  std::vector<uint8_t> counted_;  // by symbol: a mark of the provider that it was counted with
+  std::vector<Mark> counted_;  // by symbol: a mark of the provider that it was counted with
+  trace::BindingsOf<const char*> line_;
   std::map<trace::ObjectId, Group> groups_;
-  Group* current_ = nullptr;
-  const Mapped* recent_ = nullptr;
+  std::array<Group*, kRecent> recent_groups_{};          // by provider
+  std::array<const Mapped*, kRecent> recent_holders_{};  // by address
 };
 
 }  // namespace

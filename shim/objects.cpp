@@ -86,7 +86,10 @@ bool Objects::for_each_link(const Visit& visit) const {
 
 bool Objects::sync(const std::vector<Expectation>& expectations, Changes& changes) {
   // Both lists are cold by now, and walking them would miss the cache once for each link in turn.
-  for (const Extent& extent : by_end_) __builtin_prefetch(&extent.mapped->map->l_next);
+  for (const Extent& extent : by_end_) {
+    __builtin_prefetch(extent.map);
+    __builtin_prefetch(extent.mapped);
+  }
 
   // Nearly always the link map is our list, or our list with more at its end.
   std::vector<const link_map*> rest;
@@ -199,7 +202,7 @@ void Objects::adopt(const link_map& map, Batch& batch) {
     search_ = std::make_unique<loader::Search>(platform_, mapped.object, invocation_.library_path);
   by_handle_[&map] = &mapped;
   by_object_[mapped.object.get()] = &mapped;
-  by_end_.insert(first_ending_at(mapped.end), {mapped.end, &mapped});
+  by_end_.insert(first_ending_at(mapped.end), {mapped.end, &mapped, &map});
   if (mapped.tls_module != 0) by_tls_module_[mapped.tls_module] = &mapped;
 
   const auto predicted = batch.predicted.find(path);

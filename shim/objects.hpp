@@ -84,6 +84,7 @@ class Objects {
   struct Extent {
     uintptr_t end;  // inclusive, for symbols such as _end
     Mapped* mapped;
+    const link_map* map;
   };
   using Extents = std::vector<Extent>;
 

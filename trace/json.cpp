@@ -1,5 +1,6 @@
 #include "trace/json.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -54,6 +55,31 @@ void append_json_string(std::string& out, std::string_view bytes) {
     bytes.remove_prefix(character.size());
   }
   out += '"';
+}
+
+// Names hardly ever need an escape, so they are copied into room that is made many names at a time.
+void append_json_list(std::string& out, const std::vector<const char*>& names) {
+  constexpr size_t kRoomPerName = 32;
+  out += '[';
+  size_t end = out.size();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string_view name = names[i];
+    if (plain_prefix(name) < name.size()) {
+      out.resize(end);
+      append_json_string(out, name);
+      end = out.append(",").size();
+      continue;
+    }
+    if (end + name.size() + 3 > out.size()) out.resize(end + name.size() + (names.size() - i) * kRoomPerName);
+    char* at = &out[end];
+    *at++ = '"';
+    at = std::copy(name.begin(), name.end(), at);
+    at[0] = '"';
+    at[1] = ',';
+    end += name.size() + 3;
+  }
+  out.resize(names.empty() ? end : end - 1);
+  out += ']';
 }
 
 std::string bytes_from_json_string(std::string text) {

@@ -36,6 +36,7 @@ void for_each_field(Struct& value, const Visit& visit) {
 // Paths are bytes and JSON is Unicode. A byte that is not part of a UTF-8 character is written as the
 // private-use character U+EF00 + byte, and so is each byte of a real character in that range.
 void append_json_string(std::string& out, std::string_view bytes);
+void append_json_list(std::string& out, const std::vector<const char*>& names);
 std::string bytes_from_json_string(std::string text);
 
 // Logs leave out members that are 0, false or empty; reports write them all.
@@ -47,6 +48,7 @@ class JsonWriter {
 
   void write(std::string_view text) { append_json_string(out_, text); }
   void write(const char* text) { append_json_string(out_, text); }
+  void write(const std::vector<const char*>& names) { append_json_list(out_, names); }
   void write(const std::string& text) { append_json_string(out_, text); }
 
   template <class T>

@@ -37,6 +37,19 @@ TEST(Json, AnyBytesMakeValidJsonAndComeBack) {
   EXPECT_EQ(log_of(kStart + line).object(1).path, object.path);
 }
 
+TEST(Json, AListOfNamesIsWrittenLikeAnyOtherList) {
+  const string long_name(5000, 'x');
+  const std::vector<const char*> pool = {"a",    "",     "quote\"d",         long_name.c_str(),
+                                         "\xff", "昇腾", "_ZN3c105ErrorD1Ev"};
+  for (size_t first = 0; first < pool.size(); ++first) {
+    std::vector<const char*> names;
+    for (size_t count = 0; count < 2 * pool.size(); ++count) {
+      EXPECT_EQ(trace::to_json(names), trace::to_json(std::vector<string>(names.begin(), names.end())));
+      names.push_back(pool[(first + count) % pool.size()]);
+    }
+  }
+}
+
 TEST(Reader, ReadsAsFarAsItCanAndSaysWhatIsMissing) {
   for (const auto& [rest, note] : std::vector<std::pair<string, string>>{
            {"{\"type\":\"obj", "line 3 is cut short"},
