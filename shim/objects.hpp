@@ -84,7 +84,7 @@ class Objects {
   struct Extent {
     uintptr_t end;  // inclusive, for symbols such as _end
     Mapped* mapped;
-    const link_map* map;
+    const link_map* map;  // a copy of mapped->map, so that it can be prefetched without reading `mapped`
   };
   using Extents = std::vector<Extent>;
 
