@@ -20,6 +20,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(base)
 add_subdirectory(loader)
+add_subdirectory(installs)
 add_subdirectory(policy)
 add_subdirectory(trace)
 if(shim IN_LIST TORCHGUARD_PARTS)

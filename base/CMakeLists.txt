@@ -1,1 +1,1 @@
-torchguard_library(base SOURCES files.cpp paths.cpp text.cpp)
+torchguard_library(base)

@@ -1,13 +1,5 @@
-torchguard_embed(cli/embedded_files.inc doctor_probe.py report.html)
-torchguard_library(cli
-  SOURCES
-    # Shared parts
-    aftermath.cpp attempt.cpp audit.cpp child.cpp inventory.cpp load_tree.cpp logs.cpp output.cpp redact.cpp
-    render_html.cpp render_markdown.cpp setup.cpp summary.cpp
-    # Commands
-    check.cpp diff.cpp diff_ranks.cpp diff_runs.cpp doctor.cpp env.cpp explain.cpp libs.cpp policy_check.cpp
-    policy_init.cpp policy_show.cpp report.cpp run.cpp symbols.cpp timeline.cpp why.cpp why_library.cpp why_symbol.cpp
-  USES torchguard_diagnose pthread)
+torchguard_embed(cli/embedded_files.inc commands/doctor/probe.py commands/explain/report.html)
+torchguard_library(cli USES torchguard_diagnose pthread)
 target_compile_definitions(torchguard_cli PRIVATE TORCHGUARD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
 add_executable(tool main.cpp)

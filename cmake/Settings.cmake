@@ -41,8 +41,13 @@ if(TORCHGUARD_SANITIZE)
 endif()
 
 # A folder links only the folders below it, so a dependency in the wrong direction fails to link.
+# Without SOURCES, it is made of every .cpp file below the folder.
 function(torchguard_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  if(NOT ARG_SOURCES)
+    file(GLOB_RECURSE ARG_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+    list(REMOVE_ITEM ARG_SOURCES main.cpp)
+  endif()
   add_library(torchguard_${name} STATIC ${ARG_SOURCES})
   target_link_libraries(torchguard_${name} PUBLIC ${ARG_USES})
 endfunction()

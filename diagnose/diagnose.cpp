@@ -5,8 +5,8 @@
 #include <array>
 
 #include "base/paths.hpp"
-#include "diagnose/kinds.hpp"
-#include "diagnose/silent_death.hpp"
+#include "diagnose/faults/kinds.hpp"
+#include "diagnose/inferred_failures.hpp"
 
 namespace torchguard::diagnose {
 namespace {

@@ -1,8 +1,8 @@
 // From a log to its findings. The live report and the post-mortem commands both come through here.
 #pragma once
 
-#include "diagnose/backtrace.hpp"
-#include "diagnose/evidence.hpp"
+#include "diagnose/evidence/backtrace.hpp"
+#include "diagnose/evidence/evidence.hpp"
 
 namespace torchguard::diagnose {
 

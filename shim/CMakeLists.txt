@@ -1,8 +1,5 @@
-add_library(shim SHARED
-  announcer.cpp bindings.cpp crash.cpp early_lookups.cpp enforcer.cpp guard.cpp guard_loads.cpp heap.cpp hooks.cpp
-  invocation.cpp journal.cpp judge.cpp link_map.cpp load.cpp objects.cpp process.cpp report.cpp scopes.cpp
-  section.cpp settings.cpp spare_stack.cpp startup.cpp static_tls.cpp stub_elf.cpp stub_files.cpp twins.cpp urgency.cpp
-  trampolines_${CMAKE_SYSTEM_PROCESSOR}.S)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(shim SHARED ${sources} trampolines_${CMAKE_SYSTEM_PROCESSOR}.S)
 set_source_files_properties(hooks.cpp PROPERTIES COMPILE_OPTIONS "-fno-exceptions;-fasynchronous-unwind-tables")
 set_target_properties(shim PROPERTIES OUTPUT_NAME torchguard LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -5,7 +5,7 @@
 
 #include "base/sys.hpp"
 #include "shim/guard.hpp"
-#include "shim/section.hpp"
+#include "shim/runtime/loader_lock.hpp"
 
 namespace torchguard::shim {
 namespace {

@@ -2,11 +2,11 @@
 #include "shim/guard.hpp"
 
 #include "base/sys.hpp"
-#include "shim/bindings.hpp"
 #include "shim/early_lookups.hpp"
-#include "shim/scopes.hpp"
-#include "shim/section.hpp"
-#include "shim/static_tls.hpp"
+#include "shim/observe/bindings.hpp"
+#include "shim/observe/static_tls.hpp"
+#include "shim/observe/symbol_lookup.hpp"
+#include "shim/runtime/loader_lock.hpp"
 
 namespace torchguard::shim {
 

@@ -1,9 +1,9 @@
 // The shim's state, and what happens at each hook. Every member function runs inside a section.
 #pragma once
 
-#include "shim/announcer.hpp"
 #include "shim/load.hpp"
-#include "shim/repeats.hpp"
+#include "shim/report/repeats.hpp"
+#include "shim/report/reporter.hpp"
 
 namespace torchguard::shim {
 

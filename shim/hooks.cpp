@@ -13,9 +13,9 @@
 
 #include "shim/early_lookups.hpp"
 #include "shim/guard.hpp"
-#include "shim/heap.hpp"
-#include "shim/section.hpp"
-#include "shim/startup.hpp"
+#include "shim/runtime/heap.hpp"
+#include "shim/runtime/loader_lock.hpp"
+#include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
 

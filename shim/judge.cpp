@@ -1,9 +1,9 @@
 #include "shim/judge.hpp"
 
 #include "base/paths.hpp"
+#include "installs/interpreter.hpp"
 #include "loader/linkage.hpp"
 #include "policy/discovery.hpp"
-#include "policy/python.hpp"
 
 namespace torchguard::shim {
 namespace {

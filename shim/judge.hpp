@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/rulebook.hpp"
-#include "shim/objects.hpp"
+#include "shim/observe/loaded_objects.hpp"
 
 namespace torchguard::shim {
 

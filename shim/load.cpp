@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "base/sys.hpp"
-#include "shim/static_tls.hpp"
-#include "shim/twins.hpp"
-#include "shim/urgency.hpp"
+#include "shim/enforce/twins.hpp"
+#include "shim/observe/static_tls.hpp"
+#include "shim/when_to_print.hpp"
 
 namespace torchguard::shim {
 namespace {

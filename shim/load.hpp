@@ -2,8 +2,8 @@
 #pragma once
 
 #include "shim/calls.hpp"
-#include "shim/enforcer.hpp"
-#include "shim/stub_files.hpp"
+#include "shim/enforce/enforcer.hpp"
+#include "shim/enforce/stub_files.hpp"
 
 namespace torchguard::shim {
 

@@ -1,6 +1,6 @@
-#include "diagnose/names.hpp"
-#include "diagnose/packages.hpp"
-#include "diagnose/places.hpp"
+#include "diagnose/evidence/demangle.hpp"
+#include "diagnose/evidence/likely_directories.hpp"
+#include "installs/packages.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {

@@ -1,0 +1,143 @@
+#include "cli/commands/doctor/trial.hpp"
+
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "cli/embedded.hpp"
+#include "cli/launch/finished_run.hpp"
+#include "cli/launch/guard_environment.hpp"
+#include "cli/logs/select.hpp"
+#include "cli/output.hpp"
+#include "diagnose/fixes/variables.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+class Scratch {
+ public:
+  Scratch() : path_(make_scratch_directory()) {
+    if (path_.empty()) throw BadInput("doctor needs a directory to write to; set TMPDIR");
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string operator/(const char* name) const { return base::join_path(path_, name); }
+
+ private:
+  std::string path_;
+};
+
+// See probe.py.
+Attempt read_steps(const std::string& path) {
+  Attempt attempt;
+  const base::Strings fields = base::split(base::read_file(path).value_or(""), base::kNul);
+  for (size_t i = 0; i + 4 < fields.size(); i += 4) {
+    const std::string& kind = fields[i];
+    if (kind == "shadowed") attempt.shadows.push_back({fields[i + 1], fields[i + 2], fields[i + 3]});
+    if (kind == "foreign") {
+      attempt.other_python = fields[i + 2];
+      attempt.python_version = fields[i + 3];
+    }
+    if (kind == "begin") attempt.imports.push_back({fields[i + 1]});
+    if (attempt.imports.empty()) continue;
+    if (kind == "imported") attempt.imports.back() = {fields[i + 1], true, fields[i + 2], fields[i + 3], ""};
+    if (kind == "failed") attempt.imports.back().error = base::trim("." + fields[i + 2]).substr(1);
+  }
+  return attempt;
+}
+
+std::string death_text(const Ending& ending, const std::string& output, int timeout) {
+  constexpr size_t kShownBytes = 1500;
+  const std::string text = base::trim(base::read_file(output).value_or(""));
+  const std::string death =
+      ending.timed_out
+          ? "It did not finish in " + base::count_of(timeout, "second") + "; --timeout allows more."
+      : ending.signal != 0 ? fmt::format("Python was killed by signal {}.", ending.signal)
+                           : fmt::format("Python exited with status {}.", ending.status);
+  return text.substr(text.size() - std::min(text.size(), kShownBytes)) + (text.empty() ? "" : "\n") + death;
+}
+
+// For a user who does not run under the guard, as the child did.
+void leave_out_guard(trace::Fix& fix) {
+  if (!fix.env.contains("LD_PRELOAD")) return;
+  base::Strings entries = base::split(fix.env["LD_PRELOAD"].value_or(""), ": ");
+  std::erase_if(entries, [](const std::string& entry) {
+    return entry.empty() || base::base_name(entry) == "libtorchguard.so";
+  });
+  const trace::Fix whole = diagnose::set_list("LD_PRELOAD", entries);
+  fix.env = whole.env;
+  if (base::contains(fix.text, "libtorchguard.so")) fix.text = whole.text;
+}
+
+// The kill was ours, so the finding is about the wait.
+void restate_as_hang(trace::Finding& finding, int timeout) {
+  finding.summary =
+      fmt::format("{} was still loading after {}", finding.culprit, base::count_of(timeout, "second"));
+  std::erase_if(finding.details, [](const auto& detail) { return detail.label.empty(); });
+  finding.details.push_back(
+      {"", "A constructor of this load may be waiting for a device, a lock or a slow file system."});
+}
+
+}  // namespace
+
+Conditions Conditions::with(const trace::Fix& fix) const {
+  Conditions changed = *this;
+  for (const auto& [name, value] : fix.env) {
+    changed.environment.erase(name);
+    if (value) changed.environment[name] = *value;
+  }
+  if (!fix.import_first.empty()) changed.modules.insert(changed.modules.begin(), fix.import_first);
+  changed.elsewhere = elsewhere || fix.change_directory;
+  return changed;
+}
+
+Attempt attempt_import(const Options& options, const Conditions& conditions, bool show_progress) {
+  const Scratch scratch;
+  const std::string python = installs::find_program(options.python, environment());
+  ChildSpec spec{
+      python, {python, "-c", std::string(embedded_file("probe")), scratch / "steps"}, conditions.environment};
+  spec.arguments.insert(spec.arguments.end(), conditions.modules.begin(), conditions.modules.end());
+  const bool adds_guard = !base::contains(base::value_of(spec.environment, "LD_PRELOAD"), "libtorchguard");
+  if (adds_guard) spec.environment = with_settings(spec.environment, guard_only());
+  spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
+  spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
+  spec.environment["TORCHGUARD_DETAIL"] = "libraries";
+  if (conditions.elsewhere) spec.directory = scratch / "";
+  spec.output = scratch / "output";
+  spec.timeout = options.timeout;
+  size_t announced = 0;
+  spec.while_waiting = [&] {
+    const std::vector<ImportResult> imports = read_steps(scratch / "steps").imports;
+    for (; show_progress && announced < imports.size(); ++announced)
+      tell("importing " + imports[announced].module + " ...");
+  };
+
+  const Ending ending = run_child(spec);
+  if (ending.exec_error != 0)
+    throw BadInput("cannot run " + options.python + ": " + base::error_text(ending.exec_error));
+  Attempt attempt = read_steps(scratch / "steps");
+  Aftermath aftermath = examine(spec, ending, logs_in(scratch / "logs"));
+  attempt.findings = std::move(aftermath.findings);
+  attempt.python = python;
+  for (trace::Finding& finding : attempt.findings) {
+    if (adds_guard) std::for_each(finding.fixes.begin(), finding.fixes.end(), leave_out_guard);
+    if (ending.timed_out && finding.code == "crash-in-load" && finding.stack.empty())
+      restate_as_hang(finding, options.timeout);
+  }
+  attempt.libraries = aftermath.libraries;
+  attempt.ok = ending.succeeded() && !attempt.imports.empty() && attempt.imports.back().ok;
+  if (attempt.ok) return attempt;
+  if (attempt.imports.empty()) attempt.imports.push_back({conditions.modules.front()});
+  ImportResult& last = attempt.imports.back();
+  last.ok = false;
+  if (last.error.empty()) last.error = death_text(ending, spec.output, options.timeout);
+  return attempt;
+}
+
+}  // namespace torchguard::cli

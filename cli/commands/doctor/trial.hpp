@@ -1,0 +1,46 @@
+// One guarded try at importing modules in a child interpreter.
+#pragma once
+
+#include "cli/commands/commands.hpp"
+#include "trace/records.hpp"
+
+namespace torchguard::cli {
+
+struct ImportResult {
+  std::string module;
+  bool ok = false;
+  std::string version;
+  std::string file;
+  std::string error;
+  TORCHGUARD_FIELDS(module, ok, version, file, error)
+};
+
+struct Shadow {
+  std::string module;
+  std::string found;
+  std::string installed;
+};
+
+// The user's situation, with the fixes that are being tried.
+struct Conditions {
+  base::Environment environment;
+  base::Strings modules;
+  bool elsewhere = false;  // in an empty working directory
+
+  Conditions with(const trace::Fix& fix) const;
+};
+
+struct Attempt {
+  bool ok = false;
+  std::vector<ImportResult> imports;
+  std::vector<Shadow> shadows;
+  std::string python;
+  std::string python_version;
+  std::string other_python;  // a compiled module of the failed package that this Python would not look at
+  std::vector<trace::Finding> findings;
+  size_t libraries = 0;
+};
+
+Attempt attempt_import(const Options& options, const Conditions& conditions, bool show_progress);
+
+}  // namespace torchguard::cli

@@ -1,0 +1,77 @@
+#include "cli/commands/explain/redact.hpp"
+#include "cli/commands/explain/render.hpp"
+#include "cli/logs/select.hpp"
+#include "cli/output.hpp"
+#include "diagnose/diagnose.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+struct Account {
+  trace::Process process;
+  ProcessSummary summary;
+  std::vector<trace::Finding> findings;
+  base::Strings gaps;
+};
+
+Explanation explain_logs(const base::Strings& paths, Redactor& redactor) {
+  constexpr size_t kFewLogs = 8;
+  const bool few = paths.size() <= kFewLogs;
+  Explanation explanation;
+  const auto account_for = [&](trace::Log& log) {
+    Account account{log.process, summarise(log), diagnose::all_findings(log, few), gaps_in(log)};
+    log.notes.clear();
+    return account;
+  };
+  std::map<std::string, base::Strings> gaps;
+  for (Account& account : map_logs(paths, few ? trace::Depth::bindings : trace::Depth::events, account_for,
+                                   &explanation.notes)) {
+    redactor.learn(account.process);
+    for (const trace::Finding& finding : account.findings) explanation.add(finding, account.summary.who);
+    for (const std::string& gap : account.gaps) gaps[gap].push_back(account.summary.who);
+    explanation.processes.push_back(std::move(account.summary));
+  }
+  for (const auto& [gap, who] : gaps)
+    explanation.notes.push_back(paths.size() == 1 ? gap : gap + " (" + base::list_some(who, 2) + ")");
+  explanation.sort();
+  return explanation;
+}
+
+void print_text(const Explanation& explanation) {
+  for (const trace::Detail& row : summary_rows(explanation)) print(line("{:9}{}", row.label + ":", row.text));
+  for (const std::string& note : explanation.notes) print(line("note:    {}", note));
+  bool after_note = false;
+  for (const SharedFinding& finding : explanation.findings) {
+    if (!std::exchange(after_note, finding.is_note())) print("\n");
+    print_finding(finding);
+    if (explanation.processes.size() > 1 && !finding.is_note())
+      print(line("  in: {}", base::list_some(finding.processes)));
+  }
+}
+
+}  // namespace
+
+int explain(const Options& options) {
+  const base::Strings paths = select_logs(options.log);
+  Redactor redactor;
+  Explanation explanation = explain_logs(paths, redactor);
+  if (options.redact) redactor.apply(explanation);
+  if (options.format == "html") {
+    trace::Log main = main_log(paths, trace::Depth::events);
+    if (options.redact) {
+      redactor.apply(main.objects);
+      for (trace::Load& load : main.loads) {
+        redactor.apply(load.open);
+        redactor.apply(load.result);
+      }
+    }
+    print(render_html(explanation, main));
+  } else if (options.format == "text") {
+    print_text(explanation);
+  } else {
+    print(options.format == "json" ? trace::to_json(explanation) : render_markdown(explanation));
+  }
+  return explanation.has_error() ? kFound : kFine;
+}
+
+}  // namespace torchguard::cli

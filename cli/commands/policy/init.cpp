@@ -1,0 +1,114 @@
+#include "base/paths.hpp"
+#include "cli/logs/select.hpp"
+#include "cli/output.hpp"
+#include "diagnose/diagnose.hpp"
+#include "policy/presets.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+bool fits_a_policy(const std::string& text) {
+  return base::printable(text) == text && text.find_first_of("\"\\$*?[{:,;") == std::string::npos;
+}
+
+// The path in terms that hold on other machines too, or "" if there are none.
+std::string portable_path(const trace::Log& log, const std::string& path) {
+  const trace::Process& process = log.process;
+  std::vector<std::pair<std::string, std::string>> roots;
+  if (!log.torch.directory.empty())
+    roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};
+  if (!process.interpreter.empty() && process.prefix != "/usr" && process.prefix != "/")
+    roots.emplace_back(process.prefix, "${PREFIX}");
+  for (const std::string name : {"ASCEND_HOME_PATH", "CUDA_HOME", "ROCM_PATH"})
+    roots.emplace_back(base::value_of(process.environment, name), "${env:" + name + "}");
+  if (process.home != "/") roots.emplace_back(process.home, "~");
+  for (const std::string system : {"/usr", "/opt", "/lib", "/lib64"}) roots.emplace_back(system, system);
+  for (const auto& [root, variable] : roots) {
+    if (!base::is_within(path, root) || !fits_a_policy(path.substr(root.size()))) continue;
+    return variable + base::replace_all(path.substr(root.size()), process.arch + "-linux", "${ARCH}-linux");
+  }
+  return "";
+}
+
+std::string toml_list(const base::Strings& items) {
+  const std::string text = "[\"" + base::join(items, "\", \"") + "\"]";
+  return text.size() <= 90 ? text : "[\n  \"" + base::join(items, "\",\n  \"") + "\",\n]";
+}
+
+base::Strings presets_for(const trace::Log& log) {
+  base::Strings presets = {"torch", "cuda-wheels"};
+  for (const trace::Object* object : log.libraries()) {
+    const std::string& path = object->realpath;
+    if (base::contains(path, "/Ascend/") || base::contains(path, "/torch_npu/"))
+      base::add_once(presets, "ascend");
+    if (base::contains(path, "BiSheng") || base::contains(path, "/kml/") ||
+        base::contains(path, "ComputeLibrary"))
+      base::add_once(presets, "kunpeng");
+    if (base::contains(path, "/tegra")) base::add_once(presets, "jetson");
+  }
+  return presets;
+}
+
+}  // namespace
+
+int policy_init(const Options& options) {
+  const trace::Log log = main_log(select_logs(options.log), trace::Depth::events);
+  for (const trace::Finding& finding : diagnose::all_findings(log, false)) {
+    if (!finding.is_error() && finding.code != "wrong-library") continue;
+    tell("a policy needs a good run, and this one has " + finding.severity + "[" + finding.code +
+         "]: " + finding.summary);
+    return kFound;
+  }
+  base::Strings of_torch;
+  base::Strings preloads;
+  base::Strings unportable;
+  std::map<std::string, base::Strings> by_directory;
+  for (const trace::Object* object : log.libraries()) {
+    const std::string name = base::base_name(object->name);
+    const std::string pattern = name.substr(0, name.find(".so")) + ".so*";
+    if (!base::contains(name, ".so") || !fits_a_policy(name) || base::contains(name, " ") ||
+        policy::is_off_limits_to_presets(name))
+      continue;
+    const std::string path = portable_path(log, base::normal_path(object->path));
+    if (base::includes(log.torch.files, object->realpath)) {
+      if (name.starts_with("libc10") || name.starts_with("libtorch")) base::add_once(of_torch, pattern);
+    } else if (object->role == "preload" || object->found_by == "ld_library_path" ||
+               object->found_by == "policy") {
+      if (path.empty()) {
+        base::add_once(unportable, pattern);
+      } else {
+        base::add_once(object->role == "preload" ? preloads : by_directory[base::directory_name(path)],
+                       object->role == "preload" ? path : pattern);
+      }
+    }
+  }
+
+  print(
+      "# Where this project's native libraries come from. Check it with `torchguard policy check`.\nversion "
+      "= 1\n");
+  print("mode = \"enforce\"  # \"warn\" reports and changes no load\npresets = " +
+        toml_list(presets_for(log)) + "\n");
+  if (!preloads.empty())
+    print("\n# Applied by `torchguard run` and `torchguard env`.\npreload = " + toml_list(preloads) + "\n");
+  if (!of_torch.empty()) {
+    print(
+        "\n# The preset redirects these too, but only a rule of this file can refuse a "
+        "load.\n[[rule]]\nlibrary = " +
+        toml_list(of_torch) +
+        "\nfrom = \"${TORCH}/lib\"\nallow_bundled = true\nreason = \"torch's libraries must all come from "
+        "one build\"\n");
+  }
+  for (const auto& [directory, libraries] : by_directory) {
+    print("\n# These depended on LD_LIBRARY_PATH or on a rule.\n[[rule]]\nlibrary = " + toml_list(libraries) +
+          "\nfrom = \"" + directory + "\"\n");
+  }
+  if (!unportable.empty()) {
+    print(
+        "\n# These came from a directory that is particular to one machine. Name it with a variable:\n# "
+        "[[rule]]\n# library = " +
+        base::replace_all(toml_list(unportable), "\n", "\n# ") + "\n# from = \"${env:MY_LIBRARIES}\"\n");
+  }
+  return kFine;
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,116 @@
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "cli/launch/guard_environment.hpp"
+#include "cli/output.hpp"
+#include "policy/preload.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+struct ShownPath {
+  std::string written;
+  base::Strings expanded;
+  std::string remark;
+  TORCHGUARD_FIELDS(written, expanded, remark)
+};
+
+struct ShownRule {
+  std::string source;
+  base::Strings library;
+  std::vector<ShownPath> from;
+  std::vector<ShownPath> never;
+  bool required = false;
+  bool allow_bundled = false;
+  std::string when;
+  std::string reason;
+  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, reason)
+};
+
+struct ShownPolicy {
+  std::string file;
+  bool named = false;
+  std::string profile;
+  std::string mode;
+  base::Strings presets;
+  base::Environment variables;
+  std::vector<ShownPath> preload;
+  std::vector<ShownRule> rules;
+  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules)
+};
+
+std::vector<ShownPath> shown_paths(const base::Strings& paths, const policy::Variables& variables) {
+  std::vector<ShownPath> result;
+  for (const std::string& path : paths) {
+    const policy::Expansion expansion = policy::expand_path(path, variables);
+    ShownPath& entry = result.emplace_back(
+        ShownPath{path, expansion.usable() ? base::expand_glob(expansion.pattern) : base::Strings(), ""});
+    if (!expansion.usable()) {
+      entry.remark = expansion.needs_torch ? "idle: no torch was found" : expansion.unset + " is not set";
+    } else if (entry.expanded.empty()) {
+      entry.expanded = {base::unescape_glob(expansion.pattern)};
+      entry.remark = "not on this machine";
+    }
+  }
+  return result;
+}
+
+void print_paths(const char* label, const std::vector<ShownPath>& paths) {
+  for (const ShownPath& path : paths) {
+    const std::string value = path.expanded.empty() ? path.written : base::list_some(path.expanded, 2);
+    print(line("  {:9}{}{}{}", label, value, value == path.written ? "" : "  <- " + path.written,
+               path.remark.empty() ? "" : "  (" + path.remark + ")"));
+  }
+}
+
+void print_policy(const ShownPolicy& shown) {
+  print(line("policy: {}", shown.file.empty() ? "no file; the built-in presets"
+                                              : shown.file + (shown.named ? " (named)" : " (found)")));
+  if (!shown.profile.empty()) print(line("profile: {}", shown.profile));
+  print(line("mode: {}", shown.mode));
+  for (const auto& [name, value] : shown.variables)
+    print(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
+  print_paths("preload", shown.preload);
+  for (const ShownRule& rule : shown.rules) {
+    print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
+    print_paths("from", rule.from);
+    print_paths("never", rule.never);
+    if (rule.when != "always") print(line("  when     {}", rule.when));
+    if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
+    if (rule.required) print("  required\n");
+    if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
+  }
+}
+
+}  // namespace
+
+int policy_show(const Options& options) {
+  const policy::Policy policy = usable_policy(options);
+  const policy::Variables variables = variables_for(policy, options.python);
+  const auto forced = policy::parse_mode(base::value_of(environment(), "TORCHGUARD_MODE"));
+  ShownPolicy shown{policy.file, policy.named, policy.profile,
+                    policy::mode_name(forced.value_or(policy.mode)), policy.presets};
+  shown.variables = {{"TORCH", variables.torch},
+                     {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
+                     {"PREFIX", variables.prefix},
+                     {"ARCH", variables.arch},
+                     {"POLICY_DIR", policy.file.empty() ? "" : variables.policy_directory}};
+  for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables)) {
+    shown.preload.push_back(
+        {file.path,
+         {file.path},
+         file.objection.empty() ? file.place : file.place + "; not used: " + file.objection});
+  }
+  for (const policy::Rule& rule : policy.rules) {
+    shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
+                           shown_paths(rule.never, variables), rule.required, rule.allow_bundled,
+                           policy::when_name(rule.when), rule.reason});
+  }
+  if (options.format == "json") {
+    print(trace::to_json(shown));
+  } else {
+    print_policy(shown);
+  }
+  return kFine;
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,75 @@
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "base/sys.hpp"
+#include "cli/launch/finished_run.hpp"
+#include "cli/launch/guard_environment.hpp"
+#include "cli/logs/select.hpp"
+#include "cli/logs/summary.hpp"
+#include "cli/output.hpp"
+#include "trace/console.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+// Where this run's logs will be. Without a usable default directory, a scratch one stands in.
+std::string choose_log_directory(base::Environment& variables) {
+  std::string directory = log_directory();
+  if (!base::value_of(variables, "TORCHGUARD_LOG_DIR").empty()) {
+    return variables["TORCHGUARD_LOG_DIR"] = base::join_path(base::current_directory(), directory);
+  }
+  if (!directory.empty() && base::make_directories(directory, 0700) && access(directory.c_str(), W_OK) == 0)
+    return directory;
+  return variables["TORCHGUARD_LOG_DIR"] = make_scratch_directory();
+}
+
+std::string closing_line(const Ending& ending, const Aftermath& aftermath,
+                         const base::Environment& variables) {
+  const std::string end = ending.signal != 0 ? "killed by signal " + std::to_string(ending.signal)
+                                             : "exit status " + std::to_string(ending.status);
+  if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
+    return end + "; the guard is off (TORCHGUARD_MODE=off)";
+  if (aftermath.logs.empty())
+    return end + "; " + tally(aftermath.findings) + "; no log: nothing called dlopen under the guard";
+  const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
+  const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
+  return fmt::format("{}; {} in {}; {}; details: torchguard explain{}", end,
+                     base::count_of(aftermath.libraries, "library", "libraries"),
+                     base::count_of(aftermath.logs.size(), "process", "processes"), tally(aftermath.findings),
+                     is_usual ? "" : " " + base::shell_quote(directory));
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  const std::string& program = options.arguments.at(0);
+  const std::string python = base::base_name(program).starts_with("python") ? program : options.python;
+  ChildSpec spec{program, options.arguments, with_settings(environment(), guard_settings(options, python))};
+  const std::string id = fmt::format("{:x}.{:x}", base::sys::microseconds(CLOCK_REALTIME), getpid());
+  spec.environment["TORCHGUARD_RUN"] = id;
+  const std::string directory = choose_log_directory(spec.environment);
+
+  const Ending ending = run_child(spec);
+  if (ending.exec_error != 0) {
+    tell("cannot run " + program + ": " + base::error_text(ending.exec_error));
+    return ending.status;
+  }
+  try {
+    const Aftermath aftermath =
+        examine(spec, ending, base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl"));
+    const bool quiet = base::value_of(environment(), "TORCHGUARD_VERBOSITY") == "quiet";
+    trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
+    for (const trace::Finding& finding : aftermath.unsaid) console.finding(finding);
+    console.say(closing_line(ending, aftermath, spec.environment));
+  } catch (const std::exception& error) {  // the command's status matters more
+    tell(error.what());
+  }
+  if (directory != log_directory() && base::value_of(environment(), "TORCHGUARD_LOG_DIR").empty())
+    rmdir(directory.c_str());  // if empty
+  return end_like(ending);
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,46 @@
+// The two questions that `why` answers.
+#pragma once
+
+#include "diagnose/evidence/evidence.hpp"
+
+namespace torchguard::cli {
+
+struct CandidateStory {
+  std::string path;
+  std::string found_by;
+  std::string source;  // "RUNPATH of libfoo.so"
+  std::string
+      outcome;  // "absent", "chosen", "hidden", "not-reached", "forbidden", or why the loader skipped it
+  std::string detail;
+  TORCHGUARD_FIELDS(path, found_by, source, outcome, detail)
+};
+
+struct LibraryStory {
+  std::string name;
+  std::string path;  // empty if it was not found
+  std::string found_by;
+  base::Strings asked_by;  // nearest first
+  base::Strings also_needed_by;
+  std::string error;  // of the load, if that failed; the search is then a prediction
+  std::vector<CandidateStory> candidates;
+  TORCHGUARD_FIELDS(name, path, found_by, asked_by, also_needed_by, error, candidates)
+};
+
+struct SymbolUse {
+  std::string provider;  // empty when nothing provided it
+  base::Strings users;
+  TORCHGUARD_FIELDS(provider, users)
+};
+
+struct SymbolStory {
+  std::string symbol;
+  std::string demangled;
+  std::vector<SymbolUse> uses;
+  base::Strings other_definers;
+  TORCHGUARD_FIELDS(symbol, demangled, uses, other_definers)
+};
+
+std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query);
+std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std::string& query);
+
+}  // namespace torchguard::cli

@@ -1,0 +1,117 @@
+#include "cli/launch/child.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+
+#include "base/files.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/output.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+std::vector<char*> pointers_to(base::Strings& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Returns only on failure.
+void become(const ChildSpec& spec) {
+  if (!spec.output.empty()) {
+    setpgid(0, 0);
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(open(spec.output.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDOUT_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+  }
+  if (!spec.directory.empty() && chdir(spec.directory.c_str()) != 0) return;
+  base::Strings arguments = spec.arguments;
+  base::Strings variables;
+  for (const auto& [name, value] : spec.environment) variables.push_back(name + "=" + value);
+  execvpe(spec.program.c_str(), pointers_to(arguments).data(), pointers_to(variables).data());
+}
+
+// Returns the last signal that was passed on, or 0.
+int wait_for(const ChildSpec& spec, const sigset_t& watched, Ending& ending) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(spec.timeout);
+  const int target = spec.output.empty() ? ending.pid : -ending.pid;
+  int status = 0;
+  int passed_on = 0;
+  while (waitpid(ending.pid, &status, WNOHANG) == 0) {
+    siginfo_t info{};
+    const timespec tick{spec.while_waiting ? 0 : 1, 100'000'000};
+    const int signal = sigtimedwait(&watched, &info, &tick);
+    // The terminal's own signals reach a child in our process group without help.
+    if (signal > 0 && signal != SIGCHLD && (info.si_code != SI_KERNEL || target < 0))
+      kill(target, passed_on = signal);
+    if (spec.while_waiting) spec.while_waiting();
+    ending.timed_out = spec.timeout != 0 && std::chrono::steady_clock::now() > deadline;
+    if (ending.timed_out) kill(target, SIGKILL);
+  }
+  ending.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+  ending.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  return passed_on;
+}
+
+}  // namespace
+
+Ending run_child(const ChildSpec& spec) {
+  sigset_t watched;
+  sigset_t previous;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2})
+    sigaddset(&watched, signal);
+  const auto on_child = std::signal(SIGCHLD, SIG_DFL);
+  std::array<int, 2> errors{};
+  if (pipe2(errors.data(), O_CLOEXEC) != 0)
+    throw BadInput("cannot start a process: " + base::error_text(errno));
+  const base::Descriptor from_child(errors[0]);
+  sigprocmask(SIG_BLOCK, &watched, &previous);
+  Ending ending;
+  ending.pid = fork();
+  if (ending.pid == 0) {
+    std::signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &previous, nullptr);
+    become(spec);
+    const int error = errno;
+    base::write_quietly(errors[1], {reinterpret_cast<const char*>(&error), sizeof error});
+    _exit(error == ENOENT ? 127 : 126);
+  }
+  if (ending.pid < 0) throw BadInput("cannot start a process: " + base::error_text(errno));
+  close(errors[1]);
+  if (read(from_child.get(), &ending.exec_error, sizeof ending.exec_error) < 0) ending.exec_error = 0;
+  const int passed_on = wait_for(spec, watched, ending);
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+  if (passed_on != 0 && !spec.output.empty()) throw BadInput("interrupted");
+  return ending;
+}
+
+int end_like(const Ending& ending) {
+  if (ending.signal == 0) return ending.status;
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(ending.signal, SIG_DFL);
+  raise(ending.signal);
+  return 128 + ending.signal;  // the first process of a container is immune
+}
+
+std::string make_scratch_directory() {
+  for (const std::string& parent : {base::value_of(environment(), "TMPDIR"), std::string("/tmp"),
+                                    std::string("/dev/shm"), base::current_directory()}) {
+    std::string path = parent + "/torchguard-XXXXXX";
+    if (parent.starts_with('/') && mkdtemp(path.data()) != nullptr) return path;
+  }
+  return "";
+}
+
+}  // namespace torchguard::cli

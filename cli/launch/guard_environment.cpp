@@ -1,0 +1,107 @@
+#include "cli/launch/guard_environment.hpp"
+
+#include <sys/auxv.h>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "cli/output.hpp"
+#include "installs/interpreter.hpp"
+#include "loader/elf_info.hpp"
+#include "policy/preload.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+std::string option_or_variable(const std::string& option, const char* variable) {
+  return option.empty() ? base::value_of(environment(), variable) : option;
+}
+
+}  // namespace
+
+std::string shim_path() {
+  std::string self = base::link_target("/proc/self/exe");
+  if (self.empty()) self = base::real_path(reinterpret_cast<const char*>(getauxval(AT_EXECFN)));
+  const std::string prefix = base::directory_name(base::directory_name(self));
+  for (const char* directory : {TORCHGUARD_LIBDIR, "lib", "lib64"}) {
+    std::string path = base::join_path(base::join_path(prefix, directory), "libtorchguard.so");
+    if (base::exists(path)) return path;
+  }
+  throw BadInput(base::join_path(prefix, "lib/libtorchguard.so") +
+                 " is missing; keep bin/ and lib/ together");
+}
+
+policy::Discovered find_policy(const Options& options) {
+  return policy::discover(option_or_variable(options.policy, "TORCHGUARD_POLICY"), base::current_directory(),
+                          option_or_variable(options.profile, "TORCHGUARD_PROFILE"));
+}
+
+policy::Policy usable_policy(const Options& options) {
+  policy::Discovered found = find_policy(options);
+  if (found.error) throw BadInput(found.error->what());
+  if (!found.distrust.empty())
+    tell(found.file + " was not used, because " + found.distrust + "; " + policy::how_to_trust(found.file));
+  return std::move(found.policy);
+}
+
+std::string error_with_excerpt(const policy::InvalidPolicy& error) {
+  std::string text = line("{}", error.what());
+  if (error.line.empty()) return text;
+  const std::string excerpt = base::replace_all(error.line, "\t", " ");
+  std::string indent;
+  for (size_t at = 0, column = 1; at < excerpt.size() && column < error.column; ++column) {
+    const size_t length = std::max<size_t>(base::utf8_length(std::string_view(excerpt).substr(at)), 1);
+    indent +=
+        length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3 ? "  " : " ";  // CJK is two cells wide
+    at += length;
+  }
+  return text + line("  {}", excerpt) + "  " + indent + "^\n";
+}
+
+policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
+  const std::string program = installs::find_program(python, environment());
+  const installs::Interpreter interpreter =
+      program.empty() ? installs::Interpreter{"/usr"} : installs::inspect_interpreter(program, environment());
+  const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
+  return {named.empty() ? installs::torch_to_import("", interpreter.site_directories)
+                        : base::normal_path(base::join_path(base::current_directory(), named)),
+          interpreter.prefix, policy.file.empty() ? "/" : base::directory_name(policy.file),
+          loader::machine_name(loader::kHostMachine), &environment()};
+}
+
+std::vector<Setting> guard_only() {
+  const std::string path = shim_path();
+  if (path.find_first_of(":;$") != std::string::npos)
+    throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
+  if (!base::contains(path, " ")) return {{"LD_PRELOAD", path, true}};
+  // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
+  return {{"LD_PRELOAD", base::base_name(path), true}, {"LD_LIBRARY_PATH", base::directory_name(path), true}};
+}
+
+std::vector<Setting> guard_settings(const Options& options, const std::string& python) {
+  const policy::Policy policy = usable_policy(options);
+  std::vector<Setting> settings = guard_only();
+  base::Strings preloads;
+  for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables_for(policy, python))) {
+    if (file.objection.empty()) {
+      preloads.push_back(file.path);
+    } else {
+      tell(file.place + ": " + file.path + " is not preloaded: " + file.objection);
+    }
+  }
+  preloads.push_back(settings[0].value);
+  settings[0].value = base::join(preloads, ":");
+  // A policy that was only found stays unnamed, since naming it would trust it.
+  if (policy.named) settings.push_back({"TORCHGUARD_POLICY", policy.file});
+  if (!options.profile.empty()) settings.push_back({"TORCHGUARD_PROFILE", options.profile});
+  return settings;
+}
+
+base::Environment with_settings(base::Environment environment, const std::vector<Setting>& settings) {
+  for (const Setting& setting : settings) {
+    std::string& value = environment[setting.name];
+    value = setting.goes_in_front && !value.empty() ? setting.value + ":" + value : setting.value;
+  }
+  return environment;
+}
+
+}  // namespace torchguard::cli

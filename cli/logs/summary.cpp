@@ -1,0 +1,109 @@
+#include "cli/logs/summary.hpp"
+
+#include "cli/output.hpp"
+#include "diagnose/evidence/evidence.hpp"
+#include "trace/finding_text.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+std::string ending_of(const trace::Log& log) {
+  if (log.exit && log.exit->status) return "exit status " + std::to_string(*log.exit->status);
+  int signal = log.exit ? log.exit->signal : 0;
+  for (const trace::Load& load : log.loads) {
+    if (load.crash) signal = load.crash->signal;
+  }
+  return signal != 0 ? "killed by signal " + std::to_string(signal) : "no exit recorded";
+}
+
+std::string policy_of(const trace::PolicyInUse& policy) {
+  if (policy.mode.empty()) return "";
+  const std::string presets =
+      policy.presets.empty() ? "no presets" : "presets " + base::join(policy.presets, ", ");
+  const std::string file =
+      policy.file.empty() ? "" : policy.file + (policy.error.empty() ? ", " : " (not used), ");
+  return file + (policy.profile.empty() ? "" : "profile " + policy.profile + ", ") + presets + " (" +
+         policy.mode + ")";
+}
+
+}  // namespace
+
+void Explanation::add(const trace::Finding& finding, const std::string& who) {
+  auto same = std::find_if(findings.begin(), findings.end(), [&](const SharedFinding& other) {
+    return other.same_as(finding) && other.severity == finding.severity;
+  });
+  if (same == findings.end())
+    same = findings.insert(findings.end(), {finding, {}, trace::finding_text(finding)});
+  if (same->processes.empty() || same->processes.back() != who) same->processes.push_back(who);
+}
+
+void Explanation::sort() {
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const auto& finding) { return !finding.is_note(); });
+  std::stable_partition(findings.begin(), findings.end(),
+                        [](const auto& finding) { return finding.is_error(); });
+}
+
+bool Explanation::has_error() const {
+  return std::any_of(findings.begin(), findings.end(),
+                     [](const auto& finding) { return finding.is_error(); });
+}
+
+ProcessSummary summarise(const trace::Log& log) {
+  const trace::Process& process = log.process;
+  ProcessSummary summary{log.path,        log.who(),           process.pid,           process.rank,
+                         process.host,    process.program,     process.arch,          process.glibc,
+                         ending_of(log),  log.torch.directory, policy_of(log.policy), log.libraries().size(),
+                         log.loads.size()};
+  std::map<int, trace::Time> busy_until;  // by thread, so that nested loads count once
+  for (const trace::Load& load : log.loads) {
+    summary.failed_loads += static_cast<size_t>(load.failed());
+    if (!load.result || load.open.deferred || load.open.time < busy_until[load.open.thread]) continue;
+    summary.load_microseconds += load.duration();
+    busy_until[load.open.thread] = load.result->time;
+  }
+  for (const trace::Bindings& bindings : log.bindings)
+    summary.bindings = summary.bindings.value_or(0) + bindings.count;
+  for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES", "PYTHONPATH"}) {
+    if (process.environment.contains(name)) summary.environment[name] = process.environment.at(name);
+  }
+  return summary;
+}
+
+base::Strings gaps_in(const trace::Log& log) {
+  base::Strings gaps = log.notes;
+  if (!log.exit && !log.process.forked) {
+    gaps.emplace_back(
+        "the log has no exit record: the process was killed, called _exit or exec, or is still running");
+  }
+  if (log.exit && log.exit->dropped > 0)
+    gaps.push_back(base::count_of(log.exit->dropped, "record") + " did not fit the guard's limits");
+  if (diagnose::Evidence(log).lacks_files()) {
+    gaps.emplace_back(
+        "not all of the libraries are on this machine, so their symbols and other copies could not be "
+        "checked");
+  }
+  return gaps;
+}
+
+std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
+  const std::vector<ProcessSummary>& all = explanation.processes;
+  const ProcessSummary& main = *std::max_element(
+      all.begin(), all.end(), [](const auto& a, const auto& b) { return a.libraries < b.libraries; });
+  std::vector<trace::Detail> rows;
+  if (all.size() > 1)
+    rows.push_back({"run", base::count_of(all.size(), "process", "processes") + "; the largest is shown"});
+  rows.push_back({"process", fmt::format("{}, {}: {}", main.program, main.who, main.ending)});
+  rows.push_back({"system", main.arch + ", glibc " + main.glibc});
+  if (!main.torch.empty()) rows.push_back({"torch", main.torch});
+  if (!main.policy.empty()) rows.push_back({"policy", main.policy});
+  rows.push_back(
+      {"loaded",
+       fmt::format("{} in {} ({} failed, {} ms){}", base::count_of(main.libraries, "library", "libraries"),
+                   base::count_of(main.loads, "load"), main.failed_loads, main.load_microseconds / 1000,
+                   main.bindings ? ", " + grouped_digits(*main.bindings) + " bindings" : "")});
+  rows.push_back({"result", tally(explanation.findings)});
+  return rows;
+}
+
+}  // namespace torchguard::cli

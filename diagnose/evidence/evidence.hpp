@@ -1,0 +1,70 @@
+// A log, and as much of the machine that it came from as can be seen from here.
+#pragma once
+
+#include "diagnose/evidence/elf_file.hpp"
+#include "loader/linkage.hpp"
+#include "loader/search.hpp"
+#include "trace/log.hpp"
+
+namespace torchguard::diagnose {
+
+class Evidence {
+ public:
+  explicit Evidence(const trace::Log& log) : log(log) {}
+
+  const trace::Log& log;
+
+  // Whether this machine has the program that wrote the log. If not, its disk says nothing.
+  bool is_here();
+
+  // Whether any file that the log names is not on this machine.
+  bool lacks_files();
+
+  // Whether the file at `path` is the build that the log saw there.
+  bool has(const std::string& path);
+
+  const loader::LibraryFile& library(const std::string& path);
+  ElfFile& elf(const std::string& path);
+
+  // Paths in a log can be relative to the directory in which the process started.
+  std::string located(const std::string& path) const;
+  std::string variable(const std::string& name) const {
+    return base::value_of(log.process.environment, name);
+  }
+
+  // Loadable files of this name in the likely places.
+  base::Strings likely_copies(const std::string& name);
+  const base::Strings& directories();
+
+  // Every loadable file that a search for `name` from `requester` would meet, in order.
+  base::Strings copies_on_path(const std::string& name, const loader::ObjectPtr& requester);
+
+  // The model of a logged object with its chain of parents, from the log alone.
+  loader::ObjectPtr model_of(trace::ObjectId id);
+
+  loader::Platform platform() const;
+  loader::Search make_search(const std::string& library_path);
+  loader::Search& search();
+
+ private:
+  std::optional<bool> is_here_;
+  std::map<std::string, std::unique_ptr<loader::LibraryFile>> libraries_;
+  std::map<std::string, std::unique_ptr<ElfFile>> elves_;
+  std::map<trace::ObjectId, loader::ObjectPtr> models_;
+  std::optional<base::Strings> directories_;
+  std::optional<loader::Search> search_;
+};
+
+// An object and its dependencies, breadth first.
+std::vector<const trace::Object*> closure_in(const trace::Log& log, trace::ObjectId root);
+
+// The objects of the global scope just before a load.
+std::vector<const trace::Object*> global_scope_before(const trace::Log& log, trace::EventId load);
+
+// Whether a file is part of glibc or of the compiler's run-time support.
+bool is_system_runtime(const std::string& path);
+
+// "LD_LIBRARY_PATH", "ld.so.cache", and so on, for a found_by value.
+std::string step_phrase(const std::string& found_by);
+
+}  // namespace torchguard::diagnose

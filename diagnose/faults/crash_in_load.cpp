@@ -1,0 +1,171 @@
+// The process died between the start of a load and its end: in a constructor, or by a kill.
+#include <csignal>
+#include <cstring>
+
+#include "base/paths.hpp"
+#include "diagnose/evidence/demangle.hpp"
+#include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/variables.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+std::string signal_name(int signal) {
+  static const std::map<int, std::string> names = {
+      {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
+      {SIGABRT, "SIGABRT"}, {SIGTRAP, "SIGTRAP"}, {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"}};
+  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
+}
+
+// The frames that the loader called, without those of the C and C++ runtimes.
+std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  std::vector<Frame> frames;
+  // An exit is seen from the guard's exit handler.
+  for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&Frame::in_guard));
+       frame != stack.end(); ++frame) {
+    if (frame->in_guard() || (frame->module == failure.log.process.loader.path && !frames.empty())) break;
+    if (!frame->module.empty() && !is_system_runtime(frame->module)) frames.push_back(*frame);
+  }
+  return frames;
+}
+
+base::Strings new_libraries(const FailedLoad& failure) {
+  base::Strings names;
+  for (const Member& member : failure.members) {
+    if (member.loaded == nullptr && !member.path.empty() && !is_system_runtime(member.path))
+      base::add_once(names, base::base_name(member.path));
+  }
+  return names;
+}
+
+// A library that was loaded globally, and now answers for symbols that `victim` has its own source of.
+void add_interposition(const FailedLoad& failure, const std::string& victim, const std::vector<Frame>& stack,
+                       trace::Finding& finding) {
+  Evidence& evidence = failure.evidence;
+  base::Strings own = {victim};
+  for (const Member* member : failure.dependencies_of(victim)) own.push_back(member->path);
+  base::Strings used;
+  for (const loader::Import& import : evidence.library(victim).imports()) used.emplace_back(import.name);
+  for (const ElfFile::Export& offered : evidence.elf(victim).exports()) {
+    if (!offered.weak && (offered.name.starts_with("_Z") || !offered.name.starts_with('_')))
+      used.emplace_back(offered.name);
+  }
+  base::Strings earlier;
+  for (const trace::Object* other : global_scope_before(failure.log, failure.load.open.id)) {
+    const bool on_stack = std::any_of(stack.begin(), stack.end(),
+                                      [&](const Frame& frame) { return frame.module == other->path; });
+    const bool suspect = !base::includes(own, other->path) &&
+                         (other->found_by != "startup" || (other->role == "preload" && on_stack));
+    base::Strings taken;
+    for (const std::string& name : suspect ? used : base::Strings()) {
+      const loader::SymbolName symbol(name.c_str());
+      const auto defines = [&](const std::string& path) { return evidence.library(path).defines(symbol); };
+      if (defines(other->path) && std::any_of(own.begin(), own.end(), defines) &&
+          std::none_of(earlier.begin(), earlier.end(), defines)) {
+        taken.push_back(function_name(short_name(name)));
+      }
+    }
+    earlier.push_back(other->path);
+    if (taken.empty()) continue;
+    finding.details.push_back({"conflict", shown(other->path) + " was loaded globally and answers for " +
+                                               base::list_some(taken, 2)});
+    finding.fixes.push_back(advice("load " + base::base_name(victim) + " before " +
+                                   base::base_name(other->path) + ", or load that one without RTLD_GLOBAL"));
+    return;
+  }
+}
+
+bool is_registration(const Frame& frame) {
+  const auto begins = [&](std::string_view name) { return frame.function.starts_with(name); };
+  return begins("torch::Library::") || begins("c10::Dispatcher::register") ||
+         (begins("google::protobuf::") && base::contains(frame.function, "Descriptor"));
+}
+
+std::string package_of(const std::string& path) { return base::base_name(base::directory_name(path)); }
+
+void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
+                         const std::vector<Frame>& frames, trace::Finding& finding) {
+  for (const trace::Decision& decision : failure.log.decisions) {
+    if (decision.action != trace::action::kAllowed || failure.member(decision.found) == nullptr ||
+        decision.chosen.empty())
+      continue;
+    finding.details.push_back({"conflict", decision.name + " came from " + shown(decision.found) + ", not " +
+                                               shown(decision.chosen)});
+    for (trace::Fix& fix : ways_to_replace(failure.evidence, decision.found, decision.chosen)) {
+      if (finding.fixes.empty()) finding.fixes.push_back(std::move(fix));
+    }
+    return;
+  }
+  const bool registering = std::any_of(frames.begin(), frames.end(), is_registration);
+  const std::string build = loader::read_elf_info(failure.evidence.library(victim).image()).build_id;
+  for (const trace::Object* other : failure.log.libraries()) {
+    // Packages share names such as _C.so, so for those the package counts too.
+    const std::string stem = base::library_stem(victim);
+    const bool is_namesake = base::library_stem(other->path) == stem &&
+                             (stem.starts_with("lib") || package_of(other->path) == package_of(victim));
+    if (!(is_namesake || (!build.empty() && other->build_id == build)) ||
+        other->realpath == base::real_path(failure.evidence.located(victim)))
+      continue;
+    finding.details.push_back(
+        {"conflict",
+         "another copy is already loaded, so things may be registered twice: " + shown(other->path)});
+    if (registering) finding.fixes.push_back(advice("load only one of the two copies"));
+    return;
+  }
+  if (registering) {
+    finding.details.push_back({"",
+                               "It died while registering an operator or a protobuf file. Usually an earlier "
+                               "library has registered the same name."});
+  }
+}
+
+}  // namespace
+
+trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  const trace::Exit exit = failure.log.exit.value_or(trace::Exit());
+  const int signal = failure.load.crash ? failure.load.crash->signal : exit.signal;
+  const std::string death = signal != 0   ? "died of " + signal_name(signal)
+                            : exit.status ? "exited with status " + std::to_string(*exit.status)
+                                          : "ended";
+  const std::vector<Frame> frames = frames_of_the_load(failure, stack);
+  // An illegal instruction is the fault of the code that holds it; otherwise the constructor began it.
+  const std::string culprit = frames.empty()     ? failure.load.target()
+                              : signal == SIGILL ? frames.front().module
+                                                 : frames.back().module;
+  const std::string where = frames.empty() ? " while loading " + shown(culprit)
+                                           : " in a constructor of " + shown(frames.back().module);
+  trace::Finding finding = failure.finding("crash-in-load", culprit, "the process " + death + where, culprit);
+  constexpr size_t kShownFrames = 5;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (i + 1 < kShownFrames || i + 1 == frames.size())
+      finding.details.push_back({"backtrace", frames[i].text()});
+  }
+  const base::Strings suspects = frames.empty() ? new_libraries(failure) : base::Strings();
+  const bool was_killed = signal == SIGKILL || (signal == 0 && !exit.status);
+  if (suspects.size() > 1 && !was_killed) {
+    finding.details.push_back({"", "There is no backtrace, so it could be any library of this load: " +
+                                       base::list_some(suspects, 4)});
+  }
+  if (signal == SIGILL) {
+    const std::string holder = suspects.size() > 1 ? "one of them" : base::base_name(culprit);
+    finding.details.push_back(
+        {"", "The code of " + holder + " has an instruction that this CPU lacks" +
+                 (failure.log.process.arch == "aarch64" ? ", such as LSE atomics on a Cortex-A57 or A72"
+                                                        : ", such as AVX2") +
+                 ", or a deliberate trap."});
+    finding.fixes.push_back(advice(suspects.size() > 1 ? "use builds that were made for this CPU"
+                                                       : "use a build of " + holder + " for this CPU"));
+  } else if (was_killed) {
+    finding.details.push_back(
+        {"", std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
+                         "looks like this") +
+                 (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler."
+                              : ".")});
+  } else if (failure.evidence.has(culprit)) {
+    add_interposition(failure, culprit, stack, finding);
+    add_other_conflicts(failure, culprit, frames, finding);
+  }
+  return finding;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,54 @@
+// One function for each kind of fault, each in the file of its name. It returns nothing when the fault
+// is not of its kind. diagnose.cpp holds the order in which they are asked.
+#pragma once
+
+#include "diagnose/evidence/backtrace.hpp"
+#include "diagnose/evidence/failed_load.hpp"
+
+namespace torchguard::diagnose {
+
+using MaybeFinding = std::optional<trace::Finding>;
+
+// Loads that failed.
+MaybeFinding bad_file(const FailedLoad& failure);
+MaybeFinding wrong_library(const FailedLoad& failure);
+MaybeFinding missing_library(const FailedLoad& failure);
+MaybeFinding symbol_version(const FailedLoad& failure);
+MaybeFinding cxx_abi(const FailedLoad& failure);
+MaybeFinding version_mismatch(const FailedLoad& failure);
+MaybeFinding undefined_symbol(const FailedLoad& failure);
+MaybeFinding static_tls(const FailedLoad& failure);
+MaybeFinding map_failed(const FailedLoad& failure);
+MaybeFinding exec_stack(const FailedLoad& failure);
+trace::Finding load_failed(const FailedLoad& failure);
+
+// Loads that never ended.
+trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack);
+
+// What the policy decided.
+trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision);
+
+// Loads that succeeded.
+std::vector<trace::Finding> duplicate_runtime(Evidence& evidence);
+std::vector<trace::Finding> mixed_install(Evidence& evidence);
+std::vector<trace::Finding> stub_driver(Evidence& evidence);
+std::vector<trace::Finding> old_compat_driver(Evidence& evidence);
+
+// `found` is where Python would import the module from, and `installed` where it would without
+// `hiding`, an entry of its path.
+trace::Finding shadowed_package(const std::string& module, const std::string& found,
+                                const std::string& installed, const std::string& hiding,
+                                const base::Environment& environment);
+
+// For an extension module that Python never tries to load, because its name is tagged for another version.
+trace::Finding built_for_another_python(const std::string& file, const std::string& version,
+                                        const std::string& interpreter);
+
+// Files that define the missing symbol but are not in the load's scope.
+base::Strings definers_out_of_scope(const FailedLoad& failure);
+
+// A warning about a loaded object, with who needed it.
+trace::Finding about_object(const trace::Log& log, const char* code, const trace::Object& object,
+                            std::string summary);
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,71 @@
+// A decision of the policy, in words: redirected, policy-violation, policy-invalid, or wrong-library
+// where a preset could only warn.
+#include "base/paths.hpp"
+#include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/replay.hpp"
+#include "diagnose/fixes/variables.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+std::string redirect_summary(const trace::Decision& decision) {
+  const std::string taken = decision.name + " was taken from " + shown(base::directory_name(decision.chosen));
+  const std::string rule =
+      " (" + (decision.preset.empty() ? decision.rule : "preset " + decision.preset) + ")";
+  if (decision.found.empty()) return taken + ", as the search found none" + rule;
+  return taken + ", not " + shown(decision.found) + " through " + step_phrase(decision.found_by) + rule;
+}
+
+}  // namespace
+
+trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision) {
+  const trace::Log& log = evidence.log;
+  trace::Finding finding;
+  finding.event = decision.id;
+  finding.culprit = decision.found.empty() ? decision.name : shown(evidence.located(decision.found));
+  const bool refused = decision.action == trace::action::kRefused;
+  if (decision.action == trace::action::kRedirected) {
+    finding.code = "redirected";
+    finding.severity = trace::severity::kNote;
+    finding.summary = redirect_summary(decision);
+  } else if (decision.rule_unusable) {
+    finding.code = "policy-invalid";
+    finding.culprit = log.policy.file;
+    finding.summary =
+        decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
+    finding.fixes.push_back(advice("set the variable, or give it a default as in ${env:NAME:-/opt/dir}"));
+  } else if (!decision.preset.empty()) {
+    finding.code = "wrong-library";
+    finding.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);
+  } else {
+    finding.code = "policy-violation";
+    finding.summary = decision.name + (refused ? " was refused: " : " breaks the policy: ") + decision.why;
+    finding.details.push_back({"found", decision.found.empty() ? "none" : shown(decision.found)});
+  }
+  if (finding.severity.empty()) {
+    finding.severity = decision.preset.empty() && log.policy.mode == "enforce" ? trace::severity::kError
+                                                                               : trace::severity::kWarning;
+  }
+  if (!decision.found.empty()) finding.details.push_back({"through", step_phrase(decision.found_by)});
+  finding.details.push_back({"needed by", shown(decision.requester)});
+  finding.details.push_back({"rule", decision.rule});
+  if (!decision.reason.empty()) finding.details.push_back({"reason", decision.reason});
+  if (decision.chosen.empty()) return finding;
+
+  finding.details.push_back({"right copy", shown(decision.chosen)});
+  if (finding.is_note()) return finding;
+  std::vector<trace::Fix> ways = ways_to_replace(evidence, decision.found, decision.chosen);
+  // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
+  const trace::Object* loaded = log.object_at(decision.found);
+  const std::string step = loaded == nullptr      ? decision.found_by
+                           : loaded->step.empty() ? loaded->found_by
+                                                  : loaded->step;
+  if (step == "rpath" || step == "path")
+    std::erase_if(ways, [](const trace::Fix& fix) { return fix.env.contains("LD_LIBRARY_PATH"); });
+  const trace::Load* load = log.load(decision.load);
+  if (load != nullptr && evidence.is_here()) ways = that_work(evidence, *load, std::move(ways));
+  if (!ways.empty()) finding.fixes.push_back(std::move(ways[0]));
+  return finding;
+}
+
+}  // namespace torchguard::diagnose

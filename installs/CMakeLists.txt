@@ -1,0 +1,1 @@
+torchguard_library(installs USES torchguard_base with_toml)

@@ -1,0 +1,29 @@
+// Where an interpreter's environment and its torch are, worked out from files without running it.
+#pragma once
+
+#include "base/text.hpp"
+
+namespace torchguard::installs {
+
+struct Interpreter {
+  std::string prefix;
+  std::string version;             // "3.11"; empty if unknown
+  base::Strings site_directories;  // PYTHONPATH, then site-packages, in import order
+};
+
+// `path` is the program as it was started: a virtual environment is known by its unresolved link.
+Interpreter inspect_interpreter(const std::string& path, const base::Environment& environment,
+                                const std::string& version_hint = "");
+
+// The first `name` on PATH, or `name` itself if it has a slash; "" if there is none.
+std::string find_program(const std::string& name, const base::Environment& environment);
+
+bool is_torch_package(const std::string& directory);
+
+// The torch package that holds this file, or "".
+std::string torch_package_of(const std::string& file);
+
+// The torch that would be imported: one beside the package of `requester`, or the interpreter's.
+std::string torch_to_import(const std::string& requester, const base::Strings& site_directories);
+
+}  // namespace torchguard::installs

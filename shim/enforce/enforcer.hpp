@@ -1,0 +1,52 @@
+// Holds the policy, and plans each load so that it keeps the rules.
+#pragma once
+
+#include "policy/discovery.hpp"
+#include "policy/preload.hpp"
+#include "shim/judge.hpp"
+#include "shim/observe/host.hpp"
+
+namespace torchguard::shim {
+
+struct Plan {
+  loader::Prediction prediction;  // with the redirects applied
+  std::vector<trace::Decision> decisions;
+  std::vector<trace::Finding> notices;  // about the policy itself
+  std::string refusal;                  // the text for dlerror
+  bool redirects = false;
+  bool of_interest = false;  // it involves torch, or a library that a rule names
+  bool in_torch = false;     // the root is a file of the torch package
+};
+
+class Enforcer {
+ public:
+  Enforcer(const Settings& settings, const Host& host, Objects& objects);
+
+  Plan plan(const std::string& name, const Mapped& caller, const loader::Namespace& space);
+
+  // Judges objects that are loaded without having been planned: at start, or behind the hooks' back.
+  Plan review(const std::vector<Mapped*>& objects);
+
+  std::vector<trace::Finding> unmet_requirements() const;
+
+  trace::PolicyInUse policy_record() const;
+  const trace::Torch& torch() const { return torch_; }
+
+ private:
+  bool enforces() const;
+  policy::Variables variables_for(const std::string& torch) const;
+  std::string torch_for(const std::string& package, const std::string& requester);
+  bool pin_round(Judge& judge, Plan& plan, loader::Pins& pins, std::vector<trace::Decision>& rest) const;
+  void note_policy_state(bool loads_torch, Plan& plan);
+
+  const Settings& settings_;
+  const Host& host_;
+  Objects& objects_;
+  policy::Discovered discovered_;
+  std::vector<policy::PreloadFile> preloads_;
+  trace::Torch torch_;
+  std::set<base::FileId> bundled_;
+  bool state_noted_ = false;
+};
+
+}  // namespace torchguard::shim

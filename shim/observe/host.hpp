@@ -1,0 +1,20 @@
+// Facts about this process, for the first record of its log.
+#pragma once
+
+#include "installs/interpreter.hpp"
+#include "shim/observe/loaded_objects.hpp"
+
+namespace torchguard::shim {
+
+struct Host {
+  trace::Process process;
+  installs::Interpreter interpreter;  // without site directories unless this is Python
+  trace::ObjectId python = 0;         // the object that holds the interpreter
+};
+
+Host describe_host(const Settings& settings, Objects& objects);
+
+// Sets the members that change in a fork child.
+void stamp(trace::Process& process);
+
+}  // namespace torchguard::shim

@@ -1,0 +1,73 @@
+#include "shim/report/log_writer.hpp"
+
+#include <cerrno>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "base/sys.hpp"
+#include "trace/log_files.hpp"
+
+namespace torchguard::shim {
+
+void Journal::begin(const trace::Process& process) {
+  const bool by_default = settings_.log_directory.empty();
+  directory_ = by_default ? trace::default_log_directory(settings_.environment) : settings_.log_directory;
+  name_ = trace::log_file_name(process);
+  prunes_ = by_default && !process.forked && process.rank.value_or(0) == 0;
+  path_.clear();
+  buffer_.clear();
+  loss_.clear();
+  kept_ = false;
+  dropped_ = 0;
+  write(process);
+}
+
+void Journal::keep() {
+  kept_ = true;
+  flush();
+}
+
+bool Journal::create() {
+  errno = ENOENT;
+  if (directory_.empty() ||
+      !base::make_directories(directory_, settings_.log_directory.empty() ? 0700 : 0777))
+    return false;
+  const std::string path = base::join_path(directory_, name_);
+  if (!base::Descriptor(base::sys::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600))) return false;
+  path_ = path;
+  if (prunes_) trace::prune_logs(directory_);
+  return true;
+}
+
+void Journal::flush() {
+  if (!is_writing() || buffer_.empty()) return;
+  if (path_.empty() && !create()) return fail(errno);
+  const size_t written = trace::append_to_log(path_.c_str(), buffer_);
+  const int error = errno;
+  // A line that was cut stays in the buffer whole, for the tool.
+  buffer_.erase(0, written == 0 ? 0 : buffer_.rfind('\n', written - 1) + 1);
+  if (!buffer_.empty()) fail(error);
+}
+
+void Journal::fail(int error) {
+  if (error == EMFILE || error == ENFILE) return;  // the next flush tries again
+  if (directory_.empty()) {
+    loss_ = "no log is kept, because there is no home directory; set TORCHGUARD_LOG_DIR";
+  } else if (path_.empty()) {
+    loss_ = "no log is kept, because " + directory_ + " cannot be written: " + base::error_text(error);
+  } else {
+    loss_ =
+        "the rest of the log is lost, because " + path_ + " cannot be written: " + base::error_text(error);
+  }
+  // Nobody asked for the default directory, so a healthy run without one stays silent.
+  if (!settings_.log_directory.empty() || !path_.empty()) admit_loss();
+}
+
+void Journal::admit_loss() {
+  flush();
+  if (!kept_ || admitted_ || (loss_.empty() && buffer_.empty())) return;
+  admitted_ = true;
+  console_.say(loss_.empty() ? "the rest of the log is lost, because no file descriptor is free" : loss_);
+}
+
+}  // namespace torchguard::shim

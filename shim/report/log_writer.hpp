@@ -1,0 +1,68 @@
+// This process's log. Records wait in a bounded buffer until keep() says that the log is wanted.
+#pragma once
+
+#include "shim/runtime/settings.hpp"
+
+namespace torchguard::shim {
+
+class Journal {
+ public:
+  Journal(const Settings& settings, trace::Console& console) : settings_(settings), console_(console) {}
+
+  // Starts a log, also in a fork child, whose buffer belongs to its parent.
+  void begin(const trace::Process& process);
+
+  template <class Record>
+  void write(const Record& record) {
+    append(record, kBufferLimit);
+  }
+
+  // For records that no diagnosis needs; they are dropped first.
+  template <class Record>
+  void write_bulk(const Record& record) {
+    append(record, kBufferLimit / 2);
+  }
+
+  void keep();
+  void flush();
+
+  // Says that the log is incomplete, if it is and that has not been said.
+  void admit_loss();
+
+  bool is_kept() const { return kept_; }
+  bool is_writing() const { return kept_ && loss_.empty(); }
+  const std::string& path() const { return path_; }  // empty until the file exists
+  const std::string& unwritten() const { return buffer_; }
+  int64_t dropped() const { return dropped_; }
+
+ private:
+  static constexpr size_t kBufferLimit = 2 << 20;
+  static constexpr size_t kBatch = 48 << 10;
+
+  template <class Record>
+  void append(const Record& record, size_t limit) {
+    if (buffer_.size() > limit) {
+      ++dropped_;
+      return;
+    }
+    trace::append_line(buffer_, record);
+    if (buffer_.size() > kBatch) flush();
+  }
+
+  bool create();
+  void fail(int error);
+
+  const Settings& settings_;
+  trace::Console& console_;
+  std::string directory_;
+  std::string name_;
+  std::string path_;
+  std::string buffer_;
+  std::string loss_;
+  bool prunes_ = false;
+  bool kept_ = false;
+  bool admitted_ = false;
+  int64_t dropped_ = 0;
+};
+
+}  // namespace torchguard::shim

@@ -1,0 +1,80 @@
+#include "shim/report/reporter.hpp"
+
+#include <utility>
+
+#include "base/paths.hpp"
+#include "loader/error_text.hpp"
+#include "shim/report/repeats.hpp"
+#include "shim/runtime/loader_lock.hpp"
+
+namespace torchguard::shim {
+
+void Announcer::notice(const trace::Finding& finding) {
+  if (!said_.insert(key_of(finding.code, finding.summary)).second) return;
+  console_.finding(finding);
+  journal_.write(finding);
+  journal_.keep();
+}
+
+void Announcer::request(trace::EventId event, const std::string& raw_fact, bool with_stack) {
+  constexpr size_t kMostFacts = 1000;  // a host that fails without end must not start the tool without end
+  if (said_.size() >= kMostFacts || !said_.insert(key_of(raw_fact)).second) return;
+  Report*& report = thread_state().report;
+  if (report == nullptr) report = new Report;
+  report->raw_facts.push_back(raw_fact);
+  report->with_stack = report->with_stack || with_stack;
+  if (report->event_count < trace::RequestHeader::kMostEvents &&
+      !base::includes(report->header.events, event)) {
+    report->header.events[report->event_count++] = event;
+  }
+}
+
+void Announcer::seal_report() {
+  Report* report = thread_state().report;
+  if (report == nullptr) return;
+  journal_.keep();
+  report->tool = tool_hangs_ ? "" : find_tool(shim_path_);
+  seal(*report, journal_, settings_);
+}
+
+void Announcer::close_report(Delivery delivery) {
+  const std::unique_ptr<Report> report(std::exchange(thread_state().report, nullptr));
+  tool_hangs_ = tool_hangs_ || delivery == Delivery::timed_out;
+  if (delivery != Delivery::done) {
+    for (const std::string& fact : report->raw_facts) console_.say(fact);
+    const std::string cause = tool_hangs_                    ? "did not answer in time"
+                              : report->tool.empty()         ? "is not installed beside this library"
+                              : delivery == Delivery::failed ? "failed"
+                                                             : "cannot be started";
+    console_.say("the torchguard tool " + cause +
+                 (journal_.path().empty()
+                      ? ", so this is not explained"
+                      : "; to explain this, run: torchguard explain " + base::shell_quote(journal_.path())));
+  }
+  journal_.admit_loss();
+}
+
+std::string raw_fact(const trace::Decision& decision) {
+  const std::string found = decision.found.empty() ? "none was found" : "found " + decision.found;
+  if (decision.action == trace::action::kRedirected) {
+    return "note[redirected]: " + decision.name + " is taken from " + decision.chosen + "; " + found;
+  }
+  return decision.name + " was " + decision.action + ": " + found + ", but " + decision.why + " (" +
+         decision.rule + ")";
+}
+
+std::string raw_fact(const trace::Open& open, const trace::Result& result) {
+  std::string fact = "loading " + open.name.value_or("the program") + " failed: " + result.error;
+  const std::string object = loader::parse_load_error(result.english_error()).object;
+  for (const trace::Planned& entry : open.predicted) {
+    if (entry.name != object && entry.path != object) continue;
+    if (entry.by) fact += "; needed by " + open.predicted[*entry.by].path;
+    if (result.static_tls) fact += "; it needs " + std::to_string(entry.tls_size) + " bytes";
+    break;
+  }
+  if (result.static_tls)
+    fact += "; " + std::to_string(result.static_tls->free) + " bytes of static TLS are free";
+  return fact;
+}
+
+}  // namespace torchguard::shim

@@ -1,0 +1,39 @@
+// Everything that the shim tells the user: its own notices, and events for the tool to explain.
+#pragma once
+
+#include <set>
+
+#include "shim/report/tool_process.hpp"
+
+namespace torchguard::shim {
+
+class Announcer {
+ public:
+  Announcer(const Settings& settings, trace::Console& console, Journal& journal)
+      : settings_(settings), console_(console), journal_(journal) {}
+
+  void set_shim_path(std::string path) { shim_path_ = std::move(path); }
+
+  // Prints and logs a finding that needs no diagnosis, once.
+  void notice(const trace::Finding& finding);
+
+  // Adds an event to this thread's report. `raw_fact` is printed if the tool cannot run.
+  void request(trace::EventId event, const std::string& raw_fact, bool with_stack = false);
+
+  // Readies this thread's report, if it has one, for deliver().
+  void seal_report();
+  void close_report(Delivery delivery);
+
+ private:
+  const Settings& settings_;
+  trace::Console& console_;
+  Journal& journal_;
+  std::string shim_path_;
+  std::set<uint64_t> said_;
+  bool tool_hangs_ = false;
+};
+
+std::string raw_fact(const trace::Decision& decision);
+std::string raw_fact(const trace::Open& open, const trace::Result& result);
+
+}  // namespace torchguard::shim

@@ -1,0 +1,67 @@
+#include "shim/runtime/startup.hpp"
+
+#include <sys/auxv.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <new>
+
+#include "base/sys.hpp"
+#include "shim/runtime/heap.hpp"
+#include "shim/runtime/link_map.hpp"
+
+namespace torchguard::shim {
+namespace {
+
+constinit Startup g_startup;
+constinit bool g_captured = false;
+constinit std::array<char, PATH_MAX> g_directory{};
+alignas(PageText) constinit std::array<char, sizeof(PageText)> g_environment_storage{};
+
+bool has_entry(std::string_view environment, std::string_view start) {
+  for (size_t at = 0; (at = environment.find(start, at)) != std::string_view::npos; ++at) {
+    if (at == 0 || environment[at - 1] == '\0') return true;
+  }
+  return false;
+}
+
+// /proc has the variables from before any constructor could change them. Under an emulator it has
+// the emulator's, which do not preload us.
+std::string_view capture_environment() {
+  auto* text = new (g_environment_storage.data()) PageText;
+  const int fd = base::sys::open("/proc/self/environ", O_RDONLY);
+  if (fd >= 0) {
+    for (long size = 0; (size = base::sys::read(fd, g_directory.data(), g_directory.size())) > 0;) {
+      text->append({g_directory.data(), static_cast<size_t>(size)});
+    }
+    base::sys::close(fd);
+  }
+  if (has_entry(text->view(), "LD_PRELOAD=")) return text->view();
+  const size_t skipped = text->view().size();
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    text->append({*entry, std::strlen(*entry) + 1});
+  }
+  return text->view().substr(skipped);
+}
+
+}  // namespace
+
+const Startup& startup() {
+  if (g_captured) return g_startup;
+  g_captured = true;
+  if (getauxval(AT_SECURE) != 0) return g_startup;
+  const int saved = errno;
+  g_startup.environment = capture_environment();
+  if (syscall(SYS_getcwd, g_directory.data(), g_directory.size()) > 0 && g_directory[0] == '/') {
+    g_startup.directory = g_directory.data();
+  }
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) ++g_startup.object_count;
+  constexpr char kOff[] = "TORCHGUARD_MODE=off";
+  g_startup.enabled = !has_entry(g_startup.environment, {kOff, sizeof kOff}) && is_first_guard();
+  errno = saved;
+  return g_startup;
+}
+
+}  // namespace torchguard::shim

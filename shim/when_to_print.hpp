@@ -1,0 +1,14 @@
+// When a failed load is worth printing. Healthy programs probe for libraries all the time, so this
+// depends on what failed and who asked; the cause is for the tool to find.
+#pragma once
+
+#include "loader/error_text.hpp"
+#include "shim/enforce/enforcer.hpp"
+
+namespace torchguard::shim {
+
+// One of trace::report.
+std::string_view urgency(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
+                         const Host& host);
+
+}  // namespace torchguard::shim
