@@ -1,5 +1,5 @@
 // What the hooks tell the guard about a call, and what they are told to do. Plain data, since the
-// hooks use it outside a section.
+// hooks use it without the loader's lock.
 #pragma once
 
 #include <dlfcn.h>
@@ -28,28 +28,28 @@ struct LookupCall {
 };
 
 // A library to open before the one that was asked for, and to close after it.
-struct Prelude {
+struct EarlyOpen {
   const char* path;
   int flags;
   void* handle = nullptr;
 };
 
-struct Ticket {
+struct OpenSteps {
   enum class Route { jump, call, refuse };
 
   Route route = Route::jump;
   trace::EventId load = 0;
   const char* text = nullptr;  // the name to open, or the refusal
-  Prelude* preludes = nullptr;
-  size_t prelude_count = 0;
+  EarlyOpen* early_opens = nullptr;
+  size_t early_open_count = 0;
 };
 
-struct Scaffold;
+struct RedirectStubs;
 
 struct Closing {
   trace::ObjectId caller = 0;
   trace::ObjectId object = 0;
-  Scaffold* scaffold = nullptr;  // to close after the handle; finish_close() frees it
+  RedirectStubs* stubs = nullptr;  // to close after the handle; finish_close() frees it
 };
 
 }  // namespace torchguard::shim

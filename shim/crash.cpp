@@ -21,8 +21,9 @@ void on_fatal_signal(int signal, siginfo_t* /*info*/, void* context) {
   ThreadState& thread = thread_state();
   if (const trace::EventId load = std::exchange(thread.watched, 0); load != 0 && !thread.inside) {
     // This thread is inside dlopen, so it holds the loader's lock.
-    in_section([&](Guard& guard) { guard.crashed(load, signal, static_cast<const ucontext_t*>(context)); },
-               Lock::already_held);
+    with_loader_lock(
+        [&](Guard& guard) { guard.crashed(load, signal, static_cast<const ucontext_t*>(context)); },
+        Lock::already_held);
   }
   struct sigaction action {};
   action.sa_handler = SIG_DFL;

@@ -4,7 +4,7 @@
 
 namespace torchguard::shim {
 
-// Both are called inside a section, in pairs.
+// Both are called under the loader's lock, in pairs.
 void watch_for_crashes();
 void stop_watching_for_crashes();
 

@@ -13,15 +13,14 @@ namespace torchguard::shim {
 Guard::Guard()
     : settings_(read_settings()),
       console_(settings_.verbosity, settings_.environment),
-      journal_(settings_, console_),
-      announcer_(settings_, console_, journal_),
+      log_(settings_, console_),
+      reporter_(settings_, console_, log_),
       objects_(settings_) {
-  Objects::Changes changes;
+  LoadedObjects::Changes changes;
   objects_.sync({}, changes);
   host_ = describe_host(settings_, objects_);
   enforcer_ = std::make_unique<Enforcer>(settings_, host_, objects_);
-  if (const Mapped* own = objects_.with_handle(own_link_map()))
-    announcer_.set_shim_path(own->record.realpath);
+  if (const Mapped* own = objects_.with_handle(own_link_map())) reporter_.set_shim_path(own->record.realpath);
   wants_log_ = !settings_.log_directory.empty() || !host_.process.run.empty();
   // In a fork child that had to start afresh, this thread may hold ids from its parent's guard.
   thread_state().report = nullptr;
@@ -35,16 +34,16 @@ Guard::Guard()
 
 void Guard::begin_log() {
   monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
-  journal_.begin(host_.process);
-  journal_.write(enforcer_->policy_record());
+  log_.begin(host_.process);
+  log_.write(enforcer_->policy_record());
   logged_torch_ = {};
   for (const Mapped& mapped : objects_.all()) {
-    if (mapped.object) journal_.write(mapped.record);
+    if (mapped.object) log_.write(mapped.record);
   }
 }
 
 void Guard::continue_in_child() {
-  wants_log_ = wants_log_ || journal_.is_kept();
+  wants_log_ = wants_log_ || log_.is_kept();
   const int parent = host_.process.pid;
   stamp(host_.process);
   host_.process.parent = parent;
@@ -62,7 +61,7 @@ void Guard::continue_in_child() {
   for (auto load = loads_.begin(); load != loads_.end();) {
     const auto current = load++;
     current->written = false;
-    if (current->scaffold.files) current->scaffold.files->disown();
+    if (current->stubs.files) current->stubs.files->disown();
     if (current->thread != thread_state().token) drop(current);
   }
 }
@@ -72,14 +71,14 @@ trace::Time Guard::now() const { return base::sys::microseconds(CLOCK_MONOTONIC)
 void Guard::sync() {
   std::vector<Expectation> expectations;
   for (const Load& load : loads_) expectations.push_back({load.open.id, &load.plan.prediction});
-  Objects::Changes changes;
+  LoadedObjects::Changes changes;
   objects_.sync(expectations, changes);
   if (!changes.removed.empty()) unloaded_ = std::move(changes.removed);
   if (changes.added.empty()) return;
   has_unscanned_ = true;
   for (const Mapped* mapped : changes.added) {
     const trace::Object& record = mapped->record;
-    if (!mapped->reloaded) journal_.write(record);
+    if (!mapped->reloaded) log_.write(record);
     if (settings_.verbosity == trace::Verbosity::trace)
       console_.trace(record.name + " => " + record.path + " (" + record.found_by + ")");
   }
@@ -92,17 +91,17 @@ void Guard::announce(Plan& plan, Load* load) {
   if (const trace::Torch& torch = enforcer_->torch();
       torch.directory != logged_torch_.directory || torch.loaded != logged_torch_.loaded) {
     logged_torch_ = torch;
-    journal_.write(torch);
+    log_.write(torch);
   }
-  for (const trace::Finding& notice : plan.notices) announcer_.notice(notice);
+  for (const trace::Finding& notice : plan.notices) reporter_.notice(notice);
   std::erase_if(plan.decisions, [&](trace::Decision& decision) {
     decision.id = next_event_++;
     decision.load = load != nullptr ? load->open.id : 0;
     if (!repeats_.admit(key_of(decision.action, decision.name, decision.found, decision.chosen), decision.id))
       return true;
     if (load != nullptr) write_open(*load);
-    journal_.write(decision);
-    if (load == nullptr) announcer_.request(decision.id, raw_fact(decision));
+    log_.write(decision);
+    if (load == nullptr) reporter_.request(decision.id, raw_fact(decision));
     return false;
   });
 }
@@ -111,20 +110,20 @@ void Guard::scan(Mapped& mapped) {
   constexpr int kScansOfOneFile = 4;
   if (!mapped.scanned && mapped.reloaded && !repeats_.admit(key_of(mapped.id()), 0, kScansOfOneFile))
     mapped.scanned = true;
-  log_bindings(objects_, mapped, settings_.detail, journal_);
+  log_bindings(objects_, mapped, settings_.detail, log_);
 }
 
 void Guard::leave() {
   // Until the log is wanted, the slots can wait: they stay in memory.
-  if (has_unscanned_ && journal_.is_writing() && !is_loading()) {
+  if (has_unscanned_ && log_.is_writing() && !is_loading()) {
     has_unscanned_ = false;
     for (Mapped& mapped : objects_.all()) {
       if (!mapped.scanned) scan(mapped);
     }
   }
   objects_.search().forget_files();
-  journal_.flush();
-  announcer_.seal_report();
+  log_.flush();
+  reporter_.seal_request();
 }
 
 // Printing a traceback can import standard modules, which is no sign that the program went on.
@@ -158,7 +157,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   record.symbol = call.symbol;
   record.version = version;
   record.scope = call.handle == RTLD_DEFAULT ? "default" : call.handle == RTLD_NEXT ? "next" : "handle";
-  journal_.write_bulk(record);
+  log_.write_bulk(record);
   if (settings_.verbosity == trace::Verbosity::trace) {
     console_.trace(record.call + " " + record.symbol + " => " +
                    (provider != nullptr ? provider->record.path : "not found"));
@@ -178,12 +177,12 @@ Closing Guard::begin_close(void* handle, const void* caller) {
       if (member != nullptr && !member->startup) scan(*member);
     }
   }
-  if (known != handles_.end()) closing.scaffold = handles_.extract(known).mapped().scaffold.release();
+  if (known != handles_.end()) closing.stubs = handles_.extract(known).mapped().stubs.release();
   return closing;
 }
 
 void Guard::finish_close(const Closing& closing, const char* error) {
-  const std::unique_ptr<Scaffold> owned(closing.scaffold);
+  const std::unique_ptr<RedirectStubs> owned(closing.stubs);
   if (owned && owned->files) objects_.unhide(owned->files->paths());
   trace::Close written;
   written.caller = closing.caller;
@@ -194,15 +193,15 @@ void Guard::finish_close(const Closing& closing, const char* error) {
   written.unloaded = std::exchange(unloaded_, {});
   if (repeats_.admit(key_of(written.caller, written.object, written.unloaded.size(), written.error),
                      written.id, 4))
-    journal_.write(written);
+    log_.write(written);
 }
 
 void Guard::exiting(int status) {
   for (Mapped& mapped : objects_.all()) {
-    if (journal_.is_writing()) scan(mapped);
+    if (log_.is_writing()) scan(mapped);
   }
   if (!host_.process.forked && !torch_failed_) {
-    for (const trace::Finding& finding : enforcer_->unmet_requirements()) announcer_.notice(finding);
+    for (const trace::Finding& finding : enforcer_->unmet_requirements()) reporter_.notice(finding);
   }
   trace::Exit record;
   record.status = status & 0xff;
@@ -210,21 +209,21 @@ void Guard::exiting(int status) {
   record.last_event = last_event_;
   record.repeats = repeats_.counts();
   for (const trace::Repeat& repeat : lookup_repeats_.counts()) record.repeats.push_back(repeat);
-  record.dropped = journal_.dropped() + lookup_repeats_.dropped() + lookups_missed_;
-  if (journal_.is_writing()) record.static_tls = measure_static_tls(objects_);
-  journal_.write(record);
+  record.dropped = log_.dropped() + lookup_repeats_.dropped() + lookups_missed_;
+  if (log_.is_writing()) record.static_tls = measure_static_tls(objects_);
+  log_.write(record);
 
   for (const Failure& failure : failures_) {
     const bool matters = failure.only_if_last ? record.failed() && failure.load == last_event_
                                               : record.failed() || host_.process.interactive;
-    if (matters) announcer_.request(failure.load, failure.fact);
+    if (matters) reporter_.request(failure.load, failure.fact);
   }
   for (Load& load : loads_) {
     if (!record.failed() || load.thread != thread_state().token || load.open.deferred) continue;
     write_open(load);
-    announcer_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""), true);
+    reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""), true);
   }
-  if (!settings_.log_directory.empty()) journal_.admit_loss();
+  if (!settings_.log_directory.empty()) log_.admit_loss();
 }
 
 }  // namespace torchguard::shim

@@ -1,4 +1,4 @@
-// The shim's state, and what happens at each hook. Every member function runs inside a section.
+// The shim's state, and what happens at each hook. Every member function runs under the loader's lock.
 #pragma once
 
 #include "shim/load.hpp"
@@ -21,7 +21,7 @@ class Guard {
   // The end of each hook.
   void leave();
 
-  Ticket begin_open(const OpenCall& call);
+  OpenSteps begin_open(const OpenCall& call);
   void finish_open(trace::EventId id, void* handle, const char* error);
 
   // `result` is known for a real handle; for RTLD_DEFAULT and RTLD_NEXT it is worked out.
@@ -33,14 +33,14 @@ class Guard {
   void crashed(trace::EventId id, int signal, const ucontext_t* context);
   void exiting(int status);
 
-  Announcer& announcer() { return announcer_; }
+  Reporter& reporter() { return reporter_; }
 
  private:
   using Loads = std::list<Load>;
 
   struct Handle {
     int opens = 0;
-    std::unique_ptr<Scaffold> scaffold;
+    std::unique_ptr<RedirectStubs> stubs;
   };
 
   struct Failure {
@@ -54,7 +54,7 @@ class Guard {
   void sync();
   void announce(Plan& plan, Load* load);
   void write_open(Load& load);
-  Ticket route(Load& load, const OpenCall& call, const Mapped& caller);
+  OpenSteps route(Load& load, const OpenCall& call, const Mapped& caller);
   void conclude(Loads::iterator load, Mapped* root, const char* error, bool inferred);
   void record_success(Load& load, Mapped& root);
   void record_failure(const Load& load, const trace::Result& result);
@@ -67,9 +67,9 @@ class Guard {
 
   Settings settings_;
   trace::Console console_;
-  Journal journal_;
-  Announcer announcer_;
-  Objects objects_;
+  LogWriter log_;
+  Reporter reporter_;
+  LoadedObjects objects_;
   Host host_;
   std::unique_ptr<Enforcer> enforcer_;
   Repeats repeats_;

@@ -27,7 +27,7 @@ const trace::Planned* truncated_file(const trace::Open& open) {
 
 }  // namespace
 
-Ticket Guard::begin_open(const OpenCall& call) {
+OpenSteps Guard::begin_open(const OpenCall& call) {
   ThreadState& thread = thread_state();
   if (thread.token == 0) thread.token = next_thread_++;
   if (loads_.size() >= kMostUnsettled && loads_.front().open.deferred)
@@ -51,29 +51,29 @@ Ticket Guard::begin_open(const OpenCall& call) {
   load.key = key_of(open.name.value_or(""), open.flags, open.link_namespace, open.caller);
   for (const trace::Planned& entry : open.predicted) load.key = key_of(load.key, entry.path, entry.build_id);
 
-  const Ticket ticket = route(load, call, caller);
+  const OpenSteps steps = route(load, call, caller);
   if (repeats_.admit(load.key, 0, kLoggedRepeats)) write_open(load);
   announce(load.plan, &load);
   if (const trace::Planned* damaged =
-          ticket.route == Ticket::Route::refuse ? nullptr : truncated_file(open)) {
+          steps.route == OpenSteps::Route::refuse ? nullptr : truncated_file(open)) {
     write_open(load);
-    announcer_.request(open.id, damaged->path + " " + damaged->damage);
+    reporter_.request(open.id, damaged->path + " " + damaged->damage);
   }
   if (open.deferred) {  // there may be no later hook
     for (const trace::Decision& decision : std::exchange(load.plan.decisions, {}))
-      announcer_.request(decision.id, raw_fact(decision));
+      reporter_.request(decision.id, raw_fact(decision));
   }
-  if (wants_log_ || load.plan.of_interest) journal_.keep();
-  return ticket;
+  if (wants_log_ || load.plan.of_interest) log_.keep();
+  return steps;
 }
 
-Ticket Guard::route(Load& load, const OpenCall& call, const Mapped& caller) {
+OpenSteps Guard::route(Load& load, const OpenCall& call, const Mapped& caller) {
   ThreadState& thread = thread_state();
-  if (!load.plan.refusal.empty()) return {Ticket::Route::refuse, load.open.id, load.plan.refusal.c_str()};
+  if (!load.plan.refusal.empty()) return {OpenSteps::Route::refuse, load.open.id, load.plan.refusal.c_str()};
   if (!load.plan.redirects && depends_on_caller(call, caller, objects_.program())) {
     load.open.deferred = true;
     thread.deferred = load.open.id;
-    return {Ticket::Route::jump, load.open.id};
+    return {OpenSteps::Route::jump, load.open.id};
   }
   const loader::Prediction& prediction = load.plan.prediction;
   if (!prediction.empty() && prediction.front().fresh) {
@@ -81,15 +81,15 @@ Ticket Guard::route(Load& load, const OpenCall& call, const Mapped& caller) {
     load.outer_watch = std::exchange(thread.watched, load.open.id);
     watch_for_crashes();
   }
-  if (!load.plan.redirects) return {Ticket::Route::call, load.open.id, call.name};
-  if (const std::string loss = load.build_scaffold(settings_); !loss.empty()) console_.say(loss);
-  if (load.scaffold.files) objects_.hide(load.scaffold.files->paths());
-  return {Ticket::Route::call, load.open.id, load.path.c_str(), load.scaffold.preludes.data(),
-          load.scaffold.preludes.size()};
+  if (!load.plan.redirects) return {OpenSteps::Route::call, load.open.id, call.name};
+  if (const std::string loss = load.write_stubs(settings_); !loss.empty()) console_.say(loss);
+  if (load.stubs.files) objects_.hide(load.stubs.files->paths());
+  return {OpenSteps::Route::call, load.open.id, load.path.c_str(), load.stubs.early_opens.data(),
+          load.stubs.early_opens.size()};
 }
 
 void Guard::write_open(Load& load) {
-  if (!std::exchange(load.written, true)) journal_.write(load.open);
+  if (!std::exchange(load.written, true)) log_.write(load.open);
 }
 
 bool Guard::is_loading() const {
@@ -135,7 +135,7 @@ void Guard::finish_open(trace::EventId id, void* handle, const char* error) {
     objects_.add_anchor(handle);
   sync();
   if (load == loads_.end()) return;
-  if (wants_log_) journal_.keep();  // a constructor may have forked
+  if (wants_log_) log_.keep();  // a constructor may have forked
   conclude(load, objects_.with_handle(handle), error, false);
 }
 
@@ -154,25 +154,25 @@ void Guard::conclude(Loads::iterator load, Mapped* root, const char* error, bool
     write_open(*load);
     note_event(result.load, root);
     if (error != nullptr) record_failure(*load, result);
-    journal_.write(result);
+    log_.write(result);
   }
   for (const trace::Decision& decision : load->plan.decisions)
-    announcer_.request(decision.id, raw_fact(decision));
+    reporter_.request(decision.id, raw_fact(decision));
   drop(load);
 }
 
 void Guard::record_success(Load& load, Mapped& root) {
   loader::Namespace& space = objects_.space_of(root);
-  if (!load.plan.prediction.empty() && (!load.plan.redirects || !load.scaffold.preludes.empty())) {
+  if (!load.plan.prediction.empty() && (!load.plan.redirects || !load.stubs.early_opens.empty())) {
     space.add_name(load.plan.prediction.front().name, root.object);
   }
   if ((load.open.flags & RTLD_GLOBAL) != 0 || load.open.link_namespace == LM_ID_NEWLM)
     space.make_global(space.closure(root.object));
   Handle& handle = handles_[root.map];
   ++handle.opens;
-  if (!load.scaffold.preludes.empty()) {
-    load.scaffold.files->unlink();
-    handle.scaffold = std::make_unique<Scaffold>(std::move(load.scaffold));
+  if (!load.stubs.early_opens.empty()) {
+    load.stubs.files->unlink();
+    handle.stubs = std::make_unique<RedirectStubs>(std::move(load.stubs));
   }
   std::erase_if(failures_, [&](const Failure& failure) { return failure.name == load.open.name; });
 }
@@ -182,7 +182,7 @@ void Guard::record_failure(const Load& load, const trace::Result& result) {
   const bool at_once = result.report == trace::report::kAtOnce;
   torch_failed_ = torch_failed_ || (load.plan.in_torch && (at_once || result.refused));
   if (result.refused) return;
-  if (at_once) return announcer_.request(result.load, raw_fact(load.open, result), true);
+  if (at_once) return reporter_.request(result.load, raw_fact(load.open, result), true);
   if (failures_.size() >= kMostFailures)
     std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
   if (failures_.size() >= kMostFailures) return;
@@ -195,23 +195,23 @@ void Guard::drop(Loads::iterator load) {
     stop_watching_for_crashes();
     if (load->thread == thread_state().token) thread_state().watched = load->outer_watch;
   }
-  if (load->scaffold.files) objects_.unhide(load->scaffold.files->paths());
+  if (load->stubs.files) objects_.unhide(load->stubs.files->paths());
   loads_.erase(load);
 }
 
 void Guard::crashed(trace::EventId id, int signal, const ucontext_t* context) {
   for (Load& load : loads_) {
-    if (load.scaffold.files) load.scaffold.files->unlink();
+    if (load.stubs.files) load.stubs.files->unlink();
     if (load.open.id != id) continue;
     write_open(load);
-    journal_.write(trace::Crash{id, signal, base::sys::gettid()});
+    log_.write(trace::Crash{id, signal, base::sys::gettid()});
     for (const trace::Decision& decision : load.plan.decisions)
-      announcer_.request(decision.id, raw_fact(decision));
-    announcer_.request(
+      reporter_.request(decision.id, raw_fact(decision));
+    reporter_.request(
         id, "signal " + std::to_string(signal) + " while loading " + load.open.name.value_or(""), true);
   }
-  announcer_.seal_report();
-  if (Report* report = thread_state().report) announcer_.close_report(deliver(*report, context));
+  reporter_.seal_request();
+  if (ToolRequest* report = thread_state().report) reporter_.close_request(deliver(*report, context));
 }
 
 }  // namespace torchguard::shim

@@ -73,13 +73,13 @@ class CarriedError {
 template <class Work>
 void step(const Work& work) {
   const int saved = errno;
-  const bool done = in_section([&](Guard& guard) {
+  const bool done = with_loader_lock([&](Guard& guard) {
     work(guard);
     guard.leave();
   });
-  if (Report* report = thread_state().report; done && report != nullptr) {
+  if (ToolRequest* report = thread_state().report; done && report != nullptr) {
     const Delivery delivery = deliver(*report);
-    in_section([&](Guard& guard) { guard.announcer().close_report(delivery); });
+    with_loader_lock([&](Guard& guard) { guard.reporter().close_request(delivery); });
   }
   errno = saved;
 }
@@ -102,34 +102,34 @@ void* open_in(std::optional<Lmid_t>& space, const char* name, int flags) {
   return handle;
 }
 
-void close_preludes(const Prelude* preludes, size_t count) {
+void close_early_opens(const EarlyOpen* early_opens, size_t count) {
   while (count-- > 0) {
-    if (preludes[count].handle != nullptr) next_functions().dlclose(preludes[count].handle);
+    if (early_opens[count].handle != nullptr) next_functions().dlclose(early_opens[count].handle);
   }
 }
 
 Dispatch open_hook(const OpenCall& call, Dispatch forward) {
-  Ticket ticket;
-  if (is_guarding()) enter(call.site.frame, [&](Guard& guard) { ticket = guard.begin_open(call); });
-  if (ticket.route == Ticket::Route::jump) return forward;
+  OpenSteps steps;
+  if (is_guarding()) enter(call.site.frame, [&](Guard& guard) { steps = guard.begin_open(call); });
+  if (steps.route == OpenSteps::Route::jump) return forward;
 
   std::optional<Lmid_t> space = call.space;
-  bool going = ticket.route == Ticket::Route::call;
-  for (size_t i = 0; going && i < ticket.prelude_count; ++i) {
-    Prelude& prelude = ticket.preludes[i];
-    prelude.handle = open_in(space, prelude.path, prelude.flags);
-    going = prelude.handle != nullptr;
+  bool going = steps.route == OpenSteps::Route::call;
+  for (size_t i = 0; going && i < steps.early_open_count; ++i) {
+    EarlyOpen& early = steps.early_opens[i];
+    early.handle = open_in(space, early.path, early.flags);
+    going = early.handle != nullptr;
   }
-  void* handle = going ? open_in(space, ticket.text, call.flags) : nullptr;
+  void* handle = going ? open_in(space, steps.text, call.flags) : nullptr;
 
   const int result_errno = errno;
   {
     CarriedError error;
-    if (ticket.route == Ticket::Route::refuse) error.set(ticket.text);
-    if (ticket.route == Ticket::Route::call && handle == nullptr) error.take_from_glibc();
-    if (handle == nullptr) close_preludes(ticket.preludes, ticket.prelude_count);
+    if (steps.route == OpenSteps::Route::refuse) error.set(steps.text);
+    if (steps.route == OpenSteps::Route::call && handle == nullptr) error.take_from_glibc();
+    if (handle == nullptr) close_early_opens(steps.early_opens, steps.early_open_count);
     step([&](Guard& guard) {
-      guard.finish_open(ticket.load, handle, error.message());
+      guard.finish_open(steps.load, handle, error.message());
       guard.settle(call.site.frame, nullptr);  // loads that its constructors began
     });
     error.hand_back();
@@ -202,8 +202,8 @@ __attribute__((visibility("default"))) int dlclose(void* handle) noexcept {
   {
     CarriedError error;
     if (result != 0) error.take_from_glibc();
-    if (closing.scaffold != nullptr)
-      close_preludes(closing.scaffold->preludes.data(), closing.scaffold->preludes.size());
+    if (closing.stubs != nullptr)
+      close_early_opens(closing.stubs->early_opens.data(), closing.stubs->early_opens.size());
     enter(frame, [&](Guard& guard) { guard.finish_close(closing, error.message()); });
     error.hand_back();
   }

@@ -27,7 +27,7 @@ struct Judge::Case {
   const policy::Copy* found() const { return copy ? &*copy : nullptr; }
 };
 
-Judge::Judge(const policy::Policy& policy, const policy::Variables& variables, Objects& objects,
+Judge::Judge(const policy::Policy& policy, const policy::Variables& variables, LoadedObjects& objects,
              std::set<base::FileId>& bundled)
     : policy_(policy),
       variables_(variables),

@@ -19,7 +19,7 @@ struct Ruling {
 class Judge {
  public:
   // `bundled` remembers, across loads, the copies that were left to the package that bundles them.
-  Judge(const policy::Policy& policy, const policy::Variables& variables, Objects& objects,
+  Judge(const policy::Policy& policy, const policy::Variables& variables, LoadedObjects& objects,
         std::set<base::FileId>& bundled);
 
   Ruling rule_on(const loader::Resolution& resolution, const loader::Prediction& load);
@@ -36,7 +36,7 @@ class Judge {
 
   const policy::Policy& policy_;
   policy::Variables variables_;
-  Objects& objects_;
+  LoadedObjects& objects_;
   std::set<base::FileId>& bundled_;
   policy::Rulebook book_;
 };

@@ -34,19 +34,19 @@ bool Load::encloses(const void* frame) const {
   return false;
 }
 
-std::string Load::build_scaffold(const Settings& settings) {
+std::string Load::write_stubs(const Settings& settings) {
   const loader::Resolution& root = plan.prediction.front();
   path = root.search.winner ? root.search.winner->path : root.name;
   if (!needs_twins(plan.prediction)) return "";
-  scaffold.files = std::make_unique<StubFiles>(settings);
-  scaffold.paths = {write_twins(plan.prediction, *scaffold.files)};
-  const bool has_twins = !scaffold.paths[0].empty();
-  if (!has_twins) scaffold.paths = pins_bottom_up(plan.prediction);
+  stubs.files = std::make_unique<StubFiles>(settings);
+  stubs.paths = {write_twins(plan.prediction, *stubs.files)};
+  const bool has_twins = !stubs.paths[0].empty();
+  if (!has_twins) stubs.paths = pins_bottom_up(plan.prediction);
   // Opened alone, a library may lack symbols that the rest of the load provides.
   const int flags = has_twins ? open.flags : (open.flags & ~RTLD_NOW) | RTLD_LAZY;
-  for (const std::string& prelude : scaffold.paths) scaffold.preludes.push_back({prelude.c_str(), flags});
+  for (const std::string& early : stubs.paths) stubs.early_opens.push_back({early.c_str(), flags});
   if (has_twins) return "";
-  return "no temporary file can be written (" + base::error_text(scaffold.files->error()) +
+  return "no temporary file can be written (" + base::error_text(stubs.files->error()) +
          "), so the redirected libraries are loaded first, which changes the load order";
 }
 
@@ -62,7 +62,8 @@ bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped&
   return false;
 }
 
-std::vector<trace::Planned> planned_records(const loader::Prediction& prediction, const Objects& objects) {
+std::vector<trace::Planned> planned_records(const loader::Prediction& prediction,
+                                            const LoadedObjects& objects) {
   std::vector<trace::Planned> records;
   std::unordered_map<const loader::Object*, int> index;
   for (const loader::Resolution& resolution : prediction) {
@@ -88,7 +89,7 @@ std::vector<trace::Planned> planned_records(const loader::Prediction& prediction
   return records;
 }
 
-trace::Result failure_record(const Load& load, const char* error, Objects& objects, const Host& host) {
+trace::Result failure_record(const Load& load, const char* error, LoadedObjects& objects, const Host& host) {
   trace::Result result;
   result.error = error;
   result.refused = !load.plan.refusal.empty();
@@ -100,7 +101,7 @@ trace::Result failure_record(const Load& load, const char* error, Objects& objec
     if (result.english == result.error) result.english.clear();
   }
   const loader::LoadError parsed = loader::parse_load_error(result.english_error());
-  result.report = urgency(load.open, load.plan, parsed, host);
+  result.report = when_to_print(load.open, load.plan, parsed, host);
   if (parsed.kind == loader::ErrorKind::static_tls || parsed.kind == loader::ErrorKind::dtv_limit) {
     result.static_tls = measure_static_tls(objects);
   } else if (parsed.kind == loader::ErrorKind::map_failed || parsed.kind == loader::ErrorKind::resources) {

@@ -9,10 +9,10 @@ namespace torchguard::shim {
 
 // What was opened ahead of a redirected load. It stays open as long as the host's handle, because the
 // load's objects look symbols up through it.
-struct Scaffold {
+struct RedirectStubs {
   std::unique_ptr<StubFiles> files;
   base::Strings paths;
-  std::vector<Prelude> preludes;
+  std::vector<EarlyOpen> early_opens;
 };
 
 struct Load {
@@ -25,21 +25,22 @@ struct Load {
   bool watching = false;
   trace::EventId outer_watch = 0;
   std::string path;  // what to open in place of the name
-  Scaffold scaffold;
+  RedirectStubs stubs;
 
   // Whether a hook at `frame` on the same thread was called from inside this load.
   bool encloses(const void* frame) const;
 
   // Writes the stubs for plan.redirects. Returns what could not be done, or "".
-  std::string build_scaffold(const Settings& settings);
+  std::string write_stubs(const Settings& settings);
 };
 
 // Whether the loader would treat this call differently if it came from the shim.
 bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped& program);
 
-std::vector<trace::Planned> planned_records(const loader::Prediction& prediction, const Objects& objects);
+std::vector<trace::Planned> planned_records(const loader::Prediction& prediction,
+                                            const LoadedObjects& objects);
 
 // The record of a failure, with the state of the process that a diagnosis needs.
-trace::Result failure_record(const Load& load, const char* error, Objects& objects, const Host& host);
+trace::Result failure_record(const Load& load, const char* error, LoadedObjects& objects, const Host& host);
 
 }  // namespace torchguard::shim

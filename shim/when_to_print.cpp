@@ -32,8 +32,8 @@ bool is_merely_missing(const trace::Open& open, const loader::LoadError& error) 
 
 }  // namespace
 
-std::string_view urgency(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
-                         const Host& host) {
+std::string_view when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
+                               const Host& host) {
   const std::string root = base::base_name(open.name.value_or(""));
   if (error.kind == loader::ErrorKind::static_tls || error.kind == loader::ErrorKind::dtv_limit)
     return trace::report::kAtOnce;

@@ -8,7 +8,7 @@
 namespace torchguard::shim {
 
 // One of trace::report.
-std::string_view urgency(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
-                         const Host& host);
+std::string_view when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
+                               const Host& host);
 
 }  // namespace torchguard::shim

@@ -26,19 +26,19 @@ std::string choose_log_directory(base::Environment& variables) {
   return variables["TORCHGUARD_LOG_DIR"] = make_scratch_directory();
 }
 
-std::string closing_line(const Ending& ending, const Aftermath& aftermath,
+std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
                          const base::Environment& variables) {
   const std::string end = ending.signal != 0 ? "killed by signal " + std::to_string(ending.signal)
                                              : "exit status " + std::to_string(ending.status);
   if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
     return end + "; the guard is off (TORCHGUARD_MODE=off)";
-  if (aftermath.logs.empty())
-    return end + "; " + tally(aftermath.findings) + "; no log: nothing called dlopen under the guard";
+  if (finished.logs.empty())
+    return end + "; " + tally(finished.findings) + "; no log: nothing called dlopen under the guard";
   const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
   const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
   return fmt::format("{}; {} in {}; {}; details: torchguard explain{}", end,
-                     base::count_of(aftermath.libraries, "library", "libraries"),
-                     base::count_of(aftermath.logs.size(), "process", "processes"), tally(aftermath.findings),
+                     base::count_of(finished.libraries, "library", "libraries"),
+                     base::count_of(finished.logs.size(), "process", "processes"), tally(finished.findings),
                      is_usual ? "" : " " + base::shell_quote(directory));
 }
 
@@ -52,18 +52,18 @@ int run(const Options& options) {
   spec.environment["TORCHGUARD_RUN"] = id;
   const std::string directory = choose_log_directory(spec.environment);
 
-  const Ending ending = run_child(spec);
+  const ChildExit ending = run_child(spec);
   if (ending.exec_error != 0) {
     tell("cannot run " + program + ": " + base::error_text(ending.exec_error));
     return ending.status;
   }
   try {
-    const Aftermath aftermath =
+    const FinishedRun finished =
         examine(spec, ending, base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl"));
     const bool quiet = base::value_of(environment(), "TORCHGUARD_VERBOSITY") == "quiet";
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
-    for (const trace::Finding& finding : aftermath.unsaid) console.finding(finding);
-    console.say(closing_line(ending, aftermath, spec.environment));
+    for (const trace::Finding& finding : finished.unsaid) console.finding(finding);
+    console.say(closing_line(ending, finished, spec.environment));
   } catch (const std::exception& error) {  // the command's status matters more
     tell(error.what());
   }

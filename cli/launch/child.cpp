@@ -42,7 +42,7 @@ void become(const ChildSpec& spec) {
 }
 
 // Returns the last signal that was passed on, or 0.
-int wait_for(const ChildSpec& spec, const sigset_t& watched, Ending& ending) {
+int wait_for(const ChildSpec& spec, const sigset_t& watched, ChildExit& ending) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(spec.timeout);
   const int target = spec.output.empty() ? ending.pid : -ending.pid;
   int status = 0;
@@ -65,7 +65,7 @@ int wait_for(const ChildSpec& spec, const sigset_t& watched, Ending& ending) {
 
 }  // namespace
 
-Ending run_child(const ChildSpec& spec) {
+ChildExit run_child(const ChildSpec& spec) {
   sigset_t watched;
   sigset_t previous;
   sigemptyset(&watched);
@@ -77,7 +77,7 @@ Ending run_child(const ChildSpec& spec) {
     throw BadInput("cannot start a process: " + base::error_text(errno));
   const base::Descriptor from_child(errors[0]);
   sigprocmask(SIG_BLOCK, &watched, &previous);
-  Ending ending;
+  ChildExit ending;
   ending.pid = fork();
   if (ending.pid == 0) {
     std::signal(SIGCHLD, on_child);
@@ -96,7 +96,7 @@ Ending run_child(const ChildSpec& spec) {
   return ending;
 }
 
-int end_like(const Ending& ending) {
+int end_like(const ChildExit& ending) {
   if (ending.signal == 0) return ending.status;
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);

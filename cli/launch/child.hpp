@@ -17,7 +17,7 @@ struct ChildSpec {
   std::function<void()> while_waiting{};
 };
 
-struct Ending {
+struct ChildExit {
   int pid = 0;
   int status = 0;
   int signal = 0;
@@ -28,10 +28,10 @@ struct Ending {
 };
 
 // Signals that are sent to us meanwhile are passed on to the child.
-Ending run_child(const ChildSpec& spec);
+ChildExit run_child(const ChildSpec& spec);
 
 // Ends this process the way the child ended.
-int end_like(const Ending& ending);
+int end_like(const ChildExit& ending);
 
 // A new private directory, or "" if there is nowhere to write.
 std::string make_scratch_directory();

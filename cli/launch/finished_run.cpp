@@ -12,7 +12,7 @@
 namespace torchguard::cli {
 namespace {
 
-struct Remains {
+struct LogOutcome {
   std::vector<trace::Finding> findings;
   std::vector<trace::Finding> unsaid;
   base::Strings libraries;
@@ -25,8 +25,8 @@ void store(const trace::Log& log, const Record& record) {
                        (log.notes.empty() ? "" : "\n") + trace::to_json(record, trace::Members::non_empty));
 }
 
-Remains examine_log(trace::Log& log, const Ending& ending, bool is_child) {
-  Remains remains;
+LogOutcome examine_log(trace::Log& log, const ChildExit& ending, bool is_child) {
+  LogOutcome outcome;
   const bool vanished = !log.exit;
   if (is_child && vanished) {
     trace::Exit& exit = log.exit.emplace();
@@ -41,51 +41,50 @@ Remains examine_log(trace::Log& log, const Ending& ending, bool is_child) {
   if (vanished && ending.status == 127 && (is_child || !log.process.forked)) {
     if (const auto finding = diagnose::lazy_binding_failure(log)) log.findings.push_back(*finding);
   }
-  remains.findings = diagnose::all_findings(log, false);
-  for (const trace::Finding& finding : remains.findings) {
+  outcome.findings = diagnose::all_findings(log, false);
+  for (const trace::Finding& finding : outcome.findings) {
     const auto is_it = [&](const trace::Finding& other) { return other.same_as(finding); };
     if (finding.is_note() || std::any_of(printed.begin(), printed.end(), is_it)) continue;
     // As in the shim, a swallowed failure is not printed when the program succeeds.
-    if (finding.is_error() || finding.event == 0 || !ending.succeeded()) remains.unsaid.push_back(finding);
+    if (finding.is_error() || finding.event == 0 || !ending.succeeded()) outcome.unsaid.push_back(finding);
     store(log, finding);
   }
-  for (const trace::Object* object : log.libraries()) remains.libraries.push_back(object->realpath);
-  return remains;
+  for (const trace::Object* object : log.libraries()) outcome.libraries.push_back(object->realpath);
+  return outcome;
 }
 
 }  // namespace
 
-Aftermath examine(const ChildSpec& spec, const Ending& ending, base::Strings logs) {
-  Aftermath aftermath;
+FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs) {
+  FinishedRun finished;
   std::erase_if(logs, [](const std::string& path) { return base::read_file(path, 1).value_or("").empty(); });
-  aftermath.logs = std::move(logs);
+  finished.logs = std::move(logs);
   // exec keeps the pid, so only the last log with it belongs to the program that ended.
   std::string last_of_child;
-  for (const auto& [path, pid] : map_logs(aftermath.logs, trace::Depth::process, [](const trace::Log& log) {
+  for (const auto& [path, pid] : map_logs(finished.logs, trace::Depth::process, [](const trace::Log& log) {
          return std::pair(log.path, log.process.pid);
        })) {
     if (pid == ending.pid) last_of_child = path;
   }
   std::set<std::string> libraries;
-  for (Remains& remains : map_logs(aftermath.logs, trace::Depth::events, [&](trace::Log& log) {
+  for (LogOutcome& outcome : map_logs(finished.logs, trace::Depth::events, [&](trace::Log& log) {
          return examine_log(log, ending, log.path == last_of_child);
        })) {
-    for (trace::Finding& finding : remains.findings)
-      diagnose::add_finding(aftermath.findings, std::move(finding));
-    for (trace::Finding& finding : remains.unsaid)
-      diagnose::add_finding(aftermath.unsaid, std::move(finding));
-    libraries.insert(remains.libraries.begin(), remains.libraries.end());
+    for (trace::Finding& finding : outcome.findings)
+      diagnose::add_finding(finished.findings, std::move(finding));
+    for (trace::Finding& finding : outcome.unsaid) diagnose::add_finding(finished.unsaid, std::move(finding));
+    libraries.insert(outcome.libraries.begin(), outcome.libraries.end());
   }
-  aftermath.libraries = libraries.size();
+  finished.libraries = libraries.size();
   if (last_of_child.empty()) {
     if (const auto finding = diagnose::startup_failure(installs::find_program(spec.program, spec.environment),
                                                        spec.environment, ending.status)) {
-      aftermath.findings.push_back(*finding);
-      aftermath.unsaid.push_back(*finding);
+      finished.findings.push_back(*finding);
+      finished.unsaid.push_back(*finding);
     }
   }
-  diagnose::sort_by_severity(aftermath.findings);
-  return aftermath;
+  diagnose::sort_by_severity(finished.findings);
+  return finished;
 }
 
 }  // namespace torchguard::cli

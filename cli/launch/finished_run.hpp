@@ -5,7 +5,7 @@
 
 namespace torchguard::cli {
 
-struct Aftermath {
+struct FinishedRun {
   std::vector<trace::Finding> findings;
   std::vector<trace::Finding> unsaid;  // those of them that the child did not print itself
   base::Strings logs;
@@ -13,6 +13,6 @@ struct Aftermath {
 };
 
 // Appends the ending and the new findings to the logs, so that `explain` has them too.
-Aftermath examine(const ChildSpec& spec, const Ending& ending, base::Strings logs);
+FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs);
 
 }  // namespace torchguard::cli

@@ -47,7 +47,7 @@ bool is_torch_name(const std::string& name) {
 
 }  // namespace
 
-Enforcer::Enforcer(const Settings& settings, const Host& host, Objects& objects)
+Enforcer::Enforcer(const Settings& settings, const Host& host, LoadedObjects& objects)
     : settings_(settings), host_(host), objects_(objects) {
   const std::string named = settings.get("TORCHGUARD_POLICY");
   const bool moved = named.empty() && policy::find_policy_file(settings.directory).empty();

@@ -20,7 +20,7 @@ struct Plan {
 
 class Enforcer {
  public:
-  Enforcer(const Settings& settings, const Host& host, Objects& objects);
+  Enforcer(const Settings& settings, const Host& host, LoadedObjects& objects);
 
   Plan plan(const std::string& name, const Mapped& caller, const loader::Namespace& space);
 
@@ -41,7 +41,7 @@ class Enforcer {
 
   const Settings& settings_;
   const Host& host_;
-  Objects& objects_;
+  LoadedObjects& objects_;
   policy::Discovered discovered_;
   std::vector<policy::PreloadFile> preloads_;
   trace::Torch torch_;

@@ -14,8 +14,8 @@ using loader::RelocationKind;
 
 class Scan {
  public:
-  Scan(Objects& objects, Mapped& user, Detail detail, Journal& journal)
-      : objects_(objects), user_(user), detail_(detail), journal_(journal), relocations_(user.image) {
+  Scan(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log)
+      : objects_(objects), user_(user), detail_(detail), log_(log), relocations_(user.image) {
     if (const Elf64_Phdr* relro = user.image.segment(PT_GNU_RELRO)) {
       relro_start_ = relro->p_vaddr;
       relro_size_ = relro->p_memsz;
@@ -170,14 +170,14 @@ class Scan {
     line_.from = user_.id();
     line_.to = group.provider;
     line_.count = std::exchange(group.count, 0) + line_.symbols.size();
-    if (line_.count > 0) journal_.write_bulk(line_);
+    if (line_.count > 0) log_.write_bulk(line_);
     group.symbols.clear();
   }
 
-  Objects& objects_;
+  LoadedObjects& objects_;
   Mapped& user_;
   Detail detail_;
-  Journal& journal_;
+  LogWriter& log_;
   loader::Relocations relocations_;
   const uintptr_t vdso_ = getauxval(AT_SYSINFO_EHDR);
   const size_t symbol_limit_ = user_.symbols.limit();
@@ -195,9 +195,9 @@ class Scan {
 
 }  // namespace
 
-void log_bindings(Objects& objects, Mapped& user, Detail detail, Journal& journal) {
+void log_bindings(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log) {
   if (!user.object || user.record.role == "guard" || (user.scanned && user.unbound.empty())) return;
-  Scan(objects, user, detail, journal).run();
+  Scan(objects, user, detail, log).run();
 }
 
 }  // namespace torchguard::shim

@@ -11,6 +11,6 @@
 namespace torchguard::shim {
 
 // Logs the bindings that are new since the last call: all of them at first, later those of lazy slots.
-void log_bindings(Objects& objects, Mapped& user, Detail detail, Journal& journal);
+void log_bindings(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log);
 
 }  // namespace torchguard::shim

@@ -56,7 +56,7 @@ void stamp(trace::Process& process) {
   process.parent = static_cast<int>(syscall(SYS_getppid));
 }
 
-Host describe_host(const Settings& settings, Objects& objects) {
+Host describe_host(const Settings& settings, LoadedObjects& objects) {
   Host host;
   trace::Process& process = host.process;
   stamp(process);

@@ -12,7 +12,7 @@ struct Host {
   trace::ObjectId python = 0;         // the object that holds the interpreter
 };
 
-Host describe_host(const Settings& settings, Objects& objects);
+Host describe_host(const Settings& settings, LoadedObjects& objects);
 
 // Sets the members that change in a fork child.
 void stamp(trace::Process& process);

@@ -36,7 +36,7 @@ trace::Passed passed_record(const loader::Candidate& candidate) {
 }
 
 // The objects that one sync finds. An object's dependencies are never in a later batch.
-struct Objects::Batch {
+struct LoadedObjects::Batch {
   struct Predicted {
     const Expectation* expectation;
     const loader::Resolution* resolution;
@@ -49,7 +49,8 @@ struct Objects::Batch {
   std::unordered_map<std::string, std::string> real_directories{};
 };
 
-Objects::Objects(const Settings& settings) : settings_(settings), invocation_(read_invocation(settings)) {
+LoadedObjects::LoadedObjects(const Settings& settings)
+    : settings_(settings), invocation_(read_invocation(settings)) {
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (map->l_addr != _r_debug.r_ldbase || map == _r_debug.r_map) continue;
     platform_ = loader::probe_platform(data_of(image_of(*map)));
@@ -59,7 +60,7 @@ Objects::Objects(const Settings& settings) : settings_(settings), invocation_(re
 }
 
 template <class Visit>
-bool Objects::for_each_link(const Visit& visit) const {
+bool LoadedObjects::for_each_link(const Visit& visit) const {
   struct ExtendedDebug {
     r_debug base;
     const ExtendedDebug* next;
@@ -84,7 +85,7 @@ bool Objects::for_each_link(const Visit& visit) const {
   return true;
 }
 
-bool Objects::sync(const std::vector<Expectation>& expectations, Changes& changes) {
+bool LoadedObjects::sync(const std::vector<Expectation>& expectations, Changes& changes) {
   // Both lists are cold by now, and walking them would miss the cache once for each link in turn.
   for (const Extent& extent : by_end_) {
     __builtin_prefetch(extent.map);
@@ -136,7 +137,7 @@ bool Objects::sync(const std::vector<Expectation>& expectations, Changes& change
 }
 
 // Sets the real path and size. Most libraries are a file, or a link to one beside it.
-base::FileId Objects::locate(const std::string& path, trace::Object& record, Batch& batch) {
+base::FileId LoadedObjects::locate(const std::string& path, trace::Object& record, Batch& batch) {
   const auto [directory, fresh] = batch.real_directories.try_emplace(base::directory_name(path));
   if (fresh) directory->second = base::real_path(directory->first);
   record.realpath = base::join_path(directory->second, base::base_name(path));
@@ -151,7 +152,7 @@ base::FileId Objects::locate(const std::string& path, trace::Object& record, Bat
   return status ? base::FileId::of(*status) : base::FileId();
 }
 
-void Objects::adopt(const link_map& map, Batch& batch) {
+void LoadedObjects::adopt(const link_map& map, Batch& batch) {
   const bool is_program = all_.empty();
   Mapped& mapped = all_.emplace_back();
   mapped.map = &map;
@@ -222,7 +223,7 @@ void Objects::adopt(const link_map& map, Batch& batch) {
 }
 
 // Who asked for the object, under which name, and which step led to the path that the loader opened.
-void Objects::explain(Mapped& mapped, const loader::Resolution* resolution, Batch& batch) {
+void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution, Batch& batch) {
   trace::Object& record = mapped.record;
   record.found_by = "startup";
   if (record.role == "program" || record.role == "vdso") return;
@@ -272,7 +273,7 @@ void Objects::explain(Mapped& mapped, const loader::Resolution* resolution, Batc
   (mapped.startup ? record.step : record.found_by) = loader::step_name(step);
 }
 
-void Objects::finish_batch(Batch& batch) {
+void LoadedObjects::finish_batch(Batch& batch) {
   // A name that mapped nothing led to a file that was already loaded under another name.
   for (const auto& [name, requester] : batch.wanted) {
     loader::Namespace& names = space_of(*requester);
@@ -295,7 +296,7 @@ void Objects::finish_batch(Batch& batch) {
   search_->forget_files();
 }
 
-void Objects::forget(Mapped& mapped) {
+void LoadedObjects::forget(Mapped& mapped) {
   if (!mapped.object) return;
   space_of(mapped).remove(mapped.object);
   by_handle_.erase(mapped.map);
@@ -304,51 +305,51 @@ void Objects::forget(Mapped& mapped) {
   by_tls_module_.erase(mapped.tls_module);
 }
 
-void Objects::forget_unloaded() {
+void LoadedObjects::forget_unloaded() {
   std::set<trace::ObjectId> loaded;
   for (const Mapped& mapped : all_) loaded.insert(mapped.id());
   std::erase_if(ids_, [&](const auto& entry) { return !loaded.contains(entry.second); });
 }
 
-void Objects::unhide(const base::Strings& paths) {
+void LoadedObjects::unhide(const base::Strings& paths) {
   for (const std::string& path : paths) hidden_.erase(path);
 }
 
-void Objects::remove_anchor(const void* handle) {
+void LoadedObjects::remove_anchor(const void* handle) {
   if (const auto found = anchors_.find(handle); found != anchors_.end()) anchors_.erase(found);
 }
 
-Objects::Extents::const_iterator Objects::first_ending_at(uintptr_t address) const {
+LoadedObjects::Extents::const_iterator LoadedObjects::first_ending_at(uintptr_t address) const {
   return std::partition_point(by_end_.begin(), by_end_.end(),
                               [&](const Extent& extent) { return extent.end < address; });
 }
 
-Mapped* Objects::at(uintptr_t address) const {
+Mapped* LoadedObjects::at(uintptr_t address) const {
   const auto found = first_ending_at(address);
   return found != by_end_.end() && address >= found->mapped->begin ? found->mapped : nullptr;
 }
 
-Mapped& Objects::caller_at(const void* address) {
+Mapped& LoadedObjects::caller_at(const void* address) {
   Mapped* caller = at(reinterpret_cast<uintptr_t>(address));
   return caller != nullptr ? *caller : program();
 }
 
-Mapped* Objects::with_handle(const void* handle) const {
+Mapped* LoadedObjects::with_handle(const void* handle) const {
   const auto found = by_handle_.find(handle);
   return found == by_handle_.end() ? nullptr : found->second;
 }
 
-Mapped* Objects::with_tls_module(size_t module) const {
+Mapped* LoadedObjects::with_tls_module(size_t module) const {
   const auto found = by_tls_module_.find(module);
   return found == by_tls_module_.end() ? nullptr : found->second;
 }
 
-Mapped* Objects::of(const loader::ObjectPtr& object) const {
+Mapped* LoadedObjects::of(const loader::ObjectPtr& object) const {
   const auto found = by_object_.find(object.get());
   return found == by_object_.end() ? nullptr : found->second;
 }
 
-trace::ObjectId Objects::id_of(const loader::ObjectPtr& object) const {
+trace::ObjectId LoadedObjects::id_of(const loader::ObjectPtr& object) const {
   const Mapped* mapped = of(object);
   return mapped == nullptr ? 0 : mapped->id();
 }

@@ -40,14 +40,14 @@ struct Expectation {
 
 trace::Passed passed_record(const loader::Candidate& candidate);
 
-class Objects {
+class LoadedObjects {
  public:
   struct Changes {
     std::vector<Mapped*> added;
     std::vector<trace::ObjectId> removed;
   };
 
-  explicit Objects(const Settings& settings);
+  explicit LoadedObjects(const Settings& settings);
 
   // Catches up with the link map. False, with nothing done, while the loader is changing it.
   bool sync(const std::vector<Expectation>& expectations, Changes& changes);

@@ -7,7 +7,7 @@
 namespace torchguard::shim {
 namespace {
 
-const void* startup_symbol(Objects& objects, const char* name) {
+const void* startup_symbol(LoadedObjects& objects, const char* name) {
   for (const Mapped& mapped : objects.all()) {
     const void* address = mapped.startup ? address_in(*mapped.map, name) : nullptr;
     if (address != nullptr) return address;
@@ -16,7 +16,7 @@ const void* startup_symbol(Objects& objects, const char* name) {
 }
 
 // From 2.34 on, libc exports the layout of its private structures for debuggers.
-bool measure_exactly(Objects& objects, size_t area_size, trace::StaticTls& result) {
+bool measure_exactly(LoadedObjects& objects, size_t area_size, trace::StaticTls& result) {
   const auto* field =
       static_cast<const uint32_t*>(startup_symbol(objects, "_thread_db_link_map_l_tls_offset"));
   const auto* thread_size =
@@ -45,7 +45,7 @@ bool measure_exactly(Objects& objects, size_t area_size, trace::StaticTls& resul
 }
 
 // The object whose TLS this relocation has put in the static area, if any.
-const Mapped* static_owner(Objects& objects, const Mapped& user, const Elf64_Rela& relocation) {
+const Mapped* static_owner(LoadedObjects& objects, const Mapped& user, const Elf64_Rela& relocation) {
   const loader::RelocationKind kind = loader::relocation_kind(relocation);
   if (kind == loader::RelocationKind::tls_descriptor) {
     // A descriptor's second word is an offset for static TLS, and a pointer otherwise.
@@ -59,7 +59,7 @@ const Mapped* static_owner(Objects& objects, const Mapped& user, const Elf64_Rel
   return default_provider(objects, user, loader::SymbolName(user.symbols.string(symbol->st_name)));
 }
 
-void estimate(Objects& objects, trace::StaticTls& result) {
+void estimate(LoadedObjects& objects, trace::StaticTls& result) {
   constexpr uint64_t kDefaultSurplus = 1664;
   std::set<trace::ObjectId> seen;
   uint64_t used = 0;
@@ -77,7 +77,7 @@ void estimate(Objects& objects, trace::StaticTls& result) {
 
 }  // namespace
 
-trace::StaticTls measure_static_tls(Objects& objects) {
+trace::StaticTls measure_static_tls(LoadedObjects& objects) {
   trace::StaticTls result;
   size_t area_size = 0;
   if (const void* describe = startup_symbol(objects, "_dl_get_tls_static_info")) {

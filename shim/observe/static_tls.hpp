@@ -5,6 +5,6 @@
 
 namespace torchguard::shim {
 
-trace::StaticTls measure_static_tls(Objects& objects);
+trace::StaticTls measure_static_tls(LoadedObjects& objects);
 
 }  // namespace torchguard::shim

@@ -6,13 +6,13 @@
 namespace torchguard::shim {
 
 // Where a reference from `user` leads: the global scope, then the group that loaded it.
-Mapped* default_provider(Objects& objects, const Mapped& user, const loader::SymbolName& name,
+Mapped* default_provider(LoadedObjects& objects, const Mapped& user, const loader::SymbolName& name,
                          const Mapped* skip = nullptr);
 
 // The next definition after `user` in the list of the object that loaded it.
-Mapped* next_provider(Objects& objects, const Mapped& user, const loader::SymbolName& name);
+Mapped* next_provider(LoadedObjects& objects, const Mapped& user, const loader::SymbolName& name);
 
 // The first definition in a handle's own scope.
-Mapped* handle_provider(Objects& objects, const Mapped& handle, const loader::SymbolName& name);
+Mapped* handle_provider(LoadedObjects& objects, const Mapped& handle, const loader::SymbolName& name);
 
 }  // namespace torchguard::shim

@@ -9,7 +9,7 @@
 
 namespace torchguard::shim {
 
-void Journal::begin(const trace::Process& process) {
+void LogWriter::begin(const trace::Process& process) {
   const bool by_default = settings_.log_directory.empty();
   directory_ = by_default ? trace::default_log_directory(settings_.environment) : settings_.log_directory;
   name_ = trace::log_file_name(process);
@@ -22,12 +22,12 @@ void Journal::begin(const trace::Process& process) {
   write(process);
 }
 
-void Journal::keep() {
+void LogWriter::keep() {
   kept_ = true;
   flush();
 }
 
-bool Journal::create() {
+bool LogWriter::create() {
   errno = ENOENT;
   if (directory_.empty() ||
       !base::make_directories(directory_, settings_.log_directory.empty() ? 0700 : 0777))
@@ -39,7 +39,7 @@ bool Journal::create() {
   return true;
 }
 
-void Journal::flush() {
+void LogWriter::flush() {
   if (!is_writing() || buffer_.empty()) return;
   if (path_.empty() && !create()) return fail(errno);
   const size_t written = trace::append_to_log(path_.c_str(), buffer_);
@@ -49,7 +49,7 @@ void Journal::flush() {
   if (!buffer_.empty()) fail(error);
 }
 
-void Journal::fail(int error) {
+void LogWriter::fail(int error) {
   if (error == EMFILE || error == ENFILE) return;  // the next flush tries again
   if (directory_.empty()) {
     loss_ = "no log is kept, because there is no home directory; set TORCHGUARD_LOG_DIR";
@@ -63,7 +63,7 @@ void Journal::fail(int error) {
   if (!settings_.log_directory.empty() || !path_.empty()) admit_loss();
 }
 
-void Journal::admit_loss() {
+void LogWriter::admit_loss() {
   flush();
   if (!kept_ || admitted_ || (loss_.empty() && buffer_.empty())) return;
   admitted_ = true;

@@ -5,9 +5,9 @@
 
 namespace torchguard::shim {
 
-class Journal {
+class LogWriter {
  public:
-  Journal(const Settings& settings, trace::Console& console) : settings_(settings), console_(console) {}
+  LogWriter(const Settings& settings, trace::Console& console) : settings_(settings), console_(console) {}
 
   // Starts a log, also in a fork child, whose buffer belongs to its parent.
   void begin(const trace::Process& process);

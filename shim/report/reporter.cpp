@@ -9,18 +9,18 @@
 
 namespace torchguard::shim {
 
-void Announcer::notice(const trace::Finding& finding) {
+void Reporter::notice(const trace::Finding& finding) {
   if (!said_.insert(key_of(finding.code, finding.summary)).second) return;
   console_.finding(finding);
-  journal_.write(finding);
-  journal_.keep();
+  log_.write(finding);
+  log_.keep();
 }
 
-void Announcer::request(trace::EventId event, const std::string& raw_fact, bool with_stack) {
+void Reporter::request(trace::EventId event, const std::string& raw_fact, bool with_stack) {
   constexpr size_t kMostFacts = 1000;  // a host that fails without end must not start the tool without end
   if (said_.size() >= kMostFacts || !said_.insert(key_of(raw_fact)).second) return;
-  Report*& report = thread_state().report;
-  if (report == nullptr) report = new Report;
+  ToolRequest*& report = thread_state().report;
+  if (report == nullptr) report = new ToolRequest;
   report->raw_facts.push_back(raw_fact);
   report->with_stack = report->with_stack || with_stack;
   if (report->event_count < trace::RequestHeader::kMostEvents &&
@@ -29,16 +29,16 @@ void Announcer::request(trace::EventId event, const std::string& raw_fact, bool 
   }
 }
 
-void Announcer::seal_report() {
-  Report* report = thread_state().report;
+void Reporter::seal_request() {
+  ToolRequest* report = thread_state().report;
   if (report == nullptr) return;
-  journal_.keep();
+  log_.keep();
   report->tool = tool_hangs_ ? "" : find_tool(shim_path_);
-  seal(*report, journal_, settings_);
+  seal(*report, log_, settings_);
 }
 
-void Announcer::close_report(Delivery delivery) {
-  const std::unique_ptr<Report> report(std::exchange(thread_state().report, nullptr));
+void Reporter::close_request(Delivery delivery) {
+  const std::unique_ptr<ToolRequest> report(std::exchange(thread_state().report, nullptr));
   tool_hangs_ = tool_hangs_ || delivery == Delivery::timed_out;
   if (delivery != Delivery::done) {
     for (const std::string& fact : report->raw_facts) console_.say(fact);
@@ -47,11 +47,11 @@ void Announcer::close_report(Delivery delivery) {
                               : delivery == Delivery::failed ? "failed"
                                                              : "cannot be started";
     console_.say("the torchguard tool " + cause +
-                 (journal_.path().empty()
+                 (log_.path().empty()
                       ? ", so this is not explained"
-                      : "; to explain this, run: torchguard explain " + base::shell_quote(journal_.path())));
+                      : "; to explain this, run: torchguard explain " + base::shell_quote(log_.path())));
   }
-  journal_.admit_loss();
+  log_.admit_loss();
 }
 
 std::string raw_fact(const trace::Decision& decision) {

@@ -7,10 +7,10 @@
 
 namespace torchguard::shim {
 
-class Announcer {
+class Reporter {
  public:
-  Announcer(const Settings& settings, trace::Console& console, Journal& journal)
-      : settings_(settings), console_(console), journal_(journal) {}
+  Reporter(const Settings& settings, trace::Console& console, LogWriter& log)
+      : settings_(settings), console_(console), log_(log) {}
 
   void set_shim_path(std::string path) { shim_path_ = std::move(path); }
 
@@ -21,13 +21,13 @@ class Announcer {
   void request(trace::EventId event, const std::string& raw_fact, bool with_stack = false);
 
   // Readies this thread's report, if it has one, for deliver().
-  void seal_report();
-  void close_report(Delivery delivery);
+  void seal_request();
+  void close_request(Delivery delivery);
 
  private:
   const Settings& settings_;
   trace::Console& console_;
-  Journal& journal_;
+  LogWriter& log_;
   std::string shim_path_;
   std::set<uint64_t> said_;
   bool tool_hangs_ = false;

@@ -23,7 +23,7 @@ constexpr size_t kStackCopy = 128 << 10;
 constexpr size_t kCloneStack = 64 << 10;
 
 struct Launch {
-  const Report& report;
+  const ToolRequest& report;
   char* tool_stack;
   int pipe[2] = {-1, -1};
   int64_t deadline = base::sys::microseconds(CLOCK_MONOTONIC) + kTimeLimit;
@@ -50,7 +50,7 @@ void store_registers(const ucontext_t& context, trace::RequestHeader& header) {
 
 int start_tool(void* argument) {
   const Launch& launch = *static_cast<Launch*>(argument);
-  const Report& report = launch.report;
+  const ToolRequest& report = launch.report;
   const char* arguments[] = {report.tool.c_str(), "report", report.log.c_str(), nullptr};
   const char* environment[4] = {};
   for (size_t i = 0; i < report.environment.size(); ++i) environment[i] = report.environment[i].c_str();
@@ -103,7 +103,7 @@ Delivery await(const Launch& launch, int tool) {
 
 int supervise(void* argument) {
   Launch& launch = *static_cast<Launch*>(argument);
-  const Report& report = launch.report;
+  const ToolRequest& report = launch.report;
   // Descriptors and dispositions are copies here, so room can be made when the host has none left.
   for (int fd = 3; fd < 32; ++fd) base::sys::close(fd);
   const uint64_t default_action[4] = {};
@@ -135,9 +135,9 @@ std::string find_tool(const std::string& shim_path) {
   return status && (status->st_uid == own->st_uid || status->st_uid == 0) ? tool : "";
 }
 
-void seal(Report& report, const Journal& journal, const Settings& settings) {
-  report.log = journal.path();
-  report.payload = journal.unwritten();
+void seal(ToolRequest& report, const LogWriter& log, const Settings& settings) {
+  report.log = log.path();
+  report.payload = log.unwritten();
   report.header.records = report.payload.size();
   report.header.silent = static_cast<int64_t>(settings.verbosity == trace::Verbosity::quiet);
   report.environment = {"NO_COLOR=" + settings.get("NO_COLOR"), "TERM=" + settings.get("TERM")};
@@ -149,7 +149,7 @@ void seal(Report& report, const Journal& journal, const Settings& settings) {
   report.header.modules = report.payload.size() - report.header.records;
 }
 
-Delivery deliver(Report& report, const ucontext_t* context) {
+Delivery deliver(ToolRequest& report, const ucontext_t* context) {
   auto* stacks = static_cast<char*>(report.tool.empty() ? nullptr : base::sys::map(2 * kCloneStack));
   if (stacks == nullptr) return Delivery::cannot_start;
   if (report.with_stack && context == nullptr) {

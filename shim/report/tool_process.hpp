@@ -8,7 +8,7 @@
 
 namespace torchguard::shim {
 
-struct Report {
+struct ToolRequest {
   std::string tool;
   std::string log;
   trace::RequestHeader header;
@@ -23,11 +23,11 @@ struct Report {
 std::string find_tool(const std::string& shim_path);
 
 // Copies what the tool needs, so that the report no longer depends on the shim's state.
-void seal(Report& report, const Journal& journal, const Settings& settings);
+void seal(ToolRequest& report, const LogWriter& log, const Settings& settings);
 
 enum class Delivery { done, cannot_start, failed, timed_out };
 
 // Allocates nothing and takes no lock. `context` gives the stack to unwind; by default it is the caller's.
-Delivery deliver(Report& report, const ucontext_t* context = nullptr);
+Delivery deliver(ToolRequest& report, const ucontext_t* context = nullptr);
 
 }  // namespace torchguard::shim

@@ -1,6 +1,6 @@
 // The shim's own memory. Hooks can be called from inside malloc's set-up or from a crash inside malloc,
 // so operator new never reaches the host's allocator. The heap has no lock of its own: it may be used
-// only inside a section (loader_lock.hpp).
+// only under the loader's lock (loader_lock.hpp).
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@ namespace torchguard::shim {
 // Forgets every block, for a fork child that inherited the heap in mid-change.
 void abandon_heap();
 
-// Text in pages of its own, for use outside a section. Never throws.
+// Text in pages of its own, for use without the loader's lock. Never throws.
 class PageText {
  public:
   PageText() = default;

@@ -36,7 +36,7 @@ void give_up(const char* cause) {
 void perform(const void* argument) {
   const Job& job = *static_cast<const Job*>(argument);
   if (g_given_up) return;
-  if (g_busy.exchange(true)) {  // another thread was in a section when this process was forked
+  if (g_busy.exchange(true)) {  // another thread was under the loader's lock when this process was forked
     abandon_heap();
     g_guard = nullptr;
   }
@@ -83,13 +83,13 @@ bool has_started() { return g_owner != 0; }
 
 bool has_started_here() { return g_owner == base::sys::getpid(); }
 
-bool run_section(void (*function)(const void*, Guard&), const void* context, Lock lock) {
+bool run_locked(void (*function)(const void*, Guard&), const void* context, Lock lock) {
   const Job job{function, context};
   if (lock == Lock::already_held) {
     if (!g_busy) on_spare_stack(perform, &job);
     return job.done;
   }
-  // dlsym may call a malloc wrapper that calls dlsym, so sections can be entered while one is pending.
+  // dlsym may call a malloc wrapper that calls dlsym, so new work can arrive while some is pending.
   const void* outer = std::exchange(t_state.work, &job);
   glibc_functions().dlsym(RTLD_DEFAULT, "torchguard_locked");
   t_state.work = outer;

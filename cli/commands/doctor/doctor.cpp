@@ -24,27 +24,27 @@ bool has_compiled_parts(const std::string& package) {
          !base::expand_glob(base::escape_glob(package) + "/*/*.so").empty();
 }
 
-// The findings that bear on this attempt.
-std::vector<trace::Finding> findings_of(const Attempt& attempt, const Conditions& conditions) {
-  std::vector<trace::Finding> findings = attempt.findings;
-  const std::string error = attempt.ok ? "" : attempt.imports.back().error;
-  for (const Shadow& shadow : attempt.shadows) {
+// The findings that bear on this trial.
+std::vector<trace::Finding> findings_of(const Trial& trial, const TrialSetup& setup) {
+  std::vector<trace::Finding> findings = trial.findings;
+  const std::string error = trial.ok ? "" : trial.imports.back().error;
+  for (const Shadow& shadow : trial.shadows) {
     // A checkout that was built in place is used on purpose.
     const bool lacks_parts = has_compiled_parts(shadow.installed) && !has_compiled_parts(shadow.found);
     const auto is_it = [&](const std::string& module) {
       return base::split(module, ".")[0] == shadow.module;
     };
-    const bool asked_for = std::any_of(conditions.modules.begin(), conditions.modules.end(), is_it);
-    if (!(lacks_parts && asked_for) && !base::contains(error, shadow.found) && !(lacks_parts && !attempt.ok))
+    const bool asked_for = std::any_of(setup.modules.begin(), setup.modules.end(), is_it);
+    if (!(lacks_parts && asked_for) && !base::contains(error, shadow.found) && !(lacks_parts && !trial.ok))
       continue;
     findings.insert(findings.begin(),
                     diagnose::shadowed_package(shadow.module, shadow.found, shadow.installed,
-                                               base::directory_name(shadow.found), conditions.environment));
-    if (attempt.ok) findings.front().severity = trace::severity::kWarning;
+                                               base::directory_name(shadow.found), setup.environment));
+    if (trial.ok) findings.front().severity = trace::severity::kWarning;
   }
-  if (!attempt.other_python.empty()) {
-    findings.insert(findings.begin(), diagnose::built_for_another_python(
-                                          attempt.other_python, attempt.python_version, attempt.python));
+  if (!trial.other_python.empty()) {
+    findings.insert(findings.begin(), diagnose::built_for_another_python(trial.other_python,
+                                                                         trial.python_version, trial.python));
   }
   // Here the exception is known, so a probe that merely came last before it can be told apart.
   const bool about_loading =
@@ -62,19 +62,19 @@ bool can_be_tried(const trace::Fix& fix) {
   return !fix.env.empty() || !fix.import_first.empty() || fix.change_directory;
 }
 
-class Treatment {
+class FixTrials {
  public:
-  Treatment(const Options& options, Diagnosis& diagnosis) : options_(options), diagnosis_(diagnosis) {}
+  FixTrials(const Options& options, Diagnosis& diagnosis) : options_(options), diagnosis_(diagnosis) {}
 
   // Tries each fix. One that removes its finding and uncovers another fault is followed up. Returns the
   // fixes that together cure the import, and adds the findings to the diagnosis.
-  base::Strings treat(std::vector<trace::Finding> findings, const Conditions& conditions, int depth) {
+  base::Strings treat(std::vector<trace::Finding> findings, const TrialSetup& setup, int depth) {
     base::Strings cure;
     const size_t position = diagnosis_.findings.size();
     for (trace::Finding& finding : findings) {
       for (trace::Fix& fix : finding.fixes) {
         if (!can_be_tried(fix) || finding.is_note() || trials_++ >= kMostTrials) continue;
-        const base::Strings steps = try_fix(finding, fix, conditions, cure.empty() ? depth : kDeepest);
+        const base::Strings steps = try_fix(finding, fix, setup, cure.empty() ? depth : kDeepest);
         fix.verified = !steps.empty();
         if (cure.empty()) cure = steps;
       }
@@ -92,16 +92,16 @@ class Treatment {
   static constexpr int kMostTrials = 16;
   static constexpr int kDeepest = 3;
 
-  base::Strings try_fix(const trace::Finding& finding, const trace::Fix& fix, const Conditions& conditions,
+  base::Strings try_fix(const trace::Finding& finding, const trace::Fix& fix, const TrialSetup& setup,
                         int depth) {
     tell("trying: " + fix.text);
-    const Conditions changed = conditions.with(fix);
-    const Attempt attempt = attempt_import(options_, changed, false);
-    std::vector<trace::Finding> remaining = findings_of(attempt, changed);
+    const TrialSetup changed = setup.with(fix);
+    const Trial trial = try_import(options_, changed, false);
+    std::vector<trace::Finding> remaining = findings_of(trial, changed);
     if (std::any_of(remaining.begin(), remaining.end(),
                     [&](const trace::Finding& other) { return other.same_as(finding); }))
       return {};
-    if (attempt.ok) return {fix.text};
+    if (trial.ok) return {fix.text};
     std::erase_if(remaining, [&](const trace::Finding& other) {
       return !other.is_error() || std::any_of(diagnosis_.findings.begin(), diagnosis_.findings.end(),
                                               [&](const auto& known) { return known.same_as(other); });
@@ -151,9 +151,8 @@ int doctor(const Options& options) {
   diagnosis.python = installs::find_program(options.python, environment());
   if (!base::exists(diagnosis.python))
     throw BadInput("there is no " + options.python + "; name the interpreter with --python");
-  Conditions conditions{environment(),
-                        options.arguments.empty() ? base::Strings{"torch"} : options.arguments};
-  for (const std::string& module : conditions.modules) {
+  TrialSetup setup{environment(), options.arguments.empty() ? base::Strings{"torch"} : options.arguments};
+  for (const std::string& module : setup.modules) {
     if (module.empty() || module.starts_with('.') || module.ends_with(".py") ||
         module.find_first_of("/ ,") != std::string::npos) {
       throw BadInput("`" + module +
@@ -164,22 +163,22 @@ int doctor(const Options& options) {
   // The import is examined as the user has it: the guard changes no load unless they run under it.
   const bool guarded = base::contains(base::value_of(environment(), "LD_PRELOAD"), "libtorchguard");
   const std::string mode = base::value_of(environment(), "TORCHGUARD_MODE");
-  if (mode == "off" || (mode.empty() && !guarded)) conditions.environment["TORCHGUARD_MODE"] = "warn";
+  if (mode == "off" || (mode.empty() && !guarded)) setup.environment["TORCHGUARD_MODE"] = "warn";
 
-  const Attempt attempt = attempt_import(options, conditions, true);
-  diagnosis.imports = attempt.imports;
-  diagnosis.libraries = attempt.libraries;
-  diagnosis.cure = Treatment(options, diagnosis).treat(findings_of(attempt, conditions), conditions, 0);
+  const Trial trial = try_import(options, setup, true);
+  diagnosis.imports = trial.imports;
+  diagnosis.libraries = trial.libraries;
+  diagnosis.cure = FixTrials(options, diagnosis).treat(findings_of(trial, setup), setup, 0);
   const auto& findings = diagnosis.findings;
-  diagnosis.healthy = attempt.ok && std::all_of(findings.begin(), findings.end(),
-                                                [](const auto& finding) { return finding.is_note(); });
+  diagnosis.healthy = trial.ok && std::all_of(findings.begin(), findings.end(),
+                                              [](const auto& finding) { return finding.is_note(); });
   if (options.format == "json") {
     print(trace::to_json(diagnosis));
   } else {
-    print_diagnosis(diagnosis, attempt.ok);
+    print_diagnosis(diagnosis, trial.ok);
   }
-  return attempt.ok && std::none_of(findings.begin(), findings.end(),
-                                    [](const auto& finding) { return finding.is_error(); })
+  return trial.ok && std::none_of(findings.begin(), findings.end(),
+                                  [](const auto& finding) { return finding.is_error(); })
              ? kFine
              : kFound;
 }

@@ -34,25 +34,25 @@ class Scratch {
 };
 
 // See probe.py.
-Attempt read_steps(const std::string& path) {
-  Attempt attempt;
+Trial read_steps(const std::string& path) {
+  Trial trial;
   const base::Strings fields = base::split(base::read_file(path).value_or(""), base::kNul);
   for (size_t i = 0; i + 4 < fields.size(); i += 4) {
     const std::string& kind = fields[i];
-    if (kind == "shadowed") attempt.shadows.push_back({fields[i + 1], fields[i + 2], fields[i + 3]});
+    if (kind == "shadowed") trial.shadows.push_back({fields[i + 1], fields[i + 2], fields[i + 3]});
     if (kind == "foreign") {
-      attempt.other_python = fields[i + 2];
-      attempt.python_version = fields[i + 3];
+      trial.other_python = fields[i + 2];
+      trial.python_version = fields[i + 3];
     }
-    if (kind == "begin") attempt.imports.push_back({fields[i + 1]});
-    if (attempt.imports.empty()) continue;
-    if (kind == "imported") attempt.imports.back() = {fields[i + 1], true, fields[i + 2], fields[i + 3], ""};
-    if (kind == "failed") attempt.imports.back().error = base::trim("." + fields[i + 2]).substr(1);
+    if (kind == "begin") trial.imports.push_back({fields[i + 1]});
+    if (trial.imports.empty()) continue;
+    if (kind == "imported") trial.imports.back() = {fields[i + 1], true, fields[i + 2], fields[i + 3], ""};
+    if (kind == "failed") trial.imports.back().error = base::trim("." + fields[i + 2]).substr(1);
   }
-  return attempt;
+  return trial;
 }
 
-std::string death_text(const Ending& ending, const std::string& output, int timeout) {
+std::string death_text(const ChildExit& ending, const std::string& output, int timeout) {
   constexpr size_t kShownBytes = 1500;
   const std::string text = base::trim(base::read_file(output).value_or(""));
   const std::string death =
@@ -86,8 +86,8 @@ void restate_as_hang(trace::Finding& finding, int timeout) {
 
 }  // namespace
 
-Conditions Conditions::with(const trace::Fix& fix) const {
-  Conditions changed = *this;
+TrialSetup TrialSetup::with(const trace::Fix& fix) const {
+  TrialSetup changed = *this;
   for (const auto& [name, value] : fix.env) {
     changed.environment.erase(name);
     if (value) changed.environment[name] = *value;
@@ -97,18 +97,18 @@ Conditions Conditions::with(const trace::Fix& fix) const {
   return changed;
 }
 
-Attempt attempt_import(const Options& options, const Conditions& conditions, bool show_progress) {
+Trial try_import(const Options& options, const TrialSetup& setup, bool show_progress) {
   const Scratch scratch;
   const std::string python = installs::find_program(options.python, environment());
   ChildSpec spec{
-      python, {python, "-c", std::string(embedded_file("probe")), scratch / "steps"}, conditions.environment};
-  spec.arguments.insert(spec.arguments.end(), conditions.modules.begin(), conditions.modules.end());
+      python, {python, "-c", std::string(embedded_file("probe")), scratch / "steps"}, setup.environment};
+  spec.arguments.insert(spec.arguments.end(), setup.modules.begin(), setup.modules.end());
   const bool adds_guard = !base::contains(base::value_of(spec.environment, "LD_PRELOAD"), "libtorchguard");
   if (adds_guard) spec.environment = with_settings(spec.environment, guard_only());
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
-  if (conditions.elsewhere) spec.directory = scratch / "";
+  if (setup.elsewhere) spec.directory = scratch / "";
   spec.output = scratch / "output";
   spec.timeout = options.timeout;
   size_t announced = 0;
@@ -118,26 +118,26 @@ Attempt attempt_import(const Options& options, const Conditions& conditions, boo
       tell("importing " + imports[announced].module + " ...");
   };
 
-  const Ending ending = run_child(spec);
+  const ChildExit ending = run_child(spec);
   if (ending.exec_error != 0)
     throw BadInput("cannot run " + options.python + ": " + base::error_text(ending.exec_error));
-  Attempt attempt = read_steps(scratch / "steps");
-  Aftermath aftermath = examine(spec, ending, logs_in(scratch / "logs"));
-  attempt.findings = std::move(aftermath.findings);
-  attempt.python = python;
-  for (trace::Finding& finding : attempt.findings) {
+  Trial trial = read_steps(scratch / "steps");
+  FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"));
+  trial.findings = std::move(finished.findings);
+  trial.python = python;
+  for (trace::Finding& finding : trial.findings) {
     if (adds_guard) std::for_each(finding.fixes.begin(), finding.fixes.end(), leave_out_guard);
     if (ending.timed_out && finding.code == "crash-in-load" && finding.stack.empty())
       restate_as_hang(finding, options.timeout);
   }
-  attempt.libraries = aftermath.libraries;
-  attempt.ok = ending.succeeded() && !attempt.imports.empty() && attempt.imports.back().ok;
-  if (attempt.ok) return attempt;
-  if (attempt.imports.empty()) attempt.imports.push_back({conditions.modules.front()});
-  ImportResult& last = attempt.imports.back();
+  trial.libraries = finished.libraries;
+  trial.ok = ending.succeeded() && !trial.imports.empty() && trial.imports.back().ok;
+  if (trial.ok) return trial;
+  if (trial.imports.empty()) trial.imports.push_back({setup.modules.front()});
+  ImportResult& last = trial.imports.back();
   last.ok = false;
   if (last.error.empty()) last.error = death_text(ending, spec.output, options.timeout);
-  return attempt;
+  return trial;
 }
 
 }  // namespace torchguard::cli

@@ -22,15 +22,15 @@ struct Shadow {
 };
 
 // The user's situation, with the fixes that are being tried.
-struct Conditions {
+struct TrialSetup {
   base::Environment environment;
   base::Strings modules;
   bool elsewhere = false;  // in an empty working directory
 
-  Conditions with(const trace::Fix& fix) const;
+  TrialSetup with(const trace::Fix& fix) const;
 };
 
-struct Attempt {
+struct Trial {
   bool ok = false;
   std::vector<ImportResult> imports;
   std::vector<Shadow> shadows;
@@ -41,6 +41,6 @@ struct Attempt {
   size_t libraries = 0;
 };
 
-Attempt attempt_import(const Options& options, const Conditions& conditions, bool show_progress);
+Trial try_import(const Options& options, const TrialSetup& setup, bool show_progress);
 
 }  // namespace torchguard::cli
