@@ -1,1 +1,1 @@
-torchguard_library(base)
+torchguard_library(base USES with_toml)

@@ -75,6 +75,11 @@ bool glob_match(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
+bool matches_any(const std::vector<std::string>& patterns, const std::string& text) {
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](const std::string& pattern) { return glob_match(pattern, text); });
+}
+
 bool has_wildcard(std::string_view pattern) {
   for (size_t i = 0; i < pattern.size(); ++i) {
     if (contains("*?[", pattern.substr(i, 1))) return true;

@@ -31,6 +31,7 @@ std::string site_directory(std::string_view path);
 std::string library_stem(std::string_view path);
 
 bool glob_match(const std::string& pattern, const std::string& text);
+bool matches_any(const std::vector<std::string>& patterns, const std::string& text);
 bool has_wildcard(std::string_view pattern);
 std::string escape_glob(std::string_view text);
 std::string unescape_glob(std::string_view pattern);

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "cli/commands/commands.hpp"
+#include "cli/command.hpp"
 #include "trace/console.hpp"
 #include "trace/finding_text.hpp"
 

@@ -36,7 +36,7 @@ torchguard_headers(with_fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY FMT_STATIC_T
 torchguard_headers(with_spdlog spdlog/logger.h libspdlog-dev SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 target_link_libraries(with_spdlog INTERFACE with_fmt)
 torchguard_headers(with_toml toml++/toml.h libtomlplusplus-dev
-                   TOML_HEADER_ONLY=1 TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0 TOML_FLOAT_CHARCONV=1)
+                   TOML_HEADER_ONLY=0 TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0 TOML_FLOAT_CHARCONV=1)
 
 if(tool IN_LIST TORCHGUARD_PARTS)
   torchguard_headers(with_cli11 CLI/CLI.hpp libcli11-dev)

@@ -11,22 +11,20 @@
 namespace torchguard::diagnose {
 namespace {
 
-int rank_of(const trace::Finding& finding) { return finding.is_error() ? 0 : finding.is_note() ? 2 : 1; }
-
-const char* severity_of_failure(const trace::Log& log, const trace::Load& load) {
+trace::Severity severity_of_failure(const trace::Log& log, const trace::Load& load) {
   const auto retried = [&](const trace::Load& later) {
     return later.open.id > load.open.id && later.succeeded() && later.open.name == load.open.name;
   };
-  if (std::any_of(log.loads.begin(), log.loads.end(), retried)) return trace::severity::kNote;
-  const std::string& report = load.outcome().report;
+  if (std::any_of(log.loads.begin(), log.loads.end(), retried)) return trace::Severity::note;
+  const trace::Print report = load.outcome().report;
   const bool process_failed = log.exit && log.exit->failed();
-  if (report == trace::report::kAtOnce) return trace::severity::kError;
-  if (report == trace::report::kIfLast) {
-    return process_failed && log.exit->last_event == load.open.id ? trace::severity::kError
-                                                                  : trace::severity::kNote;
+  if (report == trace::Print::at_once) return trace::Severity::error;
+  if (report == trace::Print::if_last) {
+    return process_failed && log.exit->last_event == load.open.id ? trace::Severity::error
+                                                                  : trace::Severity::note;
   }
-  return process_failed || (log.exit && log.process.interactive) ? trace::severity::kError
-                                                                 : trace::severity::kWarning;
+  return process_failed || (log.exit && log.process.interactive) ? trace::Severity::error
+                                                                 : trace::Severity::warning;
 }
 
 bool is_still_running(const trace::Log& log) {
@@ -59,7 +57,7 @@ trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std
   }
   trace::Finding finding = crash_in_load(failure, stack);
   if (load.open.deferred) {
-    finding.severity = exit ? trace::severity::kWarning : trace::severity::kNote;
+    finding.severity = exit ? trace::Severity::warning : trace::Severity::note;
     finding.summary += ", or after that with no further loader call";
   }
   return finding;
@@ -68,8 +66,8 @@ trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std
 trace::Finding probe_note(const trace::Load& load) {
   const loader::LoadError error = loader::parse_load_error(load.outcome().english_error());
   const bool missing = error.kind == loader::ErrorKind::not_found;
-  return {missing ? "missing-library" : "load-failed",
-          trace::severity::kNote,
+  return {missing ? trace::Code::missing_library : trace::Code::load_failed,
+          trace::Severity::note,
           missing ? error.object + " was not found" : load.outcome().english_error(),
           error.object,
           {},
@@ -86,7 +84,7 @@ void add_stack(const std::vector<Frame>& stack, trace::Finding& finding) {
     const std::string name = frame.function.empty() ? base::base_name(frame.module) : frame.function;
     if (callers.size() < 4) base::add_once(callers, name);
   }
-  if (finding.code != "static-tls" || callers.empty()) return;
+  if (finding.code != trace::Code::static_tls || callers.empty()) return;
   const auto remark = std::find_if(finding.details.begin(), finding.details.end(),
                                    [](const auto& detail) { return detail.label.empty(); });
   finding.details.insert(remark, {"stack", base::join(callers, " <- ")});
@@ -99,29 +97,31 @@ bool is_stored(const trace::Log& log, trace::EventId event) {
 
 }  // namespace
 
-trace::Finding about_object(const trace::Log& log, const char* code, const trace::Object& object,
+trace::Finding about_object(const trace::Log& log, trace::Code code, const trace::Object& object,
                             std::string summary) {
-  trace::Finding finding{code, trace::severity::kWarning, std::move(summary), shown(object.path)};
-  finding.details.push_back({"through", step_phrase(object.step.empty() ? object.found_by : object.step)});
+  trace::Finding finding{code, trace::Severity::warning, std::move(summary), shown(object.path)};
+  finding.details.push_back({"through", step_phrase(object.search_step())});
   if (object.needed_by != 0)
     finding.details.push_back(
         {object.opened ? "opened by" : "needed by", shown(log.object(object.needed_by).path)});
   return finding;
 }
 
-trace::Finding diagnose_failure(Evidence& evidence, const trace::Load& load) {
-  const FailedLoad failure(evidence, load);
+trace::Finding diagnose_failure(const FailedLoad& failure) {
+  Evidence& evidence = failure.evidence;
+  reason("examining the load of " + failure.load.target() + ": " + failure.error.message());
   MaybeFinding finding;
   for (const auto kind : {static_tls, bad_file, map_failed, exec_stack, wrong_library, missing_library,
                           symbol_version, cxx_abi, version_mismatch, undefined_symbol}) {
     if (!finding) finding = kind(failure);
   }
   if (!finding) finding = load_failed(failure);
+  reason("  it is " + base::name_of(finding->code));
   const auto is_gone = [&](const Member& member) {
     return !member.path.empty() && member.loaded == nullptr && !evidence.has(member.path);
   };
   // These two need no other file, and an address-space limit keeps this tool from reading large ones too.
-  if (finding->code != "bad-file" && finding->code != "map-failed" &&
+  if (finding->code != trace::Code::bad_file && finding->code != trace::Code::map_failed &&
       (!evidence.is_here() || std::any_of(failure.members.begin(), failure.members.end(), is_gone))) {
     finding->details.push_back(
         {"not checked",
@@ -135,14 +135,14 @@ void add_finding(std::vector<trace::Finding>& findings, trace::Finding finding) 
                                  [&](const trace::Finding& other) { return other.same_as(finding); });
   if (same == findings.end()) {
     findings.push_back(std::move(finding));
-  } else if (rank_of(finding) < rank_of(*same)) {
+  } else if (finding.severity > same->severity) {
     *same = std::move(finding);
   }
 }
 
 void sort_by_severity(std::vector<trace::Finding>& findings) {
   std::stable_sort(findings.begin(), findings.end(),
-                   [](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); });
+                   [](const auto& a, const auto& b) { return a.severity > b.severity; });
 }
 
 std::vector<trace::Finding> findings_for_events(const trace::Log& log,
@@ -155,22 +155,22 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
     add_finding(findings, policy_event(evidence, decision));
     // A load that failed under a wrong copy is explained now, with it, whoever asked for it.
     const trace::Load* load = log.load(decision.load);
-    if (load == nullptr || !load->failed() || decision.action != trace::action::kAllowed ||
+    if (load == nullptr || !load->failed() || decision.action != trace::Action::allowed ||
         base::includes(events, decision.load))
       continue;
-    trace::Finding failure = diagnose_failure(evidence, *load);
-    if (failure.code == "wrong-library") add_finding(findings, std::move(failure));
+    trace::Finding failure = diagnose_failure({evidence, *load});
+    if (failure.code == trace::Code::wrong_library) add_finding(findings, std::move(failure));
   }
   for (const trace::Load& load : log.loads) {
     if (!base::includes(events, load.open.id)) continue;
     trace::Finding finding =
-        load.failed() ? diagnose_failure(evidence, load) : unfinished(evidence, load, stack);
+        load.failed() ? diagnose_failure({evidence, load}) : unfinished(evidence, load, stack);
     add_stack(stack, finding);
     add_finding(findings, std::move(finding));
   }
   std::erase_if(findings, [&](const trace::Finding& finding) {
     return std::any_of(log.findings.begin(), log.findings.end(), [&](const trace::Finding& stored) {
-      return stored.same_as(finding) && rank_of(stored) <= rank_of(finding);
+      return stored.same_as(finding) && stored.severity >= finding.severity;
     });
   });
   return findings;
@@ -182,13 +182,17 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, bool examine_pro
   std::vector<trace::Finding> findings;
   for (const trace::Finding& stored : log.findings) add_finding(findings, stored);
   for (const trace::Load& load : log.loads) {
-    if (is_stored(log, load.open.id) || load.outcome().refused) continue;
+    if (load.outcome().refused) continue;
+    if (is_stored(log, load.open.id)) {
+      if (load.failed() && is_reasoning_shown()) diagnose_failure({evidence, load});  // only for its reasons
+      continue;
+    }
     if (ended_in(log, load)) add_finding(findings, unfinished(evidence, load, {}));
     if (!load.failed()) continue;
-    const std::string severity = severity_of_failure(log, load);
+    const trace::Severity severity = severity_of_failure(log, load);
     const bool brief =
-        severity == trace::severity::kNote && (!examine_probes || findings.size() > kMostExamined);
-    trace::Finding finding = brief ? probe_note(load) : diagnose_failure(evidence, load);
+        severity == trace::Severity::note && (!examine_probes || findings.size() > kMostExamined);
+    trace::Finding finding = brief ? probe_note(load) : diagnose_failure({evidence, load});
     finding.severity = severity;
     if (finding.is_note()) finding.summary += "; the program went on";
     add_finding(findings, std::move(finding));

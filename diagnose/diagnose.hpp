@@ -2,12 +2,12 @@
 #pragma once
 
 #include "diagnose/evidence/backtrace.hpp"
-#include "diagnose/evidence/evidence.hpp"
+#include "diagnose/evidence/failed_load.hpp"
 
 namespace torchguard::diagnose {
 
 // The cause of one failed load, as an error.
-trace::Finding diagnose_failure(Evidence& evidence, const trace::Load& load);
+trace::Finding diagnose_failure(const FailedLoad& failure);
 
 // The findings for events that the shim has just seen, without those that the log already holds.
 std::vector<trace::Finding> findings_for_events(const trace::Log& log,

@@ -5,9 +5,9 @@
 
 namespace torchguard::diagnose {
 
-// A failure before any constructor, for a program that exited with `status` and left no log.
+// A failure before any constructor, for a program that ended with this status or signal and left no log.
 std::optional<trace::Finding> startup_failure(const std::string& program,
-                                              const base::Environment& environment, int status);
+                                              const base::Environment& environment, int status, int signal);
 
 // Up to glibc 2.40, an assertion fails when a library without any version table provides a symbol that
 // is asked for by version.

@@ -67,6 +67,25 @@ std::string find_program(const std::string& name, const base::Environment& envir
   return "";
 }
 
+std::string executable_behind(const std::string& program, const base::Environment& environment) {
+  const std::string start = base::read_file(program, 4096).value_or("");
+  if (!start.starts_with("#!")) return program;
+  base::Strings words = base::split(start.substr(2, start.find('\n') - 2), " \t\r");
+  std::erase_if(words, [](const std::string& word) { return word.empty() || word.starts_with('-'); });
+  if (words.empty()) return program;
+  return words[0].ends_with("/env") && words.size() > 1 ? find_program(words[1], environment) : words[0];
+}
+
+std::string python_behind(const std::string& command, const base::Environment& environment) {
+  const std::string program = find_program(command, environment);
+  std::string executable = executable_behind(program, environment);
+  if (base::base_name(executable).starts_with("python")) return executable;
+  // pip and uv start a script through sh when the interpreter's path is long or may move.
+  const std::string bin = base::directory_name(base::real_path(program));
+  const bool in_environment = base::exists(bin + "/../pyvenv.cfg") || base::exists(bin + "/../conda-meta");
+  return !program.empty() && in_environment && base::exists(bin + "/python") ? bin + "/python" : "";
+}
+
 bool is_torch_package(const std::string& directory) {
   // Frozen applications have the libraries without the Python files.
   return base::is_directory(directory + "/lib") &&

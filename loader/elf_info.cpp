@@ -37,6 +37,7 @@ ElfInfo read_elf_info(const Image& image) {
   ElfInfo info;
   for (const Elf64_Phdr& segment : image.segments()) {
     if (segment.p_type == PT_NOTE && info.build_id.empty()) info.build_id = read_build_id(image, segment);
+    if (segment.p_type == PT_GNU_STACK) info.executable_stack = (segment.p_flags & PF_X) != 0;
     if (segment.p_type == PT_TLS) {
       info.tls_size = segment.p_memsz;
       info.tls_alignment = segment.p_align;
@@ -55,7 +56,9 @@ ElfInfo read_elf_info(const Image& image) {
     if (entry.d_tag == DT_RPATH) info.rpath = dynamic_string(image, value);
     if (entry.d_tag == DT_RUNPATH) info.runpath = dynamic_string(image, value);
   }
-  info.no_default_directories = (image.value(DT_FLAGS_1) & DF_1_NODEFLIB) != 0;
+  const uint64_t flags = image.value(DT_FLAGS_1);
+  info.no_default_directories = (flags & DF_1_NODEFLIB) != 0;
+  info.stays_loaded = (flags & DF_1_NODELETE) != 0;
   if (info.runpath) info.rpath.reset();
   return info;
 }

@@ -16,6 +16,8 @@ struct ElfInfo {
   std::optional<std::string> runpath;
   std::string build_id;
   bool no_default_directories = false;
+  bool stays_loaded = false;
+  bool executable_stack = false;
   uint64_t tls_size = 0;
   uint64_t tls_alignment = 0;
   uint64_t file_extent = 0;    // where the last loadable byte lies in the file

@@ -20,7 +20,7 @@ constexpr Wording kWordings[] = {
     {"cannot allocate memory in static TLS block", ErrorKind::static_tls},
     {"cannot load any more object with static TLS", ErrorKind::dtv_limit},
     {"cannot enable executable stack as shared object requires", ErrorKind::exec_stack},
-    {"wrong ELF class: ELFCLASS32", ErrorKind::bad_file},
+    {"wrong ELF class: ELFCLASS32", ErrorKind::wrong_class},
     {"file too short", ErrorKind::bad_file},
     {"invalid ELF header", ErrorKind::bad_file},
     {"cannot read file data", ErrorKind::bad_file},
@@ -74,6 +74,9 @@ constexpr Wording kWordings[] = {
     {"symbol ", ErrorKind::undefined_symbol},  // "symbol S version V not defined in file F ..."
 };
 
+constexpr int kUsualErrors[] = {ENOENT, EACCES, EPERM,   EINVAL, ENOMEM, EMFILE,
+                                ENFILE, EISDIR, ENOTDIR, ELOOP,  EIO};
+
 std::string between(const std::string& text, std::string_view open, std::string_view close) {
   size_t start = text.find(open);
   if (start == std::string::npos) return "";
@@ -82,6 +85,10 @@ std::string between(const std::string& text, std::string_view open, std::string_
 }
 
 void take_apart(LoadError& error) {
+  error.misaligned = error.kind == ErrorKind::bad_file && base::contains(error.text, "aligned");
+  for (const int code : kUsualErrors) {
+    if (error.text.ends_with(": " + base::error_text(code))) error.code = code;
+  }
   if (error.kind == ErrorKind::missing_version) {
     error.version = between(error.text, "`", "'");
     error.required_by = between(error.text, "(required by ", "");
@@ -98,6 +105,19 @@ void take_apart(LoadError& error) {
 }
 
 }  // namespace
+
+std::string LoadError::message() const {
+  if (!text.empty()) return object.empty() ? text : object + ": " + text;
+  switch (kind) {
+    case ErrorKind::not_found: return object + " is not found";
+    case ErrorKind::undefined_symbol: return object + " needs " + symbol + ", which nothing defines";
+    case ErrorKind::missing_version:
+      return object + " lacks " + version + ", which " + required_by + " needs";
+    case ErrorKind::static_tls: return object + " finds no room in static TLS";
+    case ErrorKind::exec_stack: return object + " asks for an executable stack";
+    default: return object + " cannot be loaded";
+  }
+}
 
 LoadError parse_load_error(const std::string& message) {
   // The object's name may itself hold ": ", so try each such place.
@@ -126,8 +146,7 @@ std::string untranslate(std::string message,
                         const std::function<std::string(const std::string&)>& translate) {
   std::vector<std::pair<std::string, std::string>> texts;
   for (const Wording& wording : kWordings) texts.emplace_back(translate(wording.text), wording.text);
-  for (const int error :
-       {ENOENT, EACCES, EPERM, EINVAL, ENOMEM, EMFILE, ENFILE, EISDIR, ENOTDIR, ELOOP, EIO}) {
+  for (const int error : kUsualErrors) {
     texts.emplace_back(translate(base::error_text(error)), base::error_text(error));
   }
   std::sort(texts.begin(), texts.end(),

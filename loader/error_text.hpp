@@ -1,6 +1,7 @@
 // glibc's load errors, taken apart. The form is "OBJECT: TEXT[: strerror]".
 #pragma once
 
+#include <cerrno>
 #include <functional>
 #include <string>
 
@@ -10,6 +11,7 @@ enum class ErrorKind {
   unknown,
   not_found,
   bad_file,
+  wrong_class,  // only a 32-bit file was met
   map_failed,
   exec_stack,
   undefined_symbol,
@@ -24,10 +26,18 @@ enum class ErrorKind {
 struct LoadError {
   ErrorKind kind = ErrorKind::unknown;
   std::string object;  // the file that glibc names, which is often not the one at fault
-  std::string text;    // the rest of the message
+  std::string text;    // the rest of glibc's message; empty for a simulated failure
+  int code = 0;        // the errno that ends it
   std::string symbol;
   std::string version;
   std::string required_by;
+  bool ends_process = false;  // the loader does not return from this one
+  bool misaligned = false;    // a bad file, for this machine's page size
+
+  bool is_out_of_descriptors() const { return code == EMFILE || code == ENFILE; }
+
+  // For people only.
+  std::string message() const;
 };
 
 // `message` must be in English; see untranslate().

@@ -1,13 +1,14 @@
 #include "loader/linkage.hpp"
 
+#include "base/paths.hpp"
+
 namespace torchguard::loader {
 
 LibraryFile::LibraryFile(const std::string& path)
     : file_(path), source_(file_.bytes()), image_(source_), symbols_(image_) {}
 
 std::vector<Import> LibraryFile::imports() const {
-  const bool bind_now =
-      (image_.value(DT_FLAGS) & DF_BIND_NOW) != 0 || (image_.value(DT_FLAGS_1) & DF_1_NOW) != 0;
+  const bool bind_now = binds_now();
   const Relocations relocations(image_);
   std::vector<Import> result;
   std::vector<bool> seen;
@@ -25,16 +26,32 @@ std::vector<Import> LibraryFile::imports() const {
   return result;
 }
 
-std::vector<Import> LibraryFile::unresolved(const std::vector<const LibraryFile*>& scope,
-                                            bool lazy_too) const {
-  std::vector<Import> missing = imports();
-  std::erase_if(missing, [&](const Import& import) {
-    const SymbolName key = import.key();
-    return import.weak || (import.lazy && !lazy_too) ||
-           std::any_of(scope.begin(), scope.end(),
-                       [&](const LibraryFile* file) { return file->defines(key); });
-  });
-  return missing;
+std::vector<Export> LibraryFile::exports() const {
+  std::vector<Export> result;
+  for (size_t index = 1, count = symbols_.count(); index < count; ++index) {
+    const Elf64_Sym* symbol = symbols_.at(index);
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
+        ELF64_ST_BIND(symbol->st_info) == STB_LOCAL)
+      continue;
+    result.push_back({symbols_.string(symbol->st_name), symbol});
+  }
+  return result;
+}
+
+const std::vector<TlsReference>& LibraryFile::tls_references() const {
+  if (tls_references_) return *tls_references_;
+  std::vector<TlsReference>& found = tls_references_.emplace();
+  const Relocations relocations(image_);
+  for (size_t i = 0; i < relocations.size(); ++i) {
+    const RelocationKind kind = relocation_kind(relocations[i]);
+    if (kind != RelocationKind::tls_static && kind != RelocationKind::tls_descriptor) continue;
+    const Elf64_Sym* symbol = symbols_.at(ELF64_R_SYM(relocations[i].r_info));
+    if (symbol == nullptr) continue;
+    const bool is_private = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    found.push_back(
+        {is_private ? nullptr : symbols_.string(symbol->st_name), kind == RelocationKind::tls_static});
+  }
+  return found;
 }
 
 base::Strings LibraryFile::missing_versions(const std::string& name, const LibraryFile& provider) const {
@@ -56,6 +73,12 @@ bool LibraryFile::needs_more_than(const LibraryFile& other, const LibraryFile& g
     const SymbolName key = import.key();
     return !import.weak && good.defines(key) && !other.defines(key);
   });
+}
+
+const LibraryFile& LibraryFiles::at(const std::string& path) {
+  std::unique_ptr<LibraryFile>& file = files_[path];
+  if (!file) file = std::make_unique<LibraryFile>(base::join_path(directory_, path));
+  return *file;
 }
 
 }  // namespace torchguard::loader

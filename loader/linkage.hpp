@@ -1,6 +1,8 @@
 // Whether files would link with each other: the symbols and versions that one needs and others offer.
 #pragma once
 
+#include <memory>
+
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "loader/symbols.hpp"
@@ -16,7 +18,21 @@ struct Import {
   SymbolName key() const { return SymbolName(name, version); }
 };
 
-// A library's symbols, read from its file. A file that cannot be read has none.
+struct Export {
+  std::string_view name;
+  const Elf64_Sym* symbol;
+
+  bool weak() const { return ELF64_ST_BIND(symbol->st_info) != STB_GLOBAL; }
+};
+
+// One request for room in static TLS.
+struct TlsReference {
+  const char* symbol;  // null for a variable that only this library can see
+  bool mandatory;      // initial-exec, as against a descriptor, which takes room only if there is some
+};
+
+// A library's symbols, read through its dynamic section as the loader reads them. A file that cannot be read
+// has none.
 class LibraryFile {
  public:
   explicit LibraryFile(const std::string& path);
@@ -24,13 +40,16 @@ class LibraryFile {
   const Image& image() const { return image_; }
   const SymbolTable& symbols() const { return symbols_; }
   bool readable() const { return !image_.dynamic().empty(); }
+  bool binds_now() const {
+    return (image_.value(DT_FLAGS) & DF_BIND_NOW) != 0 || (image_.value(DT_FLAGS_1) & DF_1_NOW) != 0;
+  }
   bool defines(const SymbolName& name) const { return symbols_.find(name) != nullptr; }
 
   // The undefined symbols that its relocations name, once each.
   std::vector<Import> imports() const;
 
-  // Those of them that must be defined, and that none of `scope` defines.
-  std::vector<Import> unresolved(const std::vector<const LibraryFile*>& scope, bool lazy_too) const;
+  std::vector<Export> exports() const;
+  const std::vector<TlsReference>& tls_references() const;
 
   // The versions that it requires of the library `name` and that `provider` lacks.
   base::Strings missing_versions(const std::string& name, const LibraryFile& provider) const;
@@ -43,6 +62,20 @@ class LibraryFile {
   MemorySource source_;
   Image image_;
   SymbolTable symbols_;
+  mutable std::optional<std::vector<TlsReference>> tls_references_;
+};
+
+// Maps each file once.
+class LibraryFiles {
+ public:
+  // Relative paths start at `directory`.
+  explicit LibraryFiles(std::string directory = "") : directory_(std::move(directory)) {}
+
+  const LibraryFile& at(const std::string& path);
+
+ private:
+  std::string directory_;
+  std::map<std::string, std::unique_ptr<LibraryFile>> files_;
 };
 
 }  // namespace torchguard::loader

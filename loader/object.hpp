@@ -1,10 +1,7 @@
-// An object as the loader sees it, loaded or about to be, and the namespace that holds it.
+// An object as the loader sees it, loaded or about to be.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <memory>
-#include <unordered_map>
 
 #include "base/files.hpp"
 #include "loader/elf_info.hpp"
@@ -29,6 +26,12 @@ struct Object {
   std::vector<Directory> rpath;
   std::vector<Directory> runpath;
   std::weak_ptr<Object> parent;  // whose DT_NEEDED first loaded it; none for a dlopened object
+
+  // Its scopes; see namespace.hpp.
+  bool at_start = false;
+  bool deep_bound = false;
+  bool leads_group = false;
+  std::vector<std::weak_ptr<Object>> groups;
 };
 
 // `cwd` is the working directory at the time of the load; it matters only for a relative path.
@@ -40,28 +43,5 @@ std::string expand_tokens(std::string_view text, const std::string& origin, cons
 
 std::vector<Directory> parse_search_list(std::string_view list, std::string_view separators,
                                          const std::string& origin, const Platform& platform);
-
-class Namespace {
- public:
-  void add(const ObjectPtr& object);
-  void add_name(const std::string& name, const ObjectPtr& object) { names_.emplace(name, object); }
-  void remove(const ObjectPtr& object);
-
-  // By path, SONAME or a name that it was asked for under; never by base name.
-  ObjectPtr find(const std::string& name) const;
-  ObjectPtr find(base::FileId file) const;
-
-  // `root` and its dependencies, breadth first: the scope of a handle. It ends where `is_last` says.
-  using Test = std::function<bool(const ObjectPtr&)>;
-  std::vector<ObjectPtr> closure(const ObjectPtr& root, const Test& is_last = {}) const;
-
-  const std::vector<ObjectPtr>& global_scope() const { return global_; }
-  void make_global(const std::vector<ObjectPtr>& objects);
-
- private:
-  std::unordered_map<std::string, ObjectPtr> names_;
-  std::map<base::FileId, ObjectPtr> files_;
-  std::vector<ObjectPtr> global_;
-};
 
 }  // namespace torchguard::loader

@@ -91,4 +91,30 @@ void commit(const Prediction& prediction, Namespace& loaded) {
   }
 }
 
+std::vector<ObjectPtr> relocation_order(const Prediction& prediction) {
+  std::unordered_map<std::string, ObjectPtr> by_name;
+  std::unordered_set<ObjectPtr> unvisited;
+  for (const Resolution& resolution : prediction) {
+    by_name.emplace(resolution.name, resolution.object);
+    if (resolution.fresh) unvisited.insert(resolution.object);
+  }
+  std::vector<ObjectPtr> order;
+  std::vector<std::pair<ObjectPtr, size_t>> stack;
+  const auto visit = [&](const ObjectPtr& object) {
+    if (unvisited.erase(object) != 0) stack.emplace_back(object, 0);
+  };
+  for (auto resolution = prediction.rbegin(); resolution != prediction.rend(); ++resolution) {
+    for (visit(resolution->object); !stack.empty();) {
+      auto& [object, next] = stack.back();
+      if (next < object->elf.needed.size()) {
+        visit(by_name[object->elf.needed[next++]]);
+      } else {
+        order.push_back(object);
+        stack.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
 }  // namespace torchguard::loader

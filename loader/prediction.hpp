@@ -32,4 +32,8 @@ Prediction predict_startup(Search& search, const Namespace& loaded, const base::
 // Makes the predicted objects part of the namespace.
 void commit(const Prediction& prediction, Namespace& loaded);
 
+// The objects that a load maps, as the loader relocates them: each after its dependencies, and otherwise
+// last mapped first.
+std::vector<ObjectPtr> relocation_order(const Prediction& prediction);
+
 }  // namespace torchguard::loader

@@ -2,7 +2,6 @@
 
 #include <sys/auxv.h>
 
-#include <array>
 #include <cerrno>
 #include <forward_list>
 
@@ -40,8 +39,9 @@ class BlockSource final : public ByteSource {
   std::forward_list<std::pair<uint64_t, std::string>> blocks_;
 };
 
-Probe rejected(Verdict verdict, std::string detail, int error = 0) {
+Probe rejected(Verdict verdict, std::string detail, int error = 0, Defect defect = Defect::other) {
   Probe probe;
+  probe.defect = defect;
   probe.verdict = verdict;
   probe.detail = std::move(detail);
   probe.error = error;
@@ -51,13 +51,14 @@ Probe rejected(Verdict verdict, std::string detail, int error = 0) {
 Probe not_opened(int error) {
   if (error == ENOENT) return rejected(Verdict::absent, "", error);
   return rejected(error == EACCES ? Verdict::unreadable : Verdict::cannot_open,
-                  "cannot be opened: " + base::error_text(error), error);
+                  "cannot be opened: " + base::error_text(error), error,
+                  error == ELOOP ? Defect::link_loop : Defect::other);
 }
 
 std::string describe_non_elf(std::string_view start) {
   if (start.empty()) return "is empty";
   if (start.starts_with(ELFMAG)) return "is truncated: it has only " + base::count_of(start.size(), "byte");
-  if (start.starts_with("version https://git-lfs")) return "is a Git LFS pointer, not an ELF library";
+
   if (start.starts_with("/* GNU ld") || start.starts_with("INPUT") || start.starts_with("GROUP")) {
     return "is a linker script, not an ELF library";
   }
@@ -91,12 +92,7 @@ std::string layout_fault(const Elf64_Ehdr& header, const Image& image) {
   }
   if (header.e_type != ET_DYN) return "is not a shared library";
   if (header.e_phentsize != sizeof(Elf64_Phdr)) return "has a damaged ELF header";
-  const uint64_t page = getauxval(AT_PAGESZ);
-  for (const Elf64_Phdr& segment : image.segments()) {
-    if (segment.p_type == PT_LOAD && (segment.p_vaddr - segment.p_offset) % page != 0) {
-      return "is not aligned for this machine's " + std::to_string(page / 1024) + " KB pages";
-    }
-  }
+
   const Elf64_Phdr* dynamic = image.segment(PT_DYNAMIC);
   if (image.segment(PT_LOAD) == nullptr || dynamic == nullptr || dynamic->p_filesz == 0) {
     return "has no loadable code: it may hold debug data only";
@@ -106,16 +102,11 @@ std::string layout_fault(const Elf64_Ehdr& header, const Image& image) {
 
 }  // namespace
 
-std::string verdict_name(Verdict verdict) {
-  constexpr std::array kNames = {"usable",      "truncated",   "absent",        "dangling",
-                                 "unreadable",  "wrong-class", "wrong-machine", "forbidden",
-                                 "cannot-open", "not-elf",     "unloadable"};
-  return kNames.at(static_cast<size_t>(verdict));
-}
-
 Probe probe_contents(ByteSource& source, uint64_t size) {
   const std::string_view start = source.read(0, sizeof(Elf64_Ehdr));
   const auto headers = view_as<Elf64_Ehdr>(start);
+  if (start.starts_with("version https://git-lfs"))
+    return rejected(Verdict::not_elf, "is a Git LFS pointer, not an ELF library", 0, Defect::lfs_pointer);
   if (headers.empty() || !start.starts_with(ELFMAG))
     return rejected(Verdict::not_elf, describe_non_elf(start));
   const Elf64_Ehdr& header = headers[0];
@@ -135,6 +126,13 @@ Probe probe_contents(ByteSource& source, uint64_t size) {
   }
   if (std::string fault = layout_fault(header, image); !fault.empty()) {
     return rejected(Verdict::unloadable, fault);
+  }
+  const uint64_t page = getauxval(AT_PAGESZ);
+  for (const Elf64_Phdr& segment : image.segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_vaddr - segment.p_offset) % page == 0) continue;
+    return rejected(Verdict::unloadable,
+                    "is not aligned for this machine's " + std::to_string(page / 1024) + " KB pages", 0,
+                    Defect::page_size);
   }
   Probe probe;
   probe.elf = read_elf_info(image);

@@ -3,31 +3,16 @@
 
 #include "base/files.hpp"
 #include "loader/elf_info.hpp"
+#include "loader/steps.hpp"
 
 namespace torchguard::loader {
 
-enum class Verdict {
-  usable,
-  truncated,  // accepted, and then the process dies of SIGBUS
-  // The search goes on:
-  absent,
-  dangling,
-  unreadable,
-  wrong_class,
-  wrong_machine,
-  forbidden,  // by the caller's filter
-  // The rest of this directory list is dropped:
-  cannot_open,
-  // The load fails:
-  not_elf,
-  unloadable,
-};
-
-// The name used in logs, such as "wrong-machine".
-std::string verdict_name(Verdict verdict);
+// What is wrong with a file, where that decides the repair.
+enum class Defect { other, link_loop, lfs_pointer, page_size };
 
 struct Probe {
   Verdict verdict = Verdict::absent;
+  Defect defect = Defect::other;
   int error = 0;       // errno of the attempt to open it
   std::string detail;  // completes "the file ..."
   base::FileId file;

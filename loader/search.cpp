@@ -1,17 +1,10 @@
 #include "loader/search.hpp"
 
-#include <array>
 #include <cerrno>
 
 #include "loader/cache.hpp"
 
 namespace torchguard::loader {
-
-std::string step_name(Step step) {
-  constexpr std::array kNames = {"path",  "rpath",   "ld_library_path", "runpath",
-                                 "cache", "default", "policy",          "loaded"};
-  return kNames.at(static_cast<size_t>(step));
-}
 
 const Candidate* Outcome::last() const {
   if (winner) return &*winner;
@@ -32,7 +25,7 @@ std::vector<Place> Search::places(const Object& requester) const {
     for (const Directory& directory : list) result.push_back({step, &directory, owner});
   };
   if (!requester.elf.runpath) {
-    for (const Object* link = &requester; link != nullptr && link != executable_.get();
+    for (const Object* link = &requester; link != nullptr && link->path != executable_->path;
          link = link->parent.lock().get()) {
       add(Step::rpath, link->rpath, link);
     }

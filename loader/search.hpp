@@ -14,15 +14,10 @@
 
 #include <functional>
 
-#include "loader/object.hpp"
+#include "loader/namespace.hpp"
 #include "loader/probe.hpp"
 
 namespace torchguard::loader {
-
-enum class Step { path, rpath, ld_library_path, runpath, cache, default_directory, policy, loaded };
-
-// The name used in logs, such as "ld_library_path".
-std::string step_name(Step step);
 
 // One directory to try; for the cache step, none.
 struct Place {

@@ -64,6 +64,11 @@ void SymbolTable::for_each_in_bucket(const SymbolName& name, const Visit& visit)
     const uint64_t first_symbol = gnu_hash_[1];
     const uint64_t buckets = 4 + uint64_t{gnu_hash_[2]} * 2;
     if (bucket_count == 0 || buckets + bucket_count > gnu_hash_.size()) return;
+    // Most tables lack the name, which their Bloom filter tells from one word.
+    const uint64_t word = 4 + 2 * ((name.gnu_hash_ / 64) & (gnu_hash_[2] - 1));
+    const auto has_bit = [&](uint32_t bit) { return (gnu_hash_[word + bit / 32 % 2] >> bit % 32 & 1) != 0; };
+    if (gnu_hash_[2] == 0 || !has_bit(name.gnu_hash_) || !has_bit(name.gnu_hash_ >> gnu_hash_[3] % 32))
+      return;
     uint64_t index = gnu_hash_[buckets + name.gnu_hash_ % bucket_count];
     for (; index != 0 && index >= first_symbol; ++index) {
       const uint64_t chain = buckets + bucket_count + index - first_symbol;
@@ -124,6 +129,25 @@ bool SymbolTable::defines_version(const char* version) const {
   for_each_version_definition(
       [&](const Elf64_Verdef&, const char* name) { found = found || same_text(name, version); });
   return found;
+}
+
+void SymbolTable::for_each_version(const std::function<void(const char*)>& visit) const {
+  for_each_version_definition([&](const Elf64_Verdef&, const char* name) { visit(name); });
+}
+
+size_t SymbolTable::count() const {
+  if (gnu_hash_.size() < 4) return sysv_hash_.size() < 2 ? 0 : std::min<size_t>(sysv_hash_[1], limit());
+  const uint64_t first_symbol = gnu_hash_[1];
+  const uint64_t buckets = 4 + uint64_t{gnu_hash_[2]} * 2;
+  const uint64_t chains = buckets + gnu_hash_[0];
+  if (chains > gnu_hash_.size()) return 0;
+  uint64_t last = 0;
+  for (uint64_t i = buckets; i < chains; ++i) last = std::max<uint64_t>(last, gnu_hash_[i]);
+  if (last < first_symbol) return std::min(first_symbol, limit());
+  while (chains + last - first_symbol < gnu_hash_.size() &&
+         (gnu_hash_[chains + last - first_symbol] & 1) == 0)
+    ++last;
+  return std::min(last + 1, limit());
 }
 
 Relocations::Relocations(const Image& image)

@@ -2,6 +2,8 @@
 // Nothing here allocates or calls the C library, so it can find libc's own functions.
 #pragma once
 
+#include <functional>
+
 #include "loader/image.hpp"
 
 namespace torchguard::loader {
@@ -36,6 +38,8 @@ class SymbolTable {
 
   // ELF does not record the table's length, so this is the end of its segment.
   size_t limit() const { return symbols_.size(); }
+  // One past the last symbol that the hash table leads to.
+  size_t count() const;
 
   // Null when out of range.
   const Elf64_Sym* at(size_t index) const { return index < symbols_.size() ? &symbols_[index] : nullptr; }
@@ -52,6 +56,7 @@ class SymbolTable {
 
   bool has_versions() const { return !definitions_.empty(); }
   bool defines_version(const char* version) const;
+  void for_each_version(const std::function<void(const char*)>& visit) const;
 
   template <class Visit>
   void for_each_version_need(const Visit& visit) const {

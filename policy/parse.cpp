@@ -1,8 +1,8 @@
 #include "policy/parse.hpp"
 
 #include "base/paths.hpp"
+#include "base/toml.hpp"
 #include "policy/presets.hpp"
-#include "policy/toml.hpp"
 #include "policy/variables.hpp"
 
 namespace torchguard::policy {

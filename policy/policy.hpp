@@ -5,15 +5,13 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
+#include "trace/states.hpp"
 
 namespace torchguard::policy {
 
 inline constexpr int kFormatVersion = 1;
 
-enum class Mode { enforce, warn, off };
-
-std::string mode_name(Mode mode);
-std::optional<Mode> parse_mode(std::string_view name);
+using trace::Mode;
 
 // When a rule's `from` takes effect.
 enum class When {
@@ -23,7 +21,7 @@ enum class When {
   incompatible,  // that, or it would be mixed with a `from` copy of another library of the rule
 };
 
-std::string when_name(When when);
+TORCHGUARD_NAMES(When, "always", "missing", "unloadable", "incompatible")
 
 struct Rule {
   base::Strings library;

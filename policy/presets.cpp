@@ -1,6 +1,7 @@
 #include "policy/presets.hpp"
 
 #include "base/paths.hpp"
+#include "installs/guard_facts.hpp"
 #include "policy/parse.hpp"
 
 namespace torchguard::policy {
@@ -36,13 +37,7 @@ void add_presets(Policy& policy) {
 }
 
 bool is_off_limits_to_presets(const std::string& name) {
-  constexpr const char* kPatterns[] = {
-      "libcuda.so*",    "libcudadebugger*", "libnvidia-*",       "libnvrm*", "libascend_hal*",
-      "libdrvdsmi*",    "libdcmi*",         "libhsa-runtime64*", "libc.so*", "libm.so*",
-      "libpthread.so*", "ld-linux*",        "libpython*",        "libGL*",   "libEGL*",
-      "libmpi*",        "libibverbs*"};
-  return std::any_of(std::begin(kPatterns), std::end(kPatterns),
-                     [&](const char* pattern) { return base::glob_match(pattern, name); });
+  return base::matches_any(installs::guard_facts().never_moved, name);
 }
 
 }  // namespace torchguard::policy

@@ -8,7 +8,7 @@ const base::Strings& Rulebook::matches_of(const std::string& path) {
   const auto [entry, fresh] = matches_.try_emplace(path);
   if (fresh) {
     const Expansion expansion = expand_path(path, variables_);
-    if (expansion.usable()) entry->second = base::expand_glob(expansion.pattern);
+    if (expansion.usable()) entry->second = files_.matching(expansion.pattern);
   }
   return entry->second;
 }
@@ -16,7 +16,7 @@ const base::Strings& Rulebook::matches_of(const std::string& path) {
 const base::Strings& Rulebook::libraries_in(const std::string& directory) {
   const auto [entry, fresh] = libraries_.try_emplace(directory);
   if (fresh) {
-    entry->second = base::list_directory(directory);
+    entry->second = files_.entries(directory);
     std::erase_if(entry->second, [](const std::string& name) { return !base::contains(name, ".so"); });
   }
   return entry->second;
@@ -64,7 +64,7 @@ const Rule* Rulebook::source_rule(const std::string& name, const Copy* found, bo
 bool Rulebook::holds(const Rule& rule, const std::string& name, const Copy& copy) {
   const base::Strings places = directories(rule);
   const auto is_copy = [&](const std::string& directory, const std::string& entry) {
-    return copy.file && base::file_id(base::join_path(directory, entry)) == copy.file;
+    return copy.file && files_.id(base::join_path(directory, entry)) == copy.file;
   };
   // The usual case costs one stat.
   if (base::includes(places, base::directory_name(base::normal_path(copy.path))) &&
@@ -85,12 +85,12 @@ bool Rulebook::holds(const Rule& rule, const std::string& name, const Copy& copy
 std::vector<Copy> Rulebook::copies(const Rule& rule, const std::string& name, const Copy* found) {
   std::vector<Copy> result;
   const auto consider = [&](const std::string& path, bool by_name) {
-    const auto soname = inspect_(path);
-    if (!soname) return;
+    const loader::ElfInfo* elf = files_.library(path);
+    if (elf == nullptr) return;
     const bool same_library =
-        *soname == name || (found != nullptr && !soname->empty() && *soname == found->soname);
+        elf->soname == name || (found != nullptr && !elf->soname.empty() && elf->soname == found->soname);
     if ((by_name || same_library) && !forbids(name, path, !rule.preset.empty())) {
-      result.push_back({path, base::file_id(path), *soname});
+      result.push_back({path, files_.id(path), elf->soname});
     }
   };
   const std::string stem = base::library_stem(name);
@@ -107,13 +107,20 @@ std::vector<Copy> Rulebook::copies(const Rule& rule, const std::string& name, co
 }
 
 std::optional<Breach> Rulebook::forbids(const std::string& name, const std::string& path, bool with_presets) {
-  std::string real;
+  base::Strings spellings;
   for (const Rule& rule : policy_.rules) {
     if (rule.never.empty() || (!with_presets && !rule.preset.empty()) || !rule.matches(name)) continue;
     for (const std::string& never : rule.never) {
       for (const std::string& directory : matches_of(never)) {
-        if (real.empty()) real = base::real_path(path);
-        if (base::is_within(real, base::real_path(directory)))
+        if (spellings.empty()) {
+          spellings = {files_.real_path(path), base::normal_path(path),
+                       base::join_path(files_.real_path(base::directory_name(path)), base::base_name(path))};
+        }
+        const std::string real = files_.real_path(directory);
+        const auto is_below = [&](const std::string& spelling) {
+          return base::is_within(spelling, real) || base::is_within(spelling, base::normal_path(directory));
+        };
+        if (std::any_of(spellings.begin(), spellings.end(), is_below))
           return Breach{&rule, true, "it must never come from " + directory};
       }
     }

@@ -1,12 +1,10 @@
-// What a policy says about one library, given the files on this machine.
+// What a policy says about one library, given the files that exist.
 //
 // Every matching rule's `never` applies. The highest-ranked matching rule with a `from` says where the
 // library comes from, and a copy that it allows outranks a preset's `never`.
 #pragma once
 
-#include <functional>
-
-#include "base/files.hpp"
+#include "policy/files.hpp"
 #include "policy/policy.hpp"
 #include "policy/variables.hpp"
 
@@ -26,12 +24,9 @@ struct Breach {
 
 class Rulebook {
  public:
-  // The SONAME of a loadable file ("" if it has none), or nothing for any other file.
-  using Inspect = std::function<std::optional<std::string>(const std::string& path)>;
-
   // Directory listings are kept, so a rulebook should not outlive one load.
-  Rulebook(const Policy& policy, Variables variables, Inspect inspect)
-      : policy_(policy), variables_(std::move(variables)), inspect_(std::move(inspect)) {}
+  Rulebook(const Policy& policy, Variables variables, Files& files)
+      : policy_(policy), variables_(std::move(variables)), files_(files) {}
 
   // A matching rule of the file that cannot be applied because a variable is unset.
   std::optional<Breach> unusable_rule(const std::string& name);
@@ -46,6 +41,7 @@ class Rulebook {
   // The entries that could stand in for `name`, best first, without those under a `never`.
   std::vector<Copy> copies(const Rule& rule, const std::string& name, const Copy* found);
 
+  // A path is below a `never` if it is so as written, by its real directory, or by its real file.
   std::optional<Breach> forbids(const std::string& name, const std::string& path, bool with_presets = true);
   Breach not_from(const Rule& rule) const;
 
@@ -61,7 +57,7 @@ class Rulebook {
 
   const Policy& policy_;
   Variables variables_;
-  Inspect inspect_;
+  Files& files_;
   std::map<std::string, base::Strings> matches_;
   std::map<std::string, base::Strings> libraries_;
 };

@@ -70,7 +70,8 @@ trace::Time Guard::now() const { return base::sys::microseconds(CLOCK_MONOTONIC)
 
 void Guard::sync() {
   std::vector<Expectation> expectations;
-  for (const Load& load : loads_) expectations.push_back({load.open.id, &load.plan.prediction});
+  for (const Load& load : loads_)
+    expectations.push_back({load.open.id, load.open.flags, &load.plan.prediction});
   LoadedObjects::Changes changes;
   objects_.sync(expectations, changes);
   if (!changes.removed.empty()) unloaded_ = std::move(changes.removed);
@@ -80,7 +81,7 @@ void Guard::sync() {
     const trace::Object& record = mapped->record;
     if (!mapped->reloaded) log_.write(record);
     if (settings_.verbosity == trace::Verbosity::trace)
-      console_.trace(record.name + " => " + record.path + " (" + record.found_by + ")");
+      console_.trace(record.name + " => " + record.path + " (" + base::name_of(record.found_by) + ")");
   }
   Plan review = enforcer_->review(changes.added);
   announce(review, nullptr);
@@ -136,7 +137,8 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   const Mapped& caller = objects_.caller_at(call.caller);
   const Mapped* handle = objects_.with_handle(call.handle);
   const Mapped* provider = result ? objects_.at(reinterpret_cast<uintptr_t>(*result)) : nullptr;
-  if (!result || (*result != nullptr && (provider == nullptr || provider->record.role == "vdso"))) {
+  if (!result ||
+      (*result != nullptr && (provider == nullptr || provider->record.role == trace::Role::vdso))) {
     const loader::SymbolName name(call.symbol, call.version, loader::SymbolName::Unversioned::newest);
     provider = call.handle == RTLD_DEFAULT ? default_provider(objects_, caller, name)
                : call.handle == RTLD_NEXT  ? next_provider(objects_, caller, name)
@@ -153,13 +155,15 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   const uint64_t key = key_of(std::string_view(call.symbol), version, record.caller, record.handle,
                               record.provider, call.handle == RTLD_NEXT);
   if (!lookup_repeats_.admit(key, record.id)) return;
-  record.call = call.version != nullptr ? "dlvsym" : "dlsym";
+  record.call = call.version != nullptr ? trace::Call::dlvsym : trace::Call::dlsym;
   record.symbol = call.symbol;
   record.version = version;
-  record.scope = call.handle == RTLD_DEFAULT ? "default" : call.handle == RTLD_NEXT ? "next" : "handle";
+  record.scope = call.handle == RTLD_DEFAULT ? trace::LookupScope::by_default
+                 : call.handle == RTLD_NEXT  ? trace::LookupScope::next
+                                             : trace::LookupScope::handle;
   log_.write_bulk(record);
   if (settings_.verbosity == trace::Verbosity::trace) {
-    console_.trace(record.call + " " + record.symbol + " => " +
+    console_.trace(base::name_of(record.call) + " " + record.symbol + " => " +
                    (provider != nullptr ? provider->record.path : "not found"));
   }
 }

@@ -3,6 +3,7 @@
 #include "shim/crash.hpp"
 #include "shim/guard.hpp"
 #include "shim/runtime/loader_lock.hpp"
+#include "trace/planned.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -38,7 +39,7 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   load.thread = thread.token;
   trace::Open& open = load.open;
   open.id = next_event_++;
-  open.call = call.space ? "dlmopen" : "dlopen";
+  open.call = call.space ? trace::Call::dlmopen : trace::Call::dlopen;
   if (call.name != nullptr) open.name = call.name;
   open.flags = call.flags;
   open.link_namespace = call.space.value_or(caller.record.link_namespace);
@@ -47,7 +48,8 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   open.time = now();
 
   if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, objects_.space(open.link_namespace));
-  open.predicted = planned_records(load.plan.prediction, objects_);
+  open.predicted = trace::planned_records(load.plan.prediction,
+                                          [&](const auto& object) { return objects_.id_of(object); });
   load.key = key_of(open.name.value_or(""), open.flags, open.link_namespace, open.caller);
   for (const trace::Planned& entry : open.predicted) load.key = key_of(load.key, entry.path, entry.build_id);
 
@@ -166,8 +168,8 @@ void Guard::record_success(Load& load, Mapped& root) {
   if (!load.plan.prediction.empty() && (!load.plan.redirects || !load.stubs.early_opens.empty())) {
     space.add_name(load.plan.prediction.front().name, root.object);
   }
-  if ((load.open.flags & RTLD_GLOBAL) != 0 || load.open.link_namespace == LM_ID_NEWLM)
-    space.make_global(space.closure(root.object));
+  // The first object of a namespace stands where the program does in ours.
+  space.opened(root.object, load.open.flags | (load.open.link_namespace == LM_ID_NEWLM ? RTLD_GLOBAL : 0));
   Handle& handle = handles_[root.map];
   ++handle.opens;
   if (!load.stubs.early_opens.empty()) {
@@ -179,7 +181,7 @@ void Guard::record_success(Load& load, Mapped& root) {
 
 void Guard::record_failure(const Load& load, const trace::Result& result) {
   if (settings_.verbosity == trace::Verbosity::trace) console_.trace(raw_fact(load.open, result));
-  const bool at_once = result.report == trace::report::kAtOnce;
+  const bool at_once = result.report == trace::Print::at_once;
   torch_failed_ = torch_failed_ || (load.plan.in_torch && (at_once || result.refused));
   if (result.refused) return;
   if (at_once) return reporter_.request(result.load, raw_fact(load.open, result), true);
@@ -187,7 +189,7 @@ void Guard::record_failure(const Load& load, const trace::Result& result) {
     std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
   if (failures_.size() >= kMostFailures) return;
   failures_.push_back({result.load, load.open.name.value_or(""), raw_fact(load.open, result),
-                       result.report == trace::report::kIfLast});
+                       result.report == trace::Print::if_last});
 }
 
 void Guard::drop(Loads::iterator load) {

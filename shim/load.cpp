@@ -62,33 +62,6 @@ bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped&
   return false;
 }
 
-std::vector<trace::Planned> planned_records(const loader::Prediction& prediction,
-                                            const LoadedObjects& objects) {
-  std::vector<trace::Planned> records;
-  std::unordered_map<const loader::Object*, int> index;
-  for (const loader::Resolution& resolution : prediction) {
-    if (resolution.fresh) index[resolution.object.get()] = static_cast<int>(records.size());
-    trace::Planned& record = records.emplace_back();
-    record.name = resolution.name;
-    if (records.size() > 1) record.by = index[resolution.requester.get()];
-    record.object = objects.id_of(resolution.object);
-    for (const loader::Candidate& lost : resolution.search.passed)
-      record.passed.push_back(passed_record(lost));
-    if (!resolution.object || record.object != 0) continue;
-    record.path = resolution.object->path;
-    record.found_by = loader::step_name(resolution.step());
-    record.build_id = resolution.object->elf.build_id;
-    record.tls_size = resolution.object->elf.tls_size;
-    record.tls_alignment = resolution.object->elf.tls_alignment;
-    record.rpath = resolution.object->elf.rpath;
-    record.runpath = resolution.object->elf.runpath;
-    if (!resolution.search.winner) continue;
-    record.size = static_cast<int64_t>(resolution.search.winner->probe->size);
-    record.damage = resolution.search.winner->probe->detail;
-  }
-  return records;
-}
-
 trace::Result failure_record(const Load& load, const char* error, LoadedObjects& objects, const Host& host) {
   trace::Result result;
   result.error = error;

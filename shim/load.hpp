@@ -37,9 +37,6 @@ struct Load {
 // Whether the loader would treat this call differently if it came from the shim.
 bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped& program);
 
-std::vector<trace::Planned> planned_records(const loader::Prediction& prediction,
-                                            const LoadedObjects& objects);
-
 // The record of a failure, with the state of the process that a diagnosis needs.
 trace::Result failure_record(const Load& load, const char* error, LoadedObjects& objects, const Host& host);
 

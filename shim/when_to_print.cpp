@@ -1,6 +1,7 @@
 #include "shim/when_to_print.hpp"
 
 #include "base/paths.hpp"
+#include "installs/guard_facts.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -16,9 +17,9 @@ bool is_extension_import(const trace::Open& open, const Host& host) {
 
 // torch catches this, loads the nvidia-* wheels itself and tries again.
 bool torch_will_retry(const std::string& root, const loader::LoadError& error) {
-  return root.starts_with("libtorch_global_deps") && error.kind == loader::ErrorKind::not_found &&
-         (error.object.starts_with("libcu") || error.object.starts_with("libnv") ||
-          error.object.starts_with("libnccl"));
+  const installs::GuardFacts& facts = installs::guard_facts();
+  return base::matches_any(facts.retried, root) && error.kind == loader::ErrorKind::not_found &&
+         base::matches_any(facts.retried_for, error.object);
 }
 
 bool is_merely_missing(const trace::Open& open, const loader::LoadError& error) {
@@ -32,18 +33,18 @@ bool is_merely_missing(const trace::Open& open, const loader::LoadError& error) 
 
 }  // namespace
 
-std::string_view when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
-                               const Host& host) {
+trace::Print when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
+                           const Host& host) {
   const std::string root = base::base_name(open.name.value_or(""));
   if (error.kind == loader::ErrorKind::static_tls || error.kind == loader::ErrorKind::dtv_limit)
-    return trace::report::kAtOnce;
-  if (torch_will_retry(root, error)) return trace::report::kOnFailure;
+    return trace::Print::at_once;
+  if (torch_will_retry(root, error)) return trace::Print::on_failure;
   // Runtimes that live in torch/lib look for optional plug-ins beside themselves.
-  const bool is_torch_file =
-      plan.in_torch && (root.starts_with("libtorch") || base::link_status(open.name.value_or("")));
-  if (is_torch_file || is_extension_import(open, host)) return trace::report::kAtOnce;
-  if (is_merely_missing(open, error)) return trace::report::kIfLast;
-  return host.process.interactive ? trace::report::kAtOnce : trace::report::kOnFailure;
+  const bool is_torch_file = plan.in_torch && (base::matches_any(installs::guard_facts().torch, root) ||
+                                               base::link_status(open.name.value_or("")));
+  if (is_torch_file || is_extension_import(open, host)) return trace::Print::at_once;
+  if (is_merely_missing(open, error)) return trace::Print::if_last;
+  return host.process.interactive ? trace::Print::at_once : trace::Print::on_failure;
 }
 
 }  // namespace torchguard::shim

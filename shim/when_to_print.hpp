@@ -7,8 +7,7 @@
 
 namespace torchguard::shim {
 
-// One of trace::report.
-std::string_view when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
-                               const Host& host);
+trace::Print when_to_print(const trace::Open& open, const Plan& plan, const loader::LoadError& error,
+                           const Host& host);
 
 }  // namespace torchguard::shim

@@ -1,4 +1,5 @@
-torchguard_library(trace SOURCES console.cpp finding_text.cpp json.cpp log_files.cpp USES torchguard_base with_spdlog)
+torchguard_library(trace SOURCES console.cpp finding_text.cpp json.cpp log_files.cpp planned.cpp
+                   USES torchguard_installs torchguard_loader with_spdlog)
 
 # The shim only writes.
 if(tool IN_LIST TORCHGUARD_PARTS)

@@ -12,6 +12,7 @@ class logger;
 namespace torchguard::trace {
 
 enum class Verbosity { quiet, normal, trace };
+TORCHGUARD_NAMES(Verbosity, "quiet", "normal", "trace")
 
 // Whether text on this descriptor may be coloured: a terminal, and no NO_COLOR.
 bool wants_colour(int fd, const base::Environment& environment);

@@ -4,8 +4,8 @@ namespace torchguard::trace {
 
 Finding unmet_requirement(const std::string& library, const std::string& rule, const std::string& reason) {
   Finding finding;
-  finding.code = "policy-violation";
-  finding.severity = severity::kError;
+  finding.code = Code::policy_violation;
+  finding.severity = Severity::error;
   finding.culprit = library;
   finding.summary = library + " is required, but this run loaded torch without it";
   finding.details.push_back({"rule", rule});
@@ -18,9 +18,13 @@ std::string fix_text(const Fix& fix) {
   return fix.text + (*fix.verified ? "  # tried: this cured it" : "  # tried: this did not cure it");
 }
 
+std::string headline(const Finding& finding) {
+  return base::name_of(finding.severity) + "[" + base::name_of(finding.code) + "]: " + finding.summary;
+}
+
 std::string finding_text(const Finding& finding) {
   constexpr size_t kMostFixes = 3;
-  Strings lines = {finding.severity + "[" + finding.code + "]: " + finding.summary};
+  Strings lines = {headline(finding)};
   if (!finding.is_note()) {
     const size_t fixes = std::min(finding.fixes.size(), kMostFixes);
     size_t width = 0;

@@ -7,7 +7,10 @@ namespace torchguard::trace {
 
 inline constexpr size_t kMostFindingLines = 12;
 
-// "error[code]: summary", then indented lines; a note is its first line alone. Safe for a terminal.
+// "error[code]: summary".
+std::string headline(const Finding& finding);
+
+// The headline, then indented lines; a note is its first line alone. Safe for a terminal.
 std::string finding_text(const Finding& finding);
 
 // Made by the shim at exit and by `check`, which must word it alike.

@@ -15,6 +15,8 @@
   auto fields() { return std::tie(__VA_ARGS__); }               \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
+#include "base/enums.hpp"
+
 namespace torchguard::trace {
 
 template <class T>
@@ -60,6 +62,11 @@ class JsonWriter {
     }
   }
 
+  template <base::NamedEnum Enum>
+  void write(Enum value) {
+    write(base::name_of(value));
+  }
+
   template <class T>
   void write(const std::optional<T>& value) {
     if (value) return write(*value);
@@ -101,6 +108,8 @@ class JsonWriter {
   static bool is_empty(const T& value) {
     if constexpr (HasFields<T>) {
       return false;
+    } else if constexpr (base::NamedEnum<T>) {
+      return base::name_of(value).empty();
     } else if constexpr (requires { value.empty(); }) {
       return value.empty();
     } else {

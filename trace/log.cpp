@@ -40,7 +40,7 @@ const Load* Log::load(EventId id) const {
 std::vector<const Object*> Log::libraries() const {
   std::vector<const Object*> result;
   for (const auto& [id, object] : objects) {
-    if (object.role != "guard" && object.role != "vdso") result.push_back(&object);
+    if (object.role != Role::guard && object.role != Role::vdso) result.push_back(&object);
   }
   return result;
 }

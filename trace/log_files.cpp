@@ -3,6 +3,7 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
+#include "installs/guard_facts.hpp"
 
 namespace torchguard::trace {
 namespace {
@@ -54,29 +55,15 @@ size_t append_to_log(const char* path, std::string_view lines) {
 }
 
 bool is_logged_variable(std::string_view name) {
-  constexpr std::string_view kNames[] = {"ASCEND_HOME_PATH",
-                                         "ASCEND_OPP_PATH",
-                                         "ASCEND_CUSTOM_OPP_PATH",
-                                         "ASCEND_TOOLKIT_HOME",
-                                         "ATB_HOME_PATH",
-                                         "CONDA_PREFIX",
-                                         "CUDA_HOME",
-                                         "CUDA_PATH",
-                                         "GLIBC_TUNABLES",
-                                         "LD_AUDIT",
-                                         "LD_BIND_NOT",
-                                         "LD_BIND_NOW",
-                                         "LD_DYNAMIC_WEAK",
-                                         "LD_HWCAP_MASK",
-                                         "LD_LIBRARY_PATH",
-                                         "LD_PRELOAD",
-                                         "PATH",
-                                         "PYTHONHOME",
-                                         "PYTHONNOUSERSITE",
-                                         "PYTHONPATH",
-                                         "ROCM_PATH",
-                                         "VIRTUAL_ENV"};
-  return name.starts_with("TORCHGUARD_") || base::includes(kNames, name);
+  constexpr std::string_view kNames[] = {
+      "CONDA_PREFIX",
+
+      "GLIBC_TUNABLES",  "LD_AUDIT",   "LD_BIND_NOT", "LD_BIND_NOW", "LD_DYNAMIC_WEAK",  "LD_HWCAP_MASK",
+      "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH",        "PYTHONHOME",  "PYTHONNOUSERSITE", "PYTHONPATH",
+
+      "VIRTUAL_ENV"};
+  return name.starts_with("TORCHGUARD_") || base::includes(kNames, name) ||
+         base::includes(installs::guard_facts().variables, name);
 }
 
 }  // namespace torchguard::trace

@@ -29,6 +29,12 @@ struct Decoder {
     flag = json.GetBool();
   }
 
+  template <base::NamedEnum Enum>
+  static void read(const Json& json, Enum& value) {
+    require(json.IsString());
+    value = base::named<Enum>(json.GetString()).value_or(Enum());
+  }
+
   // The bound is far above any size or time, and keeps sums of them from overflowing.
   template <std::integral T>
   static void read(const Json& json, T& number) {

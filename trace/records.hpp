@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "trace/json.hpp"
+#include "trace/states.hpp"
 
 namespace torchguard::trace {
 
@@ -60,7 +61,7 @@ struct Process {
   Text user;
   Text arch;
   Text glibc;
-  Text detail;
+  BindingDetail detail = BindingDetail::symbols;
   LoaderFacts loader;
   base::Environment environment;
   TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, run, rank, rank_from, world_size,
@@ -70,7 +71,7 @@ struct Process {
 
 struct PolicyInUse {
   static constexpr std::string_view kType = "policy";
-  Text mode;
+  std::optional<Mode> mode;  // absent if the log has no such record
   Text file;
   bool named = false;
   Text profile;
@@ -91,8 +92,8 @@ struct Torch {
 // A file that the search met and did not take.
 struct Passed {
   Text path;
-  Text found_by;
-  Text verdict;
+  Step found_by{};
+  Verdict verdict{};
   Text detail;
   TORCHGUARD_FIELDS(path, found_by, verdict, detail)
 };
@@ -105,12 +106,12 @@ struct Object {
   Text soname;
   Text build_id;
   int64_t size = 0;
-  Text role;
+  Role role{};
   Text name;
   ObjectId needed_by = 0;
   bool opened = false;
-  Text found_by;
-  Text step;
+  Step found_by{};
+  Step step{};
   EventId load = 0;
   bool bypassed = false;
   bool inherited = false;
@@ -125,6 +126,10 @@ struct Object {
   TORCHGUARD_FIELDS(id, path, realpath, soname, build_id, size, role, name, needed_by, opened, found_by, step,
                     load, bypassed, inherited, link_namespace, needed, needs, rpath, runpath, nodeflib,
                     tls_size, passed)
+
+  bool at_start() const { return found_by == Step::startup; }
+  // What led to the file, also for a start-up object.
+  Step search_step() const { return step == Step::none ? found_by : step; }
 };
 
 // One predicted resolution of a load.
@@ -133,7 +138,7 @@ struct Planned {
   std::optional<int> by;  // the index of the entry that needs it; none for the root
   ObjectId object = 0;    // set when it is already loaded
   Text path;
-  Text found_by;
+  Step found_by{};
   Text build_id;
   Text damage;
   uint64_t tls_size = 0;
@@ -151,7 +156,7 @@ struct Planned {
 struct Open {
   static constexpr std::string_view kType = "open";
   EventId id = 0;
-  Text call;
+  Call call{};
   std::optional<Text> name;
   int flags = 0;
   int64_t link_namespace = 0;
@@ -177,13 +182,6 @@ struct StaticTls {
   TORCHGUARD_FIELDS(free, exact, alignment, holders)
 };
 
-// When a failure is worth printing.
-namespace report {
-inline constexpr std::string_view kAtOnce = "at-once";
-inline constexpr std::string_view kOnFailure = "on-failure";
-inline constexpr std::string_view kIfLast = "if-last";
-}  // namespace report
-
 struct Result {
   static constexpr std::string_view kType = "result";
   EventId load = 0;
@@ -193,7 +191,7 @@ struct Result {
   Text error;
   Text english;
   bool refused = false;
-  Text report;
+  Print report{};
   std::optional<StaticTls> static_tls;
   uint64_t address_space_limit = 0;
   uint64_t data_limit = 0;
@@ -206,11 +204,11 @@ struct Result {
 struct Lookup {
   static constexpr std::string_view kType = "lookup";
   EventId id = 0;
-  Text call;
+  Call call{};
   Text symbol;
   Text version;
   ObjectId caller = 0;
-  Text scope;
+  LookupScope scope{};
   ObjectId handle = 0;
   ObjectId provider = 0;
   bool inferred = false;
@@ -239,21 +237,15 @@ struct BindingsOf {
 };
 using Bindings = BindingsOf<Text>;
 
-namespace action {
-inline constexpr std::string_view kRedirected = "redirected";
-inline constexpr std::string_view kRefused = "refused";
-inline constexpr std::string_view kAllowed = "allowed";  // a rule is broken and the load goes on
-}  // namespace action
-
 struct Decision {
   static constexpr std::string_view kType = "decision";
   EventId id = 0;
   EventId load = 0;
-  Text action;
+  Action action{};
   Text name;
   Text requester;
   Text found;
-  Text found_by;
+  Step found_by{};
   Text chosen;
   Text why;
   Text rule;
@@ -279,16 +271,10 @@ struct Detail {
   TORCHGUARD_FIELDS(label, text)
 };
 
-namespace severity {
-inline constexpr const char* kError = "error";
-inline constexpr const char* kWarning = "warning";
-inline constexpr const char* kNote = "note";
-}  // namespace severity
-
 struct Finding {
   static constexpr std::string_view kType = "finding";
-  Text code;
-  Text severity;
+  Code code{};
+  Severity severity{};
   Text summary;
   Text culprit;
   std::vector<Detail> details;
@@ -297,8 +283,8 @@ struct Finding {
   EventId event = 0;
   TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event)
 
-  bool is_error() const { return severity == severity::kError; }
-  bool is_note() const { return severity == severity::kNote; }
+  bool is_error() const { return severity == Severity::error; }
+  bool is_note() const { return severity == Severity::note; }
   bool same_as(const Finding& other) const {
     return code == other.code && culprit == other.culprit && (event == 0) == (other.event == 0) &&
            (event != 0 || summary == other.summary);

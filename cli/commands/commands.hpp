@@ -1,49 +1,24 @@
-// The subcommands, one file each. They return the exit status.
+// The subcommands. Each has a file or a folder here, and main.cpp lists them in the order of --help.
 #pragma once
 
-#include <stdexcept>
-
-#include "base/text.hpp"
+#include "cli/command.hpp"
 
 namespace torchguard::cli {
 
-inline constexpr int kFine = 0;
-inline constexpr int kFound = 1;  // an error finding, or a difference
-inline constexpr int kBadInput = 2;
-
-// Ends the command with its message and kBadInput.
-struct BadInput : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-struct Options {
-  std::string log;
-  std::string other_log;
-  std::string format;
-  std::string policy;
-  std::string profile;
-  std::string python = "python3";
-  std::string name;
-  base::Strings arguments;
-  bool redact = false;
-  int timeout = 300;
-};
-
-int run(const Options& options);
-int env(const Options& options);
-int doctor(const Options& options);
-int explain(const Options& options);
-int libs(const Options& options);
-int symbols(const Options& options);
-int why(const Options& options);
-int diff(const Options& options);
-int check(const Options& options);
-int timeline(const Options& options);
-int policy_check(const Options& options);
-int policy_show(const Options& options);
-int policy_init(const Options& options);
-
+Command run_command();
+Command env_command();
+Command doctor_command();
+Command explain_command();
+Command libs_command();
+Command symbols_command();
+Command why_command();
+Command diff_command();
+Command check_command();
+Command timeline_command();
+Command policy_check_command();
+Command policy_show_command();
+Command policy_init_command();
 // For the shim; see trace/request.hpp.
-int report(const Options& options);
+Command report_command();
 
 }  // namespace torchguard::cli

@@ -1,8 +1,15 @@
+#include "cli/commands/commands.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct EnvOptions {
+  PolicyChoice policy;
+  std::string python;
+  std::string format;
+};
 
 struct EnvReport {
   std::string library;
@@ -16,27 +23,32 @@ std::string dockerfile_text(std::string text) {
   return text;
 }
 
-}  // namespace
-
-int env(const Options& options) {
-  const std::vector<Setting> settings = guard_settings(options, options.python);
+int env(const EnvOptions& options) {
+  // A Dockerfile's lines are for the image, whatever this shell has.
+  diagnose::EnvironmentEdit edit(options.format == "dockerfile" ? base::Environment() : environment());
+  add_guard_and_policy(edit, options.policy, options.python);
+  EnvReport report{shim_path(), {}};
+  for (const auto& [name, value] : edit.fix().env) report.env[name] = value.value_or("");
   if (options.format == "json") {
-    EnvReport report{shim_path(), {}};
-    const base::Environment whole = with_settings(environment(), settings);
-    for (const Setting& setting : settings) report.env[setting.name] = whole.at(setting.name);
     print(trace::to_json(report));
-    return kFine;
-  }
-  for (const Setting& setting : settings) {
-    const std::string rest = setting.goes_in_front ? fmt::format("${{{0}:+:${0}}}", setting.name) : "";
-    if (options.format == "dockerfile") {
-      print(line("ENV {}=\"{}{}\"", setting.name, dockerfile_text(setting.value), rest));
-    } else {
-      print(line("export {}={}{}", setting.name, base::shell_quote(setting.value),
-                 rest.empty() ? "" : '"' + rest + '"'));
+  } else if (options.format == "shell") {
+    for (const std::string& text : edit.shell_lines()) print(line("{}", text));
+  } else {
+    for (const auto& [name, value] : report.env) {
+      print(line("ENV {}=\"{}{}\"", name, dockerfile_text(value),
+                 diagnose::is_list_variable(name) ? fmt::format("${{{0}:+:${0}}}", name) : ""));
     }
   }
   return kFine;
+}
+
+}  // namespace
+
+Command env_command() {
+  return make_command("env", "Print the variables that turn the guard on", env, [](EnvOptions& o) {
+    return OptionList{format_option(o.format, {"shell", "dockerfile", "json"}), policy_option(o.policy),
+                      profile_option(o.policy), python_option(o.python)};
+  });
 }
 
 }  // namespace torchguard::cli

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "cli/commands/commands.hpp"
 #include "cli/logs/load_tree.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
@@ -7,10 +8,15 @@
 namespace torchguard::cli {
 namespace {
 
+struct LibsOptions {
+  std::string log;
+  std::string format;
+};
+
 struct LibraryEntry {
   std::string path;
   std::string realpath;
-  std::string found_by;
+  trace::Step found_by{};
   std::string name;
   std::string soname;
   std::string build_id;
@@ -41,16 +47,14 @@ std::pair<std::string, std::string> tree_text(const trace::Log& log) {
   return {log.who(), text};
 }
 
-}  // namespace
-
-int libs(const Options& options) {
+int libs(const LibsOptions& options) {
   const base::Strings paths = select_logs(options.log);
   if (options.format == "text") {
     print_by_process(map_logs(paths, trace::Depth::events, tree_text));
     return kFine;
   }
   LibraryList list;
-  std::set<std::tuple<std::string, std::string, std::string>> seen;
+  std::set<std::tuple<std::string, std::string, trace::Step>> seen;
   for (std::vector<LibraryEntry>& entries : map_logs(paths, trace::Depth::objects, entries_of)) {
     for (LibraryEntry& entry : entries) {
       if (seen.emplace(entry.realpath, entry.build_id, entry.found_by).second)
@@ -59,6 +63,15 @@ int libs(const Options& options) {
   }
   print(trace::to_json(list));
   return kFine;
+}
+
+}  // namespace
+
+Command libs_command() {
+  return make_command("libs", "Show what was loaded as a tree, with the reason for each path", libs,
+                      [](LibsOptions& o) {
+                        return OptionList{format_option(o.format), log_option(o.log)};
+                      });
 }
 
 }  // namespace torchguard::cli

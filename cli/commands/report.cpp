@@ -15,6 +15,10 @@
 namespace torchguard::cli {
 namespace {
 
+struct ReportOptions {
+  std::string log;
+};
+
 // The host's limits are inherited, and one of them may be the very fault.
 void lift_limits() {
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE}) {
@@ -46,9 +50,7 @@ std::vector<diagnose::StackCopy::Module> parse_modules(std::string_view bytes, c
   return modules;
 }
 
-}  // namespace
-
-int report(const Options& options) {
+int report(const ReportOptions& options) {
   lift_limits();
   const std::string input = read_standard_input();
   trace::RequestHeader header;
@@ -81,6 +83,12 @@ int report(const Options& options) {
       trace::append_to_log(options.log.c_str(), trace::to_json(finding, trace::Members::non_empty));
   }
   return kFine;
+}
+
+}  // namespace
+
+Command report_command() {
+  return make_command("report", "", report, [](ReportOptions& o) { return OptionList{log_option(o.log)}; });
 }
 
 }  // namespace torchguard::cli

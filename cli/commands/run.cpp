@@ -5,15 +5,22 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/launch/finished_run.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/logs/summary.hpp"
 #include "cli/output.hpp"
+#include "installs/interpreter.hpp"
 #include "trace/console.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct RunOptions {
+  PolicyChoice policy;
+  base::Strings arguments;
+};
 
 // Where this run's logs will be. Without a usable default directory, a scratch one stands in.
 std::string choose_log_directory(base::Environment& variables) {
@@ -42,12 +49,12 @@ std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
                      is_usual ? "" : " " + base::shell_quote(directory));
 }
 
-}  // namespace
-
-int run(const Options& options) {
+int run(const RunOptions& options) {
   const std::string& program = options.arguments.at(0);
-  const std::string python = base::base_name(program).starts_with("python") ? program : options.python;
-  ChildSpec spec{program, options.arguments, with_settings(environment(), guard_settings(options, python))};
+  const std::string python = installs::python_behind(program, environment());
+  diagnose::EnvironmentEdit edit(environment());
+  add_guard_and_policy(edit, options.policy, python.empty() ? "python3" : python);
+  ChildSpec spec{program, options.arguments, edit.result()};
   const std::string id = fmt::format("{:x}.{:x}", base::sys::microseconds(CLOCK_REALTIME), getpid());
   spec.environment["TORCHGUARD_RUN"] = id;
   const std::string directory = choose_log_directory(spec.environment);
@@ -70,6 +77,22 @@ int run(const Options& options) {
   if (directory != log_directory() && base::value_of(environment(), "TORCHGUARD_LOG_DIR").empty())
     rmdir(directory.c_str());  // if empty
   return end_like(ending);
+}
+
+}  // namespace
+
+Command run_command() {
+  Command command =
+      make_command("run", "Run a command under the guard, and keep its exit status", run, [](RunOptions& o) {
+        return OptionList{policy_option(o.policy),
+                          profile_option(o.policy),
+                          {.names = "COMMAND",
+                           .help = "The command and its arguments, after --",
+                           .target = &o.arguments,
+                           .required = true}};
+      });
+  command.takes_the_rest = true;
+  return command;
 }
 
 }  // namespace torchguard::cli

@@ -1,12 +1,18 @@
 #include <mutex>
 #include <set>
 
+#include "cli/commands/commands.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/evidence/demangle.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct SymbolsOptions {
+  std::string log;
+  std::string format;
+};
 
 struct Edge {
   std::set<std::string> symbols;
@@ -45,16 +51,14 @@ void add_edges(const trace::Log& log, Edges& edges) {
   }
 }
 
-}  // namespace
-
-int symbols(const Options& options) {
+int symbols(const SymbolsOptions& options) {
   Edges edges;
   std::mutex mutex;
   bool only_counts = false;
   for_each_log(select_logs(options.log), trace::Depth::bindings, [&](size_t, const trace::Log& log) {
     const std::lock_guard lock(mutex);
     add_edges(log, edges);
-    only_counts = only_counts || log.process.detail == "libraries";
+    only_counts = only_counts || log.process.detail == trace::BindingDetail::libraries;
   });
   if (only_counts)
     tell("note: this run had TORCHGUARD_DETAIL=libraries, so its bindings are counted and not named");
@@ -75,6 +79,14 @@ int symbols(const Options& options) {
   }
   if (options.format == "json") print(trace::to_json(list));
   return kFine;
+}
+
+}  // namespace
+
+Command symbols_command() {
+  return make_command("symbols", "List symbol bindings", symbols, [](SymbolsOptions& o) {
+    return OptionList{format_option(o.format, {"text", "tsv", "json"}), log_option(o.log)};
+  });
 }
 
 }  // namespace torchguard::cli

@@ -1,9 +1,15 @@
 #include "base/paths.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct TimelineOptions {
+  std::string log;
+  std::string format;
+};
 
 // The members are those of Chrome's trace event format.
 struct TraceEvent {
@@ -33,7 +39,7 @@ ProcessEvents events_of(const trace::Log& log) {
     // The end of a deferred load was seen at some later hook, so only its start is a fact.
     const bool timed = load.result && !load.open.deferred;
     TraceEvent event{base::base_name(load.target()),
-                     load.open.call,
+                     base::name_of(load.open.call),
                      timed ? "X" : "i",
                      load.open.time,
                      timed ? load.duration() : 0,
@@ -50,9 +56,7 @@ ProcessEvents events_of(const trace::Log& log) {
   return result;
 }
 
-}  // namespace
-
-int timeline(const Options& options) {
+int timeline(const TimelineOptions& options) {
   std::vector<ProcessEvents> processes = map_logs(select_logs(options.log), trace::Depth::events, events_of);
   const int64_t start =
       std::min_element(processes.begin(), processes.end(), [](const auto& a, const auto& b) {
@@ -69,6 +73,15 @@ int timeline(const Options& options) {
   }
   print("]}\n");
   return kFine;
+}
+
+}  // namespace
+
+Command timeline_command() {
+  return make_command("timeline", "Write load times as Chrome trace JSON, for Perfetto", timeline,
+                      [](TimelineOptions& o) {
+                        return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
+                      });
 }
 
 }  // namespace torchguard::cli

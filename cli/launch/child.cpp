@@ -11,7 +11,7 @@
 #include <csignal>
 
 #include "base/files.hpp"
-#include "cli/commands/commands.hpp"
+#include "cli/command.hpp"
 #include "cli/output.hpp"
 
 namespace torchguard::cli {

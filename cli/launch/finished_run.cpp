@@ -78,7 +78,7 @@ FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::String
   finished.libraries = libraries.size();
   if (last_of_child.empty()) {
     if (const auto finding = diagnose::startup_failure(installs::find_program(spec.program, spec.environment),
-                                                       spec.environment, ending.status)) {
+                                                       spec.environment, ending.status, ending.signal)) {
       finished.findings.push_back(*finding);
       finished.unsaid.push_back(*finding);
     }

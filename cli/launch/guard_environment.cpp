@@ -30,13 +30,13 @@ std::string shim_path() {
                  " is missing; keep bin/ and lib/ together");
 }
 
-policy::Discovered find_policy(const Options& options) {
-  return policy::discover(option_or_variable(options.policy, "TORCHGUARD_POLICY"), base::current_directory(),
-                          option_or_variable(options.profile, "TORCHGUARD_PROFILE"));
+policy::Discovered find_policy(const PolicyChoice& choice) {
+  return policy::discover(option_or_variable(choice.file, "TORCHGUARD_POLICY"), base::current_directory(),
+                          option_or_variable(choice.profile, "TORCHGUARD_PROFILE"));
 }
 
-policy::Policy usable_policy(const Options& options) {
-  policy::Discovered found = find_policy(options);
+policy::Policy usable_policy(const PolicyChoice& choice) {
+  policy::Discovered found = find_policy(choice);
   if (found.error) throw BadInput(found.error->what());
   if (!found.distrust.empty())
     tell(found.file + " was not used, because " + found.distrust + "; " + policy::how_to_trust(found.file));
@@ -68,18 +68,29 @@ policy::Variables variables_for(const policy::Policy& policy, const std::string&
           loader::machine_name(loader::kHostMachine), &environment()};
 }
 
-std::vector<Setting> guard_only() {
+void add_guard(diagnose::EnvironmentEdit& edit) {
   const std::string path = shim_path();
   if (path.find_first_of(":;$") != std::string::npos)
     throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
-  if (!base::contains(path, " ")) return {{"LD_PRELOAD", path, true}};
   // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
-  return {{"LD_PRELOAD", base::base_name(path), true}, {"LD_LIBRARY_PATH", base::directory_name(path), true}};
+  const bool by_name = base::contains(path, " ");
+  edit.put_first("LD_PRELOAD", {by_name ? base::base_name(path) : path});
+  if (by_name) edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
 }
 
-std::vector<Setting> guard_settings(const Options& options, const std::string& python) {
-  const policy::Policy policy = usable_policy(options);
-  std::vector<Setting> settings = guard_only();
+bool is_guard(const std::string& preload_entry) {
+  return base::base_name(preload_entry).starts_with("libtorchguard");
+}
+
+bool is_guarded(const base::Environment& environment) {
+  const base::Strings entries = diagnose::list_entries(environment, "LD_PRELOAD");
+  return std::any_of(entries.begin(), entries.end(), is_guard);
+}
+
+void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
+                          const std::string& python) {
+  const policy::Policy policy = usable_policy(choice);
+  add_guard(edit);
   base::Strings preloads;
   for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables_for(policy, python))) {
     if (file.objection.empty()) {
@@ -88,20 +99,10 @@ std::vector<Setting> guard_settings(const Options& options, const std::string& p
       tell(file.place + ": " + file.path + " is not preloaded: " + file.objection);
     }
   }
-  preloads.push_back(settings[0].value);
-  settings[0].value = base::join(preloads, ":");
+  edit.put_first("LD_PRELOAD", preloads);
   // A policy that was only found stays unnamed, since naming it would trust it.
-  if (policy.named) settings.push_back({"TORCHGUARD_POLICY", policy.file});
-  if (!options.profile.empty()) settings.push_back({"TORCHGUARD_PROFILE", options.profile});
-  return settings;
-}
-
-base::Environment with_settings(base::Environment environment, const std::vector<Setting>& settings) {
-  for (const Setting& setting : settings) {
-    std::string& value = environment[setting.name];
-    value = setting.goes_in_front && !value.empty() ? setting.value + ":" + value : setting.value;
-  }
-  return environment;
+  if (policy.named) edit.set("TORCHGUARD_POLICY", policy.file);
+  if (!choice.profile.empty()) edit.set("TORCHGUARD_PROFILE", choice.profile);
 }
 
 }  // namespace torchguard::cli

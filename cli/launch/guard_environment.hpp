@@ -1,7 +1,8 @@
 // The policy and the variables with which a command runs under the guard.
 #pragma once
 
-#include "cli/commands/commands.hpp"
+#include "cli/command.hpp"
+#include "diagnose/fixes/environment_edit.hpp"
 #include "policy/discovery.hpp"
 #include "policy/variables.hpp"
 
@@ -11,10 +12,10 @@ namespace torchguard::cli {
 std::string shim_path();
 
 // --policy, else TORCHGUARD_POLICY, else the nearest file.
-policy::Discovered find_policy(const Options& options);
+policy::Discovered find_policy(const PolicyChoice& choice);
 
 // The same, but an unusable file is an error and one that is not trusted is reported.
-policy::Policy usable_policy(const Options& options);
+policy::Policy usable_policy(const PolicyChoice& choice);
 
 // "FILE:LINE:COLUMN: cause", the line, and a caret under the column.
 std::string error_with_excerpt(const policy::InvalidPolicy& error);
@@ -22,14 +23,13 @@ std::string error_with_excerpt(const policy::InvalidPolicy& error);
 // What the policy's variables would mean to this interpreter.
 policy::Variables variables_for(const policy::Policy& policy, const std::string& python);
 
-struct Setting {
-  std::string name;
-  std::string value;
-  bool goes_in_front = false;  // of what the variable already holds
-};
+// Adds the shim, and nothing else.
+void add_guard(diagnose::EnvironmentEdit& edit);
+bool is_guard(const std::string& preload_entry);
+bool is_guarded(const base::Environment& environment);
 
-std::vector<Setting> guard_only();
-std::vector<Setting> guard_settings(const Options& options, const std::string& python);
-base::Environment with_settings(base::Environment environment, const std::vector<Setting>& settings);
+// Adds the shim and what the policy asks of a process's start.
+void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
+                          const std::string& python);
 
 }  // namespace torchguard::cli

@@ -46,15 +46,14 @@ Inventory inventory_of(const trace::Log& log) {
   };
   for (const trace::Object* object : log.libraries()) {
     const std::string name =
-        portable_name(object->name, object->role == "program" ? object->realpath : object->path);
+        portable_name(object->name, object->role == trace::Role::program ? object->realpath : object->path);
     add_build(inventory, name,
-              {build_identity(object->build_id, object->size), object->realpath,
-               object->step.empty() ? object->found_by : object->step});
+              {build_identity(object->build_id, object->size), object->realpath, object->search_step()});
     note_culprit(name, object->path);
   }
   for (const trace::Load& load : log.loads) {
     const bool mattered = load.crash || load.outcome().refused ||
-                          (load.failed() && load.outcome().report != trace::report::kIfLast);
+                          (load.failed() && load.outcome().report != trace::Print::if_last);
     const auto retried = [&](const trace::Load& later) {
       return later.succeeded() && later.open.name == load.open.name;
     };
@@ -66,7 +65,7 @@ Inventory inventory_of(const trace::Log& log) {
       continue;
     inventory.cut_short = inventory.cut_short || !log.exit || log.exit->failed();
     for (const trace::Planned& entry : load.open.predicted) {
-      if (entry.object != 0 || (entry.found_by == "loaded" && !entry.path.empty())) continue;
+      if (entry.object != 0 || (entry.found_by == trace::Step::loaded && !entry.path.empty())) continue;
       const std::string name = portable_name(entry.name, entry.path);
       add_build(
           inventory, name,

@@ -8,7 +8,7 @@ namespace torchguard::cli {
 struct Build {
   std::string id;  // the build ID, or the size for a file without one; "" if it was not found
   std::string path;
-  std::string found_by;
+  trace::Step found_by{};
   TORCHGUARD_FIELDS(id, path, found_by)
 };
 
@@ -26,8 +26,12 @@ std::string portable_name(const std::string& requested, const std::string& path)
 // Includes what a failed load would have mapped.
 Inventory inventory_of(const trace::Log& log);
 
+// In the order of how likely each is to be the cause.
+enum class Change { changed, provider, variable, added, removed };
+TORCHGUARD_NAMES(Change, "changed", "provider", "variable", "added", "removed")
+
 struct Difference {
-  std::string kind;
+  Change kind{};
   std::string summary;
   std::string library;
   std::vector<int> odd_ranks;

@@ -10,16 +10,17 @@ namespace {
 
 TreeRow row_for(const trace::Object& object, size_t depth) {
   std::string reason = diagnose::step_phrase(object.found_by);
-  if (object.found_by == "startup")
-    reason = object.role.empty() ? "at start, " + diagnose::step_phrase(object.step) : object.role;
-  if (object.opened) reason = object.found_by == "path" ? "dlopen" : "dlopen, " + reason;
+  if (object.at_start())
+    reason = object.role == trace::Role::none ? "at start, " + diagnose::step_phrase(object.step)
+                                              : base::name_of(object.role);
+  if (object.opened) reason = object.found_by == trace::Step::path ? "dlopen" : "dlopen, " + reason;
   if (object.bypassed) reason += ", not through a hook";
   return {depth,
           base::base_name(object.name.empty() ? object.path : object.name),
           diagnose::shown(object.path),
           reason,
           false,
-          object.found_by == "policy"};
+          object.found_by == trace::Step::policy};
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ std::vector<TreeRow> load_tree(const trace::Log& log) {
   for (const trace::Object* object : log.libraries()) {
     // A parent comes before its child, except in a damaged log.
     const bool has_parent = object->needed_by < object->id && log.object(object->needed_by).id != 0 &&
-                            log.object(object->needed_by).role != "guard";
+                            log.object(object->needed_by).role != trace::Role::guard;
     children.emplace(has_parent ? object->needed_by : 0, object);
   }
   std::vector<TreeRow> rows;

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cli/commands/commands.hpp"
+#include "cli/command.hpp"
 #include "trace/reader.hpp"
 
 namespace torchguard::cli {

@@ -17,13 +17,13 @@ std::string ending_of(const trace::Log& log) {
 }
 
 std::string policy_of(const trace::PolicyInUse& policy) {
-  if (policy.mode.empty()) return "";
+  if (!policy.mode) return "";
   const std::string presets =
       policy.presets.empty() ? "no presets" : "presets " + base::join(policy.presets, ", ");
   const std::string file =
       policy.file.empty() ? "" : policy.file + (policy.error.empty() ? ", " : " (not used), ");
   return file + (policy.profile.empty() ? "" : "profile " + policy.profile + ", ") + presets + " (" +
-         policy.mode + ")";
+         base::name_of(*policy.mode) + ")";
 }
 
 }  // namespace
@@ -38,10 +38,8 @@ void Explanation::add(const trace::Finding& finding, const std::string& who) {
 }
 
 void Explanation::sort() {
-  std::stable_partition(findings.begin(), findings.end(),
-                        [](const auto& finding) { return !finding.is_note(); });
-  std::stable_partition(findings.begin(), findings.end(),
-                        [](const auto& finding) { return finding.is_error(); });
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const auto& a, const auto& b) { return a.severity > b.severity; });
 }
 
 bool Explanation::has_error() const {

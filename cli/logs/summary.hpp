@@ -56,10 +56,10 @@ std::vector<trace::Detail> summary_rows(const Explanation& explanation);
 template <class Findings>
 std::string tally(const Findings& findings) {
   base::Strings parts;
-  for (const char* severity : {trace::severity::kError, trace::severity::kWarning, trace::severity::kNote}) {
+  for (trace::Severity severity : {trace::Severity::error, trace::Severity::warning, trace::Severity::note}) {
     const auto count = std::count_if(findings.begin(), findings.end(),
                                      [&](const auto& finding) { return finding.severity == severity; });
-    if (count > 0) parts.push_back(base::count_of(count, severity));
+    if (count > 0) parts.push_back(base::count_of(count, base::name_of(severity)));
   }
   return parts.empty() ? "no findings" : base::join(parts, ", ");
 }

@@ -1,11 +1,8 @@
 #include "diagnose/evidence/evidence.hpp"
 
-#include <dlfcn.h>
-
-#include <set>
-
 #include "base/paths.hpp"
 #include "diagnose/evidence/likely_directories.hpp"
+#include "trace/planned.hpp"
 
 namespace torchguard::diagnose {
 
@@ -29,7 +26,8 @@ bool Evidence::lacks_files() {
 }
 
 bool Evidence::has(const std::string& path) {
-  if (!library(path).readable()) return false;
+  const auto [known, fresh] = has_.try_emplace(path);
+  if (!fresh || !library(path).readable()) return known->second;
   const trace::Object* object = log.object_at(path);
   std::string logged = object != nullptr ? object->build_id : "";
   for (const trace::Load& load : log.loads) {
@@ -37,19 +35,7 @@ bool Evidence::has(const std::string& path) {
       if (entry.path == path) logged = entry.build_id;
     }
   }
-  return logged.empty() || logged == loader::read_elf_info(library(path).image()).build_id;
-}
-
-const loader::LibraryFile& Evidence::library(const std::string& path) {
-  auto& entry = libraries_[path];
-  if (!entry) entry = std::make_unique<loader::LibraryFile>(located(path));
-  return *entry;
-}
-
-ElfFile& Evidence::elf(const std::string& path) {
-  auto& entry = elves_[path];
-  if (!entry) entry = std::make_unique<ElfFile>(located(path));
-  return *entry;
+  return known->second = logged.empty() || logged == loader::read_elf_info(library(path).image()).build_id;
 }
 
 std::string Evidence::located(const std::string& path) const {
@@ -92,18 +78,25 @@ loader::ObjectPtr Evidence::model_of(trace::ObjectId id) {
     const trace::Object& record = **link;
     loader::ObjectPtr& model = models_[record.id];
     if (!model) {
-      loader::ElfInfo elf;
-      elf.soname = record.soname;
-      elf.needed = record.needed;
-      elf.rpath = record.rpath;
-      elf.runpath = record.runpath;
-      elf.no_default_directories = record.nodeflib;
-      model = loader::make_object(record.path, {}, elf, platform(), log.process.cwd);
+      model = make_model(record);
       if (!record.opened) model->parent = parent;
     }
     parent = model;
   }
   return parent ? parent : std::make_shared<loader::Object>();
+}
+
+loader::ObjectPtr Evidence::make_model(const trace::Object& record) const {
+  return loader::make_object(record.path, {}, trace::elf_info_of(record), platform(), log.process.cwd);
+}
+
+loader::ObjectPtr Evidence::make_model(const trace::Planned& entry) {
+  loader::ElfInfo elf = loader::read_elf_info(library(entry.path).image());
+  elf.rpath = entry.rpath;
+  elf.runpath = entry.runpath;
+  elf.tls_size = entry.tls_size;
+  elf.tls_alignment = entry.tls_alignment;
+  return loader::make_object(entry.path, {}, std::move(elf), platform(), log.process.cwd);
 }
 
 loader::Platform Evidence::platform() const {
@@ -113,6 +106,8 @@ loader::Platform Evidence::platform() const {
   platform.subdirectories = facts.subdirectories;
   platform.lib_token = facts.lib;
   platform.platform_token = facts.platform;
+  platform.has_tls_tunables = facts.tls_tunables;
+  platform.version = log.process.glibc;
   return platform;
 }
 
@@ -121,7 +116,7 @@ loader::Search Evidence::make_search(const std::string& library_path) {
   for (std::string& entry : entries) {
     if (!entry.starts_with('$')) entry = located(entry);
   }
-  return {platform(), model_of(1), base::join(entries, ":")};
+  return {platform(), make_model(log.object(1)), base::join(entries, ":")};
 }
 
 loader::Search& Evidence::search() {
@@ -129,45 +124,20 @@ loader::Search& Evidence::search() {
   return *search_;
 }
 
-std::vector<const trace::Object*> closure_in(const trace::Log& log, trace::ObjectId root) {
-  std::vector<const trace::Object*> order;
-  std::set<trace::ObjectId> seen = {0};
-  const auto visit = [&](trace::ObjectId id) {
-    if (seen.insert(log.object(id).id).second) order.push_back(&log.object(id));
-  };
-  visit(root);
-  for (size_t next = 0; next < order.size();) {  // visits extend the list
-    for (const trace::ObjectId id : order[next++]->needs) visit(id);
+std::string step_phrase(trace::Step found_by) {
+  switch (found_by) {
+    case trace::Step::none: return "";
+    case trace::Step::startup: return "the program's start";
+    case trace::Step::path: return "its path";
+    case trace::Step::rpath: return "RPATH";
+    case trace::Step::ld_library_path: return "LD_LIBRARY_PATH";
+    case trace::Step::runpath: return "RUNPATH";
+    case trace::Step::cache: return "ld.so.cache";
+    case trace::Step::default_directory: return "a default directory";
+    case trace::Step::policy: return "the policy";
+    case trace::Step::loaded: return "an earlier load";
   }
-  return order;
-}
-
-std::vector<const trace::Object*> global_scope_before(const trace::Log& log, trace::EventId load) {
-  std::vector<const trace::Object*> scope;
-  for (const trace::Object* object : log.libraries()) {
-    // A fork child's log does not say how its inherited objects were opened.
-    if (object->found_by == "startup" || object->inherited) scope.push_back(object);
-  }
-  for (const trace::Load& earlier : log.loads) {
-    if (earlier.open.id >= load || !earlier.succeeded() || (earlier.open.flags & RTLD_GLOBAL) == 0) continue;
-    for (const trace::Object* object : closure_in(log, earlier.outcome().object))
-      base::add_once(scope, object);
-  }
-  return scope;
-}
-
-bool is_system_runtime(const std::string& path) {
-  const std::string stem = base::library_stem(path);
-  return stem.starts_with("ld-") || stem.starts_with("libc-2.") || stem.starts_with("libpthread") ||
-         base::includes(base::Strings{"libc", "libm", "libdl", "librt", "libstdc++", "libgcc_s"}, stem);
-}
-
-std::string step_phrase(const std::string& found_by) {
-  static const base::Environment phrases = {
-      {"rpath", "RPATH"},       {"ld_library_path", "LD_LIBRARY_PATH"}, {"runpath", "RUNPATH"},
-      {"cache", "ld.so.cache"}, {"default", "a default directory"},     {"path", "its path"},
-      {"policy", "the policy"}, {"startup", "the program's start"},     {"loaded", "an earlier load"}};
-  return phrases.contains(found_by) ? phrases.at(found_by) : found_by;
+  return "";
 }
 
 }  // namespace torchguard::diagnose

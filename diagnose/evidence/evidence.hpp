@@ -1,7 +1,7 @@
 // A log, and as much of the machine that it came from as can be seen from here.
 #pragma once
 
-#include "diagnose/evidence/elf_file.hpp"
+#include "installs/catalogue.hpp"
 #include "loader/linkage.hpp"
 #include "loader/search.hpp"
 #include "trace/log.hpp"
@@ -10,9 +10,10 @@ namespace torchguard::diagnose {
 
 class Evidence {
  public:
-  explicit Evidence(const trace::Log& log) : log(log) {}
+  explicit Evidence(const trace::Log& log) : log(log), files(log.process.cwd) {}
 
   const trace::Log& log;
+  loader::LibraryFiles files;
 
   // Whether this machine has the program that wrote the log. If not, its disk says nothing.
   bool is_here();
@@ -23,8 +24,7 @@ class Evidence {
   // Whether the file at `path` is the build that the log saw there.
   bool has(const std::string& path);
 
-  const loader::LibraryFile& library(const std::string& path);
-  ElfFile& elf(const std::string& path);
+  const loader::LibraryFile& library(const std::string& path) { return files.at(path); }
 
   // Paths in a log can be relative to the directory in which the process started.
   std::string located(const std::string& path) const;
@@ -42,29 +42,22 @@ class Evidence {
   // The model of a logged object with its chain of parents, from the log alone.
   loader::ObjectPtr model_of(trace::ObjectId id);
 
+  // New models without a parent, of a logged object and of one that a load would map.
+  loader::ObjectPtr make_model(const trace::Object& record) const;
+  loader::ObjectPtr make_model(const trace::Planned& entry);
   loader::Platform platform() const;
   loader::Search make_search(const std::string& library_path);
   loader::Search& search();
 
  private:
   std::optional<bool> is_here_;
-  std::map<std::string, std::unique_ptr<loader::LibraryFile>> libraries_;
-  std::map<std::string, std::unique_ptr<ElfFile>> elves_;
+  std::map<std::string, bool> has_;
   std::map<trace::ObjectId, loader::ObjectPtr> models_;
   std::optional<base::Strings> directories_;
   std::optional<loader::Search> search_;
 };
 
-// An object and its dependencies, breadth first.
-std::vector<const trace::Object*> closure_in(const trace::Log& log, trace::ObjectId root);
-
-// The objects of the global scope just before a load.
-std::vector<const trace::Object*> global_scope_before(const trace::Log& log, trace::EventId load);
-
-// Whether a file is part of glibc or of the compiler's run-time support.
-bool is_system_runtime(const std::string& path);
-
 // "LD_LIBRARY_PATH", "ld.so.cache", and so on, for a found_by value.
-std::string step_phrase(const std::string& found_by);
+std::string step_phrase(trace::Step found_by);
 
 }  // namespace torchguard::diagnose

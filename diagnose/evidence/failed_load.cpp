@@ -6,20 +6,22 @@
 
 #include "base/paths.hpp"
 #include "diagnose/evidence/demangle.hpp"
+#include "diagnose/evidence/logged_process.hpp"
 #include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
 
 FailedLoad::FailedLoad(Evidence& evidence, const trace::Load& load)
-    : evidence(evidence),
-      log(evidence.log),
-      load(load),
-      error(loader::parse_load_error(load.outcome().english_error())) {
+    : FailedLoad(evidence, load, loader::parse_load_error(load.outcome().english_error())) {}
+
+FailedLoad::FailedLoad(Evidence& evidence, const trace::Load& load, loader::LoadError error)
+    : evidence(evidence), log(evidence.log), load(load), error(std::move(error)) {
   std::set<trace::ObjectId> seen = {0};
   for (const trace::Planned& entry : load.open.predicted) {
     const trace::Object* loaded = entry.object != 0 ? &log.object(entry.object) : nullptr;
     members.push_back({entry.name, loaded != nullptr ? loaded->path : entry.path,
-                       loaded != nullptr ? "loaded" : entry.found_by, &entry, loaded, entry.by.value_or(-1)});
+                       loaded != nullptr ? trace::Step::loaded : entry.found_by, &entry, loaded,
+                       entry.by.value_or(-1)});
     seen.insert(entry.object);
   }
   // A prediction stops at what is already loaded.
@@ -28,7 +30,8 @@ FailedLoad::FailedLoad(Evidence& evidence, const trace::Load& load)
     for (const trace::ObjectId id : parent != nullptr ? parent->needs : std::vector<trace::ObjectId>()) {
       const trace::Object& object = log.object(id);
       if (seen.insert(object.id).second)
-        members.push_back({object.name, object.path, "loaded", nullptr, &object, static_cast<int>(i)});
+        members.push_back(
+            {object.name, object.path, trace::Step::loaded, nullptr, &object, static_cast<int>(i)});
     }
   }
 }
@@ -46,9 +49,24 @@ std::string FailedLoad::blamed() const {
   return error.object.empty() || error.object == "dlopen" ? load.target() : error.object;
 }
 
-base::Strings FailedLoad::scope() const {
-  base::Strings paths;
-  for (const trace::Object* object : global_scope_before(log, load.open.id)) paths.push_back(object->path);
+std::vector<const trace::Object*> FailedLoad::global_scope() const {
+  LoggedProcess process(evidence);
+  process.advance_to(load.open.id);
+  std::vector<const trace::Object*> scope;
+  for (const loader::ObjectPtr& object : process.space().global_scope())
+    scope.push_back(&process.record(object));
+  return scope;
+}
+
+const base::Strings& FailedLoad::scope() const {
+  if (scope_) return *scope_;
+  base::Strings& paths = scope_.emplace();
+  LoggedProcess process(evidence);
+  if (const loader::Prediction prediction = process.map(load); !prediction.empty() && prediction[0].object) {
+    for (const loader::ObjectPtr& object : process.space().scope_of(*prediction[0].object))
+      base::add_once(paths, object->path);
+  }
+  // Without a member's file, the log alone does not say what that member needs.
   for (const Member& entry : members) {
     if (!entry.path.empty()) base::add_once(paths, entry.path);
   }
@@ -74,13 +92,7 @@ loader::ObjectPtr FailedLoad::model_of(int index) const {
   const Member& entry = members[index];
   if (entry.loaded != nullptr) return evidence.model_of(entry.loaded->id);
   if (const auto known = models_.find(index); known != models_.end()) return known->second;
-  loader::ElfInfo elf = loader::read_elf_info(evidence.library(entry.path).image());
-  if (!evidence.has(entry.path)) {
-    elf.rpath = entry.planned->rpath;
-    elf.runpath = entry.planned->runpath;
-  }
-  loader::ObjectPtr model =
-      loader::make_object(entry.path, {}, std::move(elf), evidence.platform(), log.process.cwd);
+  loader::ObjectPtr model = evidence.make_model(*entry.planned);
   if (entry.needed_by >= 0) model->parent = model_of(entry.needed_by);
   return models_[index] = model;
 }
@@ -100,11 +112,11 @@ base::Strings FailedLoad::hidden_copies(const Member& member) const {
   return copies;
 }
 
-trace::Finding FailedLoad::finding(const char* code, const std::string& culprit, std::string summary,
+trace::Finding FailedLoad::finding(trace::Code code, const std::string& culprit, std::string summary,
                                    const std::string& subject) const {
   trace::Finding result;
   result.code = code;
-  result.severity = trace::severity::kError;
+  result.severity = trace::Severity::error;
   result.culprit = base::contains(culprit, "/") ? shown(evidence.located(culprit)) : culprit;
   result.summary = std::move(summary);
   result.event = load.open.id;
@@ -131,8 +143,13 @@ void FailedLoad::add_missing_symbols(trace::Finding& finding, std::string_view s
     providers.push_back(&evidence.library(path));
   }
   base::Strings others;
-  for (const loader::Import& import : evidence.library(blamed()).unresolved(providers, true)) {
-    if (import.name != error.symbol) others.push_back(function_name(short_name(import.name)));
+  for (const loader::Import& import : evidence.library(blamed()).imports()) {
+    const loader::SymbolName name = import.key();
+    const auto defines_it = [&](const loader::LibraryFile* file) { return file->defines(name); };
+    if (import.weak || import.name == error.symbol ||
+        std::any_of(providers.begin(), providers.end(), defines_it))
+      continue;
+    others.push_back(function_name(short_name(import.name)));
   }
   if (others.empty()) return;
   finding.details.push_back({"missing", base::count_of(others.size() + 1, "symbol") +
@@ -141,14 +158,14 @@ void FailedLoad::add_missing_symbols(trace::Finding& finding, std::string_view s
 
 std::string FailedLoad::how_it_came(const Member& member) const {
   if (member.loaded == nullptr) return "found through " + step_phrase(member.found_by);
-  if (member.loaded->role == "preload") return "loaded first, through LD_PRELOAD";
+  if (member.loaded->role == trace::Role::preload) return "loaded first, through LD_PRELOAD";
   base::Strings chain;
   for (const trace::Object* link : log.chain(member.loaded->needed_by)) {
     if (member.loaded->opened && !chain.empty()) break;
     chain.push_back(link->path);
     if (link->opened) break;
   }
-  const std::string& step = member.loaded->step.empty() ? member.loaded->found_by : member.loaded->step;
+  const trace::Step step = member.loaded->search_step();
   return "loaded first, through " + step_phrase(step) + (chain.empty() ? "" : ", for " + chain_text(chain));
 }
 

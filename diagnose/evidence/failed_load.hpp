@@ -10,7 +10,7 @@ namespace torchguard::diagnose {
 struct Member {
   std::string name;
   std::string path;  // empty when it was not found
-  std::string found_by;
+  trace::Step found_by{};
   const trace::Planned* planned = nullptr;
   const trace::Object* loaded = nullptr;
   int needed_by = -1;  // an index into the members
@@ -18,7 +18,9 @@ struct Member {
 
 class FailedLoad {
  public:
+  // With the error that the log has, or with one that a simulation found.
   FailedLoad(Evidence& evidence, const trace::Load& load);
+  FailedLoad(Evidence& evidence, const trace::Load& load, loader::LoadError error);
 
   Evidence& evidence;
   const trace::Log& log;
@@ -33,7 +35,9 @@ class FailedLoad {
   std::string blamed() const;
 
   // The paths in which its symbols are looked up, in order.
-  base::Strings scope() const;
+  const base::Strings& scope() const;
+  // The objects of the global scope before it.
+  std::vector<const trace::Object*> global_scope() const;
 
   // The members that `path` depends on, directly or not.
   std::vector<const Member*> dependencies_of(const std::string& path) const;
@@ -45,7 +49,7 @@ class FailedLoad {
   base::Strings hidden_copies(const Member& member) const;
 
   // A finding that begins with who needed `subject`.
-  trace::Finding finding(const char* code, const std::string& culprit, std::string summary,
+  trace::Finding finding(trace::Code code, const std::string& culprit, std::string summary,
                          const std::string& subject) const;
 
   // Adds the missing symbol and how many more there are. `similar` is one that will be shown beside it.
@@ -58,6 +62,7 @@ class FailedLoad {
   loader::ObjectPtr model_of(int index) const;
 
   mutable std::map<int, loader::ObjectPtr> models_;
+  mutable std::optional<base::Strings> scope_;
 };
 
 // "a <- b <- c", shortened in the middle.

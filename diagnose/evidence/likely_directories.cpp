@@ -5,51 +5,22 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "installs/catalogue.hpp"
 #include "installs/interpreter.hpp"
 
 namespace torchguard::diagnose {
 namespace {
 
-constexpr const char* kToolkitPatterns[] = {"/usr/local/cuda*/lib64",
-                                            "/usr/local/cuda*/extras/CUPTI/lib64",
-                                            "/usr/local/nvidia/lib*",
-                                            "/usr/lib/wsl/lib",
-                                            "/usr/lib/*-linux-gnu/tegra",
-                                            "/usr/lib/*-linux-gnu/nvidia",
-                                            "/usr/lib/*-linux-gnu/openblas*",
-                                            "/opt/rocm*/lib",
-                                            "/opt/compiler/*/lib",
-                                            "/usr/local/kml/lib",
-                                            "/usr/local/kml/lib/kblas/*",
-                                            "/opt/ComputeLibrary*/build",
-                                            "/opt/intel/oneapi/*/latest/lib",
-                                            "/opt/OpenBLAS/lib",
-                                            "/usr/local/lib",
-                                            "/usr/local/lib64",
-                                            "/usr/lib64/openmpi/lib",
-                                            "/usr/lib/llvm-*/lib",
-                                            "/usr/local/gcc*/lib64",
-                                            "/opt/*/lib",
-                                            "/opt/*/lib64"};
-
-constexpr const char* kAscendPatterns[] = {"/*/latest/lib64",
-                                           "/*/latest/fwkacllib/lib64",
-                                           "/cann/lib64",
-                                           "/driver/lib64",
-                                           "/driver/lib64/common",
-                                           "/driver/lib64/driver",
-                                           "/nnal/atb/latest/atb/cxx_abi_*/lib"};
-
 class Collector {
  public:
-  void add(const std::string& root, std::initializer_list<const char*> patterns) {
-    for (const char* pattern : patterns) {
+  void add(const std::string& root, const base::Strings& patterns) {
+    for (const std::string& pattern : patterns) {
       if (!root.starts_with('/') || found.size() >= kMost || std::chrono::steady_clock::now() > deadline_)
         return;
       for (const std::string& match : base::expand_glob(base::escape_glob(root) + pattern)) {
         const std::string directory =
             base::same_file(match, base::normal_path(match)) ? base::normal_path(match) : match;
-        if (base::is_directory(directory) && !is_stub_path(directory + "/lib") &&
+        if (base::is_directory(directory) && !installs::is_stub_path(directory + "/lib") &&
             seen_.insert(base::file_id(directory)).second) {
           found.push_back(directory);
         }
@@ -77,7 +48,9 @@ base::Strings site_directories(const trace::Log& log) {
 }
 
 base::Strings likely_directories(const trace::Log& log) {
-  const auto variable = [&](const char* name) { return base::value_of(log.process.environment, name); };
+  const auto variable = [&](const std::string& name) {
+    return base::value_of(log.process.environment, name);
+  };
   base::Strings sites = site_directories(log);
   base::Strings in_use;
   for (const trace::Load& load : log.loads) {
@@ -93,14 +66,14 @@ base::Strings likely_directories(const trace::Log& log) {
 
   Collector places;
   places.add(log.torch.directory, {"/lib"});
-  for (const std::string& site : sites)
-    places.add(site, {"/nvidia/*/lib", "/*.libs", "/*/lib", "/*/lib64", "/*/libs"});
-  for (const std::string& root :
-       {log.process.prefix, variable("CONDA_PREFIX"), variable("VIRTUAL_ENV"), variable("CUDA_HOME"),
-        variable("CUDA_PATH"), variable("ROCM_PATH"), variable("ASCEND_HOME_PATH"),
-        variable("ASCEND_TOOLKIT_HOME"), variable("ATB_HOME_PATH")}) {
-    places.add(root, {"/lib", "/lib64", "/targets/*/lib", "/extras/CUPTI/lib64", "/fwkacllib/lib64"});
+  const installs::Catalogue::Places& known = installs::catalogue().places;
+  for (const std::string& site : sites) {
+    places.add(site, known.wheel_sets);
+    places.add(site, known.in_site);
   }
+  for (const std::string& root : {log.process.prefix, variable("CONDA_PREFIX"), variable("VIRTUAL_ENV")})
+    places.add(root, known.in_root);
+  for (const std::string& name : known.root_variables) places.add(variable(name), known.in_root);
   for (const std::string& directory : in_use) places.add(directory, {"", "/lib", "/../lib", "/../lib64"});
   for (const std::string& directory : base::split(variable("PATH"), ":"))
     places.add(directory, {"/../lib", "/../lib64", "/../lib/*-linux-gnu"});
@@ -108,11 +81,9 @@ base::Strings likely_directories(const trace::Log& log) {
     places.add(directory, {"/lib", "/lib64", "/../lib", "/../lib64"});
   }
   for (const std::string& directory : configured_directories()) places.add(directory, {""});
-  for (const std::string& root : {log.process.home + "/Ascend", std::string("/usr/local/Ascend")}) {
-    for (const char* pattern : kAscendPatterns) places.add(root, {pattern});
-  }
-  places.add(log.process.home, {"/.local/lib", "/BiShengCompiler*/lib", "/ComputeLibrary*/build"});
-  for (const char* pattern : kToolkitPatterns) places.add("/", {pattern});
+  for (const std::string& root : {log.process.home, std::string("/usr/local")})
+    places.add(root, known.in_home_or_local);
+  places.add("/", known.toolkits);
   return std::move(places.found);
 }
 
@@ -129,13 +100,6 @@ base::Strings configured_directories(const std::string& file, int depth) {
     }
   }
   return directories;
-}
-
-bool is_stub_path(const std::string& path) {
-  const std::string directory = base::directory_name(base::normal_path(path)) + "/";
-  return base::base_name(path).starts_with("lib") &&
-         (directory.ends_with("/stubs/") || base::contains(directory, "/lib64/stub/") ||
-          base::contains(directory, "/devlib/"));
 }
 
 }  // namespace torchguard::diagnose

@@ -15,7 +15,4 @@ base::Strings configured_directories(const std::string& file = "/etc/ld.so.conf"
 // The site-packages directories of the process's interpreter.
 base::Strings site_directories(const trace::Log& log);
 
-// Whether a file lies where CUDA or CANN keep libraries that are only for linking.
-bool is_stub_path(const std::string& path);
-
 }  // namespace torchguard::diagnose

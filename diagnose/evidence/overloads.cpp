@@ -12,7 +12,7 @@ std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
   std::vector<Overload> found;
   for (const std::string& path : marker.empty() ? base::Strings() : failure.scope()) {
     if (path == failure.blamed() || !failure.evidence.has(path)) continue;
-    for (const ElfFile::Export& offered : failure.evidence.elf(path).exports()) {
+    for (const loader::Export& offered : failure.evidence.library(path).exports()) {
       if (offered.name == symbol || !base::contains(offered.name, marker)) continue;
       std::string demangled = demangle(offered.name);
       if (function_name(demangled) == name)

@@ -1,9 +1,11 @@
 // A file is there but cannot be loaded. glibc skips a file of another architecture, a dangling link or
 // an unreadable file without a word, and then reports "No such file or directory".
+#include <cerrno>
+
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 #include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
@@ -16,30 +18,33 @@ struct Damage {
 
 std::optional<Damage> find_damage(const FailedLoad& failure) {
   const loader::ErrorKind kind = failure.error.kind;
-  const bool search_failed = kind == loader::ErrorKind::not_found || kind == loader::ErrorKind::bad_file;
+  const bool met_bad_file = kind == loader::ErrorKind::bad_file || kind == loader::ErrorKind::wrong_class;
+  const bool search_failed = kind == loader::ErrorKind::not_found || met_bad_file;
   for (const Member& member : failure.members) {
     if (member.planned == nullptr) break;
     if (!member.planned->damage.empty())
-      return Damage{&member, {member.path, member.found_by, "truncated", member.planned->damage}};
+      return Damage{&member,
+                    {member.path, member.found_by, trace::Verdict::truncated, member.planned->damage}};
     if (!member.planned->missing()) continue;
     const std::vector<trace::Passed>& passed = member.planned->passed;
-    if (passed.empty() || !search_failed || base::contains(passed.back().detail, "Too many open files"))
-      break;
+    if (passed.empty() || !search_failed || failure.error.is_out_of_descriptors()) break;
     // On a multi-arch system a 32-bit copy in a system directory is normal, and the real one is missing.
-    if (passed.back().verdict == "wrong-class" && passed.back().found_by == "default") break;
-    return Damage{&member, kind == loader::ErrorKind::bad_file ? passed.back() : passed.front()};
+    if (passed.back().verdict == trace::Verdict::wrong_class &&
+        passed.back().found_by == trace::Step::default_directory)
+      break;
+    return Damage{&member, met_bad_file ? passed.back() : passed.front()};
   }
   if (kind != loader::ErrorKind::bad_file && kind != loader::ErrorKind::unsupported) return std::nullopt;
   return Damage{failure.member(failure.error.object),
-                {failure.blamed(), "", "", "cannot be loaded: " + failure.error.text}};
+                {failure.blamed(), {}, {}, "cannot be loaded: " + failure.error.text}};
 }
 
 trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
-  if (file.verdict == "unreadable" && base::link_status(file.path))
+  if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
     return advice("chmod a+r " + base::shell_quote(base::real_path(file.path)));
-  if (file.verdict == "unreadable")
+  if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
-  if (file.verdict == "dangling") {
+  if (file.verdict == trace::Verdict::dangling) {
     for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
       if (loader::probe_file(other).verdict != loader::Verdict::usable) continue;
       return advice("ln -sf " + base::shell_quote(base::base_name(other)) + " " +
@@ -48,17 +53,18 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
     return advice(installs::reinstall_advice(
         file.path, "restore " + base::real_path(file.path) + ", which the link points to"));
   }
-  if (base::contains(file.detail, "symbolic links"))
+  const loader::Defect defect = failure.evidence.search().probe(failure.evidence.located(file.path))->defect;
+  if (defect == loader::Defect::link_loop)
     return advice("point the link at the real file; it leads to " + base::link_target(file.path) +
                   ", and round in a loop");
-  if (file.verdict.starts_with("wrong-"))
+  if (file.verdict == trace::Verdict::wrong_class || file.verdict == trace::Verdict::wrong_machine)
     return advice("replace it with a build for " + failure.log.process.arch);
-  if (base::contains(file.detail, "pages") || base::contains(file.detail, "aligned")) {
+  if (defect == loader::Defect::page_size || failure.error.misaligned) {
     return advice("use a build that was linked with -Wl,-z,max-page-size=65536");
   }
   if (failure.error.kind == loader::ErrorKind::unsupported)
     return advice("use a build made for this CPU and for glibc " + failure.log.process.glibc);
-  if (base::contains(file.detail, "Git LFS")) return advice("git lfs pull");
+  if (defect == loader::Defect::lfs_pointer) return advice("git lfs pull");
   return advice(installs::reinstall_advice(file.path, "download or build the file again"));
 }
 
@@ -66,15 +72,16 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
 
 MaybeFinding bad_file(const FailedLoad& failure) {
   const std::optional<Damage> damage = find_damage(failure);
-  if (!damage) return std::nullopt;
+  if (!damage) return ruled_out(trace::Code::bad_file, "the search met no damaged or foreign file");
   const trace::Passed& file = damage->file;
   const std::string name = damage->member != nullptr ? damage->member->name : file.path;
-  trace::Finding finding = failure.finding("bad-file", file.path, shown(file.path) + " " + file.detail, name);
-  if (!file.found_by.empty() && file.found_by != "path")
+  trace::Finding finding =
+      failure.finding(trace::Code::bad_file, file.path, shown(file.path) + " " + file.detail, name);
+  if (file.found_by != trace::Step::none && file.found_by != trace::Step::path)
     finding.details.push_back({"found through", step_phrase(file.found_by)});
-  if (base::contains(failure.error.text, "No such file")) {
+  if (failure.error.code == ENOENT) {
     finding.details.push_back({"", "The loader skips such a file, and then says that there is none."});
-  } else if (file.verdict == "truncated") {
+  } else if (file.verdict == trace::Verdict::truncated) {
     finding.details.push_back(
         {"",
          "Loading it can end in a bus error. An interrupted download or a full disk leaves such a file."});

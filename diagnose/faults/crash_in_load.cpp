@@ -5,7 +5,7 @@
 #include "base/paths.hpp"
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/faults/kinds.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -24,7 +24,7 @@ std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vect
   for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&Frame::in_guard));
        frame != stack.end(); ++frame) {
     if (frame->in_guard() || (frame->module == failure.log.process.loader.path && !frames.empty())) break;
-    if (!frame->module.empty() && !is_system_runtime(frame->module)) frames.push_back(*frame);
+    if (!frame->module.empty() && !installs::is_system_runtime(frame->module)) frames.push_back(*frame);
   }
   return frames;
 }
@@ -32,7 +32,7 @@ std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vect
 base::Strings new_libraries(const FailedLoad& failure) {
   base::Strings names;
   for (const Member& member : failure.members) {
-    if (member.loaded == nullptr && !member.path.empty() && !is_system_runtime(member.path))
+    if (member.loaded == nullptr && !member.path.empty() && !installs::is_system_runtime(member.path))
       base::add_once(names, base::base_name(member.path));
   }
   return names;
@@ -46,16 +46,16 @@ void add_interposition(const FailedLoad& failure, const std::string& victim, con
   for (const Member* member : failure.dependencies_of(victim)) own.push_back(member->path);
   base::Strings used;
   for (const loader::Import& import : evidence.library(victim).imports()) used.emplace_back(import.name);
-  for (const ElfFile::Export& offered : evidence.elf(victim).exports()) {
-    if (!offered.weak && (offered.name.starts_with("_Z") || !offered.name.starts_with('_')))
+  for (const loader::Export& offered : evidence.library(victim).exports()) {
+    if (!offered.weak() && (offered.name.starts_with("_Z") || !offered.name.starts_with('_')))
       used.emplace_back(offered.name);
   }
   base::Strings earlier;
-  for (const trace::Object* other : global_scope_before(failure.log, failure.load.open.id)) {
+  for (const trace::Object* other : failure.global_scope()) {
     const bool on_stack = std::any_of(stack.begin(), stack.end(),
                                       [&](const Frame& frame) { return frame.module == other->path; });
     const bool suspect = !base::includes(own, other->path) &&
-                         (other->found_by != "startup" || (other->role == "preload" && on_stack));
+                         (!other->at_start() || (other->role == trace::Role::preload && on_stack));
     base::Strings taken;
     for (const std::string& name : suspect ? used : base::Strings()) {
       const loader::SymbolName symbol(name.c_str());
@@ -76,9 +76,7 @@ void add_interposition(const FailedLoad& failure, const std::string& victim, con
 }
 
 bool is_registration(const Frame& frame) {
-  const auto begins = [&](std::string_view name) { return frame.function.starts_with(name); };
-  return begins("torch::Library::") || begins("c10::Dispatcher::register") ||
-         (begins("google::protobuf::") && base::contains(frame.function, "Descriptor"));
+  return base::matches_any(installs::catalogue().torch.registrars, frame.function);
 }
 
 std::string package_of(const std::string& path) { return base::base_name(base::directory_name(path)); }
@@ -86,7 +84,7 @@ std::string package_of(const std::string& path) { return base::base_name(base::d
 void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
                          const std::vector<Frame>& frames, trace::Finding& finding) {
   for (const trace::Decision& decision : failure.log.decisions) {
-    if (decision.action != trace::action::kAllowed || failure.member(decision.found) == nullptr ||
+    if (decision.action != trace::Action::allowed || failure.member(decision.found) == nullptr ||
         decision.chosen.empty())
       continue;
     finding.details.push_back({"conflict", decision.name + " came from " + shown(decision.found) + ", not " +
@@ -134,7 +132,8 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                                                  : frames.back().module;
   const std::string where = frames.empty() ? " while loading " + shown(culprit)
                                            : " in a constructor of " + shown(frames.back().module);
-  trace::Finding finding = failure.finding("crash-in-load", culprit, "the process " + death + where, culprit);
+  trace::Finding finding =
+      failure.finding(trace::Code::crash_in_load, culprit, "the process " + death + where, culprit);
   constexpr size_t kShownFrames = 5;
   for (size_t i = 0; i < frames.size(); ++i) {
     if (i + 1 < kShownFrames || i + 1 == frames.size())

@@ -4,16 +4,16 @@
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/overloads.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
 
-// Ascend's ATB ships both builds side by side, in cxx_abi_0 and cxx_abi_1.
-std::vector<trace::Fix> switch_directory(const FailedLoad& failure, const std::string& path,
-                                         const std::string& from, const std::string& to) {
-  const std::string other = base::replace_all(path, "/cxx_abi_" + from + "/", "/cxx_abi_" + to + "/");
+// Some vendors ship both builds side by side.
+std::vector<trace::Fix> switch_directory(const FailedLoad& failure, const std::string& path, bool to_cxx11) {
+  const base::Strings& names = installs::catalogue().layouts.abi_directories;
+  const std::string other = base::replace_all(path, names.at(to_cxx11 ? 0 : 1), names.at(to_cxx11 ? 1 : 0));
   if (other == path || !base::exists(other)) return {};
   return that_work(failure.evidence, failure.load,
                    {put_first_on_library_path(failure.evidence, {base::directory_name(other)})});
@@ -27,20 +27,23 @@ MaybeFinding cxx_abi(const FailedLoad& failure) {
   const auto twin = std::find_if(overloads.begin(), overloads.end(), [&](const Overload& other) {
     return uses_cxx11_abi(other.symbol) != uses_cxx11_abi(symbol) && other.demangled == demangle(symbol);
   });
-  if (twin == overloads.end()) return std::nullopt;
+  if (twin == overloads.end())
+    return ruled_out(trace::Code::cxx_abi, symbol.empty()
+                                               ? "no symbol is missing"
+                                               : "nothing in scope has the symbol under the other ABI");
   const std::string user = failure.blamed();
   const std::string has = uses_cxx11_abi(symbol) ? "1" : "0";
   const std::string needs = uses_cxx11_abi(symbol) ? "0" : "1";
   trace::Finding finding =
-      failure.finding("cxx-abi", user,
+      failure.finding(trace::Code::cxx_abi, user,
                       base::base_name(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has + ", and " +
                           base::base_name(twin->provider) + " with " + needs,
                       user);
   finding.details.insert(finding.details.begin(), {"library", with_package(user)});
   failure.add_missing_symbols(finding);
   finding.details.push_back({"twin in", with_package(twin->provider)});
-  finding.fixes = switch_directory(failure, twin->provider, needs, has);
-  if (finding.fixes.empty()) finding.fixes = switch_directory(failure, user, has, needs);
+  finding.fixes = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
+  if (finding.fixes.empty()) finding.fixes = switch_directory(failure, user, !uses_cxx11_abi(symbol));
   finding.fixes.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +
                                  " build, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=" + needs));
   return finding;

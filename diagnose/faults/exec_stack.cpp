@@ -4,18 +4,19 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 
 MaybeFinding exec_stack(const FailedLoad& failure) {
-  if (failure.error.kind != loader::ErrorKind::exec_stack) return std::nullopt;
+  if (failure.error.kind != loader::ErrorKind::exec_stack)
+    return ruled_out(trace::Code::exec_stack, "the loader's error is of another kind");
   const std::string path = failure.blamed();
   const std::string& glibc = failure.log.process.glibc;
   const bool by_glibc = strverscmp(glibc.c_str(), "2.41") >= 0;
   trace::Finding finding =
-      failure.finding("exec-stack", path,
+      failure.finding(trace::Code::exec_stack, path,
                       shown(path) + " asks for an executable stack, which " +
                           (by_glibc ? "glibc " + glibc + " refuses in dlopen" : "the system refuses"),
                       path);

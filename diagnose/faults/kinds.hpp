@@ -1,9 +1,10 @@
-// One function for each kind of fault, each in the file of its name. It returns nothing when the fault
-// is not of its kind. diagnose.cpp holds the order in which they are asked.
+// One function for each kind of fault, each in the file of its name. It returns ruled_out() when the
+// fault is not of its kind. diagnose.cpp holds the order in which they are asked.
 #pragma once
 
 #include "diagnose/evidence/backtrace.hpp"
 #include "diagnose/evidence/failed_load.hpp"
+#include "diagnose/reasoning.hpp"
 
 namespace torchguard::diagnose {
 
@@ -48,7 +49,7 @@ trace::Finding built_for_another_python(const std::string& file, const std::stri
 base::Strings definers_out_of_scope(const FailedLoad& failure);
 
 // A warning about a loaded object, with who needed it.
-trace::Finding about_object(const trace::Log& log, const char* code, const trace::Object& object,
+trace::Finding about_object(const trace::Log& log, trace::Code code, const trace::Object& object,
                             std::string summary);
 
 }  // namespace torchguard::diagnose

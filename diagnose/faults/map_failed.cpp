@@ -3,7 +3,7 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -18,16 +18,18 @@ bool is_on_noexec_mount(const std::string& path) {
 }  // namespace
 
 MaybeFinding map_failed(const FailedLoad& failure) {
-  if (failure.error.kind != loader::ErrorKind::map_failed) return std::nullopt;
+  if (failure.error.kind != loader::ErrorKind::map_failed)
+    return ruled_out(trace::Code::map_failed, "the loader's error is of another kind");
   const std::string path = failure.blamed();
   const trace::Result& result = failure.load.outcome();
-  trace::Finding finding = failure.finding("map-failed", path, shown(path) + " cannot be mapped", path);
+  trace::Finding finding =
+      failure.finding(trace::Code::map_failed, path, shown(path) + " cannot be mapped", path);
   const bool on_disk = failure.evidence.has(path);
   if (on_disk && is_on_noexec_mount(failure.evidence.located(path))) {
     finding.summary += ": its file system is mounted noexec";
-    finding.fixes.push_back(advice(
-        "move it to a file system without noexec; for compiled caches, point TMPDIR, TORCH_EXTENSIONS_DIR, "
-        "TORCHINDUCTOR_CACHE_DIR or TRITON_CACHE_DIR there"));
+    finding.fixes.push_back(
+        advice("move it to a file system without noexec; for compiled caches, point these there: " +
+               base::join(installs::catalogue().torch.cache_variables, ", ")));
     return finding;
   }
   if (on_disk)

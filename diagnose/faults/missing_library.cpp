@@ -2,9 +2,9 @@
 #include "base/paths.hpp"
 #include "diagnose/evidence/likely_directories.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/remedies.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -24,16 +24,17 @@ bool is_load_of_torch(const FailedLoad& failure) {
 std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
   base::Strings directories = {base::directory_name(copy)};
   // torch goes on to load from the other CUDA wheels, which it cannot find either.
-  const std::string wheels = base::directory_name(base::directory_name(directories[0]));
-  if (is_load_of_torch(failure) && wheels.ends_with("/nvidia")) {
+  const std::string wheels = installs::wheel_set_of(copy);
+  if (is_load_of_torch(failure) && !wheels.empty()) {
     for (const std::string& sibling : base::expand_glob(base::escape_glob(wheels) + "/*/lib"))
       base::add_once(directories, sibling);
   }
   while (true) {
     Supply supply{copy, put_first_on_library_path(failure.evidence, directories), {}};
-    if (supply.fix.env.empty()) return std::nullopt;
+    if (supply.fix.env.empty())
+      return ruled_out(trace::Code::missing_library, "the loader's error is of another kind");
     const Obstacles obstacles = replay(failure.evidence, failure.load, supply.fix);
-    if (obstacles.others) return std::nullopt;
+    if (!obstacles.other.empty()) return std::nullopt;
     supply.still_missing = obstacles.missing;
     const size_t before = directories.size();
     for (const std::string& name : obstacles.missing) {
@@ -82,15 +83,15 @@ void add_supply(const FailedLoad& failure, const Supply& supply, trace::Finding&
 }  // namespace
 
 MaybeFinding missing_library(const FailedLoad& failure) {
-  const bool only_32_bit = failure.error.text.starts_with("wrong ELF class");
+  const bool only_32_bit = failure.error.kind == loader::ErrorKind::wrong_class;
   if ((failure.error.kind != loader::ErrorKind::not_found && !only_32_bit) ||
-      base::contains(failure.error.text, "Too many open")) {
+      failure.error.is_out_of_descriptors()) {
     return std::nullopt;
   }
   const std::string& name = failure.error.object;
   const bool by_path = base::contains(name, "/");
-  trace::Finding finding =
-      failure.finding("missing-library", name, name + (by_path ? " does not exist" : " was not found"), name);
+  trace::Finding finding = failure.finding(trace::Code::missing_library, name,
+                                           name + (by_path ? " does not exist" : " was not found"), name);
   base::Strings others;
   for (const Member& member : failure.members) {
     if (member.path.empty() && member.name != name) others.push_back(member.name);
@@ -113,8 +114,7 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   }
   const Remedy remedy = usual_remedy(failure.evidence, base::base_name(name), supply ? supply->copy : "");
   if (!remedy.fix.empty()) finding.fixes.push_back(advice(remedy.fix));
-  if (remedy.fix.starts_with("pip install") && base::contains(remedy.fix, "nvidia-") &&
-      is_load_of_torch(failure))
+  if (remedy.installs_wheel && is_load_of_torch(failure))
     finding.fixes.push_back(
         advice("pip install torch  # keeps this torch, and adds each wheel that it requires"));
   if (supply) {

@@ -4,19 +4,18 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
 
 std::vector<trace::Finding> old_compat_driver(Evidence& evidence) {
   for (const trace::Object* object : evidence.log.libraries()) {
-    if (base::library_stem(object->path) != "libcuda" || !base::contains(object->realpath, "/compat/"))
-      continue;
+    if (!base::matches_any(installs::catalogue().layouts.compat_drivers, object->realpath)) continue;
     for (const std::string& copy :
-         evidence.copies_on_path("libcuda.so.1", evidence.model_of(object->needed_by))) {
+         evidence.copies_on_path(base::base_name(object->name), evidence.model_of(object->needed_by))) {
       const std::string real = base::real_path(copy);
       if (strverscmp(base::base_name(real).c_str(), base::base_name(object->realpath).c_str()) <= 0) continue;
-      trace::Finding finding = about_object(evidence.log, "wrong-library", *object,
+      trace::Finding finding = about_object(evidence.log, trace::Code::wrong_library, *object,
                                             "the compat driver " + object->realpath + " hides a newer one");
       finding.details.push_back({"right copy", real});
       finding.fixes = ways_to_replace(evidence, object->path, copy);

@@ -2,8 +2,8 @@
 // where a preset could only warn.
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -23,28 +23,29 @@ trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision)
   trace::Finding finding;
   finding.event = decision.id;
   finding.culprit = decision.found.empty() ? decision.name : shown(evidence.located(decision.found));
-  const bool refused = decision.action == trace::action::kRefused;
-  if (decision.action == trace::action::kRedirected) {
-    finding.code = "redirected";
-    finding.severity = trace::severity::kNote;
+  const bool refused = decision.action == trace::Action::refused;
+  if (decision.action == trace::Action::redirected) {
+    finding.code = trace::Code::redirected;
+
     finding.summary = redirect_summary(decision);
   } else if (decision.rule_unusable) {
-    finding.code = "policy-invalid";
+    finding.code = trace::Code::policy_invalid;
     finding.culprit = log.policy.file;
     finding.summary =
         decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
     finding.fixes.push_back(advice("set the variable, or give it a default as in ${env:NAME:-/opt/dir}"));
-  } else if (!decision.preset.empty()) {
-    finding.code = "wrong-library";
+  } else if (!decision.preset.empty() && !decision.found.empty()) {
+    finding.code = trace::Code::wrong_library;
     finding.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);
   } else {
-    finding.code = "policy-violation";
+    finding.code = trace::Code::policy_violation;
     finding.summary = decision.name + (refused ? " was refused: " : " breaks the policy: ") + decision.why;
     finding.details.push_back({"found", decision.found.empty() ? "none" : shown(decision.found)});
   }
-  if (finding.severity.empty()) {
-    finding.severity = decision.preset.empty() && log.policy.mode == "enforce" ? trace::severity::kError
-                                                                               : trace::severity::kWarning;
+  if (decision.action != trace::Action::redirected) {
+    finding.severity = decision.preset.empty() && log.policy.mode == trace::Mode::enforce
+                           ? trace::Severity::error
+                           : trace::Severity::warning;
   }
   if (!decision.found.empty()) finding.details.push_back({"through", step_phrase(decision.found_by)});
   finding.details.push_back({"needed by", shown(decision.requester)});
@@ -57,10 +58,8 @@ trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision)
   std::vector<trace::Fix> ways = ways_to_replace(evidence, decision.found, decision.chosen);
   // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
   const trace::Object* loaded = log.object_at(decision.found);
-  const std::string step = loaded == nullptr      ? decision.found_by
-                           : loaded->step.empty() ? loaded->found_by
-                                                  : loaded->step;
-  if (step == "rpath" || step == "path")
+  const trace::Step step = loaded == nullptr ? decision.found_by : loaded->search_step();
+  if (step == trace::Step::rpath || step == trace::Step::path)
     std::erase_if(ways, [](const trace::Fix& fix) { return fix.env.contains("LD_LIBRARY_PATH"); });
   const trace::Load* load = log.load(decision.load);
   if (load != nullptr && evidence.is_here()) ways = that_work(evidence, *load, std::move(ways));

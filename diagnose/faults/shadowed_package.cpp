@@ -2,7 +2,8 @@
 // compiled parts, is imported in place of the installed package.
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/environment_edit.hpp"
+#include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
 
@@ -10,17 +11,16 @@ trace::Finding shadowed_package(const std::string& module, const std::string& fo
                                 const std::string& installed, const std::string& hiding,
                                 const base::Environment& environment) {
   trace::Finding finding;
-  finding.code = "shadowed-package";
-  finding.severity = trace::severity::kError;
+  finding.code = trace::Code::shadowed_package;
+  finding.severity = trace::Severity::error;
   finding.culprit = found;
   finding.summary = found + " hides the installed " + module;
   finding.details.push_back({"installed", installed});
-  base::Strings entries = base::split(base::value_of(environment, "PYTHONPATH"), ":");
-  if (std::erase_if(entries, [&](const std::string& entry) {
-        return base::same_file(entry.empty() ? "." : entry, hiding);
-      }) > 0) {
-    finding.fixes.push_back(set_list("PYTHONPATH", entries));
-  }
+  const auto is_hiding = [&](const std::string& entry) {
+    return base::same_file(entry.empty() ? "." : entry, hiding);
+  };
+  if (trace::Fix fix = EnvironmentEdit(environment).take_out("PYTHONPATH", is_hiding).fix(); !fix.env.empty())
+    finding.fixes.push_back(std::move(fix));
   if (base::same_file(hiding, ".")) {
     finding.details.push_back({"", "Python looks in the working directory first."});
     finding.fixes.push_back(advice("run from another directory than " + base::shell_quote(hiding)));

@@ -1,11 +1,19 @@
-// A library that uses the initial-exec TLS model needs its thread-local variables at a fixed offset in
-// every thread, in an area that is sized when the process starts and has about 1,700 spare bytes. glibc
-// has one message for four causes: no room, too strict an alignment, TLS that is already in use
-// dynamically, and (under another text, before 2.22) too many modules.
+// "cannot allocate memory in static TLS block". loader/static_tls.hpp explains the area. glibc has this
+// one message for three causes, and names the module that came last, not those that took the room.
+//
+//   cause                 how it shows                                cure
+//   no room               its block is larger than what is free       preload it or the holders; more surplus
+//   too strict alignment  it asks for more than the area has          preload it
+//   already in use        it was loaded before, and there is room     preload it
+//
+// Before glibc 2.22 there is a fourth, under another text: too many modules with TLS. A preload cures
+// them all, because a module that is there at start is given its room before the surplus is added.
+#include "loader/static_tls.hpp"
 #include "base/paths.hpp"
+#include "diagnose/evidence/logged_process.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -22,59 +30,58 @@ uint64_t total_size(const std::vector<Holder>& holders) {
   return total;
 }
 
-// The members whose relocations force the TLS of `owner` into the static area.
-base::Strings forced_by(const FailedLoad& failure, const Member& owner) {
-  base::Strings users;
-  for (const Member& member : failure.members) {
-    if (member.loaded != nullptr || !failure.evidence.has(member.path)) continue;
-    const ElfFile::TlsUse use = failure.evidence.elf(member.path).tls_use();
-    const auto is_owners = [&](const std::string& name) {
-      return failure.evidence.library(owner.path).defines(loader::SymbolName(name.c_str()));
-    };
-    if ((&member == &owner && use.own_static) ||
-        std::any_of(use.foreign_static.begin(), use.foreign_static.end(), is_owners)) {
-      users.push_back(member.path);
-    }
-  }
-  return users;
+// The modules that this load puts in the static area, in order.
+std::vector<loader::TlsClaim> claims_of(const FailedLoad& failure) {
+  LoggedProcess process(failure.evidence);
+  const loader::Prediction prediction = process.map(failure.load);
+  std::vector<loader::TlsClaim> claims =
+      loader::tls_claims(prediction, process.space(), failure.evidence.files);
+  // Without the files, only the module that the loader named is known.
+  const loader::ObjectPtr named = process.space().find(failure.blamed());
+  if (named &&
+      std::none_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.owner == named; }))
+    claims.push_back({named, named, true});
+  return claims;
 }
 
-// The new members that take static space, in the order in which the loader relocates them: each after
-// its dependencies, and otherwise last loaded first.
-std::vector<Holder> takers_in_this_load(const FailedLoad& failure) {
+// The new modules among them, once each.
+std::vector<Holder> takers_among(const FailedLoad& failure, const std::vector<loader::TlsClaim>& claims) {
   std::vector<Holder> takers;
-  std::vector<const Member*> seen;
-  const std::function<void(const Member*)> visit = [&](const Member* member) {
-    if (member == nullptr || member->loaded != nullptr || member->path.empty() ||
-        base::includes(seen, member))
-      return;
-    seen.push_back(member);
-    for (const std::string& name :
-         loader::read_elf_info(failure.evidence.library(member->path).image()).needed)
-      visit(failure.member(name));
-    if (member->planned->tls_size == 0) return;
-    const bool forced = member->path == failure.blamed() || !forced_by(failure, *member).empty();
-    if (forced || failure.evidence.elf(member->path).tls_use().descriptors)
-      takers.push_back({member->path, member->planned->tls_size, forced});
-  };
-  for (auto member = failure.members.rbegin(); member != failure.members.rend(); ++member) visit(&*member);
+  for (const loader::TlsClaim& claim : claims) {
+    const Member* member = failure.member(claim.owner->path);
+    if (member == nullptr || member->loaded != nullptr) continue;
+    auto taker = std::find_if(takers.begin(), takers.end(),
+                              [&](const Holder& other) { return other.path == member->path; });
+    if (taker == takers.end()) taker = takers.insert(taker, {member->path, claim.owner->elf.tls_size, false});
+    taker->must_be_static = taker->must_be_static || claim.mandatory;
+  }
   return takers;
 }
 
-// Those of them that were given their space before the module that failed.
-std::vector<Holder> served_earlier(const FailedLoad& failure, const std::vector<Holder>& takers,
-                                   uint64_t free, uint64_t optional_used) {
-  constexpr uint64_t kOptionalBudget = 512;
-  std::vector<Holder> served;
-  for (const Holder& taker : takers) {
-    if (taker.path == failure.blamed()) break;
-    const bool over_budget =
-        failure.log.process.loader.tls_tunables && optional_used + taker.size > kOptionalBudget;
-    if (total_size(served) + taker.size > free || (!taker.must_be_static && over_budget)) continue;
-    if (!taker.must_be_static) optional_used += taker.size;
-    served.push_back(taker);
+bool has_tls_reference(Evidence& evidence, const std::string& path, bool mandatory) {
+  const std::vector<loader::TlsReference>& references = evidence.library(path).tls_references();
+  return std::any_of(references.begin(), references.end(),
+                     [&](const auto& reference) { return reference.mandatory == mandatory; });
+}
+
+// The area as it was when the loader came to the module that failed.
+loader::TlsArea area_at_failure(const FailedLoad& failure, const std::vector<loader::TlsClaim>& claims,
+                                const trace::StaticTls& before) {
+  loader::TlsLimits limits =
+      loader::TlsLimits::of(failure.evidence.platform(), failure.evidence.variable("GLIBC_TUNABLES"));
+  limits.surplus = before.free;
+  limits.alignment = std::max(limits.alignment, before.alignment);
+  for (const trace::TlsHolder& holder : before.holders) {
+    if (!has_tls_reference(failure.evidence, failure.log.object(holder.object).path, true))
+      limits.optional -= std::min(limits.optional, holder.size);
   }
-  return served;
+  loader::TlsArea area(limits);
+  for (const loader::TlsClaim& claim : claims) {
+    if (claim.owner->path == failure.blamed() && claim.mandatory) break;
+    const Member* member = failure.member(claim.owner->path);
+    if (member != nullptr && member->loaded == nullptr) area.grant(claim);
+  }
+  return area;
 }
 
 std::string holders_text(std::vector<Holder> holders) {
@@ -122,8 +129,8 @@ trace::Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& 
   uint64_t wanted = total_size(takers) + 64 * takers.size();
   for (const trace::TlsHolder& holder : area.holders) wanted += holder.size;
   for (const trace::Object* object : failure.log.libraries()) {
-    const bool late = object->found_by != "startup" && object->tls_size > 0;
-    if (late && failure.evidence.elf(object->realpath).tls_use().descriptors) wanted += object->tls_size;
+    const bool late = !object->at_start() && object->tls_size > 0;
+    if (late && has_tls_reference(failure.evidence, object->realpath, false)) wanted += object->tls_size;
   }
   return set_tunable(failure.evidence, "glibc.rtld.optional_static_tls",
                      std::to_string((wanted / 4096 + 2) * 4096));
@@ -133,12 +140,13 @@ trace::Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& 
 
 MaybeFinding static_tls(const FailedLoad& failure) {
   const bool dtv_limit = failure.error.kind == loader::ErrorKind::dtv_limit;
-  if (failure.error.kind != loader::ErrorKind::static_tls && !dtv_limit) return std::nullopt;
+  if (failure.error.kind != loader::ErrorKind::static_tls && !dtv_limit)
+    return ruled_out(trace::Code::static_tls, "the loader's error is of another kind");
   const trace::StaticTls area = failure.load.outcome().static_tls.value_or(trace::StaticTls());
-  const std::vector<Holder> takers = takers_in_this_load(failure);
-  const auto first_forced = std::find_if(takers.begin(), takers.end(), [&](const Holder& taker) {
-    return !forced_by(failure, *failure.member(taker.path)).empty();
-  });
+  const std::vector<loader::TlsClaim> claims = claims_of(failure);
+  const std::vector<Holder> takers = takers_among(failure, claims);
+  const auto first_forced =
+      std::find_if(takers.begin(), takers.end(), [](const Holder& taker) { return taker.must_be_static; });
   const std::string module =
       dtv_limit && first_forced != takers.end() ? first_forced->path : failure.blamed();
   const std::string name = base::base_name(module);
@@ -152,13 +160,13 @@ MaybeFinding static_tls(const FailedLoad& failure) {
   const uint64_t alignment = is_new ? member->planned->tls_alignment : elf.tls_alignment;
 
   std::vector<Holder> earlier;
-  uint64_t optional_used = 0;
-  for (const trace::TlsHolder& holder : area.holders) {
+  for (const trace::TlsHolder& holder : area.holders)
     earlier.push_back({failure.log.object(holder.object).path, holder.size});
-    if (!failure.evidence.elf(earlier.back().path).tls_use().own_static) optional_used += holder.size;
-  }
-  std::vector<Holder> holders = served_earlier(failure, takers, area.free, optional_used);
-  const uint64_t free = area.free - total_size(holders);
+  const loader::TlsArea at_failure = area_at_failure(failure, claims, area);
+  const uint64_t free = at_failure.free();
+  std::vector<Holder> holders;
+  for (const loader::TlsArea::Block& block : at_failure.blocks())
+    holders.push_back({block.owner->path, block.owner->elf.tls_size});
   holders.insert(holders.end(), earlier.begin(), earlier.end());
 
   const bool over_aligned = area.alignment != 0 && alignment > area.alignment;
@@ -178,11 +186,14 @@ MaybeFinding static_tls(const FailedLoad& failure) {
   } else {
     summary += ", more than is free";
   }
-  trace::Finding finding = failure.finding("static-tls", module, summary, module);
+  trace::Finding finding = failure.finding(trace::Code::static_tls, module, summary, module);
   finding.details.insert(finding.details.begin(), {"library", shown(module)});
   if (lack_of_room && !holders.empty()) finding.details.push_back({"in use", holders_text(holders)});
-  if (const base::Strings users = member != nullptr ? forced_by(failure, *member) : base::Strings();
-      !users.empty() && !base::includes(users, module)) {
+  base::Strings users;
+  for (const loader::TlsClaim& claim : claims) {
+    if (claim.mandatory && claim.owner->path == module) users.push_back(claim.user->path);
+  }
+  if (!users.empty() && !base::includes(users, module)) {
     finding.details.push_back(
         {"forced by", shown(users[0]) + ", which reaches that TLS with the initial-exec model"});
   }

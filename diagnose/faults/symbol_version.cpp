@@ -4,20 +4,20 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
 
-std::string newest_of_family(const base::Strings& versions, const std::string& wanted) {
+std::string newest_of_family(const loader::LibraryFile& file, const std::string& wanted) {
   const std::string family = wanted.substr(0, wanted.find_first_of("0123456789"));
   std::string newest;
-  for (const std::string& version : versions) {
+  file.symbols().for_each_version([&](const std::string& version) {
     if (version.substr(0, version.find_first_of("0123456789")) == family &&
         strverscmp(version.c_str(), newest.c_str()) > 0)
       newest = version;
-  }
+  });
   return newest;
 }
 
@@ -38,25 +38,25 @@ void offer_newer_copy(const FailedLoad& failure, const Member& old, trace::Findi
     finding.details.push_back({"newer copy", with_package(copies[i])});
     return;
   }
-  finding.fixes.push_back(
-      advice("install a newer " + old.name +
-             (old.name.starts_with("libstdc++") ? " (conda install -c conda-forge libstdcxx)" : "") +
-             ", or a build of " + base::base_name(failure.error.required_by) + " for an older one"));
+  const std::string& upgrade = installs::family_of(old.name).upgrade;
+  finding.fixes.push_back(advice("install a newer " + old.name +
+                                 (upgrade.empty() ? "" : " (" + upgrade + ")") + ", or a build of " +
+                                 base::base_name(failure.error.required_by) + " for an older one"));
 }
 
 }  // namespace
 
 MaybeFinding symbol_version(const FailedLoad& failure) {
   const loader::LoadError& error = failure.error;
-  if (error.kind != loader::ErrorKind::missing_version) return std::nullopt;
+  if (error.kind != loader::ErrorKind::missing_version)
+    return ruled_out(trace::Code::symbol_version, "the loader's error is of another kind");
   const std::string provider = failure.blamed();
   trace::Finding finding =
-      failure.finding("symbol-version", provider, shown(provider) + " is too old: it lacks " + error.version,
-                      error.required_by);
+      failure.finding(trace::Code::symbol_version, provider,
+                      shown(provider) + " is too old: it lacks " + error.version, error.required_by);
   finding.details.insert(finding.details.begin(), {"required by", with_package(error.required_by)});
   if (failure.evidence.has(provider)) {
-    const std::string newest =
-        newest_of_family(failure.evidence.elf(provider).defined_versions(), error.version);
+    const std::string newest = newest_of_family(failure.evidence.library(provider), error.version);
     if (!newest.empty()) finding.details.push_back({"old copy", "has up to " + newest});
   }
   const Member* old = failure.member(provider);

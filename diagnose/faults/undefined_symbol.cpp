@@ -3,8 +3,8 @@
 #include "base/paths.hpp"
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 
@@ -37,10 +37,11 @@ base::Strings definers_out_of_scope(const FailedLoad& failure) {
 }
 
 MaybeFinding undefined_symbol(const FailedLoad& failure) {
-  if (failure.error.kind != loader::ErrorKind::undefined_symbol) return std::nullopt;
+  if (failure.error.kind != loader::ErrorKind::undefined_symbol)
+    return ruled_out(trace::Code::undefined_symbol, "the loader's error is of another kind");
   const std::string user = failure.blamed();
   trace::Finding finding =
-      failure.finding("undefined-symbol", user,
+      failure.finding(trace::Code::undefined_symbol, user,
                       base::base_name(user) + " needs " + short_name(failure.error.symbol) +
                           ", which none of its libraries defines",
                       user);

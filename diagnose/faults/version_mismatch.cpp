@@ -4,7 +4,8 @@
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/overloads.hpp"
 #include "diagnose/faults/kinds.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/fixes.hpp"
+#include "installs/guard_facts.hpp"
 #include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
@@ -24,22 +25,20 @@ std::string c_prefix(const std::string& symbol) {
 std::string expected_provider(const FailedLoad& failure) {
   const std::string space = outer_namespace(failure.error.symbol);
   const std::string prefix = c_prefix(failure.error.symbol);
-  const bool is_torch_space = base::includes(base::Strings{"c10", "at", "torch", "caffe2", "c10d"}, space);
+  const bool is_torch_space = base::includes(installs::catalogue().torch.namespaces, space);
   std::string best;
   std::pair<size_t, size_t> best_score;
   for (const Member* member : failure.dependencies_of(failure.blamed())) {
-    if (is_system_runtime(member->path)) continue;
+    if (installs::is_system_runtime(member->path)) continue;
     const std::string& version = failure.error.version;
     if (!version.empty() && failure.evidence.library(member->path).symbols().defines_version(version.c_str()))
       return member->path;
-    size_t count =
-        is_torch_space && (member->name.starts_with("libc10") || member->name.starts_with("libtorch")) ? 1
-                                                                                                       : 0;
+    size_t count = is_torch_space && base::matches_any(installs::guard_facts().torch, member->name) ? 1 : 0;
     size_t likeness = 0;
-    for (const ElfFile::Export& offered : failure.evidence.elf(member->path).exports()) {
+    for (const loader::Export& offered : failure.evidence.library(member->path).exports()) {
       const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
                                       : outer_namespace(offered.name) == space;
-      if (!akin || offered.weak) continue;
+      if (!akin || offered.weak()) continue;
       ++count;
       const std::string& symbol = failure.error.symbol;
       const auto differing =
@@ -58,7 +57,8 @@ trace::Finding for_another_python(const FailedLoad& failure) {
   const trace::Process& process = failure.log.process;
   const trace::Finding facts =
       built_for_another_python(failure.blamed(), process.python, process.interpreter);
-  trace::Finding finding = failure.finding("version-mismatch", facts.culprit, facts.summary, facts.culprit);
+  trace::Finding finding =
+      failure.finding(trace::Code::version_mismatch, facts.culprit, facts.summary, facts.culprit);
   finding.details.insert(finding.details.begin(), facts.details.begin(), facts.details.end());
   failure.add_missing_symbols(finding);
   finding.fixes = facts.fixes;
@@ -90,7 +90,7 @@ std::vector<trace::Fix> ways_to_match(const std::optional<installs::Package>& us
 
 trace::Finding built_for_another_python(const std::string& file, const std::string& version,
                                         const std::string& interpreter) {
-  trace::Finding finding{"version-mismatch", trace::severity::kError,
+  trace::Finding finding{trace::Code::version_mismatch, trace::Severity::error,
                          base::base_name(file) + " was built for another Python than " + version, file};
   finding.details.push_back({"library", with_package(file)});
   finding.fixes.push_back(advice("reinstall or rebuild it with " + base::shell_quote(interpreter) +
@@ -101,13 +101,16 @@ trace::Finding built_for_another_python(const std::string& file, const std::stri
 MaybeFinding version_mismatch(const FailedLoad& failure) {
   const std::string& symbol = failure.error.symbol;
   const std::string user = failure.blamed();
-  if (symbol.empty() || !failure.evidence.has(user) || !definers_out_of_scope(failure).empty())
-    return std::nullopt;
+  if (symbol.empty()) return ruled_out(trace::Code::version_mismatch, "no symbol is missing");
+  if (!failure.evidence.has(user))
+    return ruled_out(trace::Code::version_mismatch, user + " is gone or has changed");
+  if (const base::Strings definers = definers_out_of_scope(failure); !definers.empty())
+    return ruled_out(trace::Code::version_mismatch, definers[0] + " has the symbol");
   if ((symbol.starts_with("Py") || symbol.starts_with("_Py")) && !failure.log.process.interpreter.empty())
     return for_another_python(failure);
   const std::vector<Overload> overloads = overloads_of_missing_symbol(failure);
   const std::string provider = overloads.empty() ? expected_provider(failure) : overloads[0].provider;
-  if (provider.empty()) return std::nullopt;
+  if (provider.empty()) return ruled_out(trace::Code::version_mismatch, "no dependency has a symbol like it");
 
   // conda and Debian keep torch's libraries in a package of another name.
   const bool is_torch = base::includes(failure.log.torch.files, base::real_path(provider));
@@ -123,7 +126,7 @@ MaybeFinding version_mismatch(const FailedLoad& failure) {
                                   : (of_user ? of_user->label() : base::base_name(user)) +
                                         " was built for another " + of_provider.name +
                                         (of_provider.version.empty() ? "" : " than " + of_provider.version);
-  trace::Finding finding = failure.finding("version-mismatch", user, summary, user);
+  trace::Finding finding = failure.finding(trace::Code::version_mismatch, user, summary, user);
   finding.details.insert(finding.details.begin(), {"library", shown(user)});
   failure.add_missing_symbols(finding, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)

@@ -2,8 +2,8 @@
 // built for is there too. glibc then blames whichever library needs something from it.
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "diagnose/fixes/variables.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -16,7 +16,7 @@ struct Swap {
 
 std::string policy_choice(const FailedLoad& failure, const Member& member) {
   for (const trace::Decision& decision : failure.log.decisions) {
-    if (decision.action == trace::action::kAllowed && decision.found == member.path) return decision.chosen;
+    if (decision.action == trace::Action::allowed && decision.found == member.path) return decision.chosen;
   }
   return "";
 }
@@ -51,15 +51,18 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     if (!by_policy.empty()) copies.insert(copies.begin(), by_policy);
     // A copy from beyond the search path counts only against one that its user did not bring along.
     const size_t on_path = copies.size();
-    if (!error.symbol.empty() && member.found_by != "rpath" && member.found_by != "runpath" &&
-        !is_system_runtime(member.path)) {
+    if (!error.symbol.empty() && member.found_by != trace::Step::rpath &&
+        member.found_by != trace::Step::runpath && !installs::is_system_runtime(member.path)) {
       for (const std::string& copy : evidence.likely_copies(member.name)) {
-        if (!base::contains(copy, "/cxx_abi_")) base::add_once(copies, copy);  // those are cxx_abi.cpp's
+        const auto is_in = [&](const std::string& directory) { return base::contains(copy, directory); };
+        const base::Strings& by_abi =
+            installs::catalogue().layouts.abi_directories;  // those are cxx_abi.cpp's
+        if (std::none_of(by_abi.begin(), by_abi.end(), is_in)) base::add_once(copies, copy);
       }
     }
     // A copy that is itself in trouble is the wrong one only if it pushed in.
-    const bool pushed_in =
-        member.found_by == "ld_library_path" || member.found_by == "loaded" || !by_policy.empty();
+    const bool pushed_in = member.found_by == trace::Step::ld_library_path ||
+                           member.found_by == trace::Step::loaded || !by_policy.empty();
     for (size_t i = 0; i < copies.size(); ++i) {
       const bool has_symbol = !error.symbol.empty() && evidence.library(copies[i]).defines(symbol);
       if (has_symbol || (i < on_path && pushed_in && leads_to_the_error(failure, member))) {
@@ -74,12 +77,13 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
 
 trace::Finding describe(const FailedLoad& failure, const Swap& swap) {
   const Member& bad = *swap.bad;
-  trace::Finding finding = failure.finding(
-      "wrong-library", bad.path, "the wrong " + bad.name + " was loaded: " + shown(bad.path), bad.name);
+  trace::Finding finding =
+      failure.finding(trace::Code::wrong_library, bad.path,
+                      "the wrong " + bad.name + " was loaded: " + shown(bad.path), bad.name);
   finding.details.push_back({"wrong copy", failure.how_it_came(bad)});
   finding.details.push_back({"right copy", with_package(swap.good)});
   if (failure.error.symbol.empty()) {
-    finding.details.push_back({"failure", failure.load.outcome().english_error()});
+    finding.details.push_back({"failure", failure.error.message()});
   } else {
     failure.add_missing_symbols(finding);
   }
@@ -96,7 +100,7 @@ MaybeFinding wrong_library(const FailedLoad& failure) {
   const loader::ErrorKind kind = failure.error.kind;
   if (kind != loader::ErrorKind::undefined_symbol && kind != loader::ErrorKind::not_found &&
       kind != loader::ErrorKind::missing_version) {
-    return std::nullopt;
+    return ruled_out(trace::Code::wrong_library, "the loader's error is of another kind");
   }
   const std::vector<Swap> swaps = possible_swaps(failure);
   for (const Swap& swap : swaps) {
@@ -107,7 +111,9 @@ MaybeFinding wrong_library(const FailedLoad& failure) {
     finding.fixes = std::move(fixes);
     return finding;
   }
-  if (swaps.empty() || !swaps[0].proven) return std::nullopt;
+  if (swaps.empty() || !swaps[0].proven)
+    return ruled_out(trace::Code::wrong_library, swaps.empty() ? "there is no other copy that could help"
+                                                               : "no other copy gets the load through");
   trace::Finding finding = describe(failure, swaps[0]);
   if (failure.evidence.is_here())
     finding.details.push_back(

@@ -8,6 +8,7 @@ namespace torchguard::diagnose {
 struct Remedy {
   std::string remark;
   std::string fix;
+  bool installs_wheel = false;
 };
 
 // For a library of torch's GPU builds that the installed torch lacks. Nothing else that is missing matters

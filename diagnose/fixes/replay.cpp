@@ -2,136 +2,130 @@
 
 #include <dlfcn.h>
 
-#include <set>
-
-#include "loader/prediction.hpp"
+#include "diagnose/fixes/environment_edit.hpp"
+#include "diagnose/reasoning.hpp"
 
 namespace torchguard::diagnose {
-namespace {
 
-class Replay {
- public:
-  Replay(Evidence& evidence, const trace::Fix& fix)
-      : evidence_(evidence),
-        log_(evidence.log),
-        search_(evidence.make_search(value("LD_LIBRARY_PATH", fix, log_.process.loader.library_path))),
-        preloads_(base::split(value("LD_PRELOAD", fix, evidence.variable("LD_PRELOAD")), ": ")) {
-    for (const auto& [id, object] : log_.objects) logged_.insert(base::file_id(object.realpath));
+using Checks = loader::Simulation::Checks;
+
+Replay::Replay(Evidence& evidence, const trace::Fix& fix)
+    : evidence_(evidence),
+      log_(evidence.log),
+      environment_(EnvironmentEdit(log_.process.environment).apply(fix).result()),
+      search_(evidence.make_search(fix.env.contains("LD_LIBRARY_PATH")
+                                       ? base::value_of(environment_, "LD_LIBRARY_PATH")
+                                       : log_.process.loader.library_path)),
+      simulation_(search_, evidence.files,
+                  loader::TlsLimits::of(search_.platform(), base::value_of(environment_, "GLIBC_TUNABLES"))) {
+  for (const auto& [id, object] : log_.objects) logged_.insert(base::file_id(object.realpath));
+}
+
+void Replay::run(const trace::Load& load) {
+  if (load.open.call == trace::Call::exec) return start(true);
+  run_until(load.open.id);
+  open(load, true);
+  if (load.open.link_namespace != 0) note({{.text = "a load into another namespace is not simulated"}});
+}
+
+void Replay::run_until(trace::EventId event) {
+  start(false);
+  auto close = log_.closes.begin();
+  const auto close_until = [&](trace::EventId until) {
+    for (; close != log_.closes.end() && close->id < until; ++close)
+      simulation_.close(object_for(close->object));
+  };
+  for (const trace::Load& load : log_.loads) {
+    if (load.open.id >= event || !load.succeeded()) continue;
+    close_until(load.open.id);
+    open(load, false);
   }
+  close_until(event);
+}
 
-  Obstacles run(const trace::Load& target) {
-    start(target.open.call == kStartCall);
-    for (const trace::Load& load : log_.loads) {
-      if (load.open.id < target.open.id && load.succeeded()) open(load, false);
-    }
-    if (target.open.call != kStartCall) open(target, true);
-    if (target.open.link_namespace != 0) obstacles_.others = true;  // not modelled, so nothing is promised
-    return obstacles_;
+void Replay::start(bool is_target) {
+  const base::Strings preloads = list_entries(environment_, "LD_PRELOAD");
+  loader::Prediction prediction = simulation_.predict_start(log_.process.loader.path, preloads);
+  const Checks checks = checks_for(prediction, is_target);
+  const loader::Simulation::Load started = simulation_.start(std::move(prediction), checks);
+  note(started.failures);
+  if (is_target) note_failing_calls(started);
+
+  // LD_PRELOAD reaches every child process, so a new entry must not rely on this program's symbols.
+  const base::Strings logged_preloads = list_entries(log_.process.environment, "LD_PRELOAD");
+  for (const std::string& name : preloads) {
+    const loader::ObjectPtr object = simulation_.space().find(name);
+    if (object && failures_.empty() && !base::includes(logged_preloads, name))
+      note(simulation_.reliance_on_others(object));
   }
-
- private:
-  static std::string value(const std::string& name, const trace::Fix& fix, const std::string& otherwise) {
-    const auto found = fix.env.find(name);
-    return found == fix.env.end() ? otherwise : found->second.value_or("");
+  // A fork child's log does not say how its inherited objects were opened.
+  for (const auto& [id, object] : log_.objects) {
+    if (object.inherited && object.opened)
+      simulation_.open(simulation_.predict_open(object.path), RTLD_LAZY | RTLD_GLOBAL, Checks::none);
   }
+}
 
-  void start(bool is_target) {
-    space_.add(search_.executable());
-    loader::commit(loader::predict(search_, space_, log_.process.loader.path, search_.executable()), space_);
-    // The loader skips a preload that it cannot find.
-    std::erase_if(preloads_,
-                  [&](const std::string& name) { return !search_.find(name, *search_.executable()).winner; });
-    const loader::Prediction prediction = loader::predict_startup(search_, space_, preloads_);
-    loader::commit(prediction, space_);
-    space_.make_global({search_.executable()});
-    for (const loader::Resolution& resolution : prediction) {
-      if (resolution.object) space_.make_global({resolution.object});
-    }
-    if (is_target) check(*search_.executable(), space_.global_scope(), true);
-    if (is_target || differs(prediction)) check(prediction, space_.global_scope(), is_target);
-    // LD_PRELOAD reaches every child process, so a new entry must not rely on this program's symbols.
-    for (const std::string& name : preloads_) {
-      const loader::ObjectPtr object = space_.find(name);
-      if (object && !base::contains(evidence_.variable("LD_PRELOAD"), name))
-        check(*object, space_.closure(object), false);
-    }
-    for (const auto& [id, object] : log_.objects) {
-      if (!object.inherited || !object.opened) continue;
-      loader::commit(loader::predict(search_, space_, object.path, search_.executable()), space_);
-      if (const loader::ObjectPtr root = space_.find(object.path)) space_.make_global(space_.closure(root));
-    }
+void Replay::open(const trace::Load& load, bool is_target) {
+  const std::string name = load.open.name.value_or("");
+  if (name.empty() || load.open.link_namespace != 0) return;
+  loader::Pins pins;
+  for (const trace::Decision& decision : log_.decisions) {
+    if (decision.action == trace::Action::redirected) pins[decision.name] = decision.chosen;
   }
+  loader::Prediction prediction = simulation_.predict_open(
+      base::contains(name, "/") && !name.starts_with('$') ? evidence_.located(name) : name,
+      object_for(load.open.caller), pins);
+  const Checks checks = checks_for(prediction, is_target);
+  const loader::Simulation::Load opened = simulation_.open(std::move(prediction), load.open.flags, checks);
+  note(opened.failures);
+  if (is_target && load.succeeded()) note_failing_calls(opened);
+}
 
-  void open(const trace::Load& load, bool is_target) {
-    if (load.open.name.value_or("").empty() || load.open.link_namespace != 0) return;
-    loader::Pins pins;
-    for (const trace::Decision& decision : log_.decisions) {
-      if (decision.action == trace::action::kRedirected) pins[decision.name] = decision.chosen;
-    }
-    const std::string name = load.open.name.value_or("");
-    const loader::ObjectPtr caller = space_.find(base::file_id(log_.object(load.open.caller).realpath));
-    const loader::Prediction prediction = loader::predict(
-        search_, space_, base::contains(name, "/") && !name.starts_with('$') ? evidence_.located(name) : name,
-        caller ? caller : search_.executable(), pins);
-    loader::commit(prediction, space_);
-    std::vector<loader::ObjectPtr> scope = space_.global_scope();
-    const loader::ObjectPtr root = prediction.front().object;
-    for (const loader::ObjectPtr& object : root ? space_.closure(root) : std::vector<loader::ObjectPtr>())
-      scope.push_back(object);
-    if (is_target || changed_ || differs(prediction))
-      check(prediction, scope, (load.open.flags & RTLD_NOW) != 0 || (is_target && load.succeeded()));
-    if (root && (load.open.flags & RTLD_GLOBAL) != 0) space_.make_global(space_.closure(root));
+loader::ObjectPtr Replay::object_for(trace::ObjectId id) const {
+  return simulation_.space().find(base::file_id(log_.object(id).realpath));
+}
+
+// Until a load maps a file that the log did not, all is known to work.
+Checks Replay::checks_for(const loader::Prediction& prediction, bool is_target) {
+  for (const loader::Resolution& resolution : prediction) {
+    differs_ = differs_ ||
+               (resolution.fresh && resolution.object->file && !logged_.contains(resolution.object->file));
   }
+  return (is_target || differs_) && failures_.empty() ? Checks::all : Checks::none;
+}
 
-  // Loads that map the same files as in the log are known to work.
-  bool differs(const loader::Prediction& prediction) {
-    for (const loader::Resolution& resolution : prediction) {
-      changed_ =
-          changed_ || !resolution.object || (resolution.fresh && !logged_.contains(resolution.object->file));
-    }
-    return changed_;
-  }
+void Replay::note(const loader::Failures& failures) {
+  failures_.insert(failures_.end(), failures.begin(), failures.end());
+}
 
-  void check(const loader::Prediction& prediction, const std::vector<loader::ObjectPtr>& scope,
-             bool calls_too) {
-    for (const loader::Resolution& resolution : prediction) {
-      const loader::Candidate* last = resolution.search.last();
-      if (last != nullptr && last->verdict() != loader::Verdict::usable) obstacles_.others = true;
-      if (last == nullptr && !resolution.object) obstacles_.missing.push_back(resolution.name);
-    }
-    for (const loader::Resolution& resolution : prediction) {
-      if (resolution.fresh) check(*resolution.object, scope, calls_too);
+Obstacles Replay::obstacles() const {
+  Obstacles obstacles;
+  for (const loader::LoadError& failure : failures_) {
+    if (failure.kind == loader::ErrorKind::not_found) {
+      base::add_once(obstacles.missing, failure.object);
+    } else if (obstacles.other.empty()) {
+      obstacles.other = failure.message();
     }
   }
+  return obstacles;
+}
 
-  void check(const loader::Object& object, const std::vector<loader::ObjectPtr>& scope, bool calls_too) {
-    if (!obstacles_.none()) return;
-    const loader::LibraryFile& file = evidence_.library(object.path);
-    for (const std::string& name : object.elf.needed) {
-      const loader::ObjectPtr provider = space_.find(name);
-      if (provider && !file.missing_versions(name, evidence_.library(provider->path)).empty())
-        obstacles_.others = true;
-    }
-    std::vector<const loader::LibraryFile*> providers;
-    providers.reserve(scope.size());
-    for (const loader::ObjectPtr& provider : scope) providers.push_back(&evidence_.library(provider->path));
-    if (!file.unresolved(providers, calls_too).empty()) obstacles_.others = true;
+void Replay::note_failing_calls(const loader::Simulation::Load& load) {
+  for (const loader::Resolution& resolution : load.prediction) {
+    if (resolution.fresh && failures_.empty()) note(simulation_.failing_calls(resolution.object));
   }
-
-  Evidence& evidence_;
-  const trace::Log& log_;
-  loader::Search search_;
-  base::Strings preloads_;
-  loader::Namespace space_;
-  std::set<base::FileId> logged_;
-  bool changed_ = false;
-  Obstacles obstacles_;
-};
-
-}  // namespace
+}
 
 Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix) {
-  return Replay(evidence, fix).run(load);
+  Replay process(evidence, fix);
+  process.run(load);
+  Obstacles obstacles = process.obstacles();
+  reason(obstacles.none()
+             ? "  fix works in the simulation: " + fix.text
+             : "  fix rejected: " + fix.text + ": " +
+                   (obstacles.other.empty() ? base::list_some(obstacles.missing) + " would be missing"
+                                            : obstacles.other));
+  return obstacles;
 }
 
 std::vector<trace::Fix> that_work(Evidence& evidence, const trace::Load& load,

@@ -1,22 +1,54 @@
-// Tries a change of environment on the loader model: would the logged process get through its load?
-// No code runs. A fix that fails here is not offered.
+// Runs a logged process again in the simulation, perhaps with a change of environment. No code runs.
+// A fix that fails here is not offered.
 #pragma once
 
+#include <set>
+
 #include "diagnose/evidence/evidence.hpp"
+#include "loader/simulation.hpp"
 
 namespace torchguard::diagnose {
 
-// The call of the pseudo-load that stands for a program's start.
-inline constexpr const char* kStartCall = "exec";
-
 struct Obstacles {
   base::Strings missing;  // libraries that are not found
-  bool others = false;    // a bad file, a missing version or an undefined symbol
+  std::string other;      // the first of the other failures, in words
 
-  bool none() const { return missing.empty() && !others; }
+  bool none() const { return missing.empty() && other.empty(); }
 };
 
-// Replays the program's start and its successful loads up to `load`, then `load` itself.
+class Replay {
+ public:
+  Replay(Evidence& evidence, const trace::Fix& fix);
+
+  // The start, then the loads that succeeded and the closes, up to just before this event.
+  void run_until(trace::EventId event);
+  // Then `load` itself, and the calls that it leaves for later if it got as far as those.
+  void run(const trace::Load& load);
+
+  void open(const trace::Load& load, bool is_target);
+
+  loader::Simulation& simulation() { return simulation_; }
+  const loader::Failures& failures() const { return failures_; }
+  Obstacles obstacles() const;
+
+ private:
+  void start(bool is_target);
+
+  loader::ObjectPtr object_for(trace::ObjectId id) const;
+  loader::Simulation::Checks checks_for(const loader::Prediction& prediction, bool is_target);
+  void note(const loader::Failures& failures);
+  void note_failing_calls(const loader::Simulation::Load& load);
+
+  Evidence& evidence_;
+  const trace::Log& log_;
+  base::Environment environment_;
+  loader::Search search_;
+  loader::Simulation simulation_;
+  std::set<base::FileId> logged_;
+  bool differs_ = false;
+  loader::Failures failures_;
+};
+
 Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix);
 
 // Those of `fixes` that get the load through, at most two.

@@ -1,51 +1,11 @@
 #include "shim/enforce/enforcer.hpp"
 
 #include "base/paths.hpp"
+#include "installs/guard_facts.hpp"
+#include "shim/report/policy_notices.hpp"
 #include "trace/finding_text.hpp"
 
 namespace torchguard::shim {
-namespace {
-
-trace::Finding notice(const char* code, const char* severity, std::string culprit, std::string summary) {
-  trace::Finding finding;
-  finding.code = code;
-  finding.severity = severity;
-  finding.culprit = std::move(culprit);
-  finding.summary = std::move(summary);
-  return finding;
-}
-
-std::string refusal_text(const trace::Decision& decision) {
-  return decision.name +
-         ": refused by torchguard: " + (decision.found.empty() ? "" : "found " + decision.found + ", but ") +
-         decision.why + " (" + decision.rule + ")" + (decision.reason.empty() ? "" : ": " + decision.reason);
-}
-
-trace::Decision decide(const loader::Resolution& resolution, const Ruling& ruling, std::string_view action) {
-  const policy::Breach breach = ruling.breach.value_or(policy::Breach());
-  const loader::Candidate* last = resolution.search.last();
-  trace::Decision decision;
-  decision.action = action;
-  decision.name = resolution.name;
-  decision.requester = resolution.requester->path;
-  decision.found = ruling.found;
-  decision.found_by = ruling.already_loaded ? "loaded"
-                      : last != nullptr     ? loader::step_name(last->place.step)
-                                            : "";
-  decision.chosen = ruling.chosen;
-  decision.why = breach.why;
-  decision.rule = breach.rule->place;
-  decision.preset = breach.rule->preset;
-  decision.reason = breach.rule->reason;
-  decision.rule_unusable = ruling.rule_unusable;
-  return decision;
-}
-
-bool is_torch_name(const std::string& name) {
-  return name.starts_with("libc10") || name.starts_with("libtorch");
-}
-
-}  // namespace
 
 Enforcer::Enforcer(const Settings& settings, const Host& host, LoadedObjects& objects)
     : settings_(settings), host_(host), objects_(objects) {
@@ -106,7 +66,7 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
       return base::library_stem(file.path) == base::library_stem(library);
     };
     named = named || policy::names_library(discovered_.policy.rules, library);
-    loads_torch = loads_torch || is_torch_name(library);
+    loads_torch = loads_torch || base::matches_any(installs::guard_facts().torch, library);
     plan.of_interest = plan.of_interest || policy::names_library(discovered_.set_aside, library) ||
                        std::any_of(preloads_.begin(), preloads_.end(), is_preload);
   }
@@ -116,101 +76,29 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
   note_policy_state(loads_torch, plan);
   if (!named || !plan.refusal.empty()) return plan;
 
-  Judge judge(discovered_.policy, variables_for(torch), objects_, bundled_);
-  loader::Pins pins;
-  std::vector<trace::Decision> rest;
-  while (pin_round(judge, plan, pins, rest)) {
-    plan.prediction = loader::predict(objects_.search(), space, name, caller.object, pins);
-  }
-  const auto refused = std::find_if(rest.begin(), rest.end(),
-                                    [](const auto& d) { return d.action == trace::action::kRefused; });
-  if (refused != rest.end()) {
-    plan.refusal = refusal_text(*refused);
-    plan.decisions.clear();  // nothing is loaded, so nothing is redirected
-    std::erase_if(rest, [](const auto& decision) { return decision.action != trace::action::kRefused; });
-  }
-  plan.redirects = !plan.decisions.empty();
-  plan.decisions.insert(plan.decisions.end(), rest.begin(), rest.end());
+  policy::DiskFiles files(objects_.search());
+  policy::Judge judge(discovered_.policy, variables_for(torch), files, space, bundled_);
+  policy::Planner(discovered_.policy, judge, enforces()).plan(plan, [&](const loader::Pins& pins) {
+    return loader::predict(objects_.search(), space, name, caller.object, pins);
+  });
+  for (const std::string& line : plan.distrusted) plan.notices.push_back(not_trusted(discovered_.file, line));
   return plan;
-}
-
-// Pins what can be redirected and leaves the other decisions in `rest`. A pin changes everything below
-// it, so the caller predicts again until a round adds none.
-bool Enforcer::pin_round(Judge& judge, Plan& plan, loader::Pins& pins,
-                         std::vector<trace::Decision>& rest) const {
-  rest.clear();
-  const size_t before = pins.size();
-  std::set<const loader::Object*> replaced;
-  for (const loader::Resolution& resolution : plan.prediction) {
-    if (replaced.contains(resolution.requester.get())) {
-      if (resolution.fresh) replaced.insert(resolution.object.get());
-      continue;
-    }
-    if (pins.contains(resolution.name) ||
-        !policy::names_library(discovered_.policy.rules, base::base_name(resolution.name)))
-      continue;
-    const Ruling ruling = judge.rule_on(resolution, plan.prediction);
-    if (!ruling.distrusted.empty()) {
-      plan.notices.push_back(
-          notice("policy-invalid", trace::severity::kWarning, discovered_.file, ruling.distrusted));
-    }
-    if (!ruling.breach) continue;
-    const bool from_file = ruling.breach->rule->preset.empty();
-    // An original's DT_NEEDED path would still be opened after its twin's.
-    const bool fixed_path = base::contains(resolution.name, "/") && &resolution != plan.prediction.data();
-    const bool movable = !ruling.chosen.empty() && !ruling.already_loaded && !fixed_path;
-    if (enforces() && movable) {
-      pins[resolution.name] = ruling.chosen;
-      plan.decisions.push_back(decide(resolution, ruling, trace::action::kRedirected));
-      if (resolution.fresh) replaced.insert(resolution.object.get());
-    } else if (from_file || !ruling.found.empty()) {
-      rest.push_back(decide(resolution, ruling,
-                            enforces() && from_file ? trace::action::kRefused : trace::action::kAllowed));
-    }
-  }
-  return pins.size() > before;
 }
 
 // Said when the policy first matters, so that unrelated programs in the same directory stay silent.
 void Enforcer::note_policy_state(bool loads_torch, Plan& plan) {
   if (const auto& error = discovered_.error; error && loads_torch) {
-    trace::Finding finding =
-        notice("policy-invalid", trace::severity::kError, discovered_.file, error->what());
-    if (!error->line.empty()) finding.details.push_back({"line", error->line});
-    finding.details.push_back(
-        {"", enforces()
-                 ? "torch is not loaded until the policy is usable; TORCHGUARD_MODE=warn goes on without it."
-                 : "The file's rules are not applied."});
-    finding.fixes.emplace_back().text =
-        "correct it, then run: torchguard policy check " + base::shell_quote(discovered_.file);
-    plan.notices.push_back(std::move(finding));
+    plan.notices.push_back(unusable_policy(discovered_.file, *error, enforces()));
     if (enforces())
       plan.refusal =
           plan.prediction.front().name + ": refused by torchguard: the policy is unusable: " + error->what();
   }
   if (std::exchange(state_noted_, true)) return;
-  const auto warn = [&](const char* code, const std::string& culprit, const std::string& summary) {
-    plan.notices.push_back(notice(code, trace::severity::kWarning, culprit, summary));
-  };
-  if (!discovered_.distrust.empty()) {
-    warn("policy-invalid", discovered_.file,
-         discovered_.file + " was not used, because " + discovered_.distrust + "; " +
-             policy::how_to_trust(discovered_.file));
-  }
-  if (discovered_.file.empty() && !settings_.get("TORCHGUARD_PROFILE").empty()) {
-    warn("policy-invalid", policy::kFileName,
-         "TORCHGUARD_PROFILE is set, but no torchguard.toml was found; the built-in presets apply");
-  }
-  for (const std::string& complaint : settings_.complaints)
-    warn("policy-invalid", complaint.substr(0, complaint.find('=')), complaint);
+  for (trace::Finding& notice : settings_not_in_force(discovered_, settings_))
+    plan.notices.push_back(std::move(notice));
   for (const policy::PreloadFile& file : preloads_) {
     const Mapped* mapped = objects_.of(objects_.space(0).find(base::file_id(file.path)));
-    if (mapped != nullptr && mapped->startup) continue;
-    warn("policy-violation", file.path,
-         file.path + " is not preloaded, though " + file.place + " asks for it: " +
-             (file.objection.empty()
-                  ? R"x(start with `torchguard run -- COMMAND`, or after eval "$(torchguard env)")x"
-                  : file.objection));
+    if (mapped == nullptr || !mapped->startup) plan.notices.push_back(not_preloaded(file));
   }
 }
 
@@ -218,19 +106,18 @@ Plan Enforcer::review(const std::vector<Mapped*>& objects) {
   Plan plan;
   for (const Mapped* mapped : objects) {
     const std::string name = base::base_name(mapped->record.name);
-    if (mapped->predicted || name.empty() || mapped->record.role == "guard" ||
+    if (mapped->predicted || name.empty() || mapped->record.role == trace::Role::guard ||
         !policy::names_library(discovered_.policy.rules, name))
       continue;
     const loader::ObjectPtr parent = mapped->object->parent.lock();
-    const loader::Resolution resolution{
-        name, parent ? parent : objects_.program().object, mapped->object, false, {}};
-    Judge judge(discovered_.policy, variables_for(torch_for("", resolution.requester->path)), objects_,
-                bundled_);
-    const Ruling ruling = judge.rule_on(resolution, {});
-    // What a program links or preloads is its own choice, as far as a preset is concerned.
-    if (!ruling.breach || (mapped->startup && !ruling.breach->rule->preset.empty())) continue;
-    plan.decisions.push_back(decide(resolution, ruling, trace::action::kAllowed));
-    plan.decisions.back().found_by = mapped->record.found_by;
+    policy::DiskFiles files(objects_.search());
+    policy::Judge judge(discovered_.policy,
+                        variables_for(torch_for("", (parent ? parent : objects_.program().object)->path)),
+                        files, objects_.space_of(*mapped), bundled_);
+    if (auto decision =
+            policy::Planner(discovered_.policy, judge, false)
+                .review(mapped->record.name, mapped->object, mapped->record.found_by, objects_.search()))
+      plan.decisions.push_back(std::move(*decision));
   }
   return plan;
 }
@@ -248,7 +135,7 @@ std::vector<trace::Finding> Enforcer::unmet_requirements() const {
 trace::PolicyInUse Enforcer::policy_record() const {
   const policy::Policy& policy = discovered_.policy;
   trace::PolicyInUse record;
-  record.mode = enforces() ? "enforce" : "warn";
+  record.mode = enforces() ? trace::Mode::enforce : trace::Mode::warn;
   record.file = discovered_.file;
   record.named = policy.named;
   record.profile = policy.profile;

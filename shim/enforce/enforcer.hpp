@@ -2,20 +2,16 @@
 #pragma once
 
 #include "policy/discovery.hpp"
+#include "policy/planner.hpp"
 #include "policy/preload.hpp"
-#include "shim/judge.hpp"
 #include "shim/observe/host.hpp"
 
 namespace torchguard::shim {
 
-struct Plan {
-  loader::Prediction prediction;  // with the redirects applied
-  std::vector<trace::Decision> decisions;
+struct Plan : policy::Plan {
   std::vector<trace::Finding> notices;  // about the policy itself
-  std::string refusal;                  // the text for dlerror
-  bool redirects = false;
-  bool of_interest = false;  // it involves torch, or a library that a rule names
-  bool in_torch = false;     // the root is a file of the torch package
+  bool of_interest = false;             // it involves torch, or a library that a rule names
+  bool in_torch = false;                // the root is a file of the torch package
 };
 
 class Enforcer {
@@ -36,7 +32,7 @@ class Enforcer {
   bool enforces() const;
   policy::Variables variables_for(const std::string& torch) const;
   std::string torch_for(const std::string& package, const std::string& requester);
-  bool pin_round(Judge& judge, Plan& plan, loader::Pins& pins, std::vector<trace::Decision>& rest) const;
+
   void note_policy_state(bool loads_torch, Plan& plan);
 
   const Settings& settings_;

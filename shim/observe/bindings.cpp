@@ -14,7 +14,7 @@ using loader::RelocationKind;
 
 class Scan {
  public:
-  Scan(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log)
+  Scan(LoadedObjects& objects, Mapped& user, trace::BindingDetail detail, LogWriter& log)
       : objects_(objects), user_(user), detail_(detail), log_(log), relocations_(user.image) {
     if (const Elf64_Phdr* relro = user.image.segment(PT_GNU_RELRO)) {
       relro_start_ = relro->p_vaddr;
@@ -76,7 +76,7 @@ class Scan {
     if (provider == nullptr) return;
     const Mark mark = is_own ? own_mark_ : mark_of(*provider);
     if (std::exchange(counted_[symbol], mark) == mark) return;
-    if (provider == &user_ && detail_ != Detail::all) {
+    if (provider == &user_ && detail_ != trace::BindingDetail::all) {
       ++own_count_;
     } else {
       record(*provider, symbol);
@@ -152,7 +152,7 @@ class Scan {
   // Symbols and names are far apart and cold, so each is fetched well before it is read.
   void record(const Mapped& provider, size_t symbol) {
     Group& group = group_of(provider);
-    if (detail_ == Detail::libraries) {
+    if (detail_ == trace::BindingDetail::libraries) {
       ++group.count;
       return;
     }
@@ -176,7 +176,7 @@ class Scan {
 
   LoadedObjects& objects_;
   Mapped& user_;
-  Detail detail_;
+  trace::BindingDetail detail_;
   LogWriter& log_;
   loader::Relocations relocations_;
   const uintptr_t vdso_ = getauxval(AT_SYSINFO_EHDR);
@@ -195,8 +195,9 @@ class Scan {
 
 }  // namespace
 
-void log_bindings(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log) {
-  if (!user.object || user.record.role == "guard" || (user.scanned && user.unbound.empty())) return;
+void log_bindings(LoadedObjects& objects, Mapped& user, trace::BindingDetail detail, LogWriter& log) {
+  if (!user.object || user.record.role == trace::Role::guard || (user.scanned && user.unbound.empty()))
+    return;
   Scan(objects, user, detail, log).run();
 }
 

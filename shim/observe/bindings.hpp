@@ -11,6 +11,6 @@
 namespace torchguard::shim {
 
 // Logs the bindings that are new since the last call: all of them at first, later those of lazy slots.
-void log_bindings(LoadedObjects& objects, Mapped& user, Detail detail, LogWriter& log);
+void log_bindings(LoadedObjects& objects, Mapped& user, trace::BindingDetail detail, LogWriter& log);
 
 }  // namespace torchguard::shim

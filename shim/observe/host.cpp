@@ -7,6 +7,7 @@
 #include "base/paths.hpp"
 #include "base/sys.hpp"
 #include "trace/log_files.hpp"
+#include "trace/planned.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -72,12 +73,10 @@ Host describe_host(const Settings& settings, LoadedObjects& objects) {
   process.user = settings.get(settings.get("USER").empty() ? "LOGNAME" : "USER");
   process.arch = loader::machine_name(loader::kHostMachine);
   process.glibc = gnu_get_libc_version();
-  process.detail = settings.detail_name();
+  process.detail = settings.detail;
   read_rank(settings, process);
-  const loader::Platform& platform = objects.search().platform();
-  process.loader = {objects.loader_path(),    platform.default_directories, platform.subdirectories,
-                    platform.lib_token,       platform.platform_token,      objects.invocation().library_path,
-                    platform.has_tls_tunables};
+  process.loader = trace::loader_facts(objects.loader_path(), objects.search().platform(),
+                                       objects.invocation().library_path);
   for (const auto& [name, value] : settings.environment) {
     if (trace::is_logged_variable(name)) process.environment.emplace(name, value);
   }

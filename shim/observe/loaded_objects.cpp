@@ -7,6 +7,7 @@
 #include "base/paths.hpp"
 #include "shim/report/repeats.hpp"
 #include "shim/runtime/startup.hpp"
+#include "trace/planned.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -29,11 +30,6 @@ bool is_unchanged(const Mapped& mapped, const link_map& map) {
 }
 
 }  // namespace
-
-trace::Passed passed_record(const loader::Candidate& candidate) {
-  return {candidate.path, loader::step_name(candidate.place.step), loader::verdict_name(candidate.verdict()),
-          candidate.probe->detail};
-}
 
 // The objects that one sync finds. An object's dependencies are never in a later batch.
 struct LoadedObjects::Batch {
@@ -179,18 +175,16 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
   const std::string cwd = path.starts_with('/') ? ""
                           : mapped.startup      ? settings_.directory
                                                 : base::current_directory();
-  record.role = is_program ? "program" : is_vdso ? "vdso" : &map == own_link_map() ? "guard" : "";
+  record.role = is_program               ? trace::Role::program
+                : is_vdso                ? trace::Role::vdso
+                : &map == own_link_map() ? trace::Role::guard
+                                         : trace::Role::none;
   record.path = record.realpath = is_vdso ? elf.soname : path;
   const base::FileId file = is_vdso ? base::FileId() : locate(base::join_path(cwd, path), record, batch);
-  record.soname = elf.soname;
-  record.build_id = elf.build_id;
-  record.rpath = elf.rpath;
-  record.runpath = elf.runpath;
-  record.nodeflib = elf.no_default_directories;
-  record.tls_size = elf.tls_size;
+
   record.link_namespace = space_id;
   const auto [id, fresh] =
-      ids_.try_emplace(key_of(record.realpath, record.build_id, file.inode, space_id), next_id_);
+      ids_.try_emplace(key_of(record.realpath, elf.build_id, file.inode, space_id), next_id_);
   if (fresh) ++next_id_;
   record.id = id->second;
   mapped.reloaded = !fresh;
@@ -198,7 +192,7 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
   // The loader never matches the program by its file.
   mapped.object =
       loader::make_object(record.path, is_program ? base::FileId() : file, std::move(elf), platform_, cwd);
-  record.needed = mapped.object->elf.needed;
+  trace::describe_object(mapped.object->elf, record);
   if (is_program)
     search_ = std::make_unique<loader::Search>(platform_, mapped.object, invocation_.library_path);
   by_handle_[&map] = &mapped;
@@ -212,7 +206,7 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
   loader::Namespace& names = space(space_id);
   names.add(mapped.object);
   if (!record.name.empty()) names.add_name(record.name, mapped.object);
-  if (mapped.startup && !is_vdso) names.make_global({mapped.object});
+  if (mapped.startup && !is_vdso) names.started_with(mapped.object);
   for (const std::string& name : record.needed) {
     if (!names.find(name)) batch.wanted.emplace(name, &mapped);
   }
@@ -225,8 +219,8 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
 // Who asked for the object, under which name, and which step led to the path that the loader opened.
 void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution, Batch& batch) {
   trace::Object& record = mapped.record;
-  record.found_by = "startup";
-  if (record.role == "program" || record.role == "vdso") return;
+  record.found_by = trace::Step::startup;
+  if (record.role == trace::Role::program || record.role == trace::Role::vdso) return;
   const base::Strings names = resolution != nullptr
                                   ? base::Strings{resolution->name}
                                   : base::Strings{record.path, base::base_name(record.path), record.soname};
@@ -239,7 +233,8 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
     record.load = requester->record.load;
     record.bypassed = requester->record.bypassed;
     mapped.object->parent = requester->object;
-    mapped.group = requester->group;
+    mapped.object->groups = requester->object->groups;
+    mapped.object->deep_bound = requester->object->deep_bound;
     batch.wanted.erase(wanted);
   }
   for (const Expectation& expectation : batch.expectations) {
@@ -250,13 +245,15 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
     record.name = root.name;
     record.load = expectation.load;
     record.opened = true;
+    loader::Namespace::came_with(mapped.object, mapped.object, expectation.flags);
   }
   if (requester == nullptr) {  // a preload, or a load that no hook saw
     record.bypassed = !mapped.startup;
     record.name = base::base_name(record.path);
-    record.role = record.role.empty() && mapped.startup ? "preload" : record.role;
+    if (record.role == trace::Role::none && mapped.startup) record.role = trace::Role::preload;
   }
-  if (!mapped.startup && mapped.group.expired()) mapped.group = mapped.object;
+  if (!mapped.startup && mapped.object->groups.empty())
+    loader::Namespace::came_with(mapped.object, mapped.object, 0);
   if (requester != nullptr || mapped.startup)
     record.needed_by = (requester != nullptr ? *requester : program()).id();
 
@@ -266,11 +263,11 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
   if (resolution != nullptr) {
     step = resolution->step();
     for (const loader::Candidate& lost : resolution->search.passed)
-      record.passed.push_back(passed_record(lost));
+      record.passed.push_back(trace::passed_record(lost));
   } else if (record.path != loader_path_ && !base::contains(settings_.get("LD_PRELOAD"), record.path)) {
     step = search_->place_of(record.path, record.name, asker).step;
   }
-  (mapped.startup ? record.step : record.found_by) = loader::step_name(step);
+  (mapped.startup ? record.step : record.found_by) = step;
 }
 
 void LoadedObjects::finish_batch(Batch& batch) {

@@ -22,7 +22,7 @@ struct Mapped {
   uintptr_t begin = 0;
   uintptr_t end = 0;
   size_t tls_module = 0;
-  std::weak_ptr<loader::Object> group;  // the dlopened object that brought it in
+
   bool startup = false;
   bool reloaded = false;  // its record is already in the log
 
@@ -35,10 +35,9 @@ struct Mapped {
 // A load in progress, which explains the objects that it brings.
 struct Expectation {
   trace::EventId load;
+  int flags;
   const loader::Prediction* prediction;
 };
-
-trace::Passed passed_record(const loader::Candidate& candidate);
 
 class LoadedObjects {
  public:

@@ -5,7 +5,7 @@
 
 namespace torchguard::shim {
 
-// Where a reference from `user` leads: the global scope, then the group that loaded it.
+// Where a reference from `user` leads.
 Mapped* default_provider(LoadedObjects& objects, const Mapped& user, const loader::SymbolName& name,
                          const Mapped* skip = nullptr);
 

@@ -56,11 +56,11 @@ void Reporter::close_request(Delivery delivery) {
 
 std::string raw_fact(const trace::Decision& decision) {
   const std::string found = decision.found.empty() ? "none was found" : "found " + decision.found;
-  if (decision.action == trace::action::kRedirected) {
+  if (decision.action == trace::Action::redirected) {
     return "note[redirected]: " + decision.name + " is taken from " + decision.chosen + "; " + found;
   }
-  return decision.name + " was " + decision.action + ": " + found + ", but " + decision.why + " (" +
-         decision.rule + ")";
+  return decision.name + " was " + base::name_of(decision.action) + ": " + found + ", but " + decision.why +
+         " (" + decision.rule + ")";
 }
 
 std::string raw_fact(const trace::Open& open, const trace::Result& result) {

@@ -24,6 +24,7 @@ void read_elf(std::string_view bytes) {
     if (const Elf64_Sym* symbol = symbols.at(index))
       symbols.find(loader::SymbolName(symbols.string(symbol->st_name), symbols.version_of(index)));
   }
+  for (size_t index = 0; index < symbols.count(); ++index) symbols.string(symbols.at(index)->st_name);
   symbols.for_each_version_need(
       [&](const loader::VersionNeed& need) { symbols.defines_version(need.version); });
 }

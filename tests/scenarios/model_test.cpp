@@ -6,11 +6,6 @@
 namespace torchguard::test {
 namespace {
 
-int graph_count() {
-  const char* count = std::getenv("TORCHGUARD_TEST_GRAPHS");
-  return count != nullptr ? std::stoi(count) : 10;
-}
-
 class RandomGraph {
  public:
   static constexpr int kLibraries = 6;

@@ -59,13 +59,17 @@ TEST(CudaWheels, APartOfCudnnOpenedLateComesFromTheSameInstall) {
   EXPECT_THAT(box.run_guarded(program), Prints("9"));
 }
 
-TEST(CudaWheels, NoPresetMovesADriver) {
+TEST(CudaWheels, NoPresetMovesADriverAndNoNewPolicyPinsOne) {
   CudaWheels box;
   box.policy(R"(presets = ["torch", "cuda-wheels", "ascend", "kunpeng", "jetson"])");
   box.library(box.site + "/nvidia/cuda_runtime/lib/libcuda.so.1", defines_f(1));
   box.toolkit("libcuda.so.1", defines_f(2));
-  EXPECT_THAT(box.unchanged(box.host({"open", box.package + "/_C.so", "open", "libcuda.so.1", "call", "f"})),
-              Prints("2"));
+  box.toolkit("libother.so.1", "");
+  const test::Run run = box.unchanged(box.host(
+      {"open", box.package + "/_C.so", "open", "libother.so.1", "open", "libcuda.so.1", "call", "f"}));
+  EXPECT_THAT(run, Prints("2"));
+  // Both came through LD_LIBRARY_PATH, so only the list of drivers keeps one out of a new policy.
+  EXPECT_THAT(box.tool({"policy", "init", run.logs}), AllOf(Shows("libother.so"), Not(Shows("libcuda.so"))));
 }
 
 TEST(Examples, PipCudaRefusesEvenAWorkingToolkit) {
@@ -117,6 +121,21 @@ TEST(Examples, JetsonSuppliesCudaAndSkipsItsStubs) {
   box.env["LD_LIBRARY_PATH"] = dir(stub);
   EXPECT_THAT(box.run(program), Prints("-1"));
   EXPECT_THAT(box.run_guarded(program, example("jetson")), Prints("1"));
+}
+
+TEST(Examples, AscendCoversACannUnderTheHomeDirectory) {
+  Sandbox box;
+  const string cann = "home/Ascend/ascend-toolkit/8.0/";
+  const string real = box.library(cann + "runtime/lib64/libascendcl.so", defines_f(1));
+  const string stub = box.library(cann + "runtime/lib64/stub/libascendcl.so", defines_f(-1));
+  box.policy(R"(presets = "ascend")");
+  const Strings program = box.host({"open", "libascendcl.so", "call", "f"});
+  for (const string& first : {stub, box.link(cann + "aarch64-linux/devlib/libascendcl.so",
+                                             box.library("elsewhere/libascendcl.so", defines_f(-1)))}) {
+    box.env["LD_LIBRARY_PATH"] = dir(first) + ":" + dir(real);
+    EXPECT_THAT(box.run(program), Prints("-1"));
+    EXPECT_THAT(box.run_guarded(program), Prints("1"));
+  }
 }
 
 }  // namespace torchguard::test

@@ -60,6 +60,11 @@ string shim() { return prefix() + "/lib/libtorchguard.so"; }
 string source_file(const string& relative) { return base::join_path(TORCHGUARD_SOURCE_DIR, relative); }
 bool is_emulated() { return !setting("TORCHGUARD_TEST_EMULATOR").empty(); }
 
+int graph_count() {
+  const char* count = std::getenv("TORCHGUARD_TEST_GRAPHS");
+  return count != nullptr ? std::stoi(count) : 10;
+}
+
 string system_library(const string& name) {
   utsname system{};
   uname(&system);

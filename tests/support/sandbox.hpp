@@ -34,6 +34,8 @@ string prefix();
 string shim();
 string source_file(const string& relative);
 bool is_emulated();
+// How many seeds a property test tries.
+int graph_count();
 
 // "/usr/lib/TRIPLET/NAME".
 string system_library(const string& name);

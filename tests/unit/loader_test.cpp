@@ -100,7 +100,7 @@ TEST(ErrorText, EachWordingIsRecognised) {
   using Kind = loader::ErrorKind;
   for (const auto& [text, kind] : std::vector<std::pair<string, Kind>>{
            {"cannot open shared object file: Permission denied", Kind::not_found},
-           {"wrong ELF class: ELFCLASS32", Kind::bad_file},
+           {"wrong ELF class: ELFCLASS32", Kind::wrong_class},
            {"ELF load command address/offset not page-aligned", Kind::bad_file},
            {"cannot map zero-fill pages", Kind::map_failed},
            {"cannot enable executable stack as shared object requires: Invalid argument", Kind::exec_stack},

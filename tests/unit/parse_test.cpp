@@ -99,13 +99,15 @@ TEST(Presets, AllParseAndNoneNamesADriverOrARuntime) {
   all.presets = policy::preset_names();
   policy::add_presets(all);
   EXPECT_THAT(all.presets, ElementsAre("torch", "cuda-wheels", "ascend", "kunpeng", "jetson"));
-  for (const policy::Rule& rule : all.rules) {
-    for (const char* name : {"libcuda.so.1", "libnvidia-ml.so.1", "libnvrm_gpu.so", "libascend_hal.so",
-                             "libhsa-runtime64.so.1", "libc.so.6", "libpython3.11.so.1.0", "libGL.so.1",
-                             "libmpi.so.40", "libibverbs.so.1", "libstdc++.so.6", "libgomp.so.1"}) {
-      EXPECT_FALSE(rule.matches(name)) << rule.place << " " << name;
-    }
+  const policy::Rule wide{.library = {"*"}, .preset = "wide"};
+  EXPECT_TRUE(wide.matches("libc10.so"));
+  for (const char* name :
+       {"libcuda.so.1", "libnvidia-ml.so.1", "libnvrm_gpu.so", "libascend_hal.so", "libhsa-runtime64.so.1",
+        "libc.so.6", "libpython3.11.so.1.0", "libGL.so.1", "libmpi.so.40", "libibverbs.so.1"}) {
+    EXPECT_FALSE(wide.matches(name)) << name;
   }
+  for (const policy::Rule& rule : all.rules)
+    EXPECT_FALSE(rule.matches("libstdc++.so.6") || rule.matches("libgomp.so.1")) << rule.place;
 }
 
 }  // namespace torchguard::test

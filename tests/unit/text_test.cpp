@@ -49,7 +49,7 @@ TEST(Names, OverloadsShareAFunctionName) {
 }
 
 TEST(Packages, DpkgKnowsItsFiles) {
-  EXPECT_THAT(diagnose::reinstall_advice(system_library("libjemalloc.so.2"), ""),
+  EXPECT_THAT(installs::reinstall_advice(system_library("libjemalloc.so.2"), ""),
               HasSubstr("--reinstall libjemalloc2"));
 }
 

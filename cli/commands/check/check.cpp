@@ -1,4 +1,5 @@
-#include "cli/commands/check/audit.hpp"
+#include "cli/commands/check/breaches.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/logs/summary.hpp"
@@ -8,6 +9,12 @@
 
 namespace torchguard::cli {
 namespace {
+
+struct CheckOptions {
+  PolicyChoice policy;
+  std::string log;
+  std::string format;
+};
 
 // One test case of the gate: a process, or a log that is missing or unreadable.
 struct Judged {
@@ -32,10 +39,11 @@ Judged judge(const trace::Log& log, const policy::Policy& policy) {
   Judged judged{log.who(), diagnose::all_findings(log, false), ""};
   for (trace::Finding& finding : judged.findings) {
     // A run in warn mode goes on past a broken rule; the gate does not.
-    const bool breaks_a_rule = finding.code == "policy-violation" || finding.code == "wrong-library";
-    if (breaks_a_rule && !finding.is_note()) finding.severity = trace::severity::kError;
+    const bool breaks_a_rule =
+        finding.code == trace::Code::policy_violation || finding.code == trace::Code::wrong_library;
+    if (breaks_a_rule && !finding.is_note()) finding.severity = trace::Severity::error;
   }
-  for (trace::Finding& finding : audit(log, policy))
+  for (trace::Finding& finding : breaches(log, policy))
     diagnose::add_finding(judged.findings, std::move(finding));
   diagnose::sort_by_severity(judged.findings);
   return judged;
@@ -51,7 +59,7 @@ std::string junit(const std::vector<Judged>& cases) {
     if (!judged.failure().empty()) {
       ++failures;
       body += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
-                          judged.problem.empty() ? markup_text(judged.findings[0].code) : "no-log",
+                          judged.problem.empty() ? base::name_of(judged.findings[0].code) : "no-log",
                           markup_text(judged.failure()), markup_text(text));
     } else if (!text.empty()) {
       body += "<system-out>" + markup_text(text) + "</system-out>";
@@ -65,13 +73,11 @@ std::string junit(const std::vector<Judged>& cases) {
       cases.size(), failures, body);
 }
 
-}  // namespace
-
-int check(const Options& options) {
-  if (const policy::Discovered found = find_policy(options); !found.distrust.empty()) {
+int check(const CheckOptions& options) {
+  if (const policy::Discovered found = find_policy(options.policy); !found.distrust.empty()) {
     throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
   }
-  const policy::Policy policy = usable_policy(options);
+  const policy::Policy policy = usable_policy(options.policy);
   Gate gate;
   std::vector<Judged> cases;
   try {
@@ -97,7 +103,7 @@ int check(const Options& options) {
     return gate.passed ? kFine : kFound;
   }
   for (const SharedFinding& finding : gate.findings) {
-    if (finding.is_note() && finding.code != "redirected") continue;
+    if (finding.is_note() && finding.code != trace::Code::redirected) continue;
     print_finding(finding);
     if (gate.processes > 1 && !finding.is_note()) print(line("  in: {}", base::list_some(finding.processes)));
   }
@@ -106,6 +112,15 @@ int check(const Options& options) {
              base::count_of(gate.processes, "process", "processes"),
              policy.file.empty() ? "the built-in presets" : policy.file, tally(gate.findings)));
   return gate.passed ? kFine : kFound;
+}
+
+}  // namespace
+
+Command check_command() {
+  return make_command("check", "Judge logs against a policy, as a CI gate", check, [](CheckOptions& o) {
+    return OptionList{format_option(o.format, {"text", "json", "junit"}), policy_option(o.policy),
+                      profile_option(o.policy), log_option(o.log)};
+  });
 }
 
 }  // namespace torchguard::cli

@@ -1,9 +1,16 @@
+#include "cli/commands/commands.hpp"
 #include "cli/logs/inventory.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct DiffOptions {
+  std::string log;
+  std::string other_log;
+  std::string format;
+};
 
 void print_comparison(const Comparison& comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
@@ -21,9 +28,7 @@ void print_comparison(const Comparison& comparison, bool of_ranks) {
   for (const std::string& note : comparison.notes) print(line("note: {}", note));
 }
 
-}  // namespace
-
-int diff(const Options& options) {
+int diff(const DiffOptions& options) {
   const bool of_ranks = options.other_log.empty();
   const Comparison comparison =
       of_ranks ? compare_ranks(select_logs(options.log))
@@ -35,6 +40,16 @@ int diff(const Options& options) {
     print_comparison(comparison, of_ranks);
   }
   return comparison.differences.empty() && comparison.missing_ranks.empty() ? kFine : kFound;
+}
+
+}  // namespace
+
+Command diff_command() {
+  return make_command("diff", "Compare two runs, or the ranks of one job", diff, [](DiffOptions& o) {
+    return OptionList{format_option(o.format),
+                      log_option(o.log),
+                      {"OTHER", "The later run; without it, the ranks in LOG are compared", &o.other_log}};
+  });
 }
 
 }  // namespace torchguard::cli

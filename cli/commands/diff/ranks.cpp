@@ -70,9 +70,9 @@ void compare_library(const Job& job, const std::string& name, Comparison& result
   for (const auto& variant : variants) {
     if (&variant == &*usual) continue;
     const auto& [id, ranks] = variant;
-    Difference difference{id == not_loaded             ? "removed"
-                          : usual->first == not_loaded ? "added"
-                                                       : "changed",
+    Difference difference{id == not_loaded             ? Change::removed
+                          : usual->first == not_loaded ? Change::added
+                                                       : Change::changed,
                           "", name, ranks};
     const char* verb = id == not_loaded             ? " did not load "
                        : id.empty()                 ? " did not find "
@@ -108,7 +108,7 @@ Comparison compare_ranks(const base::Strings& logs) {
   });
   for (const std::string& name : names) compare_library(job, name, result);
   std::stable_partition(result.differences.begin(), result.differences.end(),
-                        [](const Difference& difference) { return difference.kind == "changed"; });
+                        [](const Difference& difference) { return difference.kind == Change::changed; });
   for (int rank = 0; rank < std::min(std::max(job.world_size, job.ranks.rbegin()->first), kLargestJob);
        ++rank) {
     if (!job.ranks.contains(rank)) result.missing_ranks.push_back(rank);

@@ -30,7 +30,7 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
       ++unreached;
     } else if (now == after.libraries.end()) {
       result.differences.push_back(
-          {"removed", name + " is no longer loaded", name, {}, {}, "", build_text(old), ""});
+          {Change::removed, name + " is no longer loaded", name, {}, {}, "", build_text(old), ""});
     } else if (now->second.id == old.id) {
       note_move(old.path, now->second.path, moves);
     } else {
@@ -38,7 +38,7 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
                          : old.id.empty()       ? " is now found"
                                                 : " is another build";
       result.differences.push_back(
-          {"changed", name + what, name, {}, {}, "", build_text(old), build_text(now->second)});
+          {Change::changed, name + what, name, {}, {}, "", build_text(old), build_text(now->second)});
     }
   }
   for (const auto& [name, now] : after.libraries) {
@@ -46,7 +46,7 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
     if (before.cut_short) {
       ++unreached;
     } else {
-      result.differences.push_back({"added", name + " is new", name, {}, {}, "", "", build_text(now)});
+      result.differences.push_back({Change::added, name + " is new", name, {}, {}, "", "", build_text(now)});
     }
   }
   if (unreached > 0)
@@ -76,7 +76,7 @@ void compare_variables(const trace::Log& before, const trace::Log& after, const 
       return log.process.environment.contains(name) ? log.process.environment.at(name) : "(unset)";
     };
     result.differences.push_back(
-        {"variable", name + " changed", "", {}, {}, name, value(before), value(after)});
+        {Change::variable, name + " changed", "", {}, {}, name, value(before), value(after)});
   }
 }
 
@@ -101,7 +101,8 @@ std::map<std::pair<std::string, std::string>, std::string> providers_in(const tr
 
 void compare_providers(const trace::Log& before, const trace::Log& after, const Inventory& old,
                        const Inventory& now, Comparison& result) {
-  if (before.process.detail == "libraries" || after.process.detail == "libraries") {
+  if (before.process.detail == trace::BindingDetail::libraries ||
+      after.process.detail == trace::BindingDetail::libraries) {
     result.notes.emplace_back("symbols were not compared, because a run had TORCHGUARD_DETAIL=libraries");
     return;
   }
@@ -111,7 +112,7 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   // one run, it served itself in the other.
   diagnose::Evidence evidence(after);
   const auto add_own = [&](const auto& named, auto& other, const trace::Log& other_log) {
-    if (other_log.process.detail == "all") return;
+    if (other_log.process.detail == trace::BindingDetail::all) return;
     for (const auto& [key, provider] : named) {
       const auto a = old.libraries.find(key.first);
       const auto b = now.libraries.find(key.first);
@@ -138,7 +139,7 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   for (auto& [ends, change] : changes) {
     std::sort(change.symbols.begin(), change.symbols.end());
     change.symbols.erase(std::unique(change.symbols.begin(), change.symbols.end()), change.symbols.end());
-    change.kind = "provider";
+    change.kind = Change::provider;
     change.summary =
         fmt::format("{} now provides {}, such as {}", change.after,
                     base::count_of(change.symbols.size(), "symbol"), diagnose::short_name(change.symbols[0]));
@@ -163,14 +164,11 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
   const auto suspicion = [&](const Difference& difference) {
     if (base::includes(now.culprits, difference.library) || base::includes(old.culprits, difference.library))
       return 0;
-    if (difference.kind == "changed")
+    if (difference.kind == Change::changed)
       return old.libraries.at(difference.library).found_by != now.libraries.at(difference.library).found_by
                  ? 1
                  : 2;
-    return difference.kind == "provider"   ? 3
-           : difference.kind == "variable" ? 4
-           : difference.kind == "added"    ? 5
-                                           : 6;
+    return 2 + static_cast<int>(difference.kind);
   };
   std::stable_sort(result.differences.begin(), result.differences.end(),
                    [&](const auto& a, const auto& b) { return suspicion(a) < suspicion(b); });

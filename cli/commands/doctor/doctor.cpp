@@ -1,6 +1,8 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/commands/doctor/trial.hpp"
+#include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 #include "diagnose/diagnose.hpp"
 #include "diagnose/faults/kinds.hpp"
@@ -8,6 +10,13 @@
 
 namespace torchguard::cli {
 namespace {
+
+struct DoctorOptions {
+  std::string python;
+  std::string format;
+  int timeout = 300;
+  base::Strings arguments;
+};
 
 struct Diagnosis {
   bool healthy = false;
@@ -40,7 +49,7 @@ std::vector<trace::Finding> findings_of(const Trial& trial, const TrialSetup& se
     findings.insert(findings.begin(),
                     diagnose::shadowed_package(shadow.module, shadow.found, shadow.installed,
                                                base::directory_name(shadow.found), setup.environment));
-    if (trial.ok) findings.front().severity = trace::severity::kWarning;
+    if (trial.ok) findings.front().severity = trace::Severity::warning;
   }
   if (!trial.other_python.empty()) {
     findings.insert(findings.begin(), diagnose::built_for_another_python(trial.other_python,
@@ -51,9 +60,9 @@ std::vector<trace::Finding> findings_of(const Trial& trial, const TrialSetup& se
       (base::contains(error, "ImportError") && !base::contains(error, "cannot import name")) ||
       base::contains(error, "OSError") || base::contains(error, "RuntimeError");
   std::erase_if(findings, [&](const trace::Finding& finding) {
-    const bool is_probe = finding.code == "missing-library" && !about_loading &&
+    const bool is_probe = finding.code == trace::Code::missing_library && !about_loading &&
                           !base::contains(error, base::library_stem(finding.culprit));
-    return (finding.is_note() && finding.code != "redirected") || is_probe;
+    return (finding.is_note() && finding.code != trace::Code::redirected) || is_probe;
   });
   return findings;
 }
@@ -64,7 +73,7 @@ bool can_be_tried(const trace::Fix& fix) {
 
 class FixTrials {
  public:
-  FixTrials(const Options& options, Diagnosis& diagnosis) : options_(options), diagnosis_(diagnosis) {}
+  explicit FixTrials(Diagnosis& diagnosis) : diagnosis_(diagnosis) {}
 
   // Tries each fix. One that removes its finding and uncovers another fault is followed up. Returns the
   // fixes that together cure the import, and adds the findings to the diagnosis.
@@ -96,7 +105,7 @@ class FixTrials {
                         int depth) {
     tell("trying: " + fix.text);
     const TrialSetup changed = setup.with(fix);
-    const Trial trial = try_import(options_, changed, false);
+    const Trial trial = try_import(changed, false);
     std::vector<trace::Finding> remaining = findings_of(trial, changed);
     if (std::any_of(remaining.begin(), remaining.end(),
                     [&](const trace::Finding& other) { return other.same_as(finding); }))
@@ -111,7 +120,6 @@ class FixTrials {
     return rest;
   }
 
-  const Options& options_;
   Diagnosis& diagnosis_;
   int trials_ = 0;
 };
@@ -144,14 +152,13 @@ void print_diagnosis(const Diagnosis& diagnosis, bool imported) {
   }
 }
 
-}  // namespace
-
-int doctor(const Options& options) {
+int doctor(const DoctorOptions& options) {
   Diagnosis diagnosis;
   diagnosis.python = installs::find_program(options.python, environment());
   if (!base::exists(diagnosis.python))
     throw BadInput("there is no " + options.python + "; name the interpreter with --python");
-  TrialSetup setup{environment(), options.arguments.empty() ? base::Strings{"torch"} : options.arguments};
+  TrialSetup setup{diagnosis.python, options.timeout, environment(),
+                   options.arguments.empty() ? base::Strings{"torch"} : options.arguments};
   for (const std::string& module : setup.modules) {
     if (module.empty() || module.starts_with('.') || module.ends_with(".py") ||
         module.find_first_of("/ ,") != std::string::npos) {
@@ -161,14 +168,14 @@ int doctor(const Options& options) {
     }
   }
   // The import is examined as the user has it: the guard changes no load unless they run under it.
-  const bool guarded = base::contains(base::value_of(environment(), "LD_PRELOAD"), "libtorchguard");
+  const bool guarded = is_guarded(environment());
   const std::string mode = base::value_of(environment(), "TORCHGUARD_MODE");
   if (mode == "off" || (mode.empty() && !guarded)) setup.environment["TORCHGUARD_MODE"] = "warn";
 
-  const Trial trial = try_import(options, setup, true);
+  const Trial trial = try_import(setup, true);
   diagnosis.imports = trial.imports;
   diagnosis.libraries = trial.libraries;
-  diagnosis.cure = FixTrials(options, diagnosis).treat(findings_of(trial, setup), setup, 0);
+  diagnosis.cure = FixTrials(diagnosis).treat(findings_of(trial, setup), setup, 0);
   const auto& findings = diagnosis.findings;
   diagnosis.healthy = trial.ok && std::all_of(findings.begin(), findings.end(),
                                               [](const auto& finding) { return finding.is_note(); });
@@ -181,6 +188,18 @@ int doctor(const Options& options) {
                                   [](const auto& finding) { return finding.is_error(); })
              ? kFine
              : kFound;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return make_command(
+      "doctor", "Import modules, explain a failure and try the fixes", doctor, [](DoctorOptions& o) {
+        return OptionList{format_option(o.format),
+                          python_option(o.python),
+                          {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
+                          {"MODULE", "Modules to import, in order (default: torch)", &o.arguments}};
+      });
 }
 
 }  // namespace torchguard::cli

@@ -9,7 +9,7 @@
 #include "cli/launch/guard_environment.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
-#include "diagnose/fixes/variables.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "installs/interpreter.hpp"
 
 namespace torchguard::cli {
@@ -64,15 +64,11 @@ std::string death_text(const ChildExit& ending, const std::string& output, int t
 }
 
 // For a user who does not run under the guard, as the child did.
-void leave_out_guard(trace::Fix& fix) {
+void leave_out_guard(trace::Fix& fix, const base::Environment& own) {
   if (!fix.env.contains("LD_PRELOAD")) return;
-  base::Strings entries = base::split(fix.env["LD_PRELOAD"].value_or(""), ": ");
-  std::erase_if(entries, [](const std::string& entry) {
-    return entry.empty() || base::base_name(entry) == "libtorchguard.so";
-  });
-  const trace::Fix whole = diagnose::set_list("LD_PRELOAD", entries);
-  fix.env = whole.env;
-  if (base::contains(fix.text, "libtorchguard.so")) fix.text = whole.text;
+  const trace::Fix plain = diagnose::EnvironmentEdit(own).apply(fix).take_out("LD_PRELOAD", is_guard).fix();
+  fix.env = plain.env;
+  fix.text = plain.text;
 }
 
 // The kill was ours, so the finding is about the wait.
@@ -88,29 +84,28 @@ void restate_as_hang(trace::Finding& finding, int timeout) {
 
 TrialSetup TrialSetup::with(const trace::Fix& fix) const {
   TrialSetup changed = *this;
-  for (const auto& [name, value] : fix.env) {
-    changed.environment.erase(name);
-    if (value) changed.environment[name] = *value;
-  }
+  changed.environment = diagnose::EnvironmentEdit(environment).apply(fix).result();
   if (!fix.import_first.empty()) changed.modules.insert(changed.modules.begin(), fix.import_first);
   changed.elsewhere = elsewhere || fix.change_directory;
   return changed;
 }
 
-Trial try_import(const Options& options, const TrialSetup& setup, bool show_progress) {
+Trial try_import(const TrialSetup& setup, bool show_progress) {
   const Scratch scratch;
-  const std::string python = installs::find_program(options.python, environment());
+  const std::string python = setup.python;
   ChildSpec spec{
       python, {python, "-c", std::string(embedded_file("probe")), scratch / "steps"}, setup.environment};
   spec.arguments.insert(spec.arguments.end(), setup.modules.begin(), setup.modules.end());
-  const bool adds_guard = !base::contains(base::value_of(spec.environment, "LD_PRELOAD"), "libtorchguard");
-  if (adds_guard) spec.environment = with_settings(spec.environment, guard_only());
+  const bool adds_guard = !is_guarded(setup.environment);
+  diagnose::EnvironmentEdit edit(setup.environment);
+  if (adds_guard) add_guard(edit);
+  spec.environment = edit.result();
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
   if (setup.elsewhere) spec.directory = scratch / "";
   spec.output = scratch / "output";
-  spec.timeout = options.timeout;
+  spec.timeout = setup.timeout;
   size_t announced = 0;
   spec.while_waiting = [&] {
     const std::vector<ImportResult> imports = read_steps(scratch / "steps").imports;
@@ -120,15 +115,17 @@ Trial try_import(const Options& options, const TrialSetup& setup, bool show_prog
 
   const ChildExit ending = run_child(spec);
   if (ending.exec_error != 0)
-    throw BadInput("cannot run " + options.python + ": " + base::error_text(ending.exec_error));
+    throw BadInput("cannot run " + setup.python + ": " + base::error_text(ending.exec_error));
   Trial trial = read_steps(scratch / "steps");
   FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"));
   trial.findings = std::move(finished.findings);
   trial.python = python;
   for (trace::Finding& finding : trial.findings) {
-    if (adds_guard) std::for_each(finding.fixes.begin(), finding.fixes.end(), leave_out_guard);
-    if (ending.timed_out && finding.code == "crash-in-load" && finding.stack.empty())
-      restate_as_hang(finding, options.timeout);
+    for (trace::Fix& fix : finding.fixes) {
+      if (adds_guard) leave_out_guard(fix, setup.environment);
+    }
+    if (ending.timed_out && finding.code == trace::Code::crash_in_load && finding.stack.empty())
+      restate_as_hang(finding, setup.timeout);
   }
   trial.libraries = finished.libraries;
   trial.ok = ending.succeeded() && !trial.imports.empty() && trial.imports.back().ok;
@@ -136,7 +133,7 @@ Trial try_import(const Options& options, const TrialSetup& setup, bool show_prog
   if (trial.imports.empty()) trial.imports.push_back({setup.modules.front()});
   ImportResult& last = trial.imports.back();
   last.ok = false;
-  if (last.error.empty()) last.error = death_text(ending, spec.output, options.timeout);
+  if (last.error.empty()) last.error = death_text(ending, spec.output, setup.timeout);
   return trial;
 }
 

@@ -1,7 +1,7 @@
 // One guarded try at importing modules in a child interpreter.
 #pragma once
 
-#include "cli/commands/commands.hpp"
+#include "cli/command.hpp"
 #include "trace/records.hpp"
 
 namespace torchguard::cli {
@@ -23,6 +23,8 @@ struct Shadow {
 
 // The user's situation, with the fixes that are being tried.
 struct TrialSetup {
+  std::string python;
+  int timeout = 0;
   base::Environment environment;
   base::Strings modules;
   bool elsewhere = false;  // in an empty working directory
@@ -41,6 +43,6 @@ struct Trial {
   size_t libraries = 0;
 };
 
-Trial try_import(const Options& options, const TrialSetup& setup, bool show_progress);
+Trial try_import(const TrialSetup& setup, bool show_progress);
 
 }  // namespace torchguard::cli

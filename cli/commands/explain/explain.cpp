@@ -1,3 +1,4 @@
+#include "cli/commands/commands.hpp"
 #include "cli/commands/explain/redact.hpp"
 #include "cli/commands/explain/render.hpp"
 #include "cli/logs/select.hpp"
@@ -6,6 +7,12 @@
 
 namespace torchguard::cli {
 namespace {
+
+struct ExplainOptions {
+  std::string log;
+  std::string format;
+  bool redact = false;
+};
 
 struct Account {
   trace::Process process;
@@ -49,9 +56,7 @@ void print_text(const Explanation& explanation) {
   }
 }
 
-}  // namespace
-
-int explain(const Options& options) {
+int explain(const ExplainOptions& options) {
   const base::Strings paths = select_logs(options.log);
   Redactor redactor;
   Explanation explanation = explain_logs(paths, redactor);
@@ -72,6 +77,16 @@ int explain(const Options& options) {
     print(options.format == "json" ? trace::to_json(explanation) : render_markdown(explanation));
   }
   return explanation.has_error() ? kFound : kFine;
+}
+
+}  // namespace
+
+Command explain_command() {
+  return make_command("explain", "Summarise a run and show its findings", explain, [](ExplainOptions& o) {
+    return OptionList{format_option(o.format, {"text", "json", "markdown", "html"}),
+                      log_option(o.log),
+                      {"--redact", "Leave out the home directory, user and host", &o.redact}};
+  });
 }
 
 }  // namespace torchguard::cli

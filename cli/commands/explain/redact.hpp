@@ -19,8 +19,7 @@ class Redactor {
   void apply(T& value) const {
     if constexpr (trace::HasFields<T>) {
       trace::for_each_field(value, [&](std::string_view name, auto& field) {
-        if (name != "code" && name != "severity" && name != "label" && name != "found_by" && name != "role")
-          apply(field);
+        if (name != "label") apply(field);
       });
     } else if constexpr (requires { value.second; }) {
       apply(value.second);

@@ -16,9 +16,9 @@ std::string findings_html(const Explanation& explanation) {
   std::string out = "<h2>Findings</h2>\n";
   if (explanation.findings.empty()) out += "<p>None.</p>\n";
   for (const SharedFinding& finding : explanation.findings) {
-    out +=
-        fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
-                    markup_text(finding.severity), markup_text(finding.code), markup_text(finding.summary));
+    out += fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
+                       base::name_of(finding.severity), base::name_of(finding.code),
+                       markup_text(finding.summary));
     if (!finding.is_note()) {
       for (const trace::Detail& detail : finding.details)
         out += html_row(detail.label, markup_text(detail.text));

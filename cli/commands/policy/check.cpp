@@ -1,9 +1,15 @@
 #include "base/files.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct PolicyCheckOptions {
+  PolicyChoice policy;
+  std::string format;
+};
 
 struct Validity {
   bool valid = false;
@@ -13,10 +19,8 @@ struct Validity {
   TORCHGUARD_FIELDS(valid, file, rules, findings)
 };
 
-}  // namespace
-
-int policy_check(const Options& options) {
-  const policy::Discovered found = find_policy(options);
+int policy_check(const PolicyCheckOptions& options) {
+  const policy::Discovered found = find_policy(options.policy);
   if (found.file.empty())
     throw BadInput(
         "there is no torchguard.toml here or above; name a file, or write one with `torchguard policy init`");
@@ -31,8 +35,11 @@ int policy_check(const Options& options) {
       found.error.value_or(policy::InvalidPolicy(found.file + " would not be used, because " +
                                                  found.distrust + "; " + policy::how_to_trust(found.file)));
   if (!validity.valid)
-    validity.findings.push_back(
-        {"policy-invalid", trace::severity::kError, error.what(), found.file, {{"line", error.line}}});
+    validity.findings.push_back({trace::Code::policy_invalid,
+                                 trace::Severity::error,
+                                 error.what(),
+                                 found.file,
+                                 {{"line", error.line}}});
 
   if (options.format == "json") {
     print(trace::to_json(validity));
@@ -46,6 +53,15 @@ int policy_check(const Options& options) {
     print(error_with_excerpt(error));
   }
   return validity.valid ? kFine : kFound;
+}
+
+}  // namespace
+
+Command policy_check_command() {
+  return make_command("policy check", "Validate a policy file", policy_check, [](PolicyCheckOptions& o) {
+    return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
+                      profile_option(o.policy)};
+  });
 }
 
 }  // namespace torchguard::cli

@@ -1,11 +1,18 @@
 #include "base/paths.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/diagnose.hpp"
+#include "installs/guard_facts.hpp"
 #include "policy/presets.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct PolicyInitOptions {
+  std::string log;
+};
 
 bool fits_a_policy(const std::string& text) {
   return base::printable(text) == text && text.find_first_of("\"\\$*?[{:,;") == std::string::npos;
@@ -19,7 +26,7 @@ std::string portable_path(const trace::Log& log, const std::string& path) {
     roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};
   if (!process.interpreter.empty() && process.prefix != "/usr" && process.prefix != "/")
     roots.emplace_back(process.prefix, "${PREFIX}");
-  for (const std::string name : {"ASCEND_HOME_PATH", "CUDA_HOME", "ROCM_PATH"})
+  for (const std::string& name : installs::catalogue().layouts.portable_variables)
     roots.emplace_back(base::value_of(process.environment, name), "${env:" + name + "}");
   if (process.home != "/") roots.emplace_back(process.home, "~");
   for (const std::string system : {"/usr", "/opt", "/lib", "/lib64"}) roots.emplace_back(system, system);
@@ -38,25 +45,18 @@ std::string toml_list(const base::Strings& items) {
 base::Strings presets_for(const trace::Log& log) {
   base::Strings presets = {"torch", "cuda-wheels"};
   for (const trace::Object* object : log.libraries()) {
-    const std::string& path = object->realpath;
-    if (base::contains(path, "/Ascend/") || base::contains(path, "/torch_npu/"))
-      base::add_once(presets, "ascend");
-    if (base::contains(path, "BiSheng") || base::contains(path, "/kml/") ||
-        base::contains(path, "ComputeLibrary"))
-      base::add_once(presets, "kunpeng");
-    if (base::contains(path, "/tegra")) base::add_once(presets, "jetson");
+    for (const auto& [preset, paths] : installs::catalogue().platforms) {
+      if (base::matches_any(paths, object->realpath)) base::add_once(presets, preset);
+    }
   }
   return presets;
 }
 
-}  // namespace
-
-int policy_init(const Options& options) {
+int policy_init(const PolicyInitOptions& options) {
   const trace::Log log = main_log(select_logs(options.log), trace::Depth::events);
   for (const trace::Finding& finding : diagnose::all_findings(log, false)) {
-    if (!finding.is_error() && finding.code != "wrong-library") continue;
-    tell("a policy needs a good run, and this one has " + finding.severity + "[" + finding.code +
-         "]: " + finding.summary);
+    if (!finding.is_error() && finding.code != trace::Code::wrong_library) continue;
+    tell("a policy needs a good run, and this one has " + trace::headline(finding));
     return kFound;
   }
   base::Strings of_torch;
@@ -71,14 +71,15 @@ int policy_init(const Options& options) {
       continue;
     const std::string path = portable_path(log, base::normal_path(object->path));
     if (base::includes(log.torch.files, object->realpath)) {
-      if (name.starts_with("libc10") || name.starts_with("libtorch")) base::add_once(of_torch, pattern);
-    } else if (object->role == "preload" || object->found_by == "ld_library_path" ||
-               object->found_by == "policy") {
+      if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
+    } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||
+               object->found_by == trace::Step::policy) {
       if (path.empty()) {
         base::add_once(unportable, pattern);
       } else {
-        base::add_once(object->role == "preload" ? preloads : by_directory[base::directory_name(path)],
-                       object->role == "preload" ? path : pattern);
+        base::add_once(
+            object->role == trace::Role::preload ? preloads : by_directory[base::directory_name(path)],
+            object->role == trace::Role::preload ? path : pattern);
       }
     }
   }
@@ -109,6 +110,13 @@ int policy_init(const Options& options) {
         base::replace_all(toml_list(unportable), "\n", "\n# ") + "\n# from = \"${env:MY_LIBRARIES}\"\n");
   }
   return kFine;
+}
+
+}  // namespace
+
+Command policy_init_command() {
+  return make_command("policy init", "Write a portable policy from a good run", policy_init,
+                      [](PolicyInitOptions& o) { return OptionList{log_option(o.log)}; });
 }
 
 }  // namespace torchguard::cli

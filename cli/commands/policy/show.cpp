@@ -1,11 +1,18 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 #include "policy/preload.hpp"
 
 namespace torchguard::cli {
 namespace {
+
+struct PolicyShowOptions {
+  PolicyChoice policy;
+  std::string python;
+  std::string format;
+};
 
 struct ShownPath {
   std::string written;
@@ -21,7 +28,7 @@ struct ShownRule {
   std::vector<ShownPath> never;
   bool required = false;
   bool allow_bundled = false;
-  std::string when;
+  policy::When when{};
   std::string reason;
   TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, reason)
 };
@@ -74,21 +81,19 @@ void print_policy(const ShownPolicy& shown) {
     print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
     print_paths("from", rule.from);
     print_paths("never", rule.never);
-    if (rule.when != "always") print(line("  when     {}", rule.when));
+    if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
     if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
     if (rule.required) print("  required\n");
     if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
   }
 }
 
-}  // namespace
-
-int policy_show(const Options& options) {
-  const policy::Policy policy = usable_policy(options);
+int policy_show(const PolicyShowOptions& options) {
+  const policy::Policy policy = usable_policy(options.policy);
   const policy::Variables variables = variables_for(policy, options.python);
-  const auto forced = policy::parse_mode(base::value_of(environment(), "TORCHGUARD_MODE"));
-  ShownPolicy shown{policy.file, policy.named, policy.profile,
-                    policy::mode_name(forced.value_or(policy.mode)), policy.presets};
+  const auto forced = base::named<policy::Mode>(base::value_of(environment(), "TORCHGUARD_MODE"));
+  ShownPolicy shown{policy.file, policy.named, policy.profile, base::name_of(forced.value_or(policy.mode)),
+                    policy.presets};
   shown.variables = {{"TORCH", variables.torch},
                      {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
                      {"PREFIX", variables.prefix},
@@ -102,8 +107,8 @@ int policy_show(const Options& options) {
   }
   for (const policy::Rule& rule : policy.rules) {
     shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
-                           shown_paths(rule.never, variables), rule.required, rule.allow_bundled,
-                           policy::when_name(rule.when), rule.reason});
+                           shown_paths(rule.never, variables), rule.required, rule.allow_bundled, rule.when,
+                           rule.reason});
   }
   if (options.format == "json") {
     print(trace::to_json(shown));
@@ -111,6 +116,16 @@ int policy_show(const Options& options) {
     print_policy(shown);
   }
   return kFine;
+}
+
+}  // namespace
+
+Command policy_show_command() {
+  return make_command("policy show", "Print the rules in effect, with variables expanded", policy_show,
+                      [](PolicyShowOptions& o) {
+                        return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
+                                          profile_option(o.policy), python_option(o.python)};
+                      });
 }
 
 }  // namespace torchguard::cli

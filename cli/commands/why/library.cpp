@@ -23,10 +23,10 @@ class SearchRetold {
     for (const trace::Decision& decision : evidence.log.decisions) {
       if (decision.name != story.name) continue;
       allowed_ = decision.chosen;
-      if (decision.action == trace::action::kRedirected && !decision.found.empty()) {
+      if (decision.action == trace::Action::redirected && !decision.found.empty()) {
         std::erase_if(passed_, [&](const trace::Passed& file) { return file.path == decision.found; });
-        passed_.push_back(
-            {decision.found, decision.found_by, "forbidden", decision.why + " (" + decision.rule + ")"});
+        passed_.push_back({decision.found, decision.found_by, trace::Verdict::forbidden,
+                           decision.why + " (" + decision.rule + ")"});
       }
     }
   }
@@ -35,7 +35,7 @@ class SearchRetold {
     for (const loader::Place& place : base::contains(story_.name, "/")
                                           ? std::vector<loader::Place>()
                                           : evidence_.search().places(requester)) {
-      const std::string step = loader::step_name(place.step);
+      const trace::Step step = place.step;
       const std::string source = diagnose::step_phrase(step) +
                                  (place.owner != nullptr ? " of " + base::base_name(place.owner->path) : "");
       story_.candidates.push_back(
@@ -43,24 +43,26 @@ class SearchRetold {
       settle(story_.candidates.back());
     }
     for (const trace::Passed& lost : passed_)
-      story_.candidates.push_back(
-          {lost.path, lost.found_by, diagnose::step_phrase(lost.found_by), lost.verdict, lost.detail});
+      story_.candidates.push_back({lost.path, lost.found_by, diagnose::step_phrase(lost.found_by),
+                                   base::name_of(lost.verdict), lost.detail});
     if (!won_ && !story_.path.empty())
       story_.candidates.push_back(
-          {story_.path, story_.found_by, diagnose::step_phrase(story_.found_by), "chosen", ""});
+          CandidateStory{story_.path, story_.found_by, diagnose::step_phrase(story_.found_by)}.ends_as(
+              Fate::chosen));
     const auto is_allowed = [&](const CandidateStory& candidate) { return candidate.path == allowed_; };
     if (!allowed_.empty() && std::none_of(story_.candidates.begin(), story_.candidates.end(), is_allowed)) {
       story_.candidates.push_back(
-          {allowed_, "policy", "the policy", "hidden", "the copy that the policy allows"});
+          CandidateStory{allowed_, trace::Step::policy, "the policy", "", "the copy that the policy allows"}
+              .ends_as(Fate::hidden));
     }
   }
 
  private:
   // Whether the loader opened `path` from this candidate's place, perhaps in a hwcaps subdirectory.
-  bool leads_to(const CandidateStory& candidate, const std::string& path, const std::string& step) const {
-    if (path.empty() || (step != candidate.found_by && step != "policy")) return false;
-    if (candidate.found_by == "cache") {
-      return step == "cache" ||
+  bool leads_to(const CandidateStory& candidate, const std::string& path, trace::Step step) const {
+    if (path.empty() || (step != candidate.found_by && step != trace::Step::policy)) return false;
+    if (candidate.found_by == trace::Step::cache) {
+      return step == trace::Step::cache ||
              (evidence_.is_here() && evidence_.search().cached_path(story_.name, {}) == path);
     }
     const std::string directory = base::normal_path(evidence_.located(base::directory_name(candidate.path)));
@@ -75,26 +77,27 @@ class SearchRetold {
       return leads_to(candidate, file.path, file.found_by);
     });
     if (lost != passed_.end()) {
-      candidate = {lost->path, candidate.found_by, candidate.source, lost->verdict, lost->detail};
-      ended_ = ended_ || lost->verdict == "forbidden" || lost->verdict == "not-elf" ||
-               lost->verdict == "unloadable";
+      candidate = {lost->path, candidate.found_by, candidate.source, base::name_of(lost->verdict),
+                   lost->detail};
+      ended_ = ended_ || lost->verdict == trace::Verdict::forbidden ||
+               lost->verdict == trace::Verdict::not_elf || lost->verdict == trace::Verdict::unloadable;
       passed_.erase(lost);
     } else if (!won_ && leads_to(candidate, story_.path, story_.found_by)) {
       candidate.path = story_.path;
-      candidate.outcome = "chosen";
+      candidate.ends_as(Fate::chosen);
       won_ = ended_ = true;
     } else if (!ended_) {
-      candidate.outcome = "absent";
+      candidate.ends_as(Fate::absent);
     } else {
-      if (candidate.found_by == "cache" && evidence_.is_here())
+      if (candidate.found_by == trace::Step::cache && evidence_.is_here())
         candidate.path = evidence_.search().cached_path(story_.name, {});
       const bool is_there = evidence_.is_here() && base::exists(candidate.path) &&
                             !base::same_file(candidate.path, story_.path);
-      candidate.outcome =
-          is_there || (!allowed_.empty() && candidate.path == allowed_ && allowed_ != story_.path)
-              ? "hidden"
-              : "not-reached";
-      if (candidate.outcome == "hidden" && candidate.path == allowed_)
+      candidate.ends_as(is_there ||
+                                (!allowed_.empty() && candidate.path == allowed_ && allowed_ != story_.path)
+                            ? Fate::hidden
+                            : Fate::not_reached);
+      if (candidate.fate == Fate::hidden && candidate.path == allowed_)
         candidate.detail = "the copy that the policy allows";
     }
   }
@@ -109,14 +112,13 @@ class SearchRetold {
 
 LibraryStory story_of(diagnose::Evidence& evidence, const trace::Object& object) {
   const trace::Log& log = evidence.log;
-  LibraryStory story{object.name.empty() ? object.path : object.name, object.path,
-                     object.step.empty() ? object.found_by : object.step};
+  LibraryStory story{object.name.empty() ? object.path : object.name, object.path, object.search_step()};
   for (const trace::Object* link : log.chain(object.needed_by)) story.asked_by.push_back(link->path);
   for (const trace::Object* other : log.libraries()) {
     if (other->id != object.needed_by && base::includes(other->needs, object.id))
       story.also_needed_by.push_back(other->path);
   }
-  if (story.found_by != "path" && object.needed_by != 0)
+  if (story.found_by != trace::Step::path && object.needed_by != 0)
     SearchRetold(evidence, story, object.passed).tell(*evidence.model_of(object.needed_by));
   return story;
 }

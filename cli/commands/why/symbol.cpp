@@ -65,7 +65,8 @@ std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std:
   for (const trace::Lookup& lookup : log.lookups) {
     if (!wanted.matches(lookup.symbol)) continue;
     const std::string how =
-        lookup.call + (lookup.handle != 0 ? " in " + base::base_name(log.object(lookup.handle).path) : "") +
+        base::name_of(lookup.call) +
+        (lookup.handle != 0 ? " in " + base::base_name(log.object(lookup.handle).path) : "") +
         (lookup.inferred ? ", inferred" : "");
     add_use(stories[lookup.symbol], log.object(lookup.provider).path,
             log.object(lookup.caller).path + " (" + how + ")");
@@ -77,7 +78,7 @@ std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std:
   }
   for (const trace::Object* object : log.libraries()) {
     if (!evidence.has(object->realpath)) continue;
-    for (const diagnose::ElfFile::Export& offered : evidence.elf(object->realpath).exports()) {
+    for (const loader::Export& offered : evidence.library(object->realpath).exports()) {
       if (!wanted.matches(offered.name)) continue;
       SymbolStory& story = stories[std::string(offered.name)];
       const auto is_provider = [&](const SymbolUse& use) { return use.provider == object->path; };

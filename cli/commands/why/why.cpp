@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/paths.hpp"
+#include "cli/commands/commands.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/evidence/demangle.hpp"
@@ -10,6 +11,12 @@
 
 namespace torchguard::cli {
 namespace {
+
+struct WhyOptions {
+  std::string name;
+  std::string log;
+  std::string format;
+};
 
 using diagnose::shown;
 
@@ -41,8 +48,8 @@ std::string library_text(const LibraryStory& story) {
     text += line("  the load did not succeed, so this search is predicted: {}", story.error);
   size_t unreached = 0;
   for (const CandidateStory& candidate : story.candidates) {
-    unreached += static_cast<size_t>(candidate.outcome == "not-reached");
-    if (candidate.outcome == "not-reached") continue;
+    unreached += static_cast<size_t>(candidate.fate == Fate::not_reached);
+    if (candidate.fate == Fate::not_reached) continue;
     text +=
         line("  {:14}{}[{}]{}", candidate.outcome, candidate.path.empty() ? "" : shown(candidate.path) + "  ",
              candidate.source, candidate.detail.empty() ? "" : ": " + candidate.detail);
@@ -88,7 +95,7 @@ Answer answer_from(const trace::Log& log, const std::string& query, bool with_sy
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
   }
-  if (!answer.symbols.empty() && log.process.detail == "libraries")
+  if (!answer.symbols.empty() && log.process.detail == trace::BindingDetail::libraries)
     answer.notes.emplace_back("this run had TORCHGUARD_DETAIL=libraries, so its bindings have no names");
   return answer;
 }
@@ -108,9 +115,7 @@ base::Strings near_names(const trace::Log& log, const std::string& query) {
   return base::nearest(query.substr(0, query.find('(')), {names.begin(), names.end()}, 5);
 }
 
-}  // namespace
-
-int why(const Options& options) {
+int why(const WhyOptions& options) {
   const base::Strings paths = select_logs(options.log);
   const bool with_symbols = !base::contains(options.name, ".so");
   Answers result;
@@ -131,6 +136,20 @@ int why(const Options& options) {
     print_by_process(texts);
   }
   return result.answers.empty() ? kFound : kFine;
+}
+
+}  // namespace
+
+Command why_command() {
+  return make_command("why", "Say why a library came from its path, or who provides a symbol", why,
+                      [](WhyOptions& o) {
+                        return OptionList{format_option(o.format),
+                                          {.names = "NAME",
+                                           .help = "A library, or a symbol: mangled, demangled or a glob",
+                                           .target = &o.name,
+                                           .required = true},
+                                          log_option(o.log)};
+                      });
 }
 
 }  // namespace torchguard::cli

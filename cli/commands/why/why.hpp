@@ -5,20 +5,29 @@
 
 namespace torchguard::cli {
 
+enum class Fate { lost, absent, chosen, hidden, not_reached };
+TORCHGUARD_NAMES(Fate, "", "absent", "chosen", "hidden", "not-reached")
+
 struct CandidateStory {
   std::string path;
-  std::string found_by;
-  std::string source;  // "RUNPATH of libfoo.so"
-  std::string
-      outcome;  // "absent", "chosen", "hidden", "not-reached", "forbidden", or why the loader skipped it
+  trace::Step found_by{};
+  std::string source;   // "RUNPATH of libfoo.so"
+  std::string outcome;  // the name of `fate`, or of the verdict of one that lost
   std::string detail;
+  Fate fate = Fate::lost;
   TORCHGUARD_FIELDS(path, found_by, source, outcome, detail)
+
+  CandidateStory& ends_as(Fate value) {
+    fate = value;
+    outcome = base::name_of(value);
+    return *this;
+  }
 };
 
 struct LibraryStory {
   std::string name;
   std::string path;  // empty if it was not found
-  std::string found_by;
+  trace::Step found_by{};
   base::Strings asked_by;  // nearest first
   base::Strings also_needed_by;
   std::string error;  // of the load, if that failed; the search is then a prediction

@@ -8,9 +8,6 @@ namespace torchguard::diagnose {
 
 trace::Fix advice(std::string text);
 
-// Sets a list to these entries, or unsets it if there are none.
-trace::Fix set_list(const std::string& name, const base::Strings& entries);
-
 trace::Fix put_first_on_library_path(const Evidence& evidence, const base::Strings& directories);
 trace::Fix take_off_library_path(const Evidence& evidence, const std::string& file);
 trace::Fix preload(const Evidence& evidence, const base::Strings& files);

@@ -1,16 +1,12 @@
-#include "shim/judge.hpp"
+#include "policy/judge.hpp"
 
 #include "base/paths.hpp"
-#include "installs/interpreter.hpp"
-#include "loader/linkage.hpp"
 #include "policy/discovery.hpp"
 
-namespace torchguard::shim {
+namespace torchguard::policy {
 namespace {
 
-policy::Copy copy_of(const loader::Object& object) { return {object.path, object.file, object.elf.soname}; }
-
-policy::Copy copy_of(const loader::Candidate& candidate) {
+Copy candidate_copy(const loader::Candidate& candidate) {
   return {candidate.path, candidate.probe->file, candidate.probe->elf.soname};
 }
 
@@ -22,29 +18,23 @@ struct Judge::Case {
   std::string name;  // without directories
   bool is_root;
   bool loaded;
-  std::optional<policy::Copy> copy{};
+  std::optional<Copy> copy{};
 
-  const policy::Copy* found() const { return copy ? &*copy : nullptr; }
+  const Copy* found() const { return copy ? &*copy : nullptr; }
 };
 
-Judge::Judge(const policy::Policy& policy, const policy::Variables& variables, LoadedObjects& objects,
-             std::set<base::FileId>& bundled)
-    : policy_(policy),
-      variables_(variables),
-      objects_(objects),
-      bundled_(bundled),
-      book_(policy, variables, [&objects](const std::string& path) {
-        const auto probe = objects.search().probe(path);
-        return probe->verdict == loader::Verdict::usable ? std::optional(probe->elf.soname) : std::nullopt;
-      }) {}
+// An object that was read from a log has no file identity.
+Copy Judge::copy_of(const loader::Object& object) {
+  return {object.path, object.file ? object.file : files_.id(object.path), object.elf.soname};
+}
 
 Ruling Judge::rule_on(const loader::Resolution& resolution, const loader::Prediction& load) {
   Case c{resolution, load, base::base_name(resolution.name), &resolution == load.data(),
-         objects_.of(resolution.object) != nullptr};
+         load.empty() || (!resolution.fresh && base::includes(loaded_.objects(), resolution.object))};
   if (resolution.object) {
     c.copy = copy_of(*resolution.object);
   } else if (const loader::Candidate* last = resolution.search.last()) {
-    c.copy = copy_of(*last);
+    c.copy = candidate_copy(*last);
   }
   // Only a dlopen can be answered by a library that shares neither its name nor its SONAME.
   if (c.copy && !c.is_root) c.copy->soname.clear();
@@ -59,7 +49,7 @@ Ruling Judge::rule_on(const loader::Resolution& resolution, const loader::Predic
 }
 
 Ruling Judge::apply(const Case& c, bool presets_only) {
-  const policy::Rule* source = binding_source(c, presets_only);
+  const Rule* source = binding_source(c, presets_only);
   const bool from_source = source != nullptr && c.copy && book_.holds(*source, c.name, *c.copy);
   const bool by_path = base::contains(c.resolution.name, "/");
   Ruling ruling;
@@ -84,17 +74,16 @@ Ruling Judge::apply(const Case& c, bool presets_only) {
 }
 
 // The rule whose `from` this resolution must satisfy, or null.
-const policy::Rule* Judge::binding_source(const Case& c, bool presets_only) {
-  const policy::Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
-  if (rule == nullptr || rule->when == policy::When::missing) return rule;
-  if (c.copy && book_.holds(*rule, c.name, *c.copy))
-    return rule->when == policy::When::always ? rule : nullptr;
-  if (rule->when != policy::When::always) {
+const Rule* Judge::binding_source(const Case& c, bool presets_only) {
+  const Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
+  if (rule == nullptr || rule->when == When::missing) return rule;
+  if (c.copy && book_.holds(*rule, c.name, *c.copy)) return rule->when == When::always ? rule : nullptr;
+  if (rule->when != When::always) {
     if (!c.copy || c.loaded || base::contains(c.resolution.name, "/")) return nullptr;
-    const std::vector<policy::Copy> copies = book_.copies(*rule, c.name, c.found());
+    const std::vector<Copy> copies = book_.copies(*rule, c.name, c.found());
     const bool harmful =
         !copies.empty() && (would_fail(c, *rule, copies[0]) ||
-                            (rule->when == policy::When::incompatible && would_mix(c, *rule, copies[0])));
+                            (rule->when == When::incompatible && would_mix(c, *rule, copies[0])));
     return harmful ? rule : nullptr;
   }
   // A preset respects a path that the program chose, and does not answer its probes.
@@ -103,7 +92,7 @@ const policy::Rule* Judge::binding_source(const Case& c, bool presets_only) {
   return rule->allow_bundled && is_bundled(c, *rule) ? nullptr : rule;
 }
 
-bool Judge::is_bundled(const Case& c, const policy::Rule& rule) {
+bool Judge::is_bundled(const Case& c, const Rule& rule) {
   const auto is_outsider = [&](const loader::Object& object) {
     return !base::is_within(base::normal_path(object.path), variables_.torch) &&
            !book_.holds(rule, base::base_name(object.path), copy_of(object));
@@ -121,8 +110,8 @@ bool Judge::is_bundled(const Case& c, const policy::Rule& rule) {
   return true;
 }
 
-bool Judge::would_fail(const Case& c, const policy::Rule& rule, const policy::Copy& good) {
-  if (objects_.search().probe(c.found()->path)->verdict != loader::Verdict::usable) return true;
+bool Judge::would_fail(const Case& c, const Rule& rule, const Copy& good) {
+  if (files_.library(c.found()->path) == nullptr) return true;
   // Once a name is loaded it is too late, so the libraries that will need it later count too.
   base::Strings users;
   for (const loader::Resolution& other : c.load) {
@@ -131,27 +120,27 @@ bool Judge::would_fail(const Case& c, const policy::Rule& rule, const policy::Co
   base::Strings directories = book_.directories(rule);
   if (!variables_.torch.empty()) directories.push_back(variables_.torch + "/lib");
   for (const std::string& directory : directories) {
-    for (const std::string& path : base::expand_glob(base::escape_glob(directory) + "/*.so*")) {
+    for (const std::string& path : files_.matching(base::escape_glob(directory) + "/*.so*")) {
       const auto replaces_it = [&](const loader::Resolution& other) {
         return other.name == base::base_name(path);
       };
-      const bool settled = objects_.space(0).find(base::base_name(path)) ||
-                           std::any_of(c.load.begin(), c.load.end(), replaces_it);
+      const bool settled =
+          loaded_.find(base::base_name(path)) || std::any_of(c.load.begin(), c.load.end(), replaces_it);
       if (!settled) users.push_back(path);
     }
   }
-  const loader::LibraryFile found(c.found()->path);
-  const loader::LibraryFile wanted(good.path);
   return std::any_of(users.begin(), users.end(), [&](const std::string& path) {
-    const base::Strings& needed = objects_.search().probe(path)->elf.needed;
-    const std::string& name = base::includes(needed, good.soname) ? good.soname : c.name;
-    return base::includes(needed, name) && loader::LibraryFile(path).needs_more_than(found, wanted, name);
+    const loader::ElfInfo* user = files_.library(path);
+    if (user == nullptr) return false;
+    const std::string& name = base::includes(user->needed, good.soname) ? good.soname : c.name;
+    return base::includes(user->needed, name) &&
+           files_.needs_more_than(path, c.found()->path, good.path, name);
   });
 }
 
-bool Judge::would_mix(const Case& c, const policy::Rule& rule, const policy::Copy& good) {
-  const std::string& build = objects_.search().probe(good.path)->elf.build_id;
-  if (!build.empty() && build == objects_.search().probe(c.found()->path)->elf.build_id) return false;
+bool Judge::would_mix(const Case& c, const Rule& rule, const Copy& good) {
+  const std::string& build = files_.library(good.path)->build_id;
+  if (!build.empty() && build == files_.library(c.found()->path)->build_id) return false;
   const auto is_sibling = [&](const loader::ObjectPtr& object) {
     if (!object) return false;
     const std::string name = base::base_name(object->path);
@@ -159,38 +148,31 @@ bool Judge::would_mix(const Case& c, const policy::Rule& rule, const policy::Cop
   };
   return std::any_of(c.load.begin(), c.load.end(),
                      [&](const auto& other) { return is_sibling(other.object); }) ||
-         std::any_of(objects_.all().begin(), objects_.all().end(),
-                     [&](const Mapped& m) { return is_sibling(m.object); });
+         std::any_of(loaded_.objects().begin(), loaded_.objects().end(), is_sibling);
 }
 
 // First the search goes on, which gives the very path that a clean run would load.
-std::string Judge::alternative(const Case& c, const policy::Rule* source, bool by_file,
-                               std::string& objection) {
+std::string Judge::alternative(const Case& c, const Rule* source, bool by_file, std::string& objection) {
   const auto is_trusted = [&](const std::string& path) {
-    const std::string why = by_file ? policy::supply_objection(policy_, path, variables_.prefix) : "";
-    if (!why.empty())
-      objection = path + " was not used, because " + why + "; " + policy::how_to_trust(policy_.file);
+    const std::string why = by_file ? supply_objection(policy_, path, variables_.prefix) : "";
+    if (!why.empty()) objection = path + " was not used, because " + why + "; " + how_to_trust(policy_.file);
     return why.empty();
   };
   const bool with_presets = source == nullptr || !source->preset.empty();
   const auto pass_over = [&](const loader::Candidate& candidate) {
     return candidate.probe->verdict != loader::Verdict::usable ||
            book_.forbids(c.name, candidate.path, with_presets) ||
-           (source != nullptr && !book_.holds(*source, c.name, copy_of(candidate))) ||
+           (source != nullptr && !book_.holds(*source, c.name, candidate_copy(candidate))) ||
            !is_trusted(candidate.path);
   };
-  const loader::Outcome outcome =
-      objects_.search().find(c.resolution.name, *c.resolution.requester, pass_over);
-  if (outcome.winner)
-    return outcome.winner->path.starts_with('/')
-               ? outcome.winner->path
-               : base::join_path(base::current_directory(), outcome.winner->path);
+  if (std::string next = files_.search(c.resolution.name, *c.resolution.requester, pass_over); !next.empty())
+    return next;
   if (source == nullptr) source = book_.source_rule(c.name, nullptr);
   if (source == nullptr) return "";
-  for (const policy::Copy& copy : book_.copies(*source, c.name, c.found())) {
+  for (const Copy& copy : book_.copies(*source, c.name, c.found())) {
     if (!source->preset.empty() || is_trusted(copy.path)) return copy.path;
   }
   return "";
 }
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::policy

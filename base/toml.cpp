@@ -1,0 +1,3 @@
+// The one copy of toml++'s code.
+#define TOML_IMPLEMENTATION
+#include "base/toml.hpp"

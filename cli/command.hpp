@@ -1,0 +1,83 @@
+// A subcommand: its name, its options and its work. main.cpp hands these to CLI11, so that only one
+// file has to compile that library.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <variant>
+
+#include "base/text.hpp"
+
+namespace torchguard::cli {
+
+inline constexpr int kFine = 0;
+inline constexpr int kFound = 1;  // an error finding, or a difference
+inline constexpr int kBadInput = 2;
+
+// Ends the command with its message and kBadInput.
+struct BadInput : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Option {
+  std::string names;  // "--flag", "POSITIONAL", or both with a comma
+  std::string help;
+  std::variant<std::string*, bool*, int*, base::Strings*> target;
+  base::Strings choices{};
+  std::string variable{};  // gives the default
+  bool required = false;
+};
+
+struct Command {
+  std::string name;         // "policy show" for one of a group
+  std::string description;  // empty to hide it
+  std::vector<Option> options;
+  std::function<int()> run;     // returns the exit status
+  bool takes_the_rest = false;  // every word from the first positional on belongs to that
+};
+
+// `declare` lists the options that fill in an `Options`, which `run` then gets.
+template <class Options, class Declare>
+Command make_command(std::string name, std::string description, int (*run)(const Options&),
+                     const Declare& declare) {
+  const auto options = std::make_shared<Options>();
+  return {std::move(name), std::move(description), declare(*options),
+          [run, options] { return run(*options); }};
+}
+
+// The options that several commands share.
+
+using OptionList = std::vector<Option>;
+
+inline Option format_option(std::string& format, const base::Strings& choices = {"text", "json"}) {
+  format = choices.front();
+  return {"--format", "Default: " + format, &format, choices};
+}
+
+inline Option log_option(std::string& log) {
+  return {"LOG", "A log, or a directory of logs (default: the latest run)", &log};
+}
+
+inline Option python_option(std::string& python) {
+  python = "python3";
+  return {.names = "--python",
+          .help = "The interpreter (default: python3)",
+          .target = &python,
+          .variable = "TORCHGUARD_PYTHON"};
+}
+
+struct PolicyChoice {
+  std::string file;
+  std::string profile;
+};
+
+inline Option policy_option(PolicyChoice& choice, const char* names = "--policy") {
+  return {names, "Policy file (default: TORCHGUARD_POLICY, or the nearest torchguard.toml)", &choice.file};
+}
+
+inline Option profile_option(PolicyChoice& choice) {
+  return {"--profile", "A [profile.NAME] of the policy (default: TORCHGUARD_PROFILE)", &choice.profile};
+}
+
+}  // namespace torchguard::cli

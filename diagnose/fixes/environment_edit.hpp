@@ -1,0 +1,40 @@
+// A change of variables, for fixes and for `env`, `run` and `doctor`. Making it twice is making it once.
+#pragma once
+
+#include <functional>
+
+#include "trace/records.hpp"
+
+namespace torchguard::diagnose {
+
+class EnvironmentEdit {
+ public:
+  explicit EnvironmentEdit(base::Environment before) : before_(std::move(before)), after_(before_) {}
+
+  // An empty value unsets it.
+  EnvironmentEdit& set(const std::string& name, const std::string& value);
+  EnvironmentEdit& apply(const trace::Fix& fix);
+  // Entries that the list already has are moved. Does nothing if the list cannot hold one of them.
+  EnvironmentEdit& put_first(const std::string& name, const base::Strings& entries);
+  EnvironmentEdit& take_out(const std::string& name, const std::function<bool(const std::string&)>& matches);
+  EnvironmentEdit& set_tunable(const std::string& tunable, const std::string& value);
+
+  const base::Environment& result() const { return after_; }
+  // Where a list only grows, its line keeps whatever the shell has in it.
+  base::Strings shell_lines() const;
+  // Without `env` if nothing was changed.
+  trace::Fix fix() const;
+
+ private:
+  std::string shell_line(const std::string& name) const;
+
+  base::Environment before_;
+  base::Environment after_;
+  base::Strings changed_;
+};
+
+// The entries of a list such as LD_PRELOAD, split as its reader splits it.
+base::Strings list_entries(const base::Environment& environment, const std::string& name);
+bool is_list_variable(const std::string& name);
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,98 @@
+#include "installs/catalogue.hpp"
+
+#include "base/paths.hpp"
+#include "installs/toml_values.hpp"
+
+namespace torchguard::installs {
+namespace {
+
+Family read_family(TomlValue table) {
+  Family family;
+  family.libraries = texts_of(table["libraries"]);
+  const auto kind = base::named<Kind>(text_of(table["kind"]));
+  if (!kind) throw std::logic_error("libraries.toml: unknown kind " + text_of(table["kind"]));
+  family.kind = *kind;
+  family.product = text_of(table["product"]);
+  family.one_install = table["one_install"].value_or(false);
+  family.script = text_of(table["script"]);
+  family.remark = text_of(table["remark"]);
+  family.fix = text_of(table["fix"]);
+  family.upgrade = text_of(table["upgrade"]);
+  family.wheel = text_of(table["wheel"]);
+  family.keeps_suffix = table["keeps_suffix"].value_or(false);
+  family.numbered_as_cuda = table["cuda"].is_string();
+  if (const toml::table* majors = table["cuda"].as_table()) {
+    for (const auto& [major, releases] : *majors) {
+      for (const TomlValue release : items_of(TomlValue(releases)))
+        family.cuda[base::parse_integer(major.str()).value_or(0)].push_back(release.value_or(0));
+    }
+  }
+  return family;
+}
+
+Catalogue read_catalogue() {
+  constexpr EmbeddedFile kFiles[] = {
+#include "installs/catalogue.inc"
+  };
+  const toml::table root = parse_embedded(kFiles[0]);
+  const auto list = [&](const char* path) { return texts_of(root.at_path(path)); };
+  Catalogue result{{list("torch.namespaces"), list("torch.singletons"), list("torch.registrars"),
+                    list("torch.cache_variables")},
+                   {list("places.wheel_sets"), list("places.in_site"), list("places.root_variables"),
+                    list("places.in_root"), list("places.in_home_or_local"), list("places.toolkits")},
+                   {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),
+                    list("layouts.parts"), list("layouts.portable_variables")}};
+  for (const TomlValue table : items_of(root["platform"]))
+    result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+  for (const TomlValue table : items_of(root["family"])) result.families.push_back(read_family(table));
+  return result;
+}
+
+}  // namespace
+
+std::vector<int64_t> Family::cuda_releases(const std::string& name) const {
+  const int64_t major = major_version(name);
+  if (numbered_as_cuda && major != 0) return {major};
+  return cuda.contains(major) ? cuda.at(major) : std::vector<int64_t>();
+}
+
+std::string Family::wheel_for(int64_t cuda_release) const {
+  constexpr int64_t kFirstWithoutSuffix = 13;
+  return keeps_suffix || cuda_release < kFirstWithoutSuffix ? wheel + "-cu" + std::to_string(cuda_release)
+                                                            : wheel;
+}
+
+const Catalogue& catalogue() {
+  static const Catalogue known = read_catalogue();
+  return known;
+}
+
+const Family& family_of(const std::string& path) {
+  static const Family none;
+  const std::string name = base::base_name(path);
+  for (const Family& family : catalogue().families) {
+    if (base::matches_any(family.libraries, name)) return family;
+  }
+  return none;
+}
+
+int64_t major_version(const std::string& name) {
+  const size_t mark = name.rfind(".so.");
+  if (mark == std::string::npos) return 0;
+  return base::parse_integer(name.substr(mark + 4, name.find('.', mark + 4) - mark - 4)).value_or(0);
+}
+
+std::string wheel_set_of(const std::string& path) {
+  const std::string site = base::site_directory(path);
+  if (site.empty()) return "";
+  const std::string directory = base::directory_name(base::normal_path(path)).substr(site.size());
+  if (!base::matches_any(catalogue().places.wheel_sets, directory)) return "";
+  return site + directory.substr(0, directory.find('/', 1));
+}
+
+bool is_stub_path(const std::string& path) {
+  return base::base_name(path).starts_with("lib") &&
+         base::matches_any(catalogue().layouts.stubs, base::normal_path(path));
+}
+
+}  // namespace torchguard::installs

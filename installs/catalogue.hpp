@@ -1,0 +1,59 @@
+// libraries.toml as values. That file says what each member means.
+#pragma once
+
+#include "base/enums.hpp"
+#include "base/text.hpp"
+
+namespace torchguard::installs {
+
+enum class Kind { other, system, driver, gnu_openmp, llvm_openmp, torch_backend };
+TORCHGUARD_NAMES(Kind, "", "system", "driver", "gnu-openmp", "llvm-openmp", "torch-backend")
+
+struct Family {
+  base::Strings libraries;
+  Kind kind = Kind::other;
+  std::string product;
+  bool one_install = false;
+  std::string script;
+  std::string remark;
+  std::string fix;
+  std::string upgrade;
+  std::string wheel;
+  bool keeps_suffix = false;
+  bool numbered_as_cuda = false;
+  std::map<int64_t, std::vector<int64_t>> cuda;
+
+  // The CUDA releases that have a file of this name, oldest first; none if the name does not tell.
+  std::vector<int64_t> cuda_releases(const std::string& name) const;
+  std::string wheel_for(int64_t cuda_release) const;
+};
+
+struct Catalogue {
+  struct Torch {
+    base::Strings namespaces, singletons, registrars, cache_variables;
+  } torch;
+  struct Places {
+    base::Strings wheel_sets, in_site, root_variables, in_root, in_home_or_local, toolkits;
+  } places;
+  struct Layouts {
+    base::Strings stubs, compat_drivers, abi_directories, parts, portable_variables;
+  } layouts;
+  std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
+  std::vector<Family> families;
+};
+
+const Catalogue& catalogue();
+
+// An empty family for a library that the catalogue does not know.
+const Family& family_of(const std::string& path);
+
+// 12 for "libcudart.so.12.8.90"; 0 for a name without a version.
+int64_t major_version(const std::string& name);
+
+// "SITE/nvidia" for a file in SITE/nvidia/cublas/lib; "" for one that is in no set of wheels.
+std::string wheel_set_of(const std::string& path);
+
+inline bool is_system_runtime(const std::string& path) { return family_of(path).kind == Kind::system; }
+bool is_stub_path(const std::string& path);
+
+}  // namespace torchguard::installs

@@ -1,0 +1,25 @@
+#include "installs/guard_facts.hpp"
+
+#include <atomic>
+
+#include "installs/toml_values.hpp"
+
+namespace torchguard::installs {
+
+// An ordinary static has a lock, which a fork child could inherit held, and a destructor.
+const GuardFacts& guard_facts() {
+  static constinit std::atomic<const GuardFacts*> known = nullptr;
+  if (const GuardFacts* facts = known) return *facts;
+  constexpr EmbeddedFile kFiles[] = {
+#include "installs/guard_table.inc"
+  };
+  const toml::table root = parse_embedded(kFiles[0]);
+  const TomlValue table = root["guard"];
+  const auto* facts =
+      new GuardFacts{texts_of(table["never_moved"]), texts_of(table["torch"]), texts_of(table["retried"]),
+                     texts_of(table["retried_for"]), texts_of(table["variables"])};
+  if (const GuardFacts* first = nullptr; !known.compare_exchange_strong(first, facts)) delete facts;
+  return *known;
+}
+
+}  // namespace torchguard::installs
