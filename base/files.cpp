@@ -71,23 +71,24 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   std::string text;
   const size_t expected =
       std::max<size_t>(static_cast<size_t>(info.st_size) + 1, 4000);  // /proc's files say 0
-  while (text.size() < limit) {
-    const size_t used = text.size();
-    text.resize(std::min(used < expected ? expected : 2 * used, limit));
+  size_t used = 0;
+  while (used < limit) {
+    if (used == text.size()) text.resize(std::min(used < expected ? expected : 2 * used, limit));
     const long count = sys::read(file.get(), text.data() + used, text.size() - used);
     if (count < 0 && errno != EINTR) return std::nullopt;
-    text.resize(used + static_cast<size_t>(std::max(count, 0L)));
     if (count == 0) break;
+    used += static_cast<size_t>(std::max(count, 0L));
   }
+  text.resize(used);
   return text;
 }
 
-size_t write_quietly(int fd, std::string_view data) {
+size_t write_quietly(int fd, std::string_view data, Signals signals) {
   const auto bit = [](int signal) { return uint64_t{1} << (signal - 1); };
   const uint64_t blocked = bit(SIGPIPE) | bit(SIGXFSZ);
   uint64_t previous = 0;
   uint64_t pending = 0;
-  syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &previous, sizeof blocked);
+  if (signals == Signals::block) syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &previous, sizeof blocked);
   if ((previous & blocked) != 0) syscall(SYS_rt_sigpending, &pending, sizeof pending);
 
   size_t done = 0;
@@ -103,7 +104,8 @@ size_t write_quietly(int fd, std::string_view data) {
     const timespec at_once{};
     syscall(SYS_rt_sigtimedwait, &raised, nullptr, &at_once, sizeof raised);
   }
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, sizeof previous);
+  if (signals == Signals::block)
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, sizeof previous);
   errno = error;
   return done;
 }
@@ -148,7 +150,7 @@ std::string link_target(const std::string& path) {
   return "";
 }
 
-std::string real_path(const std::string& path) {
+std::string real_path(const std::string& path, KnownLinks* known) {
   std::string rest = path.starts_with('/') ? path : join_path(current_directory(), path);
   std::string done;
   int links = 0;
@@ -163,7 +165,8 @@ std::string real_path(const std::string& path) {
     }
     const size_t parent = done.size();
     done.append("/").append(part);
-    const std::string target = link_target(done);
+    if (known != nullptr && !known->contains(done)) known->emplace(done, link_target(done));
+    const std::string target = known != nullptr ? known->at(done) : link_target(done);
     if (target.empty() || ++links > 40) continue;
     done.resize(target[0] == '/' ? 0 : parent);
     rest = target + rest.substr(end);
@@ -172,7 +175,7 @@ std::string real_path(const std::string& path) {
   return done.empty() ? "/" : done;
 }
 
-std::vector<std::string> expand_glob(std::string_view pattern) {
+std::vector<std::string> expand_glob(std::string_view pattern, GlobBudget* budget) {
   constexpr size_t kMostMatches = 4096;
   std::vector<std::string> paths = {pattern.starts_with('/') ? "/" : ""};
   for (const std::string& part : split(pattern, "/")) {
@@ -183,7 +186,9 @@ std::vector<std::string> expand_glob(std::string_view pattern) {
         next.push_back(join_path(parent, unescape_glob(part)));
         continue;
       }
-      for (const std::string& name : list_directory(parent.empty() ? "." : parent)) {
+      const Strings names = list_directory(parent.empty() ? "." : parent);
+      if (budget != nullptr && !budget->spend(1, names.size() * (1 + part.size() / 16))) return {};
+      for (const std::string& name : names) {
         const bool hidden = name.starts_with('.') && !part.starts_with('.');
         if (!hidden && next.size() < kMostMatches && glob_match(part, name)) {
           next.push_back(join_path(parent, name));
@@ -191,7 +196,9 @@ std::vector<std::string> expand_glob(std::string_view pattern) {
       }
     }
     paths = std::move(next);
+    if (budget != nullptr && !budget->spend(0, paths.size())) return {};
   }
+  if (budget != nullptr && !budget->spend(paths.size())) return {};
   std::erase_if(paths, [](const std::string& path) { return !exists(path); });
   return paths;
 }

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -66,7 +67,8 @@ bool same_file(const std::string& a, const std::string& b);
 std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{64} << 20);
 
 // Writes without raising SIGPIPE or SIGXFSZ. Returns the bytes written; if short, errno says why.
-size_t write_quietly(int fd, std::string_view data);
+enum class Signals { block, already_blocked };
+size_t write_quietly(int fd, std::string_view data, Signals signals = Signals::block);
 
 // Sorted entry names, without "." and "..".
 std::vector<std::string> list_directory(const std::string& path);
@@ -76,9 +78,25 @@ std::string current_directory();
 std::string link_target(const std::string& path);
 
 // Absolute and free of symlinks as far as the path exists; the rest is kept as written.
-std::string real_path(const std::string& path);
+// With `known`, each part is asked of the file system only once.
+using KnownLinks = std::unordered_map<std::string, std::string>;
+std::string real_path(const std::string& path, KnownLinks* known = nullptr);
+
+// A limit on the work of expanding patterns that come from someone else's file.
+class GlobBudget {
+ public:
+  // False once the limit is reached.
+  bool spend(size_t files, size_t names = 0) {
+    return (left_ -= static_cast<int64_t>(files * kNamesPerFile + names)) > 0;
+  }
+  bool is_spent() const { return left_ <= 0; }
+
+ private:
+  static constexpr int64_t kNamesPerFile = 20;
+  int64_t left_ = 10'000 * kNamesPerFile;
+};
 
 // The existing paths that match a shell pattern, sorted. A backslash escapes.
-std::vector<std::string> expand_glob(std::string_view pattern);
+std::vector<std::string> expand_glob(std::string_view pattern, GlobBudget* budget = nullptr);
 
 }  // namespace torchguard::base

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -23,17 +24,23 @@ HOST = """
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 int main(int argc, char** argv) {
   long count = atol(argv[2]);
   void* handle = argv[1][0] == 'e' ? NULL : dlopen(argv[3], RTLD_NOW);
   int (*function)(void) = argv[1][0] == 'c' ? dlsym(handle, "f") : NULL;
   char name[64];
+  for (long i = 0; argc > 4 && i < atol(argv[4]); ++i) {
+    if (sprintf(name, "libn%05ld.so", i), !dlopen(name, RTLD_NOW)) return 1;
+  }
+  const clock_t start = clock();
   for (long i = 0; i < count; ++i) {
     if (argv[1][0] == 's' && !dlsym(handle, "f")) return 1;
     if (argv[1][0] == 'o' && dlclose(dlopen(argv[3], RTLD_NOW))) return 1;
     if (argv[1][0] == 'c' && function() != 1) return 1;
     if (argv[1][0] == 'e' && (sprintf(name, "libn%05ld.so", i), !dlopen(name, RTLD_NOW))) return 1;
   }
+  if (argc > 4) printf("%f", 1e9 * (clock() - start) / CLOCKS_PER_SEC / count);
   return argv[1][0] != 'e' && !handle;
 }
 """
@@ -65,6 +72,22 @@ def spread_libraries(root: Path, count: int, directories: int) -> tuple[Path, st
     return top, ":".join(str(root / f"d{index}") for index in range(directories))
 
 
+def repeated_calls(host: Path, library: Path, root: Path, options: argparse.Namespace) -> None:
+    """Nanoseconds a call, as the host itself times its loop. The library is opened before the others."""
+    _, path = spread_libraries(root / "many", 6000, 1)
+    for others in (400, 6000):
+        for mode, title in (("sym", "dlsym"), ("open", "dlopen and dlclose")):
+            argv = [str(word) for word in (host, mode, 1_000_000, library, others)]
+            plain, guarded = [], []
+            for _ in range(options.rounds):
+                with tempfile.TemporaryDirectory() as logs:
+                    plain.append(float(subprocess.check_output(argv, env={"LD_LIBRARY_PATH": path})))
+                    env = guarded_env(options.build, Path(logs), LD_LIBRARY_PATH=path)
+                    guarded.append(float(subprocess.check_output(argv, env=env)))
+            before, after = statistics.median(plain), statistics.median(guarded)
+            print(f"{title}, {others} libraries: {after - before:+.0f} ns on {before:.0f} ns, ratio {after / before:.2f}")
+
+
 def main() -> None:
     options = arguments(__doc__, rounds=5).parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -75,8 +98,7 @@ def main() -> None:
         compare(
             "200 million calls into a library", [host, "call", 200_000_000, library], options, options.rounds
         )
-        compare("a million dlsym", [host, "sym", 1_000_000, library], options, options.rounds)
-        compare("a million dlopen and dlclose", [host, "open", 1_000_000, library], options, options.rounds)
+        repeated_calls(host, library, root, options)
         for count, directories in ((300, 20), (3000, 200)):
             top, path = spread_libraries(root / str(count), count, directories)
             shape = f"{count} libraries on a path of {directories}"

@@ -38,6 +38,10 @@ target_link_libraries(with_spdlog INTERFACE with_fmt)
 torchguard_headers(with_toml toml++/toml.h libtomlplusplus-dev
                    TOML_HEADER_ONLY=0 TOML_EXCEPTIONS=0 TOML_ENABLE_FORMATTERS=0 TOML_FLOAT_CHARCONV=1)
 
+if(shim IN_LIST TORCHGUARD_PARTS)
+  torchguard_headers(with_valgrind valgrind/valgrind.h valgrind)  # a few no-op instructions that valgrind reads
+endif()
+
 if(tool IN_LIST TORCHGUARD_PARTS)
   torchguard_headers(with_cli11 CLI/CLI.hpp libcli11-dev)
   torchguard_headers(with_json rapidjson/document.h rapidjson-dev)

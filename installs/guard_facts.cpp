@@ -15,9 +15,10 @@ const GuardFacts& guard_facts() {
   };
   const toml::table root = parse_embedded(kFiles[0]);
   const TomlValue table = root["guard"];
-  const auto* facts =
-      new GuardFacts{texts_of(table["never_moved"]), texts_of(table["torch"]), texts_of(table["retried"]),
-                     texts_of(table["retried_for"]), texts_of(table["variables"])};
+  const auto* facts = new GuardFacts{texts_of(table["never_moved"]), texts_of(table["torch"]),
+                                     texts_of(table["torch_homes"]), texts_of(table["lib_homes"]),
+                                     texts_of(table["torch_cores"]), texts_of(table["retried"]),
+                                     texts_of(table["retried_for"]), texts_of(table["variables"])};
   if (const GuardFacts* first = nullptr; !known.compare_exchange_strong(first, facts)) delete facts;
   return *known;
 }

@@ -8,6 +8,9 @@ namespace torchguard::installs {
 struct GuardFacts {
   base::Strings never_moved;
   base::Strings torch;
+  base::Strings torch_homes;
+  base::Strings lib_homes;
+  base::Strings torch_cores;
   base::Strings retried;
   base::Strings retried_for;
   base::Strings variables;

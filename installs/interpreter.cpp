@@ -1,6 +1,7 @@
 #include "installs/interpreter.hpp"
 
 #include "base/files.hpp"
+#include "base/ownership.hpp"
 #include "base/paths.hpp"
 
 namespace torchguard::installs {
@@ -15,45 +16,90 @@ std::string version_in(const std::string& path) {
   return end == start + 8 ? "" : name.substr(start + 6, end == std::string::npos ? end : end - start - 6);
 }
 
-void add_site_directories(const std::string& prefix, Interpreter& interpreter) {
-  const std::string python = "python" + (interpreter.version.empty() ? "3.*" : interpreter.version + "*");
+// The directory of a free-threaded build is python3.13t.
+std::string library_name(const std::string& path, const std::string& version) {
+  if (version.empty()) return "python3.*";
+  return "python" + version + (base::contains(base::base_name(path), version + "t") ? "t" : "");
+}
+
+// Debian and the RPM distributions put pip's /usr/local ahead of their own packages.
+void add_site_candidates(const std::string& prefix, const std::string& python, Interpreter& interpreter) {
   for (const std::string& pattern :
-       {"/lib/" + python + "/site-packages", "/lib64/" + python + "/site-packages",
-        "/local/lib/" + python + "/dist-packages", "/local/lib*/" + python + "/site-packages",
-        std::string("/lib/python3/dist-packages")}) {
-    for (const std::string& directory : base::expand_glob(base::escape_glob(prefix) + pattern)) {
-      base::add_once(interpreter.site_directories, directory);
-    }
+       {"/local/lib/" + python + "/dist-packages", "/local/lib64/" + python + "/site-packages",
+        "/local/lib/" + python + "/site-packages", "/lib64/" + python + "/site-packages",
+        "/lib/" + python + "/site-packages", std::string("/lib/python3/dist-packages")}) {
+    interpreter.site_candidates.push_back(base::escape_glob(prefix) + pattern);
   }
 }
 
 }  // namespace
 
+base::Strings Interpreter::site_directories() const {
+  base::Strings directories;
+  for (const std::string& pattern : site_candidates) {
+    for (const std::string& directory : base::expand_glob(pattern)) {
+      // A virtual environment's lib64 is a link to its lib.
+      const auto same = std::find_if(directories.begin(), directories.end(), [&](const std::string& other) {
+        return base::same_file(other, directory);
+      });
+      if (same == directories.end()) {
+        directories.push_back(directory);
+      } else if (base::contains(*same, "/lib64/")) {
+        *same = directory;
+      }
+    }
+  }
+  return directories;
+}
+
+base::Strings Interpreter::import_path() const {
+  base::Strings path = python_path;
+  for (const std::string& site : site_directories()) {
+    path.push_back(site);
+    for (const std::string& file : base::expand_glob(base::escape_glob(site) + "/*.pth")) {
+      for (const std::string& line : base::split(base::read_file(file, 1 << 16).value_or(""), "\r\n")) {
+        if (!line.empty() && !line.starts_with('#') && !line.starts_with("import "))
+          base::add_once(path, base::normal_path(base::join_path(site, line)));
+      }
+    }
+  }
+  return path;
+}
+
 Interpreter inspect_interpreter(const std::string& path, const base::Environment& environment,
-                                const std::string& version_hint) {
+                                const std::string& version_hint, std::string_view flags) {
+  const auto has_flag = [&](const char* letters) {
+    return flags.find_first_of(letters) != std::string_view::npos;
+  };
+  const auto variable = [&](const char* name) {
+    return has_flag("EI") ? "" : base::value_of(environment, name);
+  };
   const auto grandparent = [](const std::string& file) {
     return base::directory_name(base::directory_name(file));
   };
   const std::string real = base::real_path(path);
-  const std::string home = base::value_of(environment, "PYTHONHOME");
+  const std::string home = variable("PYTHONHOME");
   const std::string system_prefix = home.empty() ? grandparent(real) : base::split(home, ":")[0];
   const auto venv = base::read_file(grandparent(path) + "/pyvenv.cfg", 1 << 16);
 
   Interpreter interpreter;
   interpreter.prefix = venv ? grandparent(path) : system_prefix;
-  interpreter.version = version_in(version_in(real).empty() ? version_hint : real);
-  for (const std::string& entry : base::split(base::value_of(environment, "PYTHONPATH"), ":")) {
+  const std::string& versioned = version_in(real).empty() ? version_hint : real;
+  interpreter.version = version_in(versioned);
+  for (const std::string& entry : base::split(variable("PYTHONPATH"), ":")) {
     if (!entry.empty())
-      interpreter.site_directories.push_back(
-          base::normal_path(base::join_path(base::current_directory(), entry)));
+      interpreter.python_path.push_back(base::normal_path(base::join_path(base::current_directory(), entry)));
   }
-  if (venv) add_site_directories(interpreter.prefix, interpreter);
+  if (has_flag("S")) return interpreter;
+  const std::string python = library_name(versioned, interpreter.version);
+  if (venv) add_site_candidates(interpreter.prefix, python, interpreter);
   if (venv && !base::contains(base::replace_all(*venv, " ", ""), "include-system-site-packages=true"))
     return interpreter;
-  if (base::value_of(environment, "PYTHONNOUSERSITE").empty() && environment.contains("HOME")) {
-    add_site_directories(environment.at("HOME") + "/.local", interpreter);
-  }
-  add_site_directories(system_prefix, interpreter);
+  std::string user = base::value_of(environment, "PYTHONUSERBASE");
+  if (user.empty() && environment.contains("HOME")) user = environment.at("HOME") + "/.local";
+  if (!user.empty() && variable("PYTHONNOUSERSITE").empty() && !has_flag("sI"))
+    interpreter.site_candidates.push_back(base::escape_glob(user) + "/lib/" + python + "/site-packages");
+  add_site_candidates(system_prefix, python, interpreter);
   return interpreter;
 }
 
@@ -101,7 +147,7 @@ std::string torch_package_of(const std::string& file) {
   return "";
 }
 
-std::string torch_to_import(const std::string& requester, const base::Strings& site_directories) {
+std::string torch_to_import(const std::string& requester, const base::Strings& import_path) {
   constexpr size_t kDeepestPackage = 6;
   base::Strings near = base::ancestors(base::normal_path(requester));
   near.resize(std::min(near.size(), kDeepestPackage));
@@ -109,10 +155,12 @@ std::string torch_to_import(const std::string& requester, const base::Strings& s
     // Among the interpreter's own directories, its order decides.
     const auto is_it = [&](const std::string& site) { return base::same_file(site, directory); };
     if (!is_torch_package(base::join_path(directory, "torch"))) continue;
-    if (std::any_of(site_directories.begin(), site_directories.end(), is_it)) break;
-    return base::join_path(directory, "torch");
+    if (std::any_of(import_path.begin(), import_path.end(), is_it)) break;
+    // Anyone can make a torch/ in a directory such as /tmp.
+    if (base::writable_by_others(base::real_path(base::join_path(directory, "torch/lib/x"))).empty())
+      return base::join_path(directory, "torch");
   }
-  for (const std::string& directory : site_directories) {
+  for (const std::string& directory : import_path) {
     if (is_torch_package(base::join_path(directory, "torch"))) return base::join_path(directory, "torch");
   }
   return "";

@@ -59,6 +59,7 @@ ElfInfo read_elf_info(const Image& image) {
   const uint64_t flags = image.value(DT_FLAGS_1);
   info.no_default_directories = (flags & DF_1_NODEFLIB) != 0;
   info.stays_loaded = (flags & DF_1_NODELETE) != 0;
+  info.has_constructors = image.value(DT_INIT_ARRAYSZ) != sizeof(Elf64_Addr);
   if (info.runpath) info.rpath.reset();
   return info;
 }

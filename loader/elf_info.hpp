@@ -17,6 +17,7 @@ struct ElfInfo {
   std::string build_id;
   bool no_default_directories = false;
   bool stays_loaded = false;
+  bool has_constructors = true;  // besides the one that the compiler always adds
   bool executable_stack = false;
   uint64_t tls_size = 0;
   uint64_t tls_alignment = 0;

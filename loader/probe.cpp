@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <forward_list>
+#include <memory>
 
 #include "base/sys.hpp"
 
@@ -16,27 +17,35 @@ class BlockSource final : public ByteSource {
   BlockSource(int fd, uint64_t size) : fd_(fd), size_(size) {}
 
   std::string_view read(uint64_t offset, uint64_t size) override {
-    constexpr uint64_t kBlock = 1000;
+    // The first block often reaches the names of the dependencies, which saves a third read.
+    const uint64_t block = blocks_.empty() ? (64 << 10) - 16 : 4000;
     constexpr uint64_t kBudget = 16 << 20;
     if (offset >= size_) return {};
     size = std::min(size, size_ - offset);
-    for (const auto& [start, bytes] : blocks_) {
-      if (offset >= start && offset + size <= start + bytes.size()) return {&bytes[offset - start], size};
+    for (const Block& known : blocks_) {
+      if (offset >= known.start && offset + size <= known.start + known.size)
+        return {&known.bytes[offset - known.start], size};
     }
     const uint64_t start = offset & ~uint64_t{15};
-    const uint64_t wanted = std::max(offset - start + size, kBlock);
+    const uint64_t wanted = std::max(offset - start + size, block);
     spent_ += wanted;
     if (spent_ > kBudget) return {};
-    std::string& bytes = blocks_.emplace_front(start, std::string(wanted, '\0')).second;
-    bytes.resize(static_cast<size_t>(std::max(base::sys::pread(fd_, bytes.data(), wanted, start), 0L)));
-    return MemorySource(bytes).read(offset - start, size);
+    Block& added = blocks_.emplace_front(Block{start, 0, std::make_unique_for_overwrite<char[]>(wanted)});
+    added.size = static_cast<uint64_t>(std::max(base::sys::pread(fd_, added.bytes.get(), wanted, start), 0L));
+    return MemorySource({added.bytes.get(), added.size}).read(offset - start, size);
   }
 
  private:
+  struct Block {
+    uint64_t start;
+    uint64_t size;
+    std::unique_ptr<char[]> bytes;
+  };
+
   int fd_;
   uint64_t size_;
   uint64_t spent_ = 0;
-  std::forward_list<std::pair<uint64_t, std::string>> blocks_;
+  std::forward_list<Block> blocks_;
 };
 
 Probe rejected(Verdict verdict, std::string detail, int error = 0, Defect defect = Defect::other) {

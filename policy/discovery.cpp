@@ -1,10 +1,9 @@
 #include "policy/discovery.hpp"
 
-#include <unistd.h>
-
 #include <cerrno>
 
 #include "base/files.hpp"
+#include "base/ownership.hpp"
 #include "base/paths.hpp"
 #include "policy/parse.hpp"
 #include "policy/presets.hpp"
@@ -12,19 +11,12 @@
 namespace torchguard::policy {
 namespace {
 
-bool is_foreign(const struct stat& status) { return status.st_uid != geteuid() && status.st_uid != 0; }
-
 std::string file_objection(const std::string& file) {
   const auto link = base::link_status(file);
   const auto status = base::status(file);
-  if ((link && is_foreign(*link)) || (status && is_foreign(*status))) return "it belongs to another user";
+  if ((link && base::is_foreign(*link)) || (status && base::is_foreign(*status)))
+    return "it belongs to another user";
   return status && (status->st_mode & S_IWOTH) != 0 ? "it is world-writable" : "";
-}
-
-bool others_can_write(const struct stat& status) {
-  const bool other_group = status.st_gid != getegid() && status.st_gid != 0;
-  return is_foreign(status) || (status.st_mode & S_IWOTH) != 0 ||
-         ((status.st_mode & S_IWGRP) != 0 && other_group);
 }
 
 // A policy in a subdirectory of a repository could otherwise reach the rest of it with "..".
@@ -92,17 +84,14 @@ std::string supply_objection(const Policy& policy, const std::string& file, cons
     const bool in_environment = base::is_within(real, environment) && base::is_within(environment, tree);
     if (base::is_within(real, tree) && !in_environment) return "it lies in the policy's own directory tree";
   }
-  const auto status = base::status(real);
-  if (status && (status->st_mode & S_IWOTH) != 0) return "it is world-writable";
-  bool holds_the_file = true;
-  for (const std::string& directory : base::ancestors(real)) {
-    const auto info = base::status(directory);
-    // In a sticky directory others can add files, but cannot replace a subdirectory of ours.
-    const bool shielded = info && !holds_the_file && (info->st_mode & S_ISVTX) != 0 && !is_foreign(*info);
-    if (info && others_can_write(*info) && !shielded) return "others can write to " + directory;
-    holds_the_file = false;
-  }
-  return "";
+  const std::string writable = base::writable_by_others(real);
+  return writable.empty()   ? ""
+         : writable == real ? "it is world-writable"
+                            : "others can write to " + writable;
+}
+
+std::string checked_path(const Policy& policy, const std::string& file) {
+  return policy.named || policy.file.empty() ? file : base::real_path(file);
 }
 
 std::string how_to_trust(const std::string& policy_file) {

@@ -24,6 +24,10 @@ Discovered discover(const std::string& named, const std::string& directory, cons
 // Why this policy may not make a process load `file`, or "".
 std::string supply_objection(const Policy& policy, const std::string& file, const std::string& prefix);
 
+// The path by which to load such a file. Trust goes by the real path, and any other could lead elsewhere
+// by the time that it is used, as /proc/self/cwd does, or give the file an $ORIGIN in the repository.
+std::string checked_path(const Policy& policy, const std::string& file);
+
 // Ends a sentence about something that was not trusted.
 std::string how_to_trust(const std::string& policy_file);
 

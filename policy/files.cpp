@@ -5,6 +5,12 @@
 
 namespace torchguard::policy {
 
+base::FileId DiskFiles::id(const std::string& path) {
+  const auto [known, fresh] = ids_.try_emplace(path);
+  if (fresh) known->second = base::file_id(path);
+  return known->second;
+}
+
 const loader::ElfInfo* DiskFiles::library(const std::string& path) {
   const loader::Probe& probe = *search_.probe(path);  // the search keeps it for the rest of the load
   return probe.verdict == loader::Verdict::usable ? &probe.elf : nullptr;

@@ -10,7 +10,7 @@ class Files {
   virtual ~Files() = default;
 
   // The paths that match a shell pattern, sorted.
-  virtual base::Strings matching(const std::string& pattern) = 0;
+  virtual base::Strings matching(const std::string& pattern, base::GlobBudget* budget) = 0;
   virtual base::Strings entries(const std::string& directory) = 0;
   virtual std::string real_path(const std::string& path) = 0;
   virtual base::FileId id(const std::string& path) = 0;
@@ -28,10 +28,12 @@ class DiskFiles final : public Files {
  public:
   explicit DiskFiles(loader::Search& search) : search_(search) {}
 
-  base::Strings matching(const std::string& pattern) override { return base::expand_glob(pattern); }
+  base::Strings matching(const std::string& pattern, base::GlobBudget* budget) override {
+    return base::expand_glob(pattern, budget);
+  }
   base::Strings entries(const std::string& directory) override { return base::list_directory(directory); }
   std::string real_path(const std::string& path) override { return base::real_path(path); }
-  base::FileId id(const std::string& path) override { return base::file_id(path); }
+  base::FileId id(const std::string& path) override;
   const loader::ElfInfo* library(const std::string& path) override;
   bool needs_more_than(const std::string& user, const std::string& other, const std::string& good,
                        const std::string& name) override;
@@ -40,6 +42,7 @@ class DiskFiles final : public Files {
 
  private:
   loader::Search& search_;
+  std::map<std::string, base::FileId> ids_;
 };
 
 }  // namespace torchguard::policy

@@ -1,6 +1,8 @@
 #include "policy/judge.hpp"
 
+#include "base/ownership.hpp"
 #include "base/paths.hpp"
+#include "installs/guard_facts.hpp"
 #include "policy/discovery.hpp"
 
 namespace torchguard::policy {
@@ -78,6 +80,18 @@ const Rule* Judge::binding_source(const Case& c, bool presets_only) {
   const Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
   if (rule == nullptr || rule->when == When::missing) return rule;
   if (c.copy && book_.holds(*rule, c.name, *c.copy)) return rule->when == When::always ? rule : nullptr;
+  // The requester's RUNPATH may name a directory that LD_LIBRARY_PATH reached first.
+  const auto names_it = [&](const loader::Directory& directory) {
+    return files_.id(directory.path + c.name) == c.found()->file;
+  };
+  const std::vector<loader::Directory>& own = c.resolution.requester->runpath;
+  const std::optional<loader::Candidate>& winner = c.resolution.search.winner;
+  if (c.copy && variables_.torch_is_a_guess) {
+    const loader::Step step = std::any_of(own.begin(), own.end(), names_it) ? loader::Step::runpath
+                              : winner                                      ? winner->place.step
+                                                                            : loader::Step::loaded;
+    if (outweighs_the_guess(*rule, c.copy->path, step)) return nullptr;
+  }
   if (rule->when != When::always) {
     if (!c.copy || c.loaded || base::contains(c.resolution.name, "/")) return nullptr;
     const std::vector<Copy> copies = book_.copies(*rule, c.name, c.found());
@@ -90,6 +104,33 @@ const Rule* Judge::binding_source(const Case& c, bool presets_only) {
   if (!rule->preset.empty() && c.is_root && (!c.copy || base::contains(c.resolution.name, "/")))
     return nullptr;
   return rule->allow_bundled && is_bundled(c, *rule) ? nullptr : rule;
+}
+
+bool Judge::outweighs_the_guess(const Rule& rule, const std::string& path, loader::Step step) {
+  if (!variables_.torch_is_a_guess || !book_.uses_torch(rule)) return false;
+  if (step == loader::Step::rpath || step == loader::Step::runpath || step == loader::Step::loaded)
+    return true;
+  const installs::GuardFacts& facts = installs::guard_facts();
+  for (const std::string& directory :
+       {base::directory_name(base::normal_path(path)), base::directory_name(files_.real_path(path))}) {
+    if (base::matches_any(facts.torch_homes, directory) || !base::site_directory(directory + "/x").empty())
+      return true;
+    const auto is_there = [&](const std::string& core) {
+      return !files_.matching(base::escape_glob(directory) + "/" + core, nullptr).empty();
+    };
+    if (base::matches_any(facts.lib_homes, directory) &&
+        std::any_of(facts.torch_cores.begin(), facts.torch_cores.end(), is_there))
+      return true;
+  }
+  return false;
+}
+
+std::string Judge::preset_objection(const std::string& path) {
+  const std::string normal = base::normal_path(path);
+
+  if (!variables_.torch.empty() && base::is_within(normal, base::directory_name(variables_.torch))) return "";
+  const std::string writable = base::writable_by_others(files_.real_path(path));
+  return writable.empty() ? "" : path + " was not used, because others can write to " + writable;
 }
 
 bool Judge::is_bundled(const Case& c, const Rule& rule) {
@@ -120,7 +161,7 @@ bool Judge::would_fail(const Case& c, const Rule& rule, const Copy& good) {
   base::Strings directories = book_.directories(rule);
   if (!variables_.torch.empty()) directories.push_back(variables_.torch + "/lib");
   for (const std::string& directory : directories) {
-    for (const std::string& path : files_.matching(base::escape_glob(directory) + "/*.so*")) {
+    for (const std::string& path : files_.matching(base::escape_glob(directory) + "/*.so*", nullptr)) {
       const auto replaces_it = [&](const loader::Resolution& other) {
         return other.name == base::base_name(path);
       };
@@ -162,7 +203,8 @@ std::string Judge::alternative(const Case& c, const Rule* source, bool by_file, 
   const auto pass_over = [&](const loader::Candidate& candidate) {
     return candidate.probe->verdict != loader::Verdict::usable ||
            book_.forbids(c.name, candidate.path, with_presets) ||
-           (source != nullptr && !book_.holds(*source, c.name, candidate_copy(candidate))) ||
+           (source != nullptr && !book_.holds(*source, c.name, candidate_copy(candidate)) &&
+            !outweighs_the_guess(*source, candidate.path, candidate.place.step)) ||
            !is_trusted(candidate.path);
   };
   if (std::string next = files_.search(c.resolution.name, *c.resolution.requester, pass_over); !next.empty())
@@ -170,7 +212,13 @@ std::string Judge::alternative(const Case& c, const Rule* source, bool by_file, 
   if (source == nullptr) source = book_.source_rule(c.name, nullptr);
   if (source == nullptr) return "";
   for (const Copy& copy : book_.copies(*source, c.name, c.found())) {
-    if (!source->preset.empty() || is_trusted(copy.path)) return copy.path;
+    if (source->preset.empty()) {
+      if (is_trusted(copy.path)) return checked_path(policy_, copy.path);
+    } else if (std::string why = preset_objection(copy.path); why.empty()) {
+      return copy.path;
+    } else {
+      objection = std::move(why);
+    }
   }
   return "";
 }

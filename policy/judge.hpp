@@ -12,6 +12,9 @@
 // A preset is more modest than a rule of the file. It binds only for a library that its directories
 // hold, leaves a dlopen by path alone, and does not answer a probe.
 //
+// Until torch is loaded, ${TORCH} is a guess. A `from` that rests on a guess does not bind against a copy
+// that is plausibly right: one of another real torch, or one that the requester's own paths lead to.
+//
 // Then, is a rule broken?
 //
 //   the copy found                        ruling
@@ -21,7 +24,8 @@
 //   is none, and there is none to supply  fine: the load fails by itself, as probes do
 //
 // The copy to load instead is the next allowed one in the search, or else one from `from`. If a policy
-// that was only found is not trusted to supply it, the presets decide alone.
+// that was only found is not trusted to supply it, the presets decide alone. They too supply no file that
+// others can write, unless it lies beside the torch that the process runs anyway.
 #pragma once
 
 #include <set>
@@ -63,6 +67,8 @@ class Judge {
   Ruling apply(const Case& c, bool presets_only);
   const Rule* binding_source(const Case& c, bool presets_only);
   bool is_bundled(const Case& c, const Rule& rule);
+  bool outweighs_the_guess(const Rule& rule, const std::string& path, loader::Step step);
+  std::string preset_objection(const std::string& path);
   bool would_fail(const Case& c, const Rule& rule, const Copy& good);
   bool would_mix(const Case& c, const Rule& rule, const Copy& good);
   std::string alternative(const Case& c, const Rule* source, bool by_file, std::string& objection);

@@ -18,10 +18,10 @@ void ListedFiles::add(const std::string& path, const std::string& real_path, con
   libraries_.emplace(real, elf);
 }
 
-base::Strings ListedFiles::matching(const std::string& pattern) {
+base::Strings ListedFiles::matching(const std::string& pattern, base::GlobBudget* budget) {
   std::set<std::string> found;
   if (others_ != nullptr) {
-    for (std::string& path : others_->matching(pattern)) found.insert(std::move(path));
+    for (std::string& path : others_->matching(pattern, budget)) found.insert(std::move(path));
   }
   const std::string normal = base::normal_path(pattern);
   const std::string start = normal.substr(0, normal.find_first_of("*?[\\"));

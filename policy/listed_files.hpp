@@ -14,7 +14,7 @@ class ListedFiles final : public Files {
   // A loadable library that `path` leads to. What was added first counts.
   void add(const std::string& path, const std::string& real_path, const loader::ElfInfo& elf = {});
 
-  base::Strings matching(const std::string& pattern) override;
+  base::Strings matching(const std::string& pattern, base::GlobBudget* budget) override;
   base::Strings entries(const std::string& directory) override;
   std::string real_path(const std::string& path) override;
   base::FileId id(const std::string& path) override;

@@ -4,11 +4,12 @@
 
 namespace torchguard::policy {
 
-const base::Strings& Rulebook::matches_of(const std::string& path) {
+const base::Strings& Rulebook::matches_of(const Rule& rule, const std::string& path) {
   const auto [entry, fresh] = matches_.try_emplace(path);
   if (fresh) {
     const Expansion expansion = expand_path(path, variables_);
-    if (expansion.usable()) entry->second = files_.matching(expansion.pattern);
+    if (expansion.usable())
+      entry->second = files_.matching(expansion.pattern, rule.preset.empty() ? &budget_ : nullptr);
   }
   return entry->second;
 }
@@ -25,15 +26,14 @@ const base::Strings& Rulebook::libraries_in(const std::string& directory) {
 base::Strings Rulebook::directories(const Rule& rule) {
   base::Strings result;
   for (const std::string& path : rule.from) {
-    for (const std::string& directory : matches_of(path)) base::add_once(result, directory);
+    for (const std::string& directory : matches_of(rule, path)) base::add_once(result, directory);
   }
   return result;
 }
 
-bool Rulebook::is_idle(const Rule& rule) const {
-  return variables_.torch.empty() &&
-         std::any_of(rule.from.begin(), rule.from.end(),
-                     [&](const std::string& path) { return expand_path(path, variables_).needs_torch; });
+bool Rulebook::uses_torch(const Rule& rule) const {
+  return std::any_of(rule.from.begin(), rule.from.end(),
+                     [&](const std::string& path) { return expand_path(path, variables_).uses_torch; });
 }
 
 std::optional<Breach> Rulebook::unusable_rule(const std::string& name) {
@@ -44,6 +44,10 @@ std::optional<Breach> Rulebook::unusable_rule(const std::string& name) {
         const std::string unset = expand_path(path, variables_).unset;
         if (!unset.empty())
           return Breach{&rule, false, "the rule needs the variable " + unset + ", which is not set"};
+        matches_of(rule, path);
+        if (budget_.is_spent())
+          return Breach{&rule, false,
+                        "the rule's patterns take more than the limit of 10,000 file operations"};
       }
     }
   }
@@ -111,7 +115,7 @@ std::optional<Breach> Rulebook::forbids(const std::string& name, const std::stri
   for (const Rule& rule : policy_.rules) {
     if (rule.never.empty() || (!with_presets && !rule.preset.empty()) || !rule.matches(name)) continue;
     for (const std::string& never : rule.never) {
-      for (const std::string& directory : matches_of(never)) {
+      for (const std::string& directory : matches_of(rule, never)) {
         if (spellings.empty()) {
           spellings = {files_.real_path(path), base::normal_path(path),
                        base::join_path(files_.real_path(base::directory_name(path)), base::base_name(path))};

@@ -28,7 +28,8 @@ class Rulebook {
   Rulebook(const Policy& policy, Variables variables, Files& files)
       : policy_(policy), variables_(std::move(variables)), files_(files) {}
 
-  // A matching rule of the file that cannot be applied because a variable is unset.
+  // A matching rule of the file that cannot be applied because a variable is unset, or its
+  // patterns are too much work.
   std::optional<Breach> unusable_rule(const std::string& name);
 
   // The rule that says where `name` comes from, or null. A preset's rule counts only if its
@@ -49,15 +50,17 @@ class Rulebook {
   base::Strings directories(const Rule& rule);
 
   // Whether a rule that depends on torch is idle because there is none.
-  bool is_idle(const Rule& rule) const;
+  bool is_idle(const Rule& rule) const { return variables_.torch.empty() && uses_torch(rule); }
+  bool uses_torch(const Rule& rule) const;
 
  private:
-  const base::Strings& matches_of(const std::string& path);
+  const base::Strings& matches_of(const Rule& rule, const std::string& path);
   const base::Strings& libraries_in(const std::string& directory);
 
   const Policy& policy_;
   Variables variables_;
   Files& files_;
+  base::GlobBudget budget_;
   std::map<std::string, base::Strings> matches_;
   std::map<std::string, base::Strings> libraries_;
 };

@@ -72,6 +72,7 @@ std::string built_in_value(const std::string& name, const Variables& variables, 
   if (name == "PREFIX") return variables.prefix;
   if (name == "POLICY_DIR") return variables.policy_directory;
   if (name == "ARCH") return variables.arch;
+  result.uses_torch = true;
   result.needs_torch = result.needs_torch || variables.torch.empty();
   return name == "TORCH" ? variables.torch : base::directory_name(variables.torch);
 }

@@ -11,13 +11,15 @@ struct Variables {
   std::string policy_directory;
   std::string arch;
   const base::Environment* environment = nullptr;
+  bool torch_is_a_guess = false;  // none has been loaded or named yet
 };
 
 struct Expansion {
   // An absolute shell pattern. Wildcards in a variable's value stay literal.
   std::string pattern;
   bool needs_torch = false;  // and there is none
-  std::string unset;         // the environment variable that it needs
+  bool uses_torch = false;
+  std::string unset;  // the environment variable that it needs
 
   bool usable() const { return !needs_torch && unset.empty(); }
 };

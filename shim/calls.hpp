@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 
+#include "shim/known_calls.hpp"
 #include "trace/records.hpp"
 
 namespace torchguard::shim {
@@ -47,9 +48,29 @@ struct OpenSteps {
 struct RedirectStubs;
 
 struct Closing {
+  const void* handle = nullptr;
+  const void* return_address = nullptr;
   trace::ObjectId caller = 0;
   trace::ObjectId object = 0;
   RedirectStubs* stubs = nullptr;  // to close after the handle; finish_close() frees it
 };
+
+// The keys of a dlopen, a dlsym and a dlclose among the known calls.
+
+inline std::string_view text_or_none(const char* text) { return text != nullptr ? text : ""; }
+
+inline uint64_t known_key(const OpenCall& call) {
+  return g_known_calls.key(text_or_none(call.name), call.flags, call.site.caller);
+}
+
+inline uint64_t known_key(const LookupCall& call, std::optional<void*> result) {
+  const uint64_t key =
+      g_known_calls.key(std::string_view(call.symbol), call.handle, call.caller, result.value_or(nullptr));
+  return call.version == nullptr ? key : g_known_calls.key(key, std::string_view(call.version));
+}
+
+inline uint64_t known_key(const void* handle, const void* caller) {
+  return g_known_calls.key(handle, caller);
+}
 
 }  // namespace torchguard::shim

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "base/sys.hpp"
+#include "shim/entry.hpp"
 #include "shim/guard.hpp"
-#include "shim/runtime/loader_lock.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -19,11 +19,10 @@ constinit std::array<struct sigaction, kFatalSignals.size()> g_displaced{};
 // time, so it must do what SIG_DFL does whether or not a load is running.
 void on_fatal_signal(int signal, siginfo_t* /*info*/, void* context) {
   ThreadState& thread = thread_state();
-  if (const trace::EventId load = std::exchange(thread.watched, 0); load != 0 && !thread.inside) {
+  if (const trace::EventId load = std::exchange(thread.watched, 0); load != 0 && !thread.in_guard) {
     // This thread is inside dlopen, so it holds the loader's lock.
-    with_loader_lock(
-        [&](Guard& guard) { guard.crashed(load, signal, static_cast<const ucontext_t*>(context)); },
-        Lock::already_held);
+    in_guard([&](Guard& guard) { guard.crashed(load, signal, static_cast<const ucontext_t*>(context)); },
+             Entry::load);
   }
   struct sigaction action {};
   action.sa_handler = SIG_DFL;

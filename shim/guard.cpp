@@ -3,22 +3,27 @@
 
 #include "base/sys.hpp"
 #include "shim/early_lookups.hpp"
+#include "shim/error_gate.hpp"
 #include "shim/observe/bindings.hpp"
 #include "shim/observe/static_tls.hpp"
 #include "shim/observe/symbol_lookup.hpp"
 #include "shim/runtime/loader_lock.hpp"
+#include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
 
 Guard::Guard()
     : settings_(read_settings()),
-      console_(settings_.verbosity, settings_.environment),
+      console_(settings_.verbosity, settings_.environment, is_standard_error_usable),
       log_(settings_, console_),
       reporter_(settings_, console_, log_),
-      objects_(settings_) {
+      objects_(settings_),
+      ranks_(settings_.environment) {
+  g_known_calls.end_epoch();
   LoadedObjects::Changes changes;
   objects_.sync({}, changes);
   host_ = describe_host(settings_, objects_);
+  for (const trace::Rank& rank : ranks_.news()) host_.process.add_rank(rank);
   enforcer_ = std::make_unique<Enforcer>(settings_, host_, objects_);
   if (const Mapped* own = objects_.with_handle(own_link_map())) reporter_.set_shim_path(own->record.realpath);
   wants_log_ = !settings_.log_directory.empty() || !host_.process.run.empty();
@@ -28,13 +33,13 @@ Guard::Guard()
   begin_log();
   Plan review = enforcer_->review(changes.added);
   announce(review, nullptr);
-  lookups_missed_ = static_cast<int64_t>(
-      drain_early_lookups([&](const LookupCall& call) { looked_up(call, std::nullopt); }));
+  log_waiting_lookups();
 }
 
 void Guard::begin_log() {
   monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
   log_.begin(host_.process);
+  for (const auto& [variable, rank] : host_.process.ranks) log_.write(rank);
   log_.write(enforcer_->policy_record());
   logged_torch_ = {};
   for (const Mapped& mapped : objects_.all()) {
@@ -51,6 +56,10 @@ void Guard::continue_in_child() {
   repeats_ = {};
   lookup_repeats_ = {};
   failures_.clear();
+  failures_left_out_ = 0;
+  drain_early_lookups([](const LookupCall&, std::optional<void*>) {});  // they are the parent's
+  limit_logged_ = false;
+  g_known_calls.take_counts([](uint64_t, int64_t) {});
   objects_.forget_unloaded();
   for (Mapped& mapped : objects_.all()) {  // their bindings are in the parent's log
     mapped.record.inherited = mapped.scanned = true;
@@ -66,6 +75,31 @@ void Guard::continue_in_child() {
   }
 }
 
+void Guard::log_waiting_lookups() {
+  lookups_missed_ += static_cast<int64_t>(drain_early_lookups(
+      [&](const LookupCall& call, std::optional<void*> result) { looked_up(call, result); }));
+}
+
+void Guard::log_ranks() {
+  for (const trace::Rank& rank : ranks_.news()) {
+    host_.process.add_rank(rank);
+    log_.write(rank);
+  }
+}
+
+void Guard::remember(uint64_t known_as, uint64_t logged_as, void* handle) {
+  g_known_calls.add(known_as, logged_as, handle,
+                    [&](uint64_t evicted, int64_t times) { count_repeats(evicted, times); });
+}
+
+void Guard::count_repeats(uint64_t logged_as, int64_t times) {
+  if (!repeats_.add(logged_as, times) && !lookup_repeats_.add(logged_as, times)) lookups_missed_ += times;
+}
+
+int64_t Guard::dropped() const {
+  return log_.dropped() + repeats_.dropped() + lookup_repeats_.dropped() + lookups_missed_;
+}
+
 trace::Time Guard::now() const { return base::sys::microseconds(CLOCK_MONOTONIC) - monotonic_start_; }
 
 void Guard::sync() {
@@ -74,9 +108,11 @@ void Guard::sync() {
     expectations.push_back({load.open.id, load.open.flags, &load.plan.prediction});
   LoadedObjects::Changes changes;
   objects_.sync(expectations, changes);
+  if (!changes.removed.empty() || !changes.added.empty()) g_known_calls.end_epoch();
   if (!changes.removed.empty()) unloaded_ = std::move(changes.removed);
   if (changes.added.empty()) return;
   has_unscanned_ = true;
+
   for (const Mapped* mapped : changes.added) {
     const trace::Object& record = mapped->record;
     if (!mapped->reloaded) log_.write(record);
@@ -98,10 +134,11 @@ void Guard::announce(Plan& plan, Load* load) {
   std::erase_if(plan.decisions, [&](trace::Decision& decision) {
     decision.id = next_event_++;
     decision.load = load != nullptr ? load->open.id : 0;
-    if (!repeats_.admit(key_of(decision.action, decision.name, decision.found, decision.chosen), decision.id))
+    if (!repeats_.admit(key_of(decision.action, decision.name, decision.found, decision.chosen), decision.id,
+                        1, Repeats::Kind::important))
       return true;
-    if (load != nullptr) write_open(*load);
-    log_.write(decision);
+    if (load != nullptr) write_open(*load, true);
+    log_.write_important(decision);
     if (load == nullptr) reporter_.request(decision.id, raw_fact(decision));
     return false;
   });
@@ -123,13 +160,26 @@ void Guard::leave() {
     }
   }
   objects_.search().forget_files();
+  set_deferred_loads(
+      std::count_if(loads_.begin(), loads_.end(), [](const Load& load) { return load.open.deferred; }));
+  if (dropped() > 0 && !std::exchange(limit_logged_, true)) log_.write_important(trace::Limit{now()});
   log_.flush();
+  // After a failure, the next look-up shows that the program went on, so it must not be lost with the
+  // process.
+  let_lookups_wait(!has_just_failed_ && loads_.empty() && settings_.verbosity != trace::Verbosity::trace);
   reporter_.seal_request();
 }
 
 // Printing a traceback can import standard modules, which is no sign that the program went on.
 void Guard::note_event(trace::EventId id, const Mapped* object) {
   if (object == nullptr || !base::contains(object->record.path, "/lib-dynload/")) last_event_ = id;
+}
+
+bool Guard::knows(const LookupCall& call, const void* result) {
+  const Mapped* provider = objects_.at(reinterpret_cast<uintptr_t>(result));
+  return loads_.empty() && !has_waiting_lookups() && objects_.with_handle(call.handle) != nullptr &&
+         objects_.at(reinterpret_cast<uintptr_t>(call.caller)) != nullptr && provider != nullptr &&
+         provider->record.role != trace::Role::vdso;
 }
 
 void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
@@ -150,11 +200,14 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   record.caller = caller.id();
   record.handle = handle != nullptr ? handle->id() : 0;
   record.provider = provider != nullptr ? provider->id() : 0;
+  has_just_failed_ = provider == nullptr;
   if (provider != nullptr) note_event(record.id, provider);
   const std::string_view version = call.version != nullptr ? call.version : "";
   const uint64_t key = key_of(std::string_view(call.symbol), version, record.caller, record.handle,
                               record.provider, call.handle == RTLD_NEXT);
-  if (!lookup_repeats_.admit(key, record.id)) return;
+  const bool failed = provider == nullptr;
+  if (!lookup_repeats_.admit(key, record.id, 1, failed ? Repeats::Kind::important : Repeats::Kind::success))
+    return remember(known_key(call, result), key);
   record.call = call.version != nullptr ? trace::Call::dlvsym : trace::Call::dlsym;
   record.symbol = call.symbol;
   record.version = version;
@@ -170,7 +223,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
 
 Closing Guard::begin_close(void* handle, const void* caller) {
   const Mapped* mapped = objects_.with_handle(handle);
-  Closing closing{objects_.caller_at(caller).id(), mapped != nullptr ? mapped->id() : 0};
+  Closing closing{handle, caller, objects_.caller_at(caller).id(), mapped != nullptr ? mapped->id() : 0};
   objects_.remove_anchor(handle);
   unloaded_.clear();
   const auto known = handles_.find(handle);
@@ -195,9 +248,13 @@ void Guard::finish_close(const Closing& closing, const char* error) {
   written.time = now();
   written.error = error != nullptr ? error : "";
   written.unloaded = std::exchange(unloaded_, {});
-  if (repeats_.admit(key_of(written.caller, written.object, written.unloaded.size(), written.error),
-                     written.id, 4))
+  const uint64_t key = key_of(written.caller, written.object, written.unloaded.size(), written.error);
+  if (repeats_.admit(key, written.id, 4,
+                     error != nullptr ? Repeats::Kind::important : Repeats::Kind::success)) {
     log_.write(written);
+  } else if (error == nullptr && written.unloaded.empty()) {
+    remember(known_key(closing.handle, closing.return_address), key);
+  }
 }
 
 void Guard::exiting(int status) {
@@ -207,24 +264,30 @@ void Guard::exiting(int status) {
   if (!host_.process.forked && !torch_failed_) {
     for (const trace::Finding& finding : enforcer_->unmet_requirements()) reporter_.notice(finding);
   }
+  log_ranks();
+  g_known_calls.take_counts([&](uint64_t logged_as, int64_t times) { count_repeats(logged_as, times); });
   trace::Exit record;
   record.status = status & 0xff;
   record.time = now();
   record.last_event = last_event_;
   record.repeats = repeats_.counts();
   for (const trace::Repeat& repeat : lookup_repeats_.counts()) record.repeats.push_back(repeat);
-  record.dropped = log_.dropped() + lookup_repeats_.dropped() + lookups_missed_;
+  record.dropped = dropped();
   if (log_.is_writing()) record.static_tls = measure_static_tls(objects_);
-  log_.write(record);
+  log_.write_important(record);
 
   for (const Failure& failure : failures_) {
     const bool matters = failure.only_if_last ? record.failed() && failure.load == last_event_
                                               : record.failed() || host_.process.interactive;
     if (matters) reporter_.request(failure.load, failure.fact);
   }
+  if (failures_left_out_ > 0 && (record.failed() || host_.process.interactive)) {
+    console_.say(base::count_of(failures_left_out_, "earlier failed load") +
+                 " will not be shown; `torchguard explain` has them all");
+  }
   for (Load& load : loads_) {
     if (!record.failed() || load.thread != thread_state().token || load.open.deferred) continue;
-    write_open(load);
+    write_open(load, true);
     reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""), true);
   }
   if (!settings_.log_directory.empty()) log_.admit_loss();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/load.hpp"
+#include "shim/observe/ranks.hpp"
 #include "shim/report/repeats.hpp"
 #include "shim/report/reporter.hpp"
 
@@ -24,6 +25,8 @@ class Guard {
   OpenSteps begin_open(const OpenCall& call);
   void finish_open(trace::EventId id, void* handle, const char* error);
 
+  // Whether a look-up involves only objects that are known, so that the link map need not be walked.
+  bool knows(const LookupCall& call, const void* result);
   // `result` is known for a real handle; for RTLD_DEFAULT and RTLD_NEXT it is worked out.
   void looked_up(const LookupCall& call, std::optional<void*> result);
 
@@ -53,14 +56,20 @@ class Guard {
   void begin_log();
   void sync();
   void announce(Plan& plan, Load* load);
-  void write_open(Load& load);
+  void write_open(Load& load, bool important = false);
   OpenSteps route(Load& load, const OpenCall& call, const Mapped& caller);
   void conclude(Loads::iterator load, Mapped* root, const char* error, bool inferred);
   void record_success(Load& load, Mapped& root);
   void record_failure(const Load& load, const trace::Result& result);
   void drop(Loads::iterator load);
+  Loads::iterator load_with(trace::EventId id);
   Mapped* root_of(const Load& load);
   void scan(Mapped& mapped);
+  void log_ranks();
+  void log_waiting_lookups();
+  void remember(uint64_t known_as, uint64_t logged_as, void* handle = nullptr);
+  void count_repeats(uint64_t logged_as, int64_t times);
+  int64_t dropped() const;
   void note_event(trace::EventId id, const Mapped* object);
   bool is_loading() const;
   trace::Time now() const;
@@ -71,6 +80,7 @@ class Guard {
   Reporter reporter_;
   LoadedObjects objects_;
   Host host_;
+  RankWatch ranks_;
   std::unique_ptr<Enforcer> enforcer_;
   Repeats repeats_;
   Repeats lookup_repeats_;
@@ -84,6 +94,10 @@ class Guard {
   uint64_t next_thread_ = 1;
   int64_t monotonic_start_ = 0;
   int64_t lookups_missed_ = 0;
+  size_t failures_left_out_ = 0;
+  bool limit_logged_ = false;
+
+  bool has_just_failed_ = false;
   bool wants_log_ = false;
   bool has_unscanned_ = true;
   bool torch_failed_ = false;

@@ -1,6 +1,7 @@
 // The guard's handling of dlopen and dlmopen.
 #include "base/sys.hpp"
 #include "shim/crash.hpp"
+#include "shim/error_gate.hpp"
 #include "shim/guard.hpp"
 #include "shim/runtime/loader_lock.hpp"
 #include "trace/planned.hpp"
@@ -44,9 +45,10 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   open.flags = call.flags;
   open.link_namespace = call.space.value_or(caller.record.link_namespace);
   open.caller = caller.id();
-  open.thread = base::sys::gettid();
+  open.thread = thread.id;
   open.time = now();
 
+  log_ranks();
   if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, objects_.space(open.link_namespace));
   open.predicted = trace::planned_records(load.plan.prediction,
                                           [&](const auto& object) { return objects_.id_of(object); });
@@ -58,7 +60,7 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   announce(load.plan, &load);
   if (const trace::Planned* damaged =
           steps.route == OpenSteps::Route::refuse ? nullptr : truncated_file(open)) {
-    write_open(load);
+    write_open(load, true);
     reporter_.request(open.id, damaged->path + " " + damaged->damage);
   }
   if (open.deferred) {  // there may be no later hook
@@ -72,26 +74,31 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
 OpenSteps Guard::route(Load& load, const OpenCall& call, const Mapped& caller) {
   ThreadState& thread = thread_state();
   if (!load.plan.refusal.empty()) return {OpenSteps::Route::refuse, load.open.id, load.plan.refusal.c_str()};
-  if (!load.plan.redirects && depends_on_caller(call, caller, objects_.program())) {
+  // After a jump the lock is not ours, and another thread could unload what this load counts on.
+  const bool by_caller = depends_on_caller(call, caller, objects_.program());
+  const bool by_path = load.plan.redirects ||
+                       (by_caller && caller.record.link_namespace == 0 && load.leans_on_a_redirect(objects_));
+  if (by_caller && !by_path) {
     load.open.deferred = true;
     thread.deferred = load.open.id;
     return {OpenSteps::Route::jump, load.open.id};
   }
-  const loader::Prediction& prediction = load.plan.prediction;
-  if (!prediction.empty() && prediction.front().fresh) {
+  if (load.may_crash()) {
     load.watching = true;
     load.outer_watch = std::exchange(thread.watched, load.open.id);
     watch_for_crashes();
   }
-  if (!load.plan.redirects) return {OpenSteps::Route::call, load.open.id, call.name};
+  if (!by_path) return {OpenSteps::Route::call, load.open.id, call.name};
   if (const std::string loss = load.write_stubs(settings_); !loss.empty()) console_.say(loss);
   if (load.stubs.files) objects_.hide(load.stubs.files->paths());
   return {OpenSteps::Route::call, load.open.id, load.path.c_str(), load.stubs.early_opens.data(),
           load.stubs.early_opens.size()};
 }
 
-void Guard::write_open(Load& load) {
-  if (!std::exchange(load.written, true)) log_.write(load.open);
+void Guard::write_open(Load& load, bool important) {
+  if (load.written) return;
+  if (important) log_.write_important(load.open);
+  load.written = important || log_.write(load.open);
 }
 
 bool Guard::is_loading() const {
@@ -113,7 +120,12 @@ Mapped* Guard::root_of(const Load& load) {
 }
 
 void Guard::settle(const void* frame, const char* error) {
+  g_known_calls.take_opens([&](const void* handle, int opens) { handles_[handle].opens += opens; });
   sync();
+  log_waiting_lookups();
+  take_postponed_errors([&](trace::EventId id, const char* text) {
+    if (const auto load = load_with(id); load != loads_.end()) conclude(load, nullptr, text, true);
+  });
   ThreadState& thread = thread_state();
   const trace::EventId deferred = std::exchange(thread.deferred, 0);
   for (auto next = loads_.begin(); next != loads_.end();) {
@@ -130,9 +142,12 @@ void Guard::settle(const void* frame, const char* error) {
   }
 }
 
+Guard::Loads::iterator Guard::load_with(trace::EventId id) {
+  return std::find_if(loads_.begin(), loads_.end(), [&](const Load& load) { return load.open.id == id; });
+}
+
 void Guard::finish_open(trace::EventId id, void* handle, const char* error) {
-  const auto load =
-      std::find_if(loads_.begin(), loads_.end(), [&](const Load& other) { return other.open.id == id; });
+  const auto load = load_with(id);
   if (load != loads_.end() && handle != nullptr && load->open.link_namespace != 0)
     objects_.add_anchor(handle);
   sync();
@@ -150,13 +165,19 @@ void Guard::conclude(Loads::iterator load, Mapped* root, const char* error, bool
   result.inferred = inferred && error == nullptr;
   if (root != nullptr) record_success(*load, *root);
 
-  const bool is_news =
-      repeats_.admit(key_of(load->key, result.object, result.error), result.load, kLoggedRepeats);
-  if (is_news || load->written) {
-    write_open(*load);
+  const uint64_t key = key_of(load->key, result.object, result.error);
+  const bool failed = error != nullptr;
+  if (repeats_.admit(key, result.load, kLoggedRepeats,
+                     failed ? Repeats::Kind::important : Repeats::Kind::success) ||
+      load->written) {
+    write_open(*load, failed);
     note_event(result.load, root);
-    if (error != nullptr) record_failure(*load, result);
-    log_.write(result);
+    if (failed) record_failure(*load, result);
+    if (load->written) log_.write_important(result);
+  } else if (root != nullptr && load->is_mere_reopening()) {
+    const OpenCall call{load->open.name ? load->open.name->c_str() : nullptr, load->open.flags, std::nullopt,
+                        load->site};
+    remember(known_key(call), key, const_cast<link_map*>(root->map));
   }
   for (const trace::Decision& decision : load->plan.decisions)
     reporter_.request(decision.id, raw_fact(decision));
@@ -168,8 +189,10 @@ void Guard::record_success(Load& load, Mapped& root) {
   if (!load.plan.prediction.empty() && (!load.plan.redirects || !load.stubs.early_opens.empty())) {
     space.add_name(load.plan.prediction.front().name, root.object);
   }
+  const size_t globals = space.global_scope().size();
   // The first object of a namespace stands where the program does in ours.
   space.opened(root.object, load.open.flags | (load.open.link_namespace == LM_ID_NEWLM ? RTLD_GLOBAL : 0));
+  if (space.global_scope().size() != globals) g_known_calls.end_epoch();
   Handle& handle = handles_[root.map];
   ++handle.opens;
   if (!load.stubs.early_opens.empty()) {
@@ -180,14 +203,18 @@ void Guard::record_success(Load& load, Mapped& root) {
 }
 
 void Guard::record_failure(const Load& load, const trace::Result& result) {
+  g_known_calls.end_epoch();  // the next call shows that the program went on
+  has_just_failed_ = true;
   if (settings_.verbosity == trace::Verbosity::trace) console_.trace(raw_fact(load.open, result));
   const bool at_once = result.report == trace::Print::at_once;
   torch_failed_ = torch_failed_ || (load.plan.in_torch && (at_once || result.refused));
   if (result.refused) return;
   if (at_once) return reporter_.request(result.load, raw_fact(load.open, result), true);
-  if (failures_.size() >= kMostFailures)
-    std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
-  if (failures_.size() >= kMostFailures) return;
+  std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
+  if (failures_.size() >= kMostFailures) {
+    failures_.erase(failures_.begin());
+    ++failures_left_out_;
+  }
   failures_.push_back({result.load, load.open.name.value_or(""), raw_fact(load.open, result),
                        result.report == trace::Print::if_last});
 }
@@ -205,8 +232,8 @@ void Guard::crashed(trace::EventId id, int signal, const ucontext_t* context) {
   for (Load& load : loads_) {
     if (load.stubs.files) load.stubs.files->unlink();
     if (load.open.id != id) continue;
-    write_open(load);
-    log_.write(trace::Crash{id, signal, base::sys::gettid()});
+    write_open(load, true);
+    log_.write_important(trace::Crash{id, signal, base::sys::gettid()});
     for (const trace::Decision& decision : load.plan.decisions)
       reporter_.request(decision.id, raw_fact(decision));
     reporter_.request(

@@ -3,7 +3,8 @@
 // glibc takes RUNPATH, $ORIGIN and the scope of RTLD_NEXT and RTLD_DEFAULT from the return address, so
 // a wrapper that calls the real function changes its meaning. The trampolines therefore let a hook
 // either return a result or name a function to jump to, with the caller's return address in place.
-// After a jump, the outcome is picked up at this thread's next hook.
+// After a jump, the outcome is picked up at this thread's next hook. Otherwise the loader's lock is held
+// from the prediction until the outcome is logged, so that no other thread's dlclose comes between.
 //
 // This file is compiled without exception tables. An exception from a constructor unwinds through
 // these frames with the host's unwinder, which must not meet the personality routine of our own.
@@ -12,9 +13,11 @@
 #include <cstring>
 
 #include "shim/early_lookups.hpp"
+#include "shim/entry.hpp"
+#include "shim/error_gate.hpp"
 #include "shim/guard.hpp"
+#include "shim/known_calls.hpp"
 #include "shim/runtime/heap.hpp"
-#include "shim/runtime/loader_lock.hpp"
 #include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
@@ -31,10 +34,9 @@ Dispatch jump_to(Function function) {
   return {reinterpret_cast<void*>(function), nullptr};
 }
 
-// An error that the shim has read from dlerror, and owes to the host.
-//
-// It is handed back through glibc, as the name in a failed dlsym. That way it is per thread, reads
-// once, and is cleared and freed by exactly the calls that would have cleared the original.
+// Reading dlerror erases it, so the shim must put back what it has read. glibc has no call for that, but
+// it quotes the name of a failed dlsym. So the text is looked up as a symbol, and our dlerror cuts it out
+// again. That way it is per thread, reads once, and is freed by the calls that would have freed the original.
 class CarriedError {
  public:
   static constexpr std::string_view kMark = "(error carried by torchguard) ";
@@ -54,7 +56,7 @@ class CarriedError {
   void hand_back() const {
     if (text_.c_str() == nullptr) return;
     glibc_functions().dlsym(RTLD_DEFAULT, text_.c_str());
-    thread_state().carried_errno = errno_;
+    thread_state().carried_errno = static_cast<int16_t>(errno_);
   }
 
   static char* unwrap(char* message) {
@@ -69,31 +71,54 @@ class CarriedError {
   int errno_ = 0;
 };
 
-// Runs one step of the guard, then any report that it left. Keeps errno.
+// One step of the guard, under the loader's lock. Keeps errno.
 template <class Work>
-void step(const Work& work) {
+void step(const Work& work, Entry entry = Entry::other) {
   const int saved = errno;
-  const bool done = with_loader_lock([&](Guard& guard) {
-    work(guard);
-    guard.leave();
-  });
-  if (ToolRequest* report = thread_state().report; done && report != nullptr) {
-    const Delivery delivery = deliver(*report);
-    with_loader_lock([&](Guard& guard) { guard.reporter().close_request(delivery); });
-  }
+  in_guard(
+      [&](Guard& guard) {
+        work(guard);
+        guard.leave();
+      },
+      entry);
   errno = saved;
 }
 
-// The first step of a hook. The real call would erase a pending error anyway, so it can be taken.
+// Has the tool explain what the steps so far have asked for. Keeps errno.
+void send_request() {
+  ToolRequest* request = thread_state().report;
+  if (request == nullptr || !is_guarding()) return;
+  const int saved = errno;
+  const Delivery delivery = deliver(*request);
+  with_loader_lock([&] { in_guard([&](Guard& guard) { guard.reporter().close_request(delivery); }); });
+  errno = saved;
+}
+
+// A hook's work under the lock. It is given the error that a deferred load has left, which the real call
+// would erase anyway.
 template <class Work>
-void enter(const void* frame, const Work& work) {
-  CarriedError error;
-  if (thread_state().deferred != 0) error.take_from_glibc();
-  step([&](Guard& guard) {
-    guard.settle(frame, error.message());
-    work(guard);
+void run_hook(const Work& work) {
+  CarriedError pending;
+  if (thread_state().deferred != 0) pending.take_from_glibc();
+  with_loader_lock([&] { work(pending.message()); });
+  send_request();
+}
+
+template <class Work>
+void observe(const void* frame, const Work& work) {
+  run_hook([&](const char* pending) {
+    step([&](Guard& guard) {
+      guard.settle(frame, pending);
+      work(guard);
+    });
   });
 }
+
+KnownCalls::Entry* known_call(uint64_t key) {
+  return thread_state().deferred == 0 ? g_known_calls.find(key) : nullptr;
+}
+
+void count(KnownCalls::Entry& call) { call.times.fetch_add(1, std::memory_order_relaxed); }
 
 void* open_in(std::optional<Lmid_t>& space, const char* name, int flags) {
   if (!space) return next_functions().dlopen(name, flags);
@@ -108,34 +133,74 @@ void close_early_opens(const EarlyOpen* early_opens, size_t count) {
   }
 }
 
-Dispatch open_hook(const OpenCall& call, Dispatch forward) {
-  OpenSteps steps;
-  if (is_guarding()) enter(call.site.frame, [&](Guard& guard) { steps = guard.begin_open(call); });
-  if (steps.route == OpenSteps::Route::jump) return forward;
+// The handle, if this call is known to return a library that is loaded. RTLD_NOLOAD makes sure of that.
+void* reopen(const OpenCall& call) {
+  KnownCalls::Entry* known = call.space ? nullptr : known_call(known_key(call));
+  void* expected = known != nullptr ? known->handle.load() : nullptr;
+  if (expected == nullptr || !g_known_calls.add_open(expected)) return nullptr;
+  void* handle = next_functions().dlopen(call.name, call.flags | RTLD_NOLOAD);
+  if (handle == expected) {
+    count(*known);
+    return handle;
+  }
+  g_known_calls.undo_open(expected);
+  if (handle != nullptr) next_functions().dlclose(handle);
+  return nullptr;
+}
 
+void* follow(const OpenSteps& steps, const OpenCall& call, CarriedError& error) {
+  if (steps.route == OpenSteps::Route::refuse) {
+    error.set(steps.text);
+    return nullptr;
+  }
   std::optional<Lmid_t> space = call.space;
-  bool going = steps.route == OpenSteps::Route::call;
+  bool going = true;
   for (size_t i = 0; going && i < steps.early_open_count; ++i) {
     EarlyOpen& early = steps.early_opens[i];
     early.handle = open_in(space, early.path, early.flags);
     going = early.handle != nullptr;
   }
-  void* handle = going ? open_in(space, steps.text, call.flags) : nullptr;
-
+  if (void* handle = going ? open_in(space, steps.text, call.flags) : nullptr) return handle;
   const int result_errno = errno;
+  error.take_from_glibc();
+  close_early_opens(steps.early_opens, steps.early_open_count);
+  errno = result_errno;
+  return nullptr;
+}
+
+Dispatch open_hook(const OpenCall& call, Dispatch forward) {
+  if (!is_guarding()) return forward;
+  if (void* handle = has_started() ? reopen(call) : nullptr) return {nullptr, handle};
+  Dispatch dispatch = forward;
+  int result_errno = errno;
+  begin_loader_call();
   {
     CarriedError error;
-    if (steps.route == OpenSteps::Route::refuse) error.set(steps.text);
-    if (steps.route == OpenSteps::Route::call && handle == nullptr) error.take_from_glibc();
-    if (handle == nullptr) close_early_opens(steps.early_opens, steps.early_open_count);
-    step([&](Guard& guard) {
-      guard.finish_open(steps.load, handle, error.message());
-      guard.settle(call.site.frame, nullptr);  // loads that its constructors began
+    run_hook([&](const char* pending) {
+      OpenSteps steps;
+      step(
+          [&](Guard& guard) {
+            guard.settle(call.site.frame, pending);
+            steps = guard.begin_open(call);
+          },
+          Entry::load);
+      if (steps.route == OpenSteps::Route::jump) return;
+      send_request();  // the load may never return
+      errno = result_errno;
+      dispatch = {nullptr, follow(steps, call, error)};
+      result_errno = errno;
+      step(
+          [&](Guard& guard) {
+            guard.finish_open(steps.load, dispatch.result, error.message());
+            guard.settle(call.site.frame, nullptr);  // loads that its constructors began
+          },
+          Entry::load);
     });
     error.hand_back();
   }
+  end_loader_call();
   errno = result_errno;
-  return {nullptr, handle};
+  return dispatch;
 }
 
 Dispatch lookup_hook(const LookupCall& call, const void* frame, Dispatch forward) {
@@ -144,27 +209,49 @@ Dispatch lookup_hook(const LookupCall& call, const void* frame, Dispatch forward
     return forward;
   }
   if (!is_guarding() || call.symbol == nullptr) return forward;
-  if (call.handle == RTLD_DEFAULT || call.handle == RTLD_NEXT) {
-    enter(frame, [&](Guard& guard) { guard.looked_up(call, std::nullopt); });
-    return forward;
+  std::optional<void*> address;
+  if (call.handle != RTLD_DEFAULT && call.handle != RTLD_NEXT) {
+    if (thread_state().deferred != 0) observe(frame, [](Guard&) {});
+    const Functions& next = next_functions();
+    address = call.version != nullptr ? next.dlvsym(call.handle, call.symbol, call.version)
+                                      : next.dlsym(call.handle, call.symbol);
   }
-  if (thread_state().deferred != 0) enter(frame, [](Guard&) {});
-  const Functions& next = next_functions();
-  void* address = call.version != nullptr ? next.dlvsym(call.handle, call.symbol, call.version)
-                                          : next.dlsym(call.handle, call.symbol);
-  enter(frame, [&](Guard& guard) { guard.looked_up(call, address); });
+  if (KnownCalls::Entry* known = known_call(known_key(call, address))) {
+    count(*known);
+    return address ? Dispatch{nullptr, *address} : forward;
+  }
+  const bool may_wait = address.value_or(nullptr) != nullptr && !thread_state().has_lock;
+  run_hook([&](const char* pending) {
+    if (may_wait && let_wait(call, *address)) return;
+    step([&](Guard& guard) {
+      if (!address || !guard.knows(call, *address)) guard.settle(frame, pending);
+      guard.looked_up(call, address);
+    });
+  });
   // A failed lookup has no other effect, so repeating it is the most faithful way to restore its error.
-  return address != nullptr ? Dispatch{nullptr, address} : forward;
+  return address.value_or(nullptr) != nullptr ? Dispatch{nullptr, *address} : forward;
 }
 
 void on_process_exit(int status, void* /*unused*/) {
   if (has_started_here() && is_guarding())
-    enter(__builtin_frame_address(0), [&](Guard& guard) { guard.exiting(status); });
+    observe(__builtin_frame_address(0), [&](Guard& guard) { guard.exiting(status); });
 }
 
-// Handlers run in reverse order, and the loader registers the libraries' destructors after this one.
+void on_fork_in_child() {
+  note_fork();
+  reset_error_gate();
+  let_lookups_wait(false);
+  g_known_calls.end_epoch();
+}
+
+// pthread_atfork is in libpthread before glibc 2.28; this is what it calls.
+extern "C" int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* owner);
+
+// Exit handlers run in reverse order, and the loader registers the libraries' destructors after this one.
 __attribute__((constructor)) void on_shim_loaded() {
-  if (startup().enabled) on_exit(on_process_exit, nullptr);
+  if (!startup().enabled) return;
+  on_exit(on_process_exit, nullptr);
+  __register_atfork(nullptr, nullptr, on_fork_in_child, nullptr);
 }
 
 }  // namespace
@@ -195,33 +282,59 @@ __attribute__((visibility("default"))) int dlclose(void* handle) noexcept {
   if (!has_started() || !is_guarding()) return next_functions().dlclose(handle);
   const void* caller = __builtin_return_address(0);
   const void* frame = __builtin_frame_address(0);
-  Closing closing;
-  enter(frame, [&](Guard& guard) { closing = guard.begin_close(handle, caller); });
-  const int result = next_functions().dlclose(handle);
-  const int result_errno = errno;
+  if (KnownCalls::Entry* known = known_call(known_key(handle, caller));
+      known != nullptr && g_known_calls.take_open(handle)) {
+    count(*known);
+    return next_functions().dlclose(handle);
+  }
+  int result = 0;
+  int result_errno = errno;
+  begin_loader_call();
   {
     CarriedError error;
-    if (result != 0) error.take_from_glibc();
-    if (closing.stubs != nullptr)
-      close_early_opens(closing.stubs->early_opens.data(), closing.stubs->early_opens.size());
-    enter(frame, [&](Guard& guard) { guard.finish_close(closing, error.message()); });
+    run_hook([&](const char* pending) {
+      Closing closing;
+      step([&](Guard& guard) {
+        guard.settle(frame, pending);
+        closing = guard.begin_close(handle, caller);
+      });
+      errno = result_errno;
+      result = next_functions().dlclose(handle);
+      result_errno = errno;
+      if (result != 0) error.take_from_glibc();
+      if (closing.stubs != nullptr)
+        close_early_opens(closing.stubs->early_opens.data(), closing.stubs->early_opens.size());
+      step([&](Guard& guard) {
+        guard.settle(frame, nullptr);
+        guard.finish_close(closing, error.message());
+      });
+    });
     error.hand_back();
   }
+  end_loader_call();
   errno = result_errno;
   return result;
 }
 
 __attribute__((visibility("default"))) char* dlerror() noexcept {
   if (!has_started()) return next_functions().dlerror();
-  if (thread_state().deferred != 0 && is_guarding()) {
-    const int saved = errno;
+  if (thread_state().deferred == 0 || !is_guarding()) return CarriedError::unwrap(next_functions().dlerror());
+  if (!enter_error_gate()) {
+    char* message = CarriedError::unwrap(next_functions().dlerror());
+    if (message != nullptr) postpone_error(std::exchange(thread_state().deferred, 0), message);
+    return message;
+  }
+  const int saved = errno;
+  {
     CarriedError error;
     error.take_from_glibc();
     const void* frame = __builtin_frame_address(0);
-    step([&](Guard& guard) { guard.settle(frame, error.message()); });
+    with_loader_lock([&] { step([&](Guard& guard) { guard.settle(frame, error.message()); }); });
+    send_request();
     error.hand_back();
-    errno = saved;
   }
+  leave_error_gate();
+  errno = saved;
   return CarriedError::unwrap(next_functions().dlerror());
 }
 

@@ -3,6 +3,7 @@
 #include <libintl.h>
 #include <sys/resource.h>
 
+#include <valgrind/memcheck.h>
 #include <cstring>
 
 #include "base/sys.hpp"
@@ -28,10 +29,15 @@ bool Load::encloses(const void* frame) const {
   constexpr int kWords = loader::kHostMachine == EM_X86_64 ? 1 : 96;
   constexpr uintptr_t kAddressBits = (uintptr_t{1} << 39) - 1;
   const auto* word = static_cast<const uintptr_t*>(site.frame);
-  for (int i = 0; i < kWords && word > frame && is_readable(word); ++i, --word) {
-    if (((*word ^ reinterpret_cast<uintptr_t>(site.caller)) & kAddressBits) == 0) return true;
+  bool found = false;
+  VALGRIND_DISABLE_ERROR_REPORTING;  // after the call, those words may be anything
+  for (int i = 0; !found && i < kWords && word > frame && is_readable(word); ++i, --word) {
+    if (((*word ^ reinterpret_cast<uintptr_t>(site.caller)) & kAddressBits) == 0) found = true;
   }
-  return false;
+  const volatile bool defined = found;
+  VALGRIND_MAKE_MEM_DEFINED(&defined, sizeof defined);
+  VALGRIND_ENABLE_ERROR_REPORTING;
+  return defined;
 }
 
 std::string Load::write_stubs(const Settings& settings) {
@@ -48,6 +54,37 @@ std::string Load::write_stubs(const Settings& settings) {
   if (has_twins) return "";
   return "no temporary file can be written (" + base::error_text(stubs.files->error()) +
          "), so the redirected libraries are loaded first, which changes the load order";
+}
+
+bool Load::leans_on_a_redirect(LoadedObjects& objects) const {
+  const auto was_redirected = [&](const loader::ObjectPtr& object) {
+    const Mapped* mapped = objects.of(object);
+    return mapped != nullptr && mapped->record.found_by == trace::Step::policy;
+  };
+  const loader::Prediction& all = plan.prediction;
+  const auto leans = [&](const loader::Resolution& resolution) {
+    return !resolution.fresh && !resolution.object->at_start &&
+           objects.space(open.link_namespace).first_below(resolution.object, was_redirected);
+  };
+  return std::all_of(all.begin(), all.end(), [](const auto& resolution) { return resolution.object; }) &&
+         std::any_of(all.begin(), all.end(), leans);
+}
+
+bool Load::is_mere_reopening() const {
+  const loader::Prediction& all = plan.prediction;
+  return open.call == trace::Call::dlopen && open.link_namespace == 0 &&
+         !base::contains(open.name.value_or(""), "$") && !plan.redirects &&
+         (all.empty() ? !open.name : all.size() == 1 && all[0].object && !all[0].search.winner);
+}
+
+bool Load::may_crash() const {
+  if (plan.prediction.empty() || !plan.prediction.front().fresh) return false;
+  // A Python module starts in a function of its own, after the load.
+  return std::any_of(
+      plan.prediction.begin(), plan.prediction.end(), [](const loader::Resolution& resolution) {
+        return resolution.fresh &&
+               (resolution.object->elf.has_constructors || !base::contains(resolution.name, ".cpython-"));
+      });
 }
 
 bool depends_on_caller(const OpenCall& call, const Mapped& caller, const Mapped& program) {

@@ -29,6 +29,11 @@ struct Load {
 
   // Whether a hook at `frame` on the same thread was called from inside this load.
   bool encloses(const void* frame) const;
+  // Whether it is right only as long as a redirected library stays loaded.
+  bool leans_on_a_redirect(LoadedObjects& objects) const;
+  bool may_crash() const;
+  // Whether a loaded library answered to the very name, so that it would for any caller.
+  bool is_mere_reopening() const;
 
   // Writes the stubs for plan.redirects. Returns what could not be done, or "".
   std::string write_stubs(const Settings& settings);

@@ -47,6 +47,33 @@ TRAMPOLINE dlmopen
 TRAMPOLINE dlsym
 TRAMPOLINE dlvsym
 
+// torchguard_call_on_stack(argument, function, top); see runtime/spare_stack.hpp.
+        .globl torchguard_call_on_stack
+        .hidden torchguard_call_on_stack
+        .type torchguard_call_on_stack, %function
+torchguard_call_on_stack:
+        .cfi_startproc
+        hint 25                 // paciasp
+        .cfi_window_save
+        stp x29, x30, [sp, #-16]!
+        .cfi_def_cfa_offset 16
+        .cfi_offset 29, -16
+        .cfi_offset 30, -8
+        mov x29, sp
+        .cfi_def_cfa_register 29
+        mov sp, x2
+        blr x1
+        mov sp, x29
+        ldp x29, x30, [sp], #16
+        .cfi_def_cfa sp, 0
+        .cfi_restore 30
+        .cfi_restore 29
+        hint 29                 // autiasp
+        .cfi_window_save
+        ret
+        .cfi_endproc
+        .size torchguard_call_on_stack, . - torchguard_call_on_stack
+
         .section .note.GNU-stack, "", %progbits
 
         // GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI, PAC and GCS

@@ -42,6 +42,26 @@ TRAMPOLINE dlmopen
 TRAMPOLINE dlsym
 TRAMPOLINE dlvsym
 
+// torchguard_call_on_stack(argument, function, top); see runtime/spare_stack.hpp.
+        .globl torchguard_call_on_stack
+        .hidden torchguard_call_on_stack
+        .type torchguard_call_on_stack, @function
+torchguard_call_on_stack:
+        .cfi_startproc
+        push %rbp
+        .cfi_def_cfa_offset 16
+        .cfi_offset %rbp, -16
+        mov %rsp, %rbp
+        .cfi_def_cfa_register %rbp
+        mov %rdx, %rsp
+        call *%rsi
+        mov %rbp, %rsp
+        pop %rbp
+        .cfi_def_cfa %rsp, 8
+        ret
+        .cfi_endproc
+        .size torchguard_call_on_stack, . - torchguard_call_on_stack
+
         .section .note.GNU-stack, "", @progbits
 
         // GNU_PROPERTY_X86_FEATURE_1_AND: IBT and SHSTK

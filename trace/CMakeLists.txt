@@ -1,4 +1,4 @@
-torchguard_library(trace SOURCES console.cpp finding_text.cpp json.cpp log_files.cpp planned.cpp
+torchguard_library(trace SOURCES console.cpp finding_text.cpp json.cpp log_files.cpp planned.cpp pruning.cpp records.cpp
                    USES torchguard_installs torchguard_loader with_spdlog)
 
 # The shim only writes.

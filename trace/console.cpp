@@ -14,14 +14,12 @@ namespace {
 // spdlog's own console sinks go through stdio, whose locks and buffers belong to the host.
 class StandardErrorSink final : public spdlog::sinks::sink {
  public:
-  explicit StandardErrorSink(const base::Environment& environment) {
+  StandardErrorSink(const base::Environment& environment, bool (*is_usable)()) : is_usable_(is_usable) {
     for (const char* name : {"NO_COLOR", "TERM"}) environment_[name] = base::value_of(environment, name);
   }
 
   void log(const spdlog::details::log_msg& message) override {
-    // A host that closed descriptor 2 may have opened a data file there. A real standard error is
-    // inherited or made by dup2, and so is not close-on-exec.
-    if (syscall(SYS_fcntl, STDERR_FILENO, F_GETFD) != 0) return;
+    if (is_usable_ != nullptr && !is_usable_()) return;
     std::string text(message.payload.data(), message.payload.size());
     if (wants_colour(STDERR_FILENO, environment_)) text = colour_headline(text);
     base::write_quietly(STDERR_FILENO, "torchguard: " + text + "\n");
@@ -32,6 +30,7 @@ class StandardErrorSink final : public spdlog::sinks::sink {
 
  private:
   base::Environment environment_;
+  bool (*is_usable_)();
 };
 
 }  // namespace
@@ -51,9 +50,9 @@ std::string colour_headline(std::string text) {
   return text;
 }
 
-Console::Console(Verbosity verbosity, const base::Environment& environment)
-    : logger_(
-          std::make_unique<spdlog::logger>("torchguard", std::make_shared<StandardErrorSink>(environment))) {
+Console::Console(Verbosity verbosity, const base::Environment& environment, bool (*is_usable)())
+    : logger_(std::make_unique<spdlog::logger>("torchguard",
+                                               std::make_shared<StandardErrorSink>(environment, is_usable))) {
   logger_->set_level(verbosity == Verbosity::quiet    ? spdlog::level::off
                      : verbosity == Verbosity::normal ? spdlog::level::info
                                                       : spdlog::level::trace);

@@ -22,7 +22,8 @@ std::string colour_headline(std::string text);
 
 class Console {
  public:
-  Console(Verbosity verbosity, const base::Environment& environment);
+  // `is_usable` is asked before each message.
+  Console(Verbosity verbosity, const base::Environment& environment, bool (*is_usable)() = nullptr);
   ~Console();
 
   void finding(const Finding& finding);

@@ -1,9 +1,8 @@
 #include "trace/json.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
+#include <functional>
 
 #include "base/text.hpp"
 
@@ -12,22 +11,23 @@ namespace {
 
 bool is_plain(unsigned char byte) { return byte >= 0x20 && byte < 0x7f && byte != '"' && byte != '\\'; }
 
-// Symbol names are most of a log, so they are checked 16 bytes at a time. The last block overlaps.
-size_t plain_prefix(std::string_view text) {
+// Symbol names are most of a log, so they are checked 16 bytes at a time.
+size_t count_special(std::string_view text) {
   using Block = signed char __attribute__((vector_size(16)));
-  const auto is_plain_block = [&](size_t at) {
-    Block block{};
-    std::memcpy(&block, text.data() + at, sizeof block);
-    const auto suspect = std::bit_cast<std::array<uint64_t, 2>>((block < 0x20) | (block == 0x7f) |
-                                                                (block == '"') | (block == '\\'));
-    return (suspect[0] | suspect[1]) == 0;
-  };
-  size_t size = 0;
-  while (size + sizeof(Block) <= text.size() && is_plain_block(size)) size += sizeof(Block);
-  if (size > 0 && size + sizeof(Block) > text.size() && is_plain_block(text.size() - sizeof(Block)))
-    return text.size();
-  while (size < text.size() && is_plain(text[size])) ++size;
-  return size;
+  constexpr size_t kMostInALane = 127;
+  size_t count = 0;
+  while (text.size() >= sizeof(Block)) {
+    Block lanes{};
+    const size_t blocks = std::min(text.size() / sizeof(Block), kMostInALane);
+    for (size_t i = 0; i < blocks; ++i) {
+      Block block{};
+      std::memcpy(&block, text.data() + i * sizeof block, sizeof block);
+      lanes -= (block < 0x20) | (block == 0x7f) | (block == '"') | (block == '\\');
+    }
+    for (size_t lane = 0; lane < sizeof lanes; ++lane) count += static_cast<unsigned char>(lanes[lane]);
+    text.remove_prefix(blocks * sizeof lanes);
+  }
+  return count + std::count_if(text.begin(), text.end(), std::not_fn(is_plain));
 }
 
 bool starts_with_stand_in(std::string_view text) {
@@ -39,7 +39,8 @@ bool starts_with_stand_in(std::string_view text) {
 void append_json_string(std::string& out, std::string_view bytes) {
   out += '"';
   while (true) {
-    const size_t plain = plain_prefix(bytes);
+    const size_t plain =
+        std::find_if_not(bytes.begin(), bytes.end(), [](char c) { return is_plain(c); }) - bytes.begin();
     out.append(bytes.data(), plain);
     bytes.remove_prefix(plain);
     if (bytes.empty()) break;
@@ -57,29 +58,27 @@ void append_json_string(std::string& out, std::string_view bytes) {
   out += '"';
 }
 
-// Names hardly ever need an escape, so they are copied into room that is made many names at a time.
+// Names hardly ever need an escape. So they are copied as they are, and the result is checked in one pass:
+// it should have no other special byte than two quotes for each.
 void append_json_list(std::string& out, const std::vector<const char*>& names) {
-  constexpr size_t kRoomPerName = 32;
-  out += '[';
-  size_t end = out.size();
+  const size_t start = out.size();
+  std::vector<size_t> sizes(names.size());
+  size_t total = 0;
+  for (size_t i = 0; i < names.size(); ++i) total += (sizes[i] = std::strlen(names[i])) + 3;
+  out.resize(start + total + 1);
+  char* at = &out[start];
   for (size_t i = 0; i < names.size(); ++i) {
-    const std::string_view name = names[i];
-    if (plain_prefix(name) < name.size()) {
-      out.resize(end);
-      append_json_string(out, name);
-      end = out.append(",").size();
-      continue;
-    }
-    if (end + name.size() + 3 > out.size()) out.resize(end + name.size() + (names.size() - i) * kRoomPerName);
-    char* at = &out[end];
-    *at++ = '"';
-    at = std::copy(name.begin(), name.end(), at);
-    at[0] = '"';
-    at[1] = ',';
-    end += name.size() + 3;
+    std::memcpy(at, ",\"", 2);  // NOLINT(bugprone-not-null-terminated-result)
+    std::memcpy(at + 2, names[i], sizes[i]);
+    at += sizes[i] + 3;
+    at[-1] = '"';
   }
-  out.resize(names.empty() ? end : end - 1);
-  out += ']';
+  if (names.empty() || count_special({&out[start], total}) != 2 * names.size()) {
+    out.resize(start);
+    return JsonWriter(out, Members::all).write(base::Strings(names.begin(), names.end()));
+  }
+  out[start] = '[';
+  out.back() = ']';
 }
 
 std::string bytes_from_json_string(std::string text) {

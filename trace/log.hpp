@@ -32,6 +32,7 @@ struct Log {
   std::vector<Decision> decisions;
   std::vector<Finding> findings;
   std::optional<Exit> exit;
+  std::optional<Limit> limit;
   Strings notes;  // what could not be read
 
   // An empty record for an id that the log lacks.

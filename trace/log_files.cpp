@@ -6,17 +6,11 @@
 #include "installs/guard_facts.hpp"
 
 namespace torchguard::trace {
-namespace {
-
-constexpr size_t kTimeDigits = 16;
-
 std::string file_name_part(std::string text) {
   constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
   std::erase_if(text, [&](char c) { return kAllowed.find(c) == std::string_view::npos; });
   return text.substr(0, 64);
 }
-
-}  // namespace
 
 std::string default_log_directory(const base::Environment& environment) {
   const std::string state = base::value_of(environment, "XDG_STATE_HOME");
@@ -33,33 +27,18 @@ std::string log_file_name(const Process& process) {
          (process.run.empty() ? "" : "-" + file_name_part(process.run)) + ".jsonl";
 }
 
-void prune_logs(const std::string& directory, uint64_t limit) {
-  constexpr int64_t kSparedSeconds = 600;
-  constexpr uint64_t kLeastCharge = 256 << 10;  // so that tiny logs cannot pile up by the million
-  const int64_t now = base::sys::microseconds(CLOCK_REALTIME) / 1'000'000;
-  const Strings names = base::list_directory(directory);
-  uint64_t total = 0;
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
-    if (!name->ends_with(".jsonl") || name->find_first_not_of("0123456789") != kTimeDigits) continue;
-    const std::string path = base::join_path(directory, *name);
-    const auto status = base::link_status(path);
-    if (!status) continue;
-    total += std::max(static_cast<uint64_t>(status->st_size), kLeastCharge);
-    if (total > limit && now - status->st_mtime > kSparedSeconds) base::sys::unlink(path.c_str());
-  }
-}
-
-size_t append_to_log(const char* path, std::string_view lines) {
+size_t append_to_log(const char* path, std::string_view lines, base::Signals signals) {
   const base::Descriptor file(base::sys::open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK));
-  return file ? base::write_quietly(file.get(), lines) : 0;
+  return file ? base::write_quietly(file.get(), lines, signals) : 0;
 }
 
 bool is_logged_variable(std::string_view name) {
   constexpr std::string_view kNames[] = {
       "CONDA_PREFIX",
 
-      "GLIBC_TUNABLES",  "LD_AUDIT",   "LD_BIND_NOT", "LD_BIND_NOW", "LD_DYNAMIC_WEAK",  "LD_HWCAP_MASK",
-      "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH",        "PYTHONHOME",  "PYTHONNOUSERSITE", "PYTHONPATH",
+      "GLIBC_TUNABLES",   "LD_AUDIT",        "LD_BIND_NOT",    "LD_BIND_NOW", "LD_DYNAMIC_WEAK",
+      "LD_HWCAP_MASK",    "LD_LIBRARY_PATH", "LD_PRELOAD",     "PATH",        "PYTHONHOME",
+      "PYTHONNOUSERSITE", "PYTHONPATH",      "PYTHONUSERBASE",
 
       "VIRTUAL_ENV"};
   return name.starts_with("TORCHGUARD_") || base::includes(kNames, name) ||

@@ -1,25 +1,27 @@
 // Where logs live and what they are called.
 #pragma once
 
+#include "base/files.hpp"
 #include "trace/records.hpp"
 
 namespace torchguard::trace {
 
-inline constexpr uint64_t kDefaultDirectoryLimit = uint64_t{256} << 20;
+inline constexpr size_t kTimeDigits = 16;
 
 // torchguard/ under the XDG state directory, or "" with no home.
 std::string default_log_directory(const base::Environment& environment);
 
 // STARTED-HOST-PID[-RUN].jsonl: unique across the nodes of a job, and in order of time when sorted.
 std::string log_file_name(const Process& process);
+// A host's name as it stands in that.
+std::string file_name_part(std::string text);
 
-// Deletes the oldest logs beyond `limit` bytes. It spares those written in the last ten minutes,
-// which may belong to a running job, and files with other names.
-void prune_logs(const std::string& directory, uint64_t limit = kDefaultDirectoryLimit);
+// `run` leaves this file, with the name that a log would have had, when its command wrote no log.
+inline constexpr const char* kNoLogFile = ".no-log";
 
 // Opens, appends and closes, since hosts close and reuse descriptors. Returns the bytes written; if
 // short, errno says why. Safe in a signal handler.
-size_t append_to_log(const char* path, std::string_view lines);
+size_t append_to_log(const char* path, std::string_view lines, base::Signals signals = base::Signals::block);
 
 // The variables that a log may hold: those that steer the loader, Python's imports or the guard.
 bool is_logged_variable(std::string_view name);

@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "base/files.hpp"
+
 namespace torchguard::trace {
 namespace {
 
@@ -19,25 +21,41 @@ void require(bool well_formed) {
 
 // Members of the wrong type throw; unknown ones are ignored.
 struct Decoder {
-  static void read(const Json& json, std::string& text) {
+  uint64_t allowance;  // of memory
+
+  void spend(uint64_t bytes) {
+    if (bytes > allowance) throw std::bad_alloc();
+    allowance -= bytes;
+  }
+
+  template <class T>
+  T decode(const Json& json) {
+    spend(sizeof(T));
+    T value;
+    read(json, value);
+    return value;
+  }
+
+  void read(const Json& json, std::string& text) {
     require(json.IsString());
+    spend(json.GetStringLength());
     text = bytes_from_json_string({json.GetString(), json.GetStringLength()});
   }
 
-  static void read(const Json& json, bool& flag) {
+  void read(const Json& json, bool& flag) {
     require(json.IsBool());
     flag = json.GetBool();
   }
 
   template <base::NamedEnum Enum>
-  static void read(const Json& json, Enum& value) {
+  void read(const Json& json, Enum& value) {
     require(json.IsString());
     value = base::named<Enum>(json.GetString()).value_or(Enum());
   }
 
   // The bound is far above any size or time, and keeps sums of them from overflowing.
   template <std::integral T>
-  static void read(const Json& json, T& number) {
+  void read(const Json& json, T& number) {
     constexpr int64_t kLargest = int64_t{1} << 56;
     if (std::is_unsigned_v<T> && json.IsUint64()) {
       number = static_cast<T>(std::min<uint64_t>(json.GetUint64(), kLargest));
@@ -49,26 +67,28 @@ struct Decoder {
   }
 
   template <class T>
-  static void read(const Json& json, std::optional<T>& value) {
+  void read(const Json& json, std::optional<T>& value) {
     if (!json.IsNull()) read(json, value.emplace());
   }
 
   template <class T>
-  static void read(const Json& json, std::vector<T>& list) {
+  void read(const Json& json, std::vector<T>& list) {
     require(json.IsArray());
+    spend(json.Size() * sizeof(T));
     list.reserve(json.Size());
     for (const Json& item : json.GetArray()) read(item, list.emplace_back());
   }
 
   template <class T>
-  static void read(const Json& json, std::map<std::string, T>& map) {
+  void read(const Json& json, std::map<std::string, T>& map) {
     require(json.IsObject());
+    spend(json.MemberCount() * 4 * sizeof(std::string));
     for (const auto& member : json.GetObject())
       read(member.value, map[bytes_from_json_string(member.name.GetString())]);
   }
 
   template <HasFields T>
-  static void read(const Json& json, T& value) {
+  void read(const Json& json, T& value) {
     require(json.IsObject());
     for_each_field(value, [&](std::string_view name, auto& field) {
       const auto found = json.FindMember(Json(rapidjson::StringRef(name.data(), name.size())));
@@ -84,13 +104,6 @@ struct Heading {
   TORCHGUARD_FIELDS(type, format)
 };
 
-template <class T>
-T decode(const Json& json) {
-  T value;
-  Decoder::read(json, value);
-  return value;
-}
-
 bool nests_too_deeply(std::string_view line) {
   int depth = 0;
   bool quoted = false;
@@ -105,11 +118,13 @@ bool nests_too_deeply(std::string_view line) {
 
 class Reader {
  public:
-  Reader(Log& log, Depth depth) : log_(log), depth_(depth) {}
+  Reader(Log& log, Depth depth, uint64_t size)
+      : log_(log), depth_(depth), decoder_{kLeastMemoryAllowed + 100 * size} {}
 
   bool has_enough() const { return depth_ == Depth::process && log_.process.format != 0; }
 
   void feed(std::string_view text) {
+    decoder_.spend(text.size() / 4);  // lines that hold nothing still take time
     while (!text.empty() && !has_enough()) {
       const size_t end = text.find('\n');
       const std::string_view part = text.substr(0, end);
@@ -170,12 +185,10 @@ class Reader {
       rapidjson::MemoryPoolAllocator<> memory(pool_.data(), pool_.size());
       rapidjson::Document json(&memory);
       if (json.Parse(partial_.c_str()).HasParseError() || base::contains(partial_, base::kNul)) return false;
-      const auto heading = decode<Heading>(json);
+      const auto heading = Decoder{kLongestLine}.decode<Heading>(json);
       if (log_.process.format != 0) return !heading.type.empty() && take_record(heading.type, json);
       return heading.type == Process::kType && take_process(heading.format, json);
-    } catch (const UnreadableLog&) {
-      throw;
-    } catch (const std::exception&) {
+    } catch (const std::invalid_argument&) {
       return false;
     }
   }
@@ -187,36 +200,42 @@ class Reader {
                           ": upgrade torchguard");
     }
     if (format < 1) return false;
-    log_.process = decode<Process>(json);
+    log_.process = decoder_.decode<Process>(json);
+    if (const Process& process = log_.process; process.rank)
+      log_.process.ranks[process.rank_from] = {process.rank_from, *process.rank, process.world_size};
     return true;
   }
 
   bool take_record(const std::string& type, const Json& json) {
     if (type == Process::kType) {
-      if (decode<Process>(json).pid == log_.process.pid) return true;
+      if (decoder_.decode<Process>(json).pid == log_.process.pid) return true;
       throw UnreadableLog(log_.path +
                           " holds the logs of several processes: keep them as separate files in a directory");
     }
     if (type == Object::kType) {
-      auto object = decode<Object>(json);
+      auto object = decoder_.decode<Object>(json);
       if (object.id <= 0) return false;
       log_.objects[object.id] = std::move(object);
     } else if (type == Open::kType) {
-      auto open = decode<Open>(json);
+      auto open = decoder_.decode<Open>(json);
       for (size_t i = 0; i < open.predicted.size(); ++i) {
         const auto& by = open.predicted[i].by;
         if (by && (*by < 0 || static_cast<size_t>(*by) >= i)) return false;
       }
+      decoder_.spend(sizeof(Load));
       load_index_[open.id] = log_.loads.size();
       log_.loads.emplace_back().open = std::move(open);
+    } else if (type == Rank::kType) {
+      log_.process.add_rank(decoder_.decode<Rank>(json));
     } else if (type == Result::kType) {
-      attach(decode<Result>(json), &Load::result);
+      attach(decoder_.decode<Result>(json), &Load::result);
     } else if (type == Crash::kType) {
-      attach(decode<Crash>(json), &Load::crash);
+      attach(decoder_.decode<Crash>(json), &Load::crash);
     } else if (!(keep(type, json, log_.policy) || keep(type, json, log_.torch) ||
-                 keep(type, json, log_.exit) || keep(type, json, log_.lookups) ||
-                 keep(type, json, log_.closes) || keep(type, json, log_.bindings) ||
-                 keep(type, json, log_.decisions) || keep(type, json, log_.findings))) {
+                 keep(type, json, log_.exit) || keep(type, json, log_.limit) ||
+                 keep(type, json, log_.lookups) || keep(type, json, log_.closes) ||
+                 keep(type, json, log_.bindings) || keep(type, json, log_.decisions) ||
+                 keep(type, json, log_.findings))) {
       if (unknown_.size() < 100) unknown_.insert(type.substr(0, 40));
     }
     return true;
@@ -230,23 +249,24 @@ class Reader {
   }
 
   template <HasFields Record>
-  static bool keep(const std::string& type, const Json& json, Record& record) {
-    if (type == Record::kType) record = decode<Record>(json);
+  bool keep(const std::string& type, const Json& json, Record& record) {
+    if (type == Record::kType) record = decoder_.decode<Record>(json);
     return type == Record::kType;
   }
   template <class Record>
-  static bool keep(const std::string& type, const Json& json, std::optional<Record>& record) {
-    if (type == Record::kType) record = decode<Record>(json);
+  bool keep(const std::string& type, const Json& json, std::optional<Record>& record) {
+    if (type == Record::kType) record = decoder_.decode<Record>(json);
     return type == Record::kType;
   }
   template <class Record>
-  static bool keep(const std::string& type, const Json& json, std::vector<Record>& records) {
-    if (type == Record::kType) records.push_back(decode<Record>(json));
+  bool keep(const std::string& type, const Json& json, std::vector<Record>& records) {
+    if (type == Record::kType) records.push_back(decoder_.decode<Record>(json));
     return type == Record::kType;
   }
 
   Log& log_;
   Depth depth_;
+  Decoder decoder_;
   std::string partial_;
   std::vector<char> pool_ = std::vector<char>(1 << 15);
   bool skipping_ = false;
@@ -258,12 +278,16 @@ class Reader {
 
 }  // namespace
 
-Log read_log(const std::string& path, Depth depth) {
+Log read_log(const std::string& path, Depth depth) try {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
   Log log;
   log.path = path;
-  Reader reader(log, depth);
+  // A pipe's size is not known, so it counts as a large file.
+  constexpr uint64_t kPipeSize = 4 << 20;
+  const auto info = base::status(path);
+  Reader reader(log, depth,
+                info && S_ISREG(info->st_mode) ? static_cast<uint64_t>(info->st_size) : kPipeSize);
   std::vector<char> buffer(depth == Depth::process ? 1 << 14 : 1 << 17);
   int count = 0;
   while (!reader.has_enough() && (count = gzread(file.get(), buffer.data(), buffer.size())) > 0) {
@@ -275,10 +299,14 @@ Log read_log(const std::string& path, Depth depth) {
   if (status != Z_OK) log.notes.emplace_back("the compressed data is damaged or cut short; the rest is lost");
   reader.finish();
   return log;
+} catch (const std::bad_alloc&) {
+  throw OversizedLog(path +
+                     " is too large to read: it needs more memory than there is, or than the limit of 128 MB "
+                     "and a hundred times the file's size");
 }
 
 void read_lines(std::string_view text, Log& log, Depth depth) {
-  Reader reader(log, depth);
+  Reader reader(log, depth, text.size());
   reader.feed(text);
   reader.finish();
 }

@@ -16,6 +16,12 @@ struct UnreadableLog : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Reading it would take more than this, and a hundred times the size of its file. No real log does.
+inline constexpr uint64_t kLeastMemoryAllowed = uint64_t{128} << 20;
+struct OversizedLog : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // How much to keep. Skipped records are not parsed, which is most of the cost of reading.
 enum class Depth { process, objects, events, bindings };
 

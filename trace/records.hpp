@@ -27,6 +27,15 @@ inline constexpr std::pair<const char*, const char*> kRankVariables[] = {
     {"PMI_RANK", "PMI_SIZE"},
     {"SLURM_PROCID", "SLURM_NTASKS"}};
 
+// A process's place in a job, by one launcher's variables.
+struct Rank {
+  static constexpr std::string_view kType = "rank";
+  Text from;
+  int rank = 0;
+  int world_size = 0;
+  TORCHGUARD_FIELDS(from, rank, world_size)
+};
+
 struct LoaderFacts {
   Text path;
   Strings default_directories;
@@ -67,6 +76,11 @@ struct Process {
   TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, run, rank, rank_from, world_size,
                     program, interpreter, python, prefix, interactive, cwd, home, user, arch, glibc, detail,
                     loader, environment)
+
+  std::map<Text, Rank> ranks;  // from the `rank` records, by variable
+
+  // Also makes it the process's own rank, if no inner launcher of a real job has given one.
+  void add_rank(const Rank& added);
 };
 
 struct PolicyInUse {
@@ -297,6 +311,13 @@ struct Crash {
   int signal = 0;
   int thread = 0;
   TORCHGUARD_FIELDS(load, signal, thread)
+};
+
+// Written when a limit first leaves a record out, since the process may never write its exit.
+struct Limit {
+  static constexpr std::string_view kType = "limit";
+  Time time = 0;
+  TORCHGUARD_FIELDS(time)
 };
 
 struct Repeat {

@@ -1,6 +1,7 @@
 // What the shim sends to `torchguard report` on standard input. Never stored.
 //
 //   RequestHeader
+//   `events` bytes:   the ids of the events to explain, 8 bytes each
 //   `records` bytes:  log lines that are not in the log file
 //   `modules` bytes:  for each mapped object, its load bias (8 bytes) and its path with a NUL
 //   the rest:         stack memory, from the stack pointer upwards
@@ -14,8 +15,8 @@
 namespace torchguard::trace {
 
 struct RequestHeader {
-  static constexpr uint64_t kMagic = 0x3130'5152'4447'5254;
-  static constexpr size_t kMostEvents = 64;
+  static constexpr uint64_t kMagic = 0x3230'5152'4447'5254;
+
 #if defined(__x86_64__)
   static constexpr size_t kStackPointer = 7;
   static constexpr size_t kProgramCounter = 16;
@@ -25,11 +26,12 @@ struct RequestHeader {
 #endif
 
   uint64_t magic = kMagic;
+  uint64_t events = 0;
   uint64_t records = 0;
   uint64_t modules = 0;
-  std::array<int64_t, kMostEvents> events{};  // to explain; ends at the first 0
-  std::array<uint64_t, 33> registers{};       // in DWARF order; all 0 when there is no stack
-  int64_t silent = 0;                         // store the findings without printing them
+
+  std::array<uint64_t, 33> registers{};  // in DWARF order; all 0 when there is no stack
+  int64_t silent = 0;                    // store the findings without printing them
 };
 
 }  // namespace torchguard::trace

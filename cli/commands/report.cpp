@@ -55,9 +55,11 @@ int report(const ReportOptions& options) {
   const std::string input = read_standard_input();
   trace::RequestHeader header;
   if (input.size() >= sizeof header) std::memcpy(&header, input.data(), sizeof header);
-  const std::string_view body = std::string_view(input).substr(std::min(sizeof header, input.size()));
-  if (body.data() != input.data() + sizeof header || header.magic != trace::RequestHeader::kMagic ||
-      header.records > body.size() || header.modules > body.size() - header.records) {
+  const bool has_events = input.size() >= sizeof header && header.events <= input.size() - sizeof header;
+  const std::string_view body =
+      has_events ? std::string_view(input).substr(sizeof header + header.events) : "";
+  if (!has_events || header.magic != trace::RequestHeader::kMagic || header.records > body.size() ||
+      header.modules > body.size() - header.records) {
     throw BadInput("`report` is for the libtorchguard.so of the same release; to read a log, use `explain`");
   }
   // If the disk filled up within the first record, the records that were sent are all there is.
@@ -68,8 +70,8 @@ int report(const ReportOptions& options) {
   const diagnose::StackCopy stack{header.registers,
                                   parse_modules(body.substr(header.records, header.modules), log),
                                   std::string(body.substr(header.records + header.modules))};
-  const std::vector<trace::EventId> events(header.events.begin(),
-                                           std::find(header.events.begin(), header.events.end(), 0));
+  std::vector<trace::EventId> events(header.events / sizeof(trace::EventId));
+  input.copy(reinterpret_cast<char*>(events.data()), events.size() * sizeof events[0], sizeof header);
   for (const trace::EventId event : events) {  // failing makes the shim print the raw facts
     const auto is_it = [&](const trace::Decision& decision) { return decision.id == event; };
     if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it))

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
@@ -13,6 +14,7 @@
 #include "cli/output.hpp"
 #include "installs/interpreter.hpp"
 #include "trace/console.hpp"
+#include "trace/log_files.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -55,18 +57,23 @@ int run(const RunOptions& options) {
   diagnose::EnvironmentEdit edit(environment());
   add_guard_and_policy(edit, options.policy, python.empty() ? "python3" : python);
   ChildSpec spec{program, options.arguments, edit.result()};
-  const std::string id = fmt::format("{:x}.{:x}", base::sys::microseconds(CLOCK_REALTIME), getpid());
+  const int64_t started = base::sys::microseconds(CLOCK_REALTIME);
+  const std::string id = fmt::format("{:x}.{:x}", started, getpid());
   spec.environment["TORCHGUARD_RUN"] = id;
   const std::string directory = choose_log_directory(spec.environment);
 
   const ChildExit ending = run_child(spec);
+  const base::Strings logs = base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl");
+  // Or `check` would take an older run for this one.
+  if (logs.empty() && !base::list_directory(directory).empty())
+    std::ofstream(base::join_path(directory, trace::kNoLogFile))
+        << trace::log_file_name({.started = started});
   if (ending.exec_error != 0) {
     tell("cannot run " + program + ": " + base::error_text(ending.exec_error));
     return ending.status;
   }
   try {
-    const FinishedRun finished =
-        examine(spec, ending, base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl"));
+    const FinishedRun finished = examine(spec, ending, logs);
     const bool quiet = base::value_of(environment(), "TORCHGUARD_VERBOSITY") == "quiet";
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
     for (const trace::Finding& finding : finished.unsaid) console.finding(finding);

@@ -62,7 +62,7 @@ policy::Variables variables_for(const policy::Policy& policy, const std::string&
   const installs::Interpreter interpreter =
       program.empty() ? installs::Interpreter{"/usr"} : installs::inspect_interpreter(program, environment());
   const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
-  return {named.empty() ? installs::torch_to_import("", interpreter.site_directories)
+  return {named.empty() ? installs::torch_to_import("", interpreter.import_path())
                         : base::normal_path(base::join_path(base::current_directory(), named)),
           interpreter.prefix, policy.file.empty() ? "/" : base::directory_name(policy.file),
           loader::machine_name(loader::kHostMachine), &environment()};

@@ -16,14 +16,19 @@
 namespace torchguard::cli {
 namespace {
 
-void collect_logs(const std::string& directory, int depth, base::Strings& paths) {
+// Each file and directory counts once, however many links lead to it. Opening a FIFO would wait for ever.
+void collect_logs(const std::string& directory, int depth, std::set<base::FileId>& seen,
+                  base::Strings& paths) {
   for (const std::string& name : base::list_directory(directory)) {
     const std::string path = base::join_path(directory, name);
     if (name.starts_with("._")) continue;  // left by macOS archives
+    const auto status = base::status(path);
     if (name.ends_with(".jsonl") || name.ends_with(".jsonl.gz")) {
-      paths.push_back(path);
-    } else if (depth < 4 && base::is_directory(path)) {
-      collect_logs(path, depth + 1, paths);
+      if (!status || (S_ISREG(status->st_mode) && seen.insert(base::FileId::of(*status)).second))
+        paths.push_back(path);
+    } else if (depth < 4 && status && S_ISDIR(status->st_mode) &&
+               seen.insert(base::FileId::of(*status)).second) {
+      collect_logs(path, depth + 1, seen, paths);
     }
   }
 }
@@ -85,7 +90,12 @@ std::string log_directory() {
 
 base::Strings logs_in(const std::string& directory) {
   base::Strings paths;
-  collect_logs(directory, 0, paths);
+  std::set<base::FileId> seen = {base::file_id(directory)};
+  collect_logs(directory, 0, seen, paths);
+  // A log goes by its own name, not by that of a link such as latest.jsonl.
+  for (std::string& path : paths) {
+    if (!base::link_target(path).empty() && base::exists(path)) path = base::real_path(path);
+  }
   std::stable_sort(paths.begin(), paths.end(),
                    [](const auto& a, const auto& b) { return base::base_name(a) < base::base_name(b); });
   return paths;
@@ -102,7 +112,16 @@ base::Strings select_logs(const std::string& argument) {
                  ": the guard did not run, or could not write there. Try: torchguard run -- python3 -c "
                  "'import torch'");
   }
-  return argument.empty() ? latest_run(paths) : paths;
+  if (!argument.empty()) return paths;
+  const std::string without_log =
+      base::read_file(base::join_path(directory, trace::kNoLogFile), 256).value_or("");
+  if (without_log > base::base_name(paths.back())) {
+    throw NoLogs(
+        "the latest run left no log: nothing called dlopen under the guard. To read an earlier one, name its "
+        "file in " +
+        directory);
+  }
+  return latest_run(paths);
 }
 
 base::Strings for_each_log(const base::Strings& paths, trace::Depth depth,

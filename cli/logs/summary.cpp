@@ -68,14 +68,20 @@ ProcessSummary summarise(const trace::Log& log) {
   return summary;
 }
 
+std::string thinning_of(const trace::Log& log) {
+  const int64_t dropped = log.exit ? log.exit->dropped : 0;
+  if (dropped == 0 && !log.limit) return "";
+  return (dropped > 0 ? base::count_of(dropped, "record") : "some records") +
+         " did not fit the guard's limits";
+}
+
 base::Strings gaps_in(const trace::Log& log) {
   base::Strings gaps = log.notes;
   if (!log.exit && !log.process.forked) {
     gaps.emplace_back(
         "the log has no exit record: the process was killed, called _exit or exec, or is still running");
   }
-  if (log.exit && log.exit->dropped > 0)
-    gaps.push_back(base::count_of(log.exit->dropped, "record") + " did not fit the guard's limits");
+  if (std::string thinned = thinning_of(log); !thinned.empty()) gaps.push_back(std::move(thinned));
   if (diagnose::Evidence(log).lacks_files()) {
     gaps.emplace_back(
         "not all of the libraries are on this machine, so their symbols and other copies could not be "

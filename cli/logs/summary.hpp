@@ -46,6 +46,8 @@ struct Explanation {
 
 ProcessSummary summarise(const trace::Log& log);
 
+// A line about the records that the guard left out, or "".
+std::string thinning_of(const trace::Log& log);
 // What is missing from a log, or from this machine, for a full account.
 base::Strings gaps_in(const trace::Log& log);
 

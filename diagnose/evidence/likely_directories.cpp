@@ -44,7 +44,7 @@ base::Strings site_directories(const trace::Log& log) {
   if (!log.process.home.empty()) environment["HOME"] = log.process.home;
   if (log.process.interpreter.empty()) return {};
   return installs::inspect_interpreter(log.process.interpreter, environment, "python" + log.process.python)
-      .site_directories;
+      .import_path();
 }
 
 base::Strings likely_directories(const trace::Log& log) {

@@ -33,7 +33,8 @@ trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision)
     finding.culprit = log.policy.file;
     finding.summary =
         decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
-    finding.fixes.push_back(advice("set the variable, or give it a default as in ${env:NAME:-/opt/dir}"));
+    finding.fixes.push_back(
+        advice("set the variable or give it a default, as in ${env:NAME:-/opt/dir}; or use fewer wildcards"));
   } else if (!decision.preset.empty() && !decision.found.empty()) {
     finding.code = trace::Code::wrong_library;
     finding.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);

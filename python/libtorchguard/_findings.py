@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import re
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,11 +35,6 @@ def _environment_at_start() -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
-def _start_time() -> float:
-    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
-
-
 def is_active() -> bool:
     """Whether this process runs under the guard."""
     mapped = b"/libtorchguard.so" in Path("/proc/self/maps").read_bytes()
@@ -48,15 +43,12 @@ def is_active() -> bool:
 
 def log_path() -> Path | None:
     """This process's log, if it has written one."""
-    environment = _environment_at_start()
-    state = environment.get("XDG_STATE_HOME") or f"{environment.get('HOME', '')}/.local/state"
-    directory = Path(environment.get("TORCHGUARD_LOG_DIR") or f"{state}/torchguard")
-    host = re.sub(r"[^A-Za-z0-9._-]", "", os.uname().nodename)[:64]
-    names = re.compile(rf"(\d{{16}})-{re.escape(host)}-{os.getpid()}(-.*)?\.jsonl")
-    # An earlier process may have had the same pid.
-    earliest = (_start_time() - 1) * 1e6
-    matches = (names.fullmatch(path.name) for path in sorted(directory.glob("*.jsonl"), reverse=True))
-    return next((directory / match[0] for match in matches if match and int(match[1]) >= earliest), None)
+    try:
+        path = os.fsdecode(ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "torchguard_log_path"))))
+    except ValueError:  # not guarded
+        return None
+    # A fork child has its parent's until it writes its own.
+    return Path(path) if re.search(rf"-{os.getpid()}(-[^/]*)?\.jsonl$", path) else None
 
 
 def findings() -> list[Finding]:

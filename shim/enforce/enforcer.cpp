@@ -24,8 +24,12 @@ bool Enforcer::enforces() const {
 
 policy::Variables Enforcer::variables_for(const std::string& torch) const {
   const std::string& file = discovered_.policy.file;
-  return {torch, host_.interpreter.prefix, file.empty() ? "/" : base::directory_name(file),
-          host_.process.arch, &settings_.environment};
+  return {torch,
+          host_.interpreter.prefix,
+          file.empty() ? "/" : base::directory_name(file),
+          host_.process.arch,
+          &settings_.environment,
+          settings_.torch.empty() && !torch_.loaded};
 }
 
 // `package` is the torch package that holds the file being opened, if any.
@@ -34,14 +38,15 @@ std::string Enforcer::torch_for(const std::string& package, const std::string& r
                           : !package.empty()       ? package
                           : torch_.loaded
                               ? torch_.directory
-                              : installs::torch_to_import(requester, host_.interpreter.site_directories);
+                              : installs::torch_to_import(requester, host_.interpreter.import_path());
   if (torch_.loaded || directory.empty()) return directory;
   torch_.loaded = !package.empty();
   if (std::exchange(torch_.directory, directory) == directory) return directory;
   torch_.files.clear();
+  base::KnownLinks links;
   for (const std::string& name : base::list_directory(directory + "/lib")) {
     if (base::contains(name, ".so"))
-      torch_.files.push_back(base::real_path(base::join_path(directory + "/lib", name)));
+      torch_.files.push_back(base::real_path(base::join_path(directory + "/lib", name), &links));
   }
   return directory;
 }
@@ -55,7 +60,9 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
                            : first.name.starts_with('/')
                                ? first.name
                                : base::join_path(base::current_directory(), first.name);
-  const std::string package = installs::torch_package_of(root);
+  const std::string package = torch_.loaded && base::is_within(base::normal_path(root), torch_.directory)
+                                  ? torch_.directory
+                                  : installs::torch_package_of(root);
   plan.in_torch = !package.empty() || base::is_within(base::normal_path(root), settings_.torch);
 
   bool named = false;

@@ -29,10 +29,13 @@ class Scan {
     if (std::exchange(user_.scanned, true)) {
       for (const uint32_t index : std::exchange(user_.unbound, {})) visit(relocations_[index], index);
     } else {
-      size_t index = 0;
-      for (const auto table : {relocations_.data, relocations_.calls}) {
-        for (const Elf64_Rela& relocation : table) visit(relocation, index++);
+      for (const Elf64_Rela& relocation : relocations_.data) {
+        const size_t symbol = ELF64_R_SYM(relocation.r_info);
+        if (symbol >= counted_.size() || counted_[symbol] == Mark::none)
+          visit(relocation, &relocation - relocations_.data.data());
       }
+      size_t index = relocations_.data.size();
+      for (const Elf64_Rela& relocation : relocations_.calls) visit(relocation, index++);
     }
     if (own_count_ > 0) group_of(user_).count += own_count_;
     for (auto& [provider, group] : groups_) write(group);
@@ -106,8 +109,8 @@ class Scan {
     return base::contains(code, "\xf0\x7b\xbf\xa9");  // [bti c] stp x16, x30, [sp, #-16]!
   }
 
-  const Mapped* provider_of(const Elf64_Rela& relocation, RelocationKind kind, uintptr_t slot,
-                            size_t symbol) {
+  __attribute__((always_inline)) const Mapped* provider_of(const Elf64_Rela& relocation, RelocationKind kind,
+                                                           uintptr_t slot, size_t symbol) {
     if (kind == RelocationKind::tls_module) return objects_.with_tls_module(slot);
     if (kind != RelocationKind::address && kind != RelocationKind::call) {
       return look_up(symbol, kind == RelocationKind::copy ? &user_ : nullptr);
@@ -150,7 +153,7 @@ class Scan {
   }
 
   // Symbols and names are far apart and cold, so each is fetched well before it is read.
-  void record(const Mapped& provider, size_t symbol) {
+  __attribute__((always_inline)) void record(const Mapped& provider, size_t symbol) {
     Group& group = group_of(provider);
     if (detail_ == trace::BindingDetail::libraries) {
       ++group.count;

@@ -12,41 +12,37 @@
 namespace torchguard::shim {
 namespace {
 
-void read_rank(const Settings& settings, trace::Process& process) {
-  const auto number = [&](const char* name) {
-    const auto value = base::parse_integer(settings.get(name));
-    return value && *value >= 0 && *value <= INT32_MAX ? std::optional(static_cast<int>(*value))
-                                                       : std::nullopt;
-  };
-  for (const auto& [rank, size] : trace::kRankVariables) {
-    process.rank = number(rank);
-    if (!process.rank) continue;
-    process.rank_from = rank;
-    process.world_size = number(size).value_or(0);
-    return;
+// What an interpreter's own arguments say.
+struct PythonArguments {
+  std::string flags;   // the letters of its options
+  std::string target;  // the script or module; "" for a prompt, and "-c" for a command
+};
+
+PythonArguments read_python_arguments(const base::Strings& arguments) {
+  PythonArguments result;
+  for (size_t i = 1; i < arguments.size() && result.target.empty(); ++i) {
+    const std::string& argument = arguments[i];
+    if (!argument.starts_with('-') || argument == "-") return {result.flags, argument};
+    if (argument.starts_with("--")) continue;
+    const size_t last = std::min(argument.find_first_of("cmWX"), argument.size());
+    result.flags += argument.substr(1, last - 1);
+    if (last == argument.size()) continue;
+    const std::string value =
+        last + 1 < argument.size() || i + 1 == arguments.size() ? argument.substr(last + 1) : arguments[++i];
+    if (argument[last] == 'c' || argument[last] == 'm')
+      result.target = argument[last] == 'c' || value.empty() ? "-c" : value;
   }
+  return result;
 }
 
 // Whether Python will show a prompt or serve a notebook, and so outlive a failed import.
-bool is_interactive(const base::Strings& arguments, const Settings& settings) {
-  if (!settings.get("PYTHONINSPECT").empty()) return true;
-  for (size_t i = 1; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    const bool is_option = argument.starts_with('-') && argument != "-";
-    if (!is_option || argument == "-m") {
-      const std::string name = base::lower_case(
-          base::base_name(is_option && i + 1 < arguments.size() ? arguments[i + 1] : argument));
-      return name.starts_with("ipython") || name.starts_with("ipykernel") || name == "bpython" ||
-             name == "ptpython";
-    }
-    if (argument.starts_with("--")) continue;
-    const size_t last = argument.find_first_of("cmWX");
-    if (argument.find('i') < last) return true;
-    if (last != std::string::npos && (argument[last] == 'c' || argument[last] == 'm')) return false;
-    if (last + 1 == argument.size()) ++i;
-  }
+bool is_interactive(const PythonArguments& arguments, const Settings& settings) {
+  if (!settings.get("PYTHONINSPECT").empty() || base::contains(arguments.flags, "i")) return true;
+  const std::string name = base::lower_case(base::base_name(arguments.target));
   winsize size{};
-  return syscall(SYS_ioctl, STDIN_FILENO, TIOCGWINSZ, &size) == 0;
+  return name.empty() ? syscall(SYS_ioctl, STDIN_FILENO, TIOCGWINSZ, &size) == 0
+                      : name.starts_with("ipython") || name.starts_with("ipykernel") || name == "bpython" ||
+                            name == "ptpython";
 }
 
 }  // namespace
@@ -74,7 +70,7 @@ Host describe_host(const Settings& settings, LoadedObjects& objects) {
   process.arch = loader::machine_name(loader::kHostMachine);
   process.glibc = gnu_get_libc_version();
   process.detail = settings.detail;
-  read_rank(settings, process);
+
   process.loader = trace::loader_facts(objects.loader_path(), objects.search().platform(),
                                        objects.invocation().library_path);
   for (const auto& [name, value] : settings.environment) {
@@ -87,11 +83,14 @@ Host describe_host(const Settings& settings, LoadedObjects& objects) {
     if (!mapped.startup || mapped.symbols.find(marker) == nullptr) continue;
     const Invocation& invocation = objects.invocation();
     host.python = mapped.id();
-    host.interpreter =
-        installs::inspect_interpreter(invocation.started_as, settings.environment, mapped.record.path);
+    // A program that embeds Python has options of its own.
+    const PythonArguments arguments = read_python_arguments(invocation.arguments);
+    const bool is_python = base::base_name(process.program).starts_with("python");
+    host.interpreter = installs::inspect_interpreter(invocation.started_as, settings.environment,
+                                                     mapped.record.path, is_python ? arguments.flags : "");
     process.interpreter = invocation.started_as;
     process.python = host.interpreter.version;
-    process.interactive = is_interactive(invocation.arguments, settings);
+    process.interactive = is_interactive(arguments, settings);
     break;
   }
   process.prefix = host.interpreter.prefix;

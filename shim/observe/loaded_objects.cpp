@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/paths.hpp"
+#include "shim/observe/mappings.hpp"
 #include "shim/report/repeats.hpp"
 #include "shim/runtime/startup.hpp"
 #include "trace/planned.hpp"
@@ -43,6 +44,7 @@ struct LoadedObjects::Batch {
   std::unordered_map<std::string, Predicted> predicted{};  // by path
   std::unordered_map<std::string, Mapped*> wanted{};       // the first object to need each name
   std::unordered_map<std::string, std::string> real_directories{};
+  Mappings mappings{};
 };
 
 LoadedObjects::LoadedObjects(const Settings& settings)
@@ -114,6 +116,8 @@ bool LoadedObjects::sync(const std::vector<Expectation>& expectations, Changes& 
   }
 
   Batch batch{expectations, changes.added};
+  constexpr size_t kWorthReadingMappings = 24;
+  if (rest.size() >= kWorthReadingMappings && rest.size() * 8 >= all_.size()) batch.mappings.read();
   for (const Expectation& expectation : expectations) {
     for (const loader::Resolution& resolution : *expectation.prediction) {
       if (resolution.fresh) batch.predicted.insert({resolution.object->path, {&expectation, &resolution}});
@@ -132,18 +136,33 @@ bool LoadedObjects::sync(const std::vector<Expectation>& expectations, Changes& 
   return true;
 }
 
-// Sets the real path and size. Most libraries are a file, or a link to one beside it.
-base::FileId LoadedObjects::locate(const std::string& path, trace::Object& record, Batch& batch) {
-  const auto [directory, fresh] = batch.real_directories.try_emplace(base::directory_name(path));
-  if (fresh) directory->second = base::real_path(directory->first);
-  record.realpath = base::join_path(directory->second, base::base_name(path));
-  const std::string target = base::link_target(record.realpath);
-  if (!target.empty()) record.realpath = base::join_path(directory->second, target);
+// Sets the real path and size.
+base::FileId LoadedObjects::locate(const std::string& path, const loader::Probe* probe, Mapped& mapped,
+                                   Batch& batch) {
+  constexpr size_t kMostKnownLinks = 4096;
+  trace::Object& record = mapped.record;
+  // The kernel's path can be that of a lower layer, so it is used only for the file's name.
+  if (const std::string_view by_kernel = batch.mappings.path_at(mapped.begin);
+      probe != nullptr && !by_kernel.empty()) {
+    const auto [directory, fresh] = batch.real_directories.try_emplace(base::directory_name(path));
+    if (fresh) directory->second = base::real_path(directory->first, &known_links_);
+    if (base::directory_name(by_kernel) == directory->second) {
+      record.realpath = by_kernel;
+      record.size = static_cast<int64_t>(probe->size);
+      return probe->file;
+    }
+  }
+  // A link may have changed since an earlier load, which shows as another file than the one that was read.
+  if (probe == nullptr ? !mapped.startup : known_links_.size() > kMostKnownLinks) known_links_.clear();
+  record.realpath =
+      base::join_path(base::real_path(base::directory_name(path), &known_links_), base::base_name(path));
   auto status = base::link_status(record.realpath);
-  if (base::contains(target, "/") || (status && S_ISLNK(status->st_mode))) {
-    record.realpath = base::real_path(record.realpath);
+  if (status && S_ISLNK(status->st_mode)) {
+    record.realpath = base::real_path(record.realpath, &known_links_);
     status = base::status(record.realpath);
   }
+  if (probe != nullptr && (!status || base::FileId::of(*status) != probe->file))
+    return locate(path, nullptr, mapped, batch);
   record.size = status ? status->st_size : 0;
   return status ? base::FileId::of(*status) : base::FileId();
 }
@@ -180,7 +199,13 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
                 : &map == own_link_map() ? trace::Role::guard
                                          : trace::Role::none;
   record.path = record.realpath = is_vdso ? elf.soname : path;
-  const base::FileId file = is_vdso ? base::FileId() : locate(base::join_path(cwd, path), record, batch);
+  const auto predicted = batch.predicted.find(path);
+  const loader::Resolution* resolution =
+      predicted == batch.predicted.end() ? nullptr : predicted->second.resolution;
+  const loader::Probe* probe =
+      resolution != nullptr && resolution->search.winner ? resolution->search.winner->probe.get() : nullptr;
+  const base::FileId file =
+      is_vdso ? base::FileId() : locate(base::join_path(cwd, path), probe, mapped, batch);
 
   record.link_namespace = space_id;
   const auto [id, fresh] =
@@ -200,9 +225,8 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
   by_end_.insert(first_ending_at(mapped.end), {mapped.end, &mapped, &map});
   if (mapped.tls_module != 0) by_tls_module_[mapped.tls_module] = &mapped;
 
-  const auto predicted = batch.predicted.find(path);
   if (predicted != batch.predicted.end()) record.load = predicted->second.expectation->load;
-  explain(mapped, predicted == batch.predicted.end() ? nullptr : predicted->second.resolution, batch);
+  explain(mapped, resolution, batch);
   loader::Namespace& names = space(space_id);
   names.add(mapped.object);
   if (!record.name.empty()) names.add_name(record.name, mapped.object);

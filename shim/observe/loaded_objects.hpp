@@ -94,7 +94,7 @@ class LoadedObjects {
   void finish_batch(Batch& batch);
   void forget(Mapped& mapped);
   Extents::const_iterator first_ending_at(uintptr_t address) const;
-  static base::FileId locate(const std::string& path, trace::Object& record, Batch& batch);
+  base::FileId locate(const std::string& path, const loader::Probe* probe, Mapped& mapped, Batch& batch);
 
   const Settings& settings_;
   Invocation invocation_;
@@ -110,6 +110,7 @@ class LoadedObjects {
   std::unordered_map<uint64_t, trace::ObjectId> ids_;
   trace::ObjectId next_id_ = 1;
   base::Strings names_;
+  base::KnownLinks known_links_;
   std::set<std::string> hidden_;
   std::multiset<const void*> anchors_;
 };

@@ -1,19 +1,28 @@
 #include "shim/report/log_writer.hpp"
 
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
 #include "trace/log_files.hpp"
+#include "trace/pruning.hpp"
 
 namespace torchguard::shim {
+
+// For the Python package, which cannot work it out once the process has changed directory.
+extern "C" {
+__attribute__((visibility("default"))) constinit std::array<char, PATH_MAX> torchguard_log_path{};
+}
 
 void LogWriter::begin(const trace::Process& process) {
   const bool by_default = settings_.log_directory.empty();
   directory_ = by_default ? trace::default_log_directory(settings_.environment) : settings_.log_directory;
   name_ = trace::log_file_name(process);
-  prunes_ = by_default && !process.forked && process.rank.value_or(0) == 0;
+  prunes_ = by_default;
+  host_ = process.host;
   path_.clear();
   buffer_.clear();
   loss_.clear();
@@ -35,17 +44,19 @@ bool LogWriter::create() {
   const std::string path = base::join_path(directory_, name_);
   if (!base::Descriptor(base::sys::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600))) return false;
   path_ = path;
-  if (prunes_) trace::prune_logs(directory_);
+  torchguard_log_path.at(path.copy(torchguard_log_path.data(), PATH_MAX - 1)) = '\0';
+  if (prunes_) trace::prune_logs_if_due(directory_, host_);
   return true;
 }
 
 void LogWriter::flush() {
   if (!is_writing() || buffer_.empty()) return;
   if (path_.empty() && !create()) return fail(errno);
-  const size_t written = trace::append_to_log(path_.c_str(), buffer_);
+  const size_t written = trace::append_to_log(path_.c_str(), buffer_, base::Signals::already_blocked);
   const int error = errno;
   // A line that was cut stays in the buffer whole, for the tool.
   buffer_.erase(0, written == 0 ? 0 : buffer_.rfind('\n', written - 1) + 1);
+
   if (!buffer_.empty()) fail(error);
 }
 

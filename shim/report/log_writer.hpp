@@ -12,9 +12,17 @@ class LogWriter {
   // Starts a log, also in a fork child, whose buffer belongs to its parent.
   void begin(const trace::Process& process);
 
+  // False if the buffer is full.
   template <class Record>
-  void write(const Record& record) {
-    append(record, kBufferLimit);
+  bool write(const Record& record) {
+    return append(record, kBufferLimit);
+  }
+
+  // For decisions and failures. Rather than lose one, the log is kept.
+  template <class Record>
+  void write_important(const Record& record) {
+    if (buffer_.size() > 2 * kBufferLimit) keep();
+    append(record, 8 * kBufferLimit);
   }
 
   // For records that no diagnosis needs; they are dropped first.
@@ -30,6 +38,7 @@ class LogWriter {
   void admit_loss();
 
   bool is_kept() const { return kept_; }
+
   bool is_writing() const { return kept_ && loss_.empty(); }
   const std::string& path() const { return path_; }  // empty until the file exists
   const std::string& unwritten() const { return buffer_; }
@@ -37,16 +46,18 @@ class LogWriter {
 
  private:
   static constexpr size_t kBufferLimit = 2 << 20;
-  static constexpr size_t kBatch = 48 << 10;
+  static constexpr size_t kBatch = 160 << 10;
 
   template <class Record>
-  void append(const Record& record, size_t limit) {
+  bool append(const Record& record, size_t limit) {
     if (buffer_.size() > limit) {
       ++dropped_;
-      return;
+      return false;
     }
+
     trace::append_line(buffer_, record);
     if (buffer_.size() > kBatch) flush();
+    return true;
   }
 
   bool create();
@@ -56,11 +67,13 @@ class LogWriter {
   trace::Console& console_;
   std::string directory_;
   std::string name_;
+  std::string host_;
   std::string path_;
   std::string buffer_;
   std::string loss_;
   bool prunes_ = false;
   bool kept_ = false;
+
   bool admitted_ = false;
   int64_t dropped_ = 0;
 };

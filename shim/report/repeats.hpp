@@ -20,14 +20,21 @@ uint64_t key_of(const Parts&... parts) {
 
 class Repeats {
  public:
+  // Past a limit of distinct keys, a new success is dropped. A failure or a decision never is.
+  enum class Kind { success, important };
+
   // Whether this occurrence should be written: the first `times` of each key are. Later ones are
-  // counted against the last `id` written. Past a limit of distinct keys, new ones are dropped.
-  bool admit(uint64_t key, trace::EventId id, int times = 1) {
-    if (entries_.size() >= kMostKeys && !entries_.contains(key)) {
-      ++dropped_;
-      return false;
+  // counted against the last `id` written.
+  bool admit(uint64_t key, trace::EventId id, int times = 1, Kind kind = Kind::success) {
+    Table& table = kind == Kind::success ? successes_ : important_;
+    if (table.size() >= kMostKeys && !table.contains(key)) {
+      if (kind == Kind::success) {
+        ++dropped_;
+        return false;
+      }
+      table.clear();
     }
-    Entry& entry = entries_[key];
+    Entry& entry = table[key];
     if (entry.written >= times) {
       ++entry.repeat.times;
       return false;
@@ -37,10 +44,23 @@ class Repeats {
     return true;
   }
 
+  // For occurrences that were counted elsewhere. False if the key is not one of ours.
+  bool add(uint64_t key, int64_t times) {
+    for (Table* table : {&successes_, &important_}) {
+      const auto found = table->find(key);
+      if (found == table->end()) continue;
+      found->second.repeat.times += times;
+      return true;
+    }
+    return false;
+  }
+
   std::vector<trace::Repeat> counts() const {
     std::vector<trace::Repeat> result;
-    for (const auto& [key, entry] : entries_) {
-      if (entry.repeat.times > 0 && entry.repeat.id != 0) result.push_back(entry.repeat);
+    for (const Table* table : {&successes_, &important_}) {
+      for (const auto& [key, entry] : *table) {
+        if (entry.repeat.times > 0 && entry.repeat.id != 0) result.push_back(entry.repeat);
+      }
     }
     return result;
   }
@@ -55,7 +75,10 @@ class Repeats {
     int written = 0;
   };
 
-  std::unordered_map<uint64_t, Entry> entries_;
+  using Table = std::unordered_map<uint64_t, Entry>;
+
+  Table successes_;
+  Table important_;
   int64_t dropped_ = 0;
 };
 

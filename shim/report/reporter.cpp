@@ -12,21 +12,26 @@ namespace torchguard::shim {
 void Reporter::notice(const trace::Finding& finding) {
   if (!said_.insert(key_of(finding.code, finding.summary)).second) return;
   console_.finding(finding);
-  log_.write(finding);
+  log_.write_important(finding);
   log_.keep();
 }
 
 void Reporter::request(trace::EventId event, const std::string& raw_fact, bool with_stack) {
-  constexpr size_t kMostFacts = 1000;  // a host that fails without end must not start the tool without end
-  if (said_.size() >= kMostFacts || !said_.insert(key_of(raw_fact)).second) return;
+  constexpr size_t kMostExplained =
+      1000;  // a host that fails without end must not start the tool without end
+  constexpr size_t kMostRemembered = 30'000;
+  if (said_.size() >= kMostRemembered) said_.clear();
+  if (!said_.insert(key_of(raw_fact)).second) return;
+  if (++requests_ > kMostExplained) {
+    if (requests_ == kMostExplained + 1)
+      console_.say("from here on only the raw facts are printed; `torchguard explain` explains them");
+    return console_.say(raw_fact);
+  }
   ToolRequest*& report = thread_state().report;
   if (report == nullptr) report = new ToolRequest;
   report->raw_facts.push_back(raw_fact);
   report->with_stack = report->with_stack || with_stack;
-  if (report->event_count < trace::RequestHeader::kMostEvents &&
-      !base::includes(report->header.events, event)) {
-    report->header.events[report->event_count++] = event;
-  }
+  base::add_once(report->events, event);
 }
 
 void Reporter::seal_request() {

@@ -30,6 +30,7 @@ class Reporter {
   LogWriter& log_;
   std::string shim_path_;
   std::set<uint64_t> said_;
+  size_t requests_ = 0;
   bool tool_hangs_ = false;
 };
 

@@ -7,13 +7,14 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include <valgrind/valgrind.h>
 #include <cerrno>
 #include <csignal>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
-#include "shim/runtime/link_map.hpp"
+#include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -57,6 +58,7 @@ int start_tool(void* argument) {
   syscall(SYS_setpgid, 0, 0);
   syscall(SYS_dup3, launch.pipe[0], STDIN_FILENO, 0);
   syscall(SYS_fcntl, STDIN_FILENO, F_SETFD, 0);
+  syscall(SYS_fcntl, STDERR_FILENO, F_SETFD, report.has_standard_error ? 0 : FD_CLOEXEC);
   // The others stay blocked, so that a closed pipe or a file-size limit cannot stop the tool.
   uint64_t fatal = 0;
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTERM})
@@ -109,14 +111,16 @@ int supervise(void* argument) {
   const uint64_t default_action[4] = {};
   syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, 8);
   if (syscall(SYS_pipe2, launch.pipe, O_CLOEXEC) != 0) return static_cast<int>(Delivery::cannot_start);
-  const int tool = clone(start_tool, launch.tool_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+  const int tool = report.clone(start_tool, launch.tool_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   if (tool < 0) return static_cast<int>(Delivery::cannot_start);
   base::sys::close(launch.pipe[0]);
   syscall(SYS_fcntl, launch.pipe[1], F_SETFL, O_NONBLOCK);
   const uint64_t stack = report.header.registers[trace::RequestHeader::kStackPointer];
   if (send(launch, &report.header, sizeof report.header) &&
       send(launch, report.payload.data(), report.payload.size()) && stack != 0) {
+    VALGRIND_DISABLE_ERROR_REPORTING;  // a stack has bytes that were never set
     send(launch, reinterpret_cast<const void*>(stack), kStackCopy);
+    VALGRIND_ENABLE_ERROR_REPORTING;
   }
   base::sys::close(launch.pipe[1]);
   return static_cast<int>(await(launch, tool));
@@ -137,20 +141,27 @@ std::string find_tool(const std::string& shim_path) {
 
 void seal(ToolRequest& report, const LogWriter& log, const Settings& settings) {
   report.log = log.path();
-  report.payload = log.unwritten();
-  report.header.records = report.payload.size();
-  report.header.silent = static_cast<int64_t>(settings.verbosity == trace::Verbosity::quiet);
+  report.clone = glibc_clone();
+  report.has_standard_error = is_standard_error_usable();
+  report.payload.assign(reinterpret_cast<const char*>(report.events.data()),
+                        report.events.size() * sizeof report.events[0]);
+  report.header.events = report.payload.size();
+  report.payload += log.unwritten();
+  report.header.records = log.unwritten().size();
+  report.header.silent =
+      static_cast<int64_t>(settings.verbosity == trace::Verbosity::quiet || !report.has_standard_error);
   report.environment = {"NO_COLOR=" + settings.get("NO_COLOR"), "TERM=" + settings.get("TERM")};
   for (const link_map* map = _r_debug.r_map; report.with_stack && map != nullptr; map = map->l_next) {
     report.payload.append(reinterpret_cast<const char*>(&map->l_addr), sizeof map->l_addr)
         .append(map->l_name)
         .push_back('\0');
   }
-  report.header.modules = report.payload.size() - report.header.records;
+  report.header.modules = report.payload.size() - report.header.events - report.header.records;
 }
 
 Delivery deliver(ToolRequest& report, const ucontext_t* context) {
-  auto* stacks = static_cast<char*>(report.tool.empty() ? nullptr : base::sys::map(2 * kCloneStack));
+  auto* stacks = static_cast<char*>(
+      report.tool.empty() || report.clone == nullptr ? nullptr : base::sys::map(2 * kCloneStack));
   if (stacks == nullptr) return Delivery::cannot_start;
   if (report.with_stack && context == nullptr) {
     auto* here = reinterpret_cast<ucontext_t*>(stacks);  // too large for a small thread's stack
@@ -162,10 +173,12 @@ Delivery deliver(ToolRequest& report, const ucontext_t* context) {
   uint64_t previous = 0;
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
   Launch launch{report, stacks + kCloneStack};
-  int child = clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK, &launch);
+
+  int child = report.clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK, &launch);
   if (child < 0 && errno == EINVAL) {  // qemu-user insists on SIGCHLD
-    child = clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+    child = report.clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   }
+
   int status = 0;
   if (child > 0) syscall(SYS_wait4, child, &status, __WALL, nullptr);
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, sizeof all);

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include "shim/report/log_writer.hpp"
+#include "shim/runtime/link_map.hpp"
 #include "trace/request.hpp"
 
 namespace torchguard::shim {
@@ -12,10 +13,12 @@ struct ToolRequest {
   std::string tool;
   std::string log;
   trace::RequestHeader header;
-  std::string payload;  // the records, then the modules
+  std::string payload;  // the events, the records, then the modules
   base::Strings environment;
   base::Strings raw_facts;  // printed if the tool cannot run
-  size_t event_count = 0;
+  std::vector<trace::EventId> events;
+  Clone clone = nullptr;
+  bool has_standard_error = false;
   bool with_stack = false;
 };
 

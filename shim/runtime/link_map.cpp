@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <linux/futex.h>
 #include <atomic>
 #include <cerrno>
 
@@ -30,8 +31,18 @@ loader::Image image_with(const link_map& map, std::span<const Elf64_Phdr> segmen
   return {};
 }
 
+// Nearly every library starts with its headers and its symbol tables, which saves asking the kernel.
+bool has_table_in_first_page(const link_map& map) {
+  for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    const bool is_table = entry->d_tag == DT_GNU_HASH || entry->d_tag == DT_HASH || entry->d_tag == DT_SYMTAB;
+    if (is_table && entry->d_un.d_ptr - map.l_addr < 4096) return true;
+  }
+  return false;
+}
+
 loader::Image image_at(const link_map& map, const void* start) {
-  if (start == nullptr || !is_readable(start)) return {};
+  const bool is_mapped = reinterpret_cast<uintptr_t>(start) == map.l_addr && has_table_in_first_page(map);
+  if (start == nullptr || !(is_mapped || is_readable(start))) return {};
   const auto* header = static_cast<const Elf64_Ehdr*>(start);
   if (*static_cast<const uint32_t*>(start) != 0x464c457f || header->e_phnum == 0) return {};
   const auto* segments =
@@ -79,6 +90,12 @@ const Resolved& resolved() {
 
 const Functions& next_functions() { return resolved().next; }
 const Functions& glibc_functions() { return resolved().glibc; }
+Clone glibc_clone() {
+  const link_map* libc = _r_debug.r_map;
+  while (libc->l_next != nullptr && address_in(*libc, "gnu_get_libc_version") == nullptr) libc = libc->l_next;
+  return reinterpret_cast<Clone>(const_cast<void*>(address_in(*libc, "clone")));
+}
+
 const link_map* own_link_map() { return resolved().own; }
 bool is_first_guard() { return resolved().first && resolved().own != nullptr; }
 
@@ -113,11 +130,14 @@ const void* address_in(const link_map& map, const char* symbol) {
 }
 
 bool is_readable(const void* address) {
-  // The kernel copies the set in before it rejects the invalid `how`.
+  // The kernel reads the word to compare it. Every sandbox allows this call, and it never waits.
+  constexpr int kUnlikely = 0x7e57ab1e;
   const int saved = errno;
   const uintptr_t word = reinterpret_cast<uintptr_t>(address) & ~uintptr_t{7};
+  const timespec at_once{};
   const bool readable =
-      word != 0 && (syscall(SYS_rt_sigprocmask, -1, word, nullptr, 8) == 0 || errno != EFAULT);
+      word != 0 &&
+      (syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, kUnlikely, &at_once) == 0 || errno != EFAULT);
   errno = saved;
   return readable;
 }

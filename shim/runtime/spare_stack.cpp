@@ -1,49 +1,30 @@
 #include "shim/runtime/spare_stack.hpp"
 
-#include <ucontext.h>
+#include <valgrind/valgrind.h>
 
 #include <csignal>
+#include <initializer_list>
 
 #include "base/sys.hpp"
-#include "shim/runtime/link_map.hpp"
 
 namespace torchguard::shim {
-namespace {
 
-constexpr size_t kSpareStackSize = 256 << 10;
-
-struct SpareStack {
-  char bytes[kSpareStackSize];
-  ucontext_t caller;
-  ucontext_t callee;
-  void (*function)(const void*);
-  const void* argument;
-};
-
-constinit SpareStack* g_spare = nullptr;
-
-}  // namespace
-
-bool has_roomy_stack() {
-  // A thread's stack ends at a guard page; the main thread's grows when the kernel reads it.
-  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  for (uintptr_t depth = 4096; depth <= (64 << 10); depth += 4096) {
-    if (!is_readable(reinterpret_cast<const void*>(here - depth))) return false;
-  }
-  return true;
-}
+extern "C" void torchguard_call_on_stack(const void* argument, void (*function)(const void*), char* top);
 
 void on_spare_stack(void (*function)(const void*), const void* argument) {
-  if (g_spare == nullptr) g_spare = static_cast<SpareStack*>(base::sys::map(sizeof(SpareStack)));
-  if (g_spare == nullptr || getcontext(&g_spare->callee) != 0) return function(argument);
-  g_spare->function = function;
-  g_spare->argument = argument;
-  g_spare->callee.uc_stack = {g_spare->bytes, 0, kSpareStackSize};
-  g_spare->callee.uc_link = &g_spare->caller;
-  sigfillset(&g_spare->callee.uc_sigmask);
-  makecontext(
-      &g_spare->callee, [] { g_spare->function(g_spare->argument); }, 0);
-  swapcontext(&g_spare->caller, &g_spare->callee);
+  constexpr size_t kSize = 256 << 10;
+  static constinit char* stack = nullptr;
+  if (stack == nullptr) {
+    stack = static_cast<char*>(base::sys::map(kSize));
+    if (stack != nullptr) static_cast<void>(VALGRIND_STACK_REGISTER(stack, stack + kSize));
+  }
+  uint64_t blocked = ~uint64_t{0};
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+    blocked &= ~(uint64_t{1} << (signal - 1));
+  uint64_t previous = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &previous, sizeof blocked);
+  stack != nullptr ? torchguard_call_on_stack(argument, function, stack + kSize - 16) : function(argument);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &previous, nullptr, sizeof previous);
 }
 
 }  // namespace torchguard::shim

@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <sys/ioctl.h>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -19,6 +20,11 @@ constinit Startup g_startup;
 constinit bool g_captured = false;
 constinit std::array<char, PATH_MAX> g_directory{};
 alignas(PageText) constinit std::array<char, sizeof(PageText)> g_environment_storage{};
+
+std::optional<base::FileId> file_at(int fd) {
+  struct stat status {};
+  return base::sys::fstat(fd, &status) == 0 ? std::optional(base::FileId::of(status)) : std::nullopt;
+}
 
 bool has_entry(std::string_view environment, std::string_view start) {
   for (size_t at = 0; (at = environment.find(start, at)) != std::string_view::npos; ++at) {
@@ -53,6 +59,9 @@ const Startup& startup() {
   g_captured = true;
   if (getauxval(AT_SECURE) != 0) return g_startup;
   const int saved = errno;
+  const std::optional<base::FileId> standard_error = file_at(STDERR_FILENO);
+  g_startup.has_standard_error = standard_error.has_value();
+  g_startup.standard_error = standard_error.value_or(base::FileId());
   g_startup.environment = capture_environment();
   if (syscall(SYS_getcwd, g_directory.data(), g_directory.size()) > 0 && g_directory[0] == '/') {
     g_startup.directory = g_directory.data();
@@ -62,6 +71,16 @@ const Startup& startup() {
   g_startup.enabled = !has_entry(g_startup.environment, {kOff, sizeof kOff}) && is_first_guard();
   errno = saved;
   return g_startup;
+}
+
+bool is_standard_error_usable() {
+  const std::optional<base::FileId> now = file_at(STDERR_FILENO);
+  if (!now) return false;
+  winsize size{};
+  if (now == file_at(STDOUT_FILENO) || syscall(SYS_ioctl, STDERR_FILENO, TIOCGWINSZ, &size) == 0) return true;
+  // A host redirects it with dup2, whose result is not close-on-exec.
+  return startup().has_standard_error &&
+         (now == startup().standard_error || syscall(SYS_fcntl, STDERR_FILENO, F_GETFD) == 0);
 }
 
 }  // namespace torchguard::shim

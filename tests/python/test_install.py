@@ -117,6 +117,14 @@ except OSError: print([(f.code, list(f.fixes[0].env)) for f in libtorchguard.fin
     assert "not guarded" in run(sys.executable, "-c", program, PYTHONPATH=site).stderr
 
 
+def test_the_log_path_survives_a_change_of_directory(site, tmp_path):
+    program = "import os, libtorchguard; os.chdir('/'); print(libtorchguard.log_path())"
+    assert run(sys.executable, "-c", program, PYTHONPATH=site).stdout == "None\n"
+    guard = {"LD_PRELOAD": site / "libtorchguard/lib/libtorchguard.so", "TORCHGUARD_LOG_DIR": "logs"}
+    done = run(sys.executable, "-c", program, cwd=tmp_path, PYTHONPATH=site, **guard)
+    assert [done.stdout.strip()] == [str(log) for log in (tmp_path / "logs").iterdir()]
+
+
 def test_a_real_kernel_shows_the_finding_in_the_failing_cell(site, tmp_path, monkeypatch):
     run(
         sys.executable,

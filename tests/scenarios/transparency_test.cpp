@@ -129,7 +129,7 @@ TEST(Transparency, FailedProbesOfAHealthyProgramAreOnlyNotes) {
   EXPECT_EQ(box.finding(run, "missing-library", "libabsent.so.9.19")["severity"], "note");
 }
 
-TEST(Shim, NeedsOnlyGlibcAndExportsOnlyTheHooksAndItsLock) {
+TEST(Shim, NeedsOnlyGlibcAndExportsOnlyTheHooksItsLockAndItsLog) {
   Sandbox box;
   const string dynamic = box.run({"readelf", "-dW", shim()}).out;
   for (const string& line : base::split(dynamic, "\n")) {
@@ -138,7 +138,7 @@ TEST(Shim, NeedsOnlyGlibcAndExportsOnlyTheHooksAndItsLock) {
   }
   EXPECT_THAT(dynamic, AllOf(HasSubstr("NEEDED"), Not(HasSubstr("PATH)"))));
   EXPECT_EQ(box.run({"nm", "-Dj", "--defined-only", shim()}).out,
-            "dlclose\ndlerror\ndlmopen\ndlopen\ndlsym\ndlvsym\ntorchguard_locked\n");
+            "dlclose\ndlerror\ndlmopen\ndlopen\ndlsym\ndlvsym\ntorchguard_locked\ntorchguard_log_path\n");
 }
 
 TEST(Shim, UnrelatedProgramsLeaveNoTraceAndTorchLeavesALog) {

@@ -2,6 +2,7 @@
 
 #include "tests/support/sandbox.hpp"
 #include "trace/log_files.hpp"
+#include "trace/pruning.hpp"
 #include "trace/reader.hpp"
 
 namespace torchguard::test {
@@ -94,7 +95,7 @@ TEST(LogFiles, PruningTakesTheOldestAndSparesRunningJobsAndStrangers) {
     utime(box.file("logs/" + name, string(1 << 20, 'x')).c_str(), &long_ago);
   }
   box.file("logs/0000000000000002-h-1.jsonl", "");
-  trace::prune_logs(box.path("logs"), 3 << 19);
+  trace::prune_logs(box.path("logs"), "here", 3 << 19);
   EXPECT_THAT(base::list_directory(box.path("logs")),
               ElementsAre("0000000000000002-h-1.jsonl", "0000000000000004-h-1.jsonl", "notes.jsonl"));
 }

@@ -50,13 +50,17 @@ std::vector<trace::Decision> objections_to(diagnose::Evidence& evidence, const p
   policy::ListedFiles files(evidence.is_here() ? &disk : nullptr, log.process.cwd);
   list_files_of(log, policy, files, evidence.is_here());
   const base::Environment values = values_for(log);
-  const policy::Variables variables{log.torch.directory, log.process.prefix,
-                                    policy.file.empty() ? "/" : base::directory_name(policy.file),
-                                    log.process.arch, &values};
+  policy::Variables variables{log.torch.directory, log.process.prefix,
+                              policy.file.empty() ? "/" : base::directory_name(policy.file), log.process.arch,
+                              &values};
   diagnose::LoggedProcess process(evidence);
   std::set<base::FileId> bundled;
-  policy::Judge judge(policy, variables, files, process.space(), bundled);
-  policy::Planner planner(policy, judge, true);
+  variables.torch_is_a_guess = !log.process.environment.contains("TORCHGUARD_TORCH");
+  const auto ask = [&](const auto& question) {
+    policy::Judge judge(policy, variables, files, process.space(), bundled);
+    policy::Planner planner(policy, judge, true);
+    return question(planner);
+  };
 
   std::vector<trace::Decision> decisions;
   std::set<std::string> planned;
@@ -65,9 +69,12 @@ std::vector<trace::Decision> objections_to(diagnose::Evidence& evidence, const p
     const auto is_named = [&](const trace::Planned& entry) {
       return policy::names_library(policy.rules, base::base_name(entry.name));
     };
+    const std::string root = base::normal_path(evidence.located(load.open.name.value_or("")));
+    if (base::is_within(root, log.torch.directory)) variables.torch_is_a_guess = false;
     if (load.outcome().refused || std::none_of(entries.begin(), entries.end(), is_named)) continue;
     process.advance_to(load.open.id);
-    for (trace::Decision& decision : planner.objections(process.prediction_of(load))) {
+    for (trace::Decision& decision :
+         ask([&](policy::Planner& planner) { return planner.objections(process.prediction_of(load)); })) {
       decision.id = decision.load = load.open.id;
       decisions.push_back(std::move(decision));
     }
@@ -76,8 +83,10 @@ std::vector<trace::Decision> objections_to(diagnose::Evidence& evidence, const p
   for (const trace::Object* object : log.libraries()) {
     if (planned.contains(object->path) || !policy::names_library(policy.rules, base::base_name(object->name)))
       continue;
-    if (auto decision =
-            planner.review(object->name, process.model(object->id), object->found_by, evidence.search())) {
+    const auto review = [&](policy::Planner& planner) {
+      return planner.review(object->name, process.model(object->id), object->found_by, evidence.search());
+    };
+    if (auto decision = ask(review)) {
       decision->id = 1;
       decisions.push_back(std::move(*decision));
     }

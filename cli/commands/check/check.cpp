@@ -37,6 +37,8 @@ struct Gate {
 
 Judged judge(const trace::Log& log, const policy::Policy& policy) {
   Judged judged{log.who(), diagnose::all_findings(log, false), ""};
+  if (const std::string thinned = thinning_of(log); !thinned.empty())
+    tell("note: " + log.who() + ": " + thinned);
   for (trace::Finding& finding : judged.findings) {
     // A run in warn mode goes on past a broken rule; the gate does not.
     const bool breaks_a_rule =
@@ -81,9 +83,12 @@ int check(const CheckOptions& options) {
   Gate gate;
   std::vector<Judged> cases;
   try {
+    const base::Strings paths = select_logs(options.log);
+    // Under a plain preload, a run that left no log leaves no sign of that either.
+    if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
     cases = map_logs(
-        select_logs(options.log), trace::Depth::events,
-        [&](const trace::Log& log) { return judge(log, policy); }, &gate.problems);
+        paths, trace::Depth::events, [&](const trace::Log& log) { return judge(log, policy); },
+        &gate.problems);
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }

@@ -20,7 +20,7 @@ struct Job {
 };
 
 // Workers inherit their rank's variables, and so fold into it. A launcher has no rank, or only that of
-// an outer launcher: the job is the ranks of the innermost one.
+// an outer launcher: the job is that of the launcher that gave the most ranks, and then the innermost.
 Job read_job(const base::Strings& logs, Comparison& result) {
   std::map<std::string, Job> by_source;
   std::mutex mutex;
@@ -32,14 +32,20 @@ Job read_job(const base::Strings& logs, Comparison& result) {
       log = trace::read_log(log.path);  // with its failed loads
     const Inventory inventory = inventory_of(log);
     const std::lock_guard lock(mutex);
-    Job& job = by_source[process.rank_from];
-    job.world_size = std::max(job.world_size, process.world_size);
-    job.ranks[*process.rank].host = process.host;
-    job.ranks[*process.rank].inventory.merge(inventory);
+    for (const auto& [source, rank] : process.ranks) {
+      Job& job = by_source[source];
+      job.world_size = std::max(job.world_size, rank.world_size);
+      job.ranks[rank.rank].host = process.host;
+      job.ranks[rank.rank].inventory.merge(inventory);
+    }
   });
+  Job* best = nullptr;
+  const auto size_of = [](const Job& job) { return std::max<size_t>(job.ranks.size(), job.world_size); };
   for (const auto& [source, size] : trace::kRankVariables) {
-    if (by_source.contains(source)) return std::move(by_source[source]);
+    if (by_source.contains(source) && (best == nullptr || size_of(by_source[source]) > size_of(*best)))
+      best = &by_source[source];
   }
+  if (best != nullptr) return std::move(*best);
   throw BadInput(
       "these logs have no rank (RANK, SLURM_PROCID or OMPI_COMM_WORLD_RANK); to compare two runs, give both: "
       "torchguard diff A B");

@@ -1,5 +1,6 @@
 #include "cli/commands/explain/redact.hpp"
 
+#include <unistd.h>
 #include <cctype>
 
 #include "base/files.hpp"
@@ -24,6 +25,12 @@ void replace_words(std::string& text, const std::string& word, const std::string
 
 Redactor::Redactor() {
   learn(base::value_of(environment(), "HOME"), base::value_of(environment(), "USER"), "");
+  // The static tool has no name service.
+  for (const std::string& account : base::split(base::read_file("/etc/passwd").value_or(""), "\n")) {
+    const base::Strings fields = base::split(account, ":");
+    if (fields.size() > 5 && fields[2] == std::to_string(getuid()) && getuid() != 0)
+      learn(fields[5], fields[0], "");
+  }
 }
 
 void Redactor::learn(const trace::Process& process) { learn(process.home, process.user, process.host); }
@@ -31,8 +38,10 @@ void Redactor::learn(const trace::Process& process) { learn(process.home, proces
 void Redactor::learn(const std::string& home, const std::string& user, const std::string& host) {
   if (home.starts_with('/') && base::normal_path(home) != "/") {
     homes_.insert({base::normal_path(home), base::real_path(home)});
-    if (base::contains(home, "/home/") && !home.ends_with("/home"))
-      users_.insert(base::base_name(base::normal_path(home)));
+    // USER is unset in containers and under cron, but a home is usually named after its owner.
+    const std::string normal = base::normal_path(home);
+    if (base::directory_name(normal) != "/" && !normal.ends_with("/home"))
+      users_.insert(base::base_name(normal));
   }
   if (user != "root") users_.insert(user);
   // Hosts stay apart, since a finding may be about one node.
