@@ -41,6 +41,8 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) sys::unmap(bytes_.data(), bytes_.size());
 }
 
+void MappedFile::release_pages() const { syscall(SYS_madvise, bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+
 std::optional<struct stat> status(const std::string& path) { return status_with(path, 0); }
 
 std::optional<struct stat> link_status(const std::string& path) {

@@ -51,6 +51,8 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
+  // Lets go of the pages that have been read. They come back when they are read again.
+  void release_pages() const;
 
  private:
   std::string_view bytes_;

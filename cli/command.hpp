@@ -62,10 +62,12 @@ inline Option log_option(std::string& log) {
 inline Option python_option(std::string& python) {
   python = "python3";
   return {.names = "--python",
-          .help = "The interpreter (default: python3)",
+          .help = "The interpreter, or its environment (default: python3)",
           .target = &python,
           .variable = "TORCHGUARD_PYTHON"};
 }
+
+inline Option strict_option(bool& strict) { return {"--strict", "Fail on warnings too", &strict}; }
 
 struct PolicyChoice {
   std::string file;

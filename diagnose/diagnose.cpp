@@ -6,26 +6,14 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/install_commands.hpp"
+#include "diagnose/fixes/switches.hpp"
 #include "diagnose/inferred_failures.hpp"
+#include "diagnose/verdict.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::diagnose {
 namespace {
-
-trace::Severity severity_of_failure(const trace::Log& log, const trace::Load& load) {
-  const auto retried = [&](const trace::Load& later) {
-    return later.open.id > load.open.id && later.succeeded() && later.open.name == load.open.name;
-  };
-  if (std::any_of(log.loads.begin(), log.loads.end(), retried)) return trace::Severity::note;
-  const trace::Print report = load.outcome().report;
-  const bool process_failed = log.exit && log.exit->failed();
-  if (report == trace::Print::at_once) return trace::Severity::error;
-  if (report == trace::Print::if_last) {
-    return process_failed && log.exit->last_event == load.open.id ? trace::Severity::error
-                                                                  : trace::Severity::note;
-  }
-  return process_failed || (log.exit && log.process.interactive) ? trace::Severity::error
-                                                                 : trace::Severity::warning;
-}
 
 bool is_still_running(const trace::Log& log) {
   std::array<char, 256> host{};
@@ -50,7 +38,7 @@ bool ended_in(const trace::Log& log, const trace::Load& load) {
 
 trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std::vector<Frame>& stack) {
   const FailedLoad failure(evidence, load);
-  if (MaybeFinding damaged = bad_file(failure)) return *damaged;
+  if (MaybeFinding damaged = bad_file(failure)) return completed(evidence, *damaged);
   const auto& exit = evidence.log.exit;
   if (!load.crash && !load.open.deferred && (!exit || exit->status == 127)) {
     if (MaybeFinding stopped = unversioned_provider(failure)) return *stopped;
@@ -60,7 +48,7 @@ trace::Finding unfinished(Evidence& evidence, const trace::Load& load, const std
     finding.severity = exit ? trace::Severity::warning : trace::Severity::note;
     finding.summary += ", or after that with no further loader call";
   }
-  return finding;
+  return completed(evidence, finding);
 }
 
 trace::Finding probe_note(const trace::Load& load) {
@@ -68,7 +56,8 @@ trace::Finding probe_note(const trace::Load& load) {
   const bool missing = error.kind == loader::ErrorKind::not_found;
   return {missing ? trace::Code::missing_library : trace::Code::load_failed,
           trace::Severity::note,
-          missing ? error.object + " was not found" : load.outcome().english_error(),
+          missing ? error.object + " was not found; the program went on"
+                  : error.message() + "; the program went on",
           error.object,
           {},
           {},
@@ -76,7 +65,17 @@ trace::Finding probe_note(const trace::Load& load) {
           load.open.id};
 }
 
-void add_stack(const std::vector<Frame>& stack, trace::Finding& finding) {
+// A stack of nothing but the interpreter says only that Python made the call.
+bool is_all_interpreter(const trace::Log& log, const std::vector<Frame>& stack) {
+  return !log.process.interpreter.empty() && std::all_of(stack.begin(), stack.end(), [&](const Frame& frame) {
+    const std::string name = base::base_name(frame.module);
+    return frame.in_guard() || frame.module == log.process.program || installs::is_system_runtime(name) ||
+           name.starts_with("libpython") || name.starts_with("_ctypes") || name.starts_with("libffi");
+  });
+}
+
+void add_stack(const trace::Log& log, const std::vector<Frame>& stack, trace::Finding& finding) {
+  if (is_all_interpreter(log, stack)) return;
   base::Strings callers;
   for (const Frame& frame : stack) {
     if (frame.in_guard()) continue;
@@ -90,6 +89,13 @@ void add_stack(const std::vector<Frame>& stack, trace::Finding& finding) {
   finding.details.insert(remark, {"stack", base::join(callers, " <- ")});
 }
 
+trace::Finding weighed(Evidence& evidence, const trace::Load& load) {
+  const FailedLoad failure(evidence, load);
+  trace::Finding finding = diagnose_failure(failure);
+  weigh(failure, finding);
+  return finding;
+}
+
 bool is_stored(const trace::Log& log, trace::EventId event) {
   return std::any_of(log.findings.begin(), log.findings.end(),
                      [&](const trace::Finding& finding) { return finding.event == event; });
@@ -97,9 +103,16 @@ bool is_stored(const trace::Log& log, trace::EventId event) {
 
 }  // namespace
 
+trace::Finding completed(Evidence& evidence, trace::Finding finding) {
+  for (trace::Fix& fix : switches_for(finding, evidence.log.process)) finding.fixes.push_back(std::move(fix));
+  add_packages(evidence, finding);
+  return finding;
+}
+
 trace::Finding about_object(const trace::Log& log, trace::Code code, const trace::Object& object,
                             std::string summary) {
   trace::Finding finding{code, trace::Severity::warning, std::move(summary), shown(object.path)};
+  if (object.needed_by != 0 && !object.opened) finding.files.push_back(log.object(object.needed_by).path);
   finding.details.push_back({"through", step_phrase(object.search_step())});
   if (object.needed_by != 0)
     finding.details.push_back(
@@ -111,8 +124,9 @@ trace::Finding diagnose_failure(const FailedLoad& failure) {
   Evidence& evidence = failure.evidence;
   reason("examining the load of " + failure.load.target() + ": " + failure.error.message());
   MaybeFinding finding;
-  for (const auto kind : {static_tls, bad_file, map_failed, exec_stack, wrong_library, missing_library,
-                          symbol_version, cxx_abi, version_mismatch, undefined_symbol}) {
+  for (const auto kind : {static_tls, bad_file, map_failed, exec_stack, foreign_libc, wrong_library,
+                          overwritten_file, failed_stand_in, other_build, missing_library, symbol_version,
+                          cxx_abi, version_mismatch, undefined_symbol}) {
     if (!finding) finding = kind(failure);
   }
   if (!finding) finding = load_failed(failure);
@@ -127,7 +141,17 @@ trace::Finding diagnose_failure(const FailedLoad& failure) {
         {"not checked",
          "symbols and other copies, because the libraries are not on this machine or have changed"});
   }
-  return *finding;
+  // Whatever else is wrong, this will be in the way next.
+  const installs::Package* package = evidence.distribution(failure.load.target());
+  if (const std::string wanted = unmet_torch_requirement(evidence, package); !wanted.empty()) {
+    finding->details.push_back({"", package->label() + " requires " + wanted + "."});
+    if (finding->code == trace::Code::missing_library || finding->code == trace::Code::undefined_symbol) {
+      const trace::Fix fix = fit_to_torch(evidence, package, failure.load.target()).front();
+      finding->fixes.insert(
+          finding->code == trace::Code::missing_library ? finding->fixes.end() : finding->fixes.begin(), fix);
+    }
+  }
+  return completed(evidence, *finding);
 }
 
 void add_finding(std::vector<trace::Finding>& findings, trace::Finding finding) {
@@ -152,7 +176,7 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
   std::vector<trace::Finding> findings;
   for (const trace::Decision& decision : log.decisions) {
     if (!base::includes(events, decision.id)) continue;
-    add_finding(findings, policy_event(evidence, decision));
+    add_finding(findings, completed(evidence, policy_event(evidence, decision)));
     // A load that failed under a wrong copy is explained now, with it, whoever asked for it.
     const trace::Load* load = log.load(decision.load);
     if (load == nullptr || !load->failed() || decision.action != trace::Action::allowed ||
@@ -163,10 +187,10 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
   }
   for (const trace::Load& load : log.loads) {
     if (!base::includes(events, load.open.id)) continue;
-    trace::Finding finding =
-        load.failed() ? diagnose_failure({evidence, load}) : unfinished(evidence, load, stack);
-    add_stack(stack, finding);
-    add_finding(findings, std::move(finding));
+    if (load.failed() && is_surely_harmless(evidence, load)) continue;
+    trace::Finding finding = load.failed() ? weighed(evidence, load) : unfinished(evidence, load, stack);
+    add_stack(log, stack, finding);
+    if (!finding.is_note()) add_finding(findings, std::move(finding));
   }
   std::erase_if(findings, [&](const trace::Finding& finding) {
     return std::any_of(log.findings.begin(), log.findings.end(), [&](const trace::Finding& stored) {
@@ -176,33 +200,49 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
   return findings;
 }
 
-std::vector<trace::Finding> all_findings(const trace::Log& log, bool examine_probes) {
+std::vector<trace::Finding> all_findings(const trace::Log& log, const Examination& how) {
   constexpr size_t kMostExamined = 50;
   Evidence evidence(log);
   std::vector<trace::Finding> findings;
-  for (const trace::Finding& stored : log.findings) add_finding(findings, stored);
+  evidence.exception = how.exception;
+  // The exception is better evidence than the shim had at the exit.
+  const auto is_outdated = [&](const trace::Load* load) {
+    return !how.exception.empty() && load != nullptr && load->failed() &&
+           load->outcome().report != trace::Print::at_once;
+  };
+  for (const trace::Finding& stored : log.findings) {
+    if (!is_outdated(log.load(stored.event))) add_finding(findings, stored);
+  }
   for (const trace::Load& load : log.loads) {
     if (load.outcome().refused) continue;
-    if (is_stored(log, load.open.id)) {
+    if (is_stored(log, load.open.id) && !is_outdated(&load)) {
       if (load.failed() && is_reasoning_shown()) diagnose_failure({evidence, load});  // only for its reasons
       continue;
     }
     if (ended_in(log, load)) add_finding(findings, unfinished(evidence, load, {}));
     if (!load.failed()) continue;
-    const trace::Severity severity = severity_of_failure(log, load);
-    const bool brief =
-        severity == trace::Severity::note && (!examine_probes || findings.size() > kMostExamined);
-    trace::Finding finding = brief ? probe_note(load) : diagnose_failure({evidence, load});
-    finding.severity = severity;
-    if (finding.is_note()) finding.summary += "; the program went on";
-    add_finding(findings, std::move(finding));
+    const bool brief = (!how.probes || findings.size() > kMostExamined) && is_surely_harmless(evidence, load);
+    add_finding(findings, brief ? probe_note(load) : weighed(evidence, load));
   }
   for (const trace::Decision& decision : log.decisions) {
-    if (!is_stored(log, decision.id)) add_finding(findings, policy_event(evidence, decision));
+    if (!is_stored(log, decision.id))
+      add_finding(findings, completed(evidence, policy_event(evidence, decision)));
   }
-  for (const auto kind : {duplicate_runtime, mixed_install, stub_driver, old_compat_driver}) {
-    for (trace::Finding& finding : kind(evidence)) add_finding(findings, std::move(finding));
+  for (const auto kind :
+       {duplicate_runtime, mixed_install, stub_driver, old_compat_driver, stand_in_for_wheel,
+        overwritten_files, unmet_torch_version, numpy_abi, pybind11_abi}) {
+    for (trace::Finding& finding : kind(evidence)) {
+      // A failed load has said it better.
+      const auto says_it = [&](const trace::Finding& other) {
+        return other.event != 0 && !other.is_note() && other.code == finding.code &&
+               other.culprit == finding.culprit;
+      };
+      if (std::none_of(findings.begin(), findings.end(), says_it))
+        add_finding(findings, completed(evidence, std::move(finding)));
+    }
   }
+  for (trace::Finding& finding : findings)
+    trace::apply_ignores(how.ignores.value_or(log.policy.ignore), finding);
   sort_by_severity(findings);
   return findings;
 }

@@ -14,9 +14,17 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
                                                 const std::vector<trace::EventId>& events,
                                                 const std::vector<Frame>& stack);
 
+struct Examination {
+  bool probes = false;      // look at the disk also for a failure that is only a note
+  std::string exception{};  // what ended the program, if that is known
+  std::optional<std::vector<trace::Ignore>> ignores{};  // in place of those that the run had
+};
+
 // Everything, errors first. Findings that were stored on the machine itself are kept as they are.
-// Without `examine_probes`, a failed probe gets its one-line note without a look at the disk.
-std::vector<trace::Finding> all_findings(const trace::Log& log, bool examine_probes = true);
+std::vector<trace::Finding> all_findings(const trace::Log& log, const Examination& how = {});
+
+// Adds what every finding gets: the packages of its files, and the switches that may get round it.
+trace::Finding completed(Evidence& evidence, trace::Finding finding);
 
 // Adds a finding unless the list has the same one; the graver of the two stays.
 void add_finding(std::vector<trace::Finding>& findings, trace::Finding finding);

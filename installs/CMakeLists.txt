@@ -9,4 +9,13 @@ configure_file(${CMAKE_CURRENT_BINARY_DIR}/guard.toml.new ${CMAKE_CURRENT_BINARY
 torchguard_embed(installs/guard_table.inc ${CMAKE_CURRENT_BINARY_DIR}/guard.toml)
 torchguard_embed(installs/catalogue.inc libraries.toml)
 
-torchguard_library(installs USES torchguard_base)
+torchguard_library(installs SOURCES guard_facts.cpp interpreter.cpp USES torchguard_base)
+
+# The shim knows nothing of packages.
+if(tool IN_LIST TORCHGUARD_PARTS)
+  torchguard_library(packages SOURCES catalogue.cpp packages.cpp requirements.cpp site.cpp torch_build.cpp versions.cpp
+                     USES torchguard_installs with_json with_nettle)
+  if(TORCHGUARD_SANITIZE)  # as for the log reader
+    target_compile_options(torchguard_packages PRIVATE -fno-sanitize=pointer-overflow)
+  endif()
+endif()

@@ -37,11 +37,21 @@ Catalogue read_catalogue() {
   const toml::table root = parse_embedded(kFiles[0]);
   const auto list = [&](const char* path) { return texts_of(root.at_path(path)); };
   Catalogue result{{list("torch.namespaces"), list("torch.singletons"), list("torch.registrars"),
-                    list("torch.cache_variables")},
+                    list("torch.pybind11_symptoms"), list("torch.cache_variables")},
                    {list("places.wheel_sets"), list("places.in_site"), list("places.root_variables"),
                     list("places.in_root"), list("places.in_home_or_local"), list("places.toolkits")},
                    {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),
-                    list("layouts.parts"), list("layouts.portable_variables")}};
+                    list("layouts.roots"), list("layouts.parts"), list("layouts.strays"),
+                    list("layouts.portable_variables")},
+                   {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")}};
+  for (const TomlValue table : items_of(root["switch"])) {
+    const base::Environment values = {{"", text_of(table["value"])},
+                                      {"aarch64", text_of(table["value"]["aarch64"])},
+                                      {"x86_64", text_of(table["value"]["x86_64"])}};
+    result.switches.push_back({text_of(table["variable"]), values, texts_of(table["codes"]),
+                               texts_of(table["paths"]), texts_of(table["symptoms"]),
+                               text_of(table["effect"])});
+  }
   for (const TomlValue table : items_of(root["platform"]))
     result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
   for (const TomlValue table : items_of(root["family"])) result.families.push_back(read_family(table));

@@ -6,8 +6,9 @@
 
 namespace torchguard::installs {
 
-enum class Kind { other, system, driver, gnu_openmp, llvm_openmp, torch_backend };
-TORCHGUARD_NAMES(Kind, "", "system", "driver", "gnu-openmp", "llvm-openmp", "torch-backend")
+enum class Kind { other, system, musl, driver, optional, torch, gnu_openmp, llvm_openmp, torch_backend };
+TORCHGUARD_NAMES(Kind, "", "system", "musl", "driver", "optional", "torch", "gnu-openmp", "llvm-openmp",
+                 "torch-backend")
 
 struct Family {
   base::Strings libraries;
@@ -26,18 +27,34 @@ struct Family {
   // The CUDA releases that have a file of this name, oldest first; none if the name does not tell.
   std::vector<int64_t> cuda_releases(const std::string& name) const;
   std::string wheel_for(int64_t cuda_release) const;
+  bool is_in_wheel(const std::string& project) const {
+    return !wheel.empty() && (project == wheel || project.starts_with(wheel + "-cu1"));
+  }
+  bool is_of_cuda() const { return wheel.starts_with("nvidia-"); }
+};
+
+struct Switch {
+  std::string variable;
+  base::Environment values;  // by architecture, or under "" for all
+  base::Strings codes, paths, symptoms;
+  std::string effect;
 };
 
 struct Catalogue {
   struct Torch {
-    base::Strings namespaces, singletons, registrars, cache_variables;
+    base::Strings namespaces, singletons, registrars, pybind11_symptoms, cache_variables;
   } torch;
   struct Places {
     base::Strings wheel_sets, in_site, root_variables, in_root, in_home_or_local, toolkits;
   } places;
   struct Layouts {
-    base::Strings stubs, compat_drivers, abi_directories, parts, portable_variables;
+    base::Strings stubs, compat_drivers, abi_directories, roots, parts, strays, portable_variables;
   } layouts;
+  struct Index {
+    std::string url;
+    base::Strings packages, builds;
+  } index;
+  std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
   std::vector<Family> families;
 };

@@ -113,6 +113,15 @@ std::string find_program(const std::string& name, const base::Environment& envir
   return "";
 }
 
+std::string find_python(const std::string& name, const base::Environment& environment) {
+  std::string program = find_program(name, environment);
+  if (!base::is_directory(program.empty() ? name : program)) return program;
+  for (const char* inside : {"/bin/python3", "/bin/python"}) {
+    if (base::exists(name + inside)) return find_program(name + inside, environment);
+  }
+  return "";
+}
+
 std::string executable_behind(const std::string& program, const base::Environment& environment) {
   const std::string start = base::read_file(program, 4096).value_or("");
   if (!start.starts_with("#!")) return program;
@@ -130,6 +139,15 @@ std::string python_behind(const std::string& command, const base::Environment& e
   const std::string bin = base::directory_name(base::real_path(program));
   const bool in_environment = base::exists(bin + "/../pyvenv.cfg") || base::exists(bin + "/../conda-meta");
   return !program.empty() && in_environment && base::exists(bin + "/python") ? bin + "/python" : "";
+}
+
+std::string python_constant(const std::string& file, const std::string& name) {
+  for (const std::string& line : base::split(base::read_file(file, 1 << 16).value_or(""), "\n")) {
+    const base::Strings parts = base::split(line, "'\"");
+    if (line.starts_with(name) && line.find_first_of(" :=") == name.size() && parts.size() >= 3)
+      return parts[1];
+  }
+  return "";
 }
 
 bool is_torch_package(const std::string& directory) {

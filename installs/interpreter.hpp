@@ -25,6 +25,9 @@ Interpreter inspect_interpreter(const std::string& path, const base::Environment
 // The first `name` on PATH, or `name` itself if it has a slash; "" if there is none.
 std::string find_program(const std::string& name, const base::Environment& environment);
 
+// The same, but `name` may also be an environment's directory.
+std::string find_python(const std::string& name, const base::Environment& environment);
+
 // A script's interpreter, through `env` if need be; any other program itself.
 std::string executable_behind(const std::string& program, const base::Environment& environment);
 
@@ -32,6 +35,9 @@ std::string executable_behind(const std::string& program, const base::Environmen
 std::string python_behind(const std::string& command, const base::Environment& environment);
 
 bool is_torch_package(const std::string& directory);
+
+// The text that a line such as `cuda: str = '12.8'` of a Python file gives to a name, or "".
+std::string python_constant(const std::string& file, const std::string& name);
 
 // The torch package that holds this file, or "".
 std::string torch_package_of(const std::string& file);

@@ -1,127 +1,224 @@
 #include "installs/packages.hpp"
 
+#include <rapidjson/document.h>
+
+#include <cstdio>
+#include <memory>
+
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "base/text.hpp"
+#include "installs/interpreter.hpp"
 
 namespace torchguard::installs {
 namespace {
 
+// Packages by the paths of their libraries.
+struct Listing {
+  std::deque<Package> packages;
+  std::unordered_map<std::string, Package*> owners;
+
+  Package* find(const std::string& path) const { return owners.contains(path) ? owners.at(path) : nullptr; }
+};
+
 // The text between `lead` and the first of `ends`.
-std::string text_after(std::string_view text, std::string_view lead, std::string_view ends = "\r\n") {
+std::string text_after(std::string_view text, std::string_view lead, std::string_view ends) {
   const size_t at = text.find(lead);
   if (at == std::string_view::npos) return "";
   text.remove_prefix(at + lead.size());
   return base::trim(text.substr(0, text.find_first_of(ends)));
 }
 
-// The first of the files that holds `text`; those that mention `hint` in their path are tried first.
-std::string file_holding(base::Strings files, const std::string& text, const std::string& hint) {
-  std::stable_partition(files.begin(), files.end(),
-                        [&](const std::string& file) { return base::contains(file, hint); });
-  for (const std::string& file : files) {
-    if (base::contains("\n" + base::read_file(file).value_or(""), text)) return file;
-  }
-  return "";
+// The file itself may be a link into a cache, as uv makes them.
+std::string as_listed(const std::string& path) {
+  return base::join_path(base::real_path(base::directory_name(path)), base::base_name(path));
 }
 
-std::string top_directory(const std::string& path, const std::string& site) {
-  return base::split(path.substr(site.size() + 1), "/").front();
-}
-
-std::optional<Package> conda_owner(const std::string& path) {
-  for (const std::string& prefix : base::ancestors(path)) {
-    const std::string record =
-        file_holding(base::expand_glob(base::escape_glob(prefix) + "/conda-meta/*.json"),
-                     '"' + path.substr(prefix.size() + 1) + '"', "torch");
-    base::Strings parts = base::split(base::base_name(record), "-");  // NAME-VERSION-BUILD.json
+// A record has megabytes of hashes, so only its lines that name a library are looked at.
+Listing list_conda(const std::string& prefix) {
+  Listing listing;
+  for (const std::string& record : base::expand_glob(base::escape_glob(prefix) + "/conda-meta/*.json")) {
+    base::Strings parts =
+        base::split(base::replace_all(base::base_name(record), ".json", ""), "-");  // NAME-VERSION-BUILD
     if (parts.size() < 3) continue;
-    const std::string version = parts[parts.size() - 2];
+    Package& package = listing.packages.emplace_back(
+        Package{"", parts[parts.size() - 2], Manager::conda, prefix, record, "", parts.back()});
     parts.resize(parts.size() - 2);
-    return Package{base::join(parts, "-"), version, Package::Manager::conda, ""};
+    package.name = base::join(parts, "-");
+    for_each_library_line(base::MappedFile(record).bytes(), [&](std::string_view line) {
+      for (const std::string& text : base::split(line, "\"")) {
+        if (is_library_name(text)) listing.owners.emplace(base::join_path(prefix, text), &package);
+      }
+    });
   }
-  return std::nullopt;
+  return listing;
 }
 
-std::optional<Package> pip_owner(const std::string& path) {
-  const std::string site = base::site_directory(path);
-  if (site.empty()) return std::nullopt;
-  const std::string top = top_directory(path, site);
-  const std::string pattern = base::escape_glob(site);
-  std::string info =
-      base::directory_name(file_holding(base::expand_glob(pattern + "/*.dist-info/RECORD"),
-                                        "\n" + path.substr(site.size() + 1) + ",", "/" + top + "-"));
-  if (info == ".") {
-    const base::Strings named = base::expand_glob(pattern + "/" + base::escape_glob(top) + "-*.dist-info");
-    if (named.size() != 1) return std::nullopt;
-    info = named[0];
-  }
-  const std::string metadata = "\n" + base::read_file(info + "/METADATA").value_or("");
-  const base::Strings parts = base::split(base::replace_all(base::base_name(info), ".dist-info", ""), "-");
-  Package package{text_after(metadata, "\nName:"), text_after(metadata, "\nVersion:"), Package::Manager::pip,
-                  ""};
-  if (package.name.empty() && parts.size() >= 2) package = {parts[0], parts[1], Package::Manager::pip, ""};
-  for (const char* lead :
-       {"\nRequires-Dist: torch==", "\nRequires-Dist: torch (==", "\nRequires-Dist: torch =="}) {
-    if (package.wanted_torch.empty()) package.wanted_torch = text_after(metadata, lead, ");\r\n");
-  }
-  return package;
+std::string channel_of(const Package& package) {
+  rapidjson::Document json;
+  json.Parse<rapidjson::kParseIterativeFlag>(base::read_file(package.metadata).value_or("").c_str());
+  if (!json.IsObject()) return "";
+  const auto channel = json.FindMember("channel");
+  if (channel == json.MemberEnd() || !channel->value.IsString()) return "";
+  const std::string url = channel->value.GetString();
+  const std::string last = base::base_name(url);
+  return last.starts_with("linux-") || last == "noarch" ? base::directory_name(url) : url;
 }
 
-std::optional<Package> dpkg_owner(const std::string& path) {
-  if (!path.starts_with("/usr/") && !path.starts_with("/lib")) return std::nullopt;
-  // With a merged /usr, a package may list the file under either name.
-  const std::string list = file_holding(base::expand_glob("/var/lib/dpkg/info/*.list"),
-                                        path.substr(path.starts_with("/usr/lib") ? 4 : 0) + "\n", "torch");
-  if (list.empty()) return std::nullopt;
-  const std::string name = base::split(base::replace_all(base::base_name(list), ".list", ""), ":")[0];
+Listing list_dpkg() {
+  Listing listing;
   const std::string status = "\n" + base::read_file("/var/lib/dpkg/status").value_or("");
-  const size_t stanza = std::min(status.find("\nPackage: " + name + "\n"), status.size());
-  return Package{name, text_after(std::string_view(status).substr(stanza), "\nVersion:"),
-                 Package::Manager::dpkg, ""};
+  std::map<std::string, std::string> versions;
+  for (size_t at = 0; (at = status.find("\nPackage: ", at)) != std::string::npos; ++at) {
+    const std::string_view stanza = std::string_view(status).substr(at);
+    versions[text_after(stanza, ":", "\n")] = text_after(stanza, "\nVersion:", "\n");
+  }
+  for (const std::string& name : base::list_directory("/var/lib/dpkg/info")) {
+    if (!name.ends_with(".list")) continue;
+    const std::string plain = name.substr(0, std::min(name.find(':'), name.size() - 5));
+    Package& package = listing.packages.emplace_back(Package{plain, versions[plain], Manager::dpkg});
+    for_each_library_line(base::MappedFile("/var/lib/dpkg/info/" + name).bytes(),
+                          [&](std::string_view line) { listing.owners.emplace(line, &package); });
+  }
+  return listing;
 }
 
-std::optional<Package> source_owner(const std::string& path) {
-  const std::string site = base::site_directory(path);
-  for (const std::string& directory : base::ancestors(path)) {
-    if (directory == site) break;
-    const std::string text =
-        base::replace_all(base::read_file(directory + "/version.py", 1 << 16).value_or(""), "\"", "'");
-    const std::string version = text_after(text, "__version__ = '", "'");
-    if (!version.empty()) return Package{base::base_name(directory), version, Package::Manager::none, ""};
+class Owners {
+ public:
+  const Package* of(const std::string& path) {
+    const std::lock_guard lock(mutex_);
+    const auto [known, fresh] = known_.try_emplace(path);
+    if (fresh && base::link_status(path)) known->second = find(as_listed(path));
+    return known->second;
   }
-  if (site.empty() || base::directory_name(path) == site) return std::nullopt;
-  return Package{top_directory(path, site), "", Package::Manager::none, ""};
-}
+
+ private:
+  const Package* find(const std::string& path) {
+    const Package* wheel = by_record(path);
+    // A conda record outlives an upgrade with pip, and some conda packages name pip as their installer.
+    const Package* conda = by_conda(path);
+    if (conda != nullptr && (wheel == nullptr || !wheel->is_wheel() || wheel->version == conda->version))
+      return conda;
+    if (wheel != nullptr && wheel->is_wheel()) return wheel;
+    if (const Package* system = by_system(path)) return system;
+    return wheel != nullptr ? wheel : by_directory(path);
+  }
+
+  static const Package* by_record(const std::string& path) {
+    const std::vector<const RecordedFile*> records = records_of(path);
+    const auto fits = [&](const RecordedFile* record) { return record->is_intact(false); };
+    const bool by_hash = std::count_if(records.begin(), records.end(), fits) > 1;
+    for (const RecordedFile* record : records) {
+      if (record->is_intact(by_hash)) return record->package;
+    }
+    return records.empty() ? nullptr : records[0]->package;
+  }
+
+  const Package* by_conda(const std::string& path) {
+    for (const std::string& prefix : base::ancestors(path)) {
+      const auto [listing, fresh] = conda_.try_emplace(prefix);
+      if (fresh) listing->second = list_conda(prefix);
+      Package* package = listing->second.find(path);
+      if (package == nullptr) continue;
+      if (package->url.empty()) package->url = channel_of(*package);
+      return package;
+    }
+    return nullptr;
+  }
+
+  const Package* by_system(const std::string& path) {
+    if (!path.starts_with("/usr/") && !path.starts_with("/lib") && !path.starts_with("/opt/")) return nullptr;
+    if (!dpkg_) dpkg_ = list_dpkg();
+    // With a merged /usr, a package may list the file under either name.
+    for (const std::string& name :
+         {path, path.substr(path.starts_with("/usr/lib") ? 4 : 0), base::real_path(path)}) {
+      if (const Package* package = dpkg_->find(name)) return package;
+    }
+    return by_rpm(path);
+  }
+
+  // Its database has had three formats, so rpm itself is asked.
+  const Package* by_rpm(const std::string& path) {
+    constexpr int kMostQueries = 40;
+    if (!base::exists("/usr/bin/rpm") || !base::is_directory("/var/lib/rpm") || ++rpm_queries_ > kMostQueries)
+      return nullptr;
+    const std::string command =
+        "env -i /usr/bin/rpm --dbpath /var/lib/rpm -qf --qf 'rpm %{NAME} %{VERSION}-%{RELEASE} ' " +
+        base::shell_quote(base::real_path(path)) + " 2>/dev/null";
+    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "re"), pclose);
+    std::string answer(512, '\0');
+    answer.resize(pipe ? std::fread(answer.data(), 1, answer.size(), pipe.get()) : 0);
+    const base::Strings words = base::split(answer, " ");
+    return words.size() > 3 && words[0] == "rpm"
+               ? &others_.emplace_back(Package{words[1], words[2], Manager::rpm})
+               : nullptr;
+  }
+
+  // Without a list of files, a package is known by its directory.
+  const Package* by_directory(const std::string& path) {
+    const std::string site = base::site_directory(path);
+    const std::string top = site.empty() || base::directory_name(path) == site
+                                ? ""
+                                : base::split(path.substr(site.size() + 1), "/").front();
+    if (const Package* named = top.empty() ? nullptr : Site::at(site).find(top.substr(0, top.find('.'))))
+      return named;
+    for (const std::string& directory : base::ancestors(path)) {
+      if (directory == site) break;
+      const std::string version = python_constant(directory + "/version.py", "__version__");
+      if (!version.empty()) return &others_.emplace_back(Package{base::base_name(directory), version});
+    }
+    return top.empty() ? nullptr : &others_.emplace_back(Package{top});
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, const Package*> known_;
+  std::map<std::string, Listing> conda_;
+  std::optional<Listing> dpkg_;
+  std::deque<Package> others_;
+  int rpm_queries_ = 0;
+};
 
 }  // namespace
 
-std::string Package::reinstall_command() const {
-  switch (manager) {
-    case Manager::pip:
-      return "pip install --force-reinstall --no-deps --no-cache-dir " +
-             base::shell_quote(name + "==" + version);
-    case Manager::conda: return "conda install --force-reinstall " + base::shell_quote(name + "=" + version);
-    case Manager::dpkg: return "sudo apt-get install --reinstall " + base::shell_quote(name);
-    default: return "";
-  }
+const Package* owner_of(const std::string& path) {
+  static Owners owners;
+  return owners.of(path);
 }
 
-std::optional<Package> owner_of(const std::string& path) {
-  if (!base::link_status(path)) return std::nullopt;
-  const std::string located =
-      base::join_path(base::real_path(base::directory_name(path)), base::base_name(path));
-  for (const auto find : {conda_owner, pip_owner, dpkg_owner, source_owner}) {
-    if (auto package = find(located)) return package;
+std::vector<const RecordedFile*> records_of(const std::string& path) {
+  constexpr size_t kDeepestPackage = 8;
+  const std::string listed = as_listed(path);
+  if (const std::string site = base::site_directory(listed); !site.empty())
+    return Site::at(site).records_of(listed);
+  // `pip install --target` makes a site of any directory, and some wheels put libraries in the prefix.
+  base::Strings sites = base::ancestors(listed);
+  sites.resize(std::min(sites.size(), kDeepestPackage));
+  std::erase_if(sites, [](const std::string& directory) {
+    return directory.starts_with("/usr/lib") || directory.size() <= 4;
+  });
+  for (const std::string& site :
+       base::expand_glob(base::escape_glob(base::directory_name(listed)) + "/python3*/site-packages"))
+    sites.push_back(site);
+  for (const std::string& site : sites) {
+    if (std::vector<const RecordedFile*> records = Site::at(site).records_of(listed); !records.empty())
+      return records;
   }
-  return std::nullopt;
+  return {};
 }
 
-std::string reinstall_advice(const std::string& path, const std::string& otherwise) {
-  const auto package = owner_of(path);
-  if (!package) return otherwise;
-  const std::string command = package->reinstall_command();
-  return command.empty() ? "reinstall " + package->label() : command;
+const RecordedFile* broken_record(const std::string& path) {
+  const Package* owner = owner_of(path);
+  if (owner == nullptr || !owner->is_wheel()) return nullptr;  // conda rewrites files as it installs them
+  const std::vector<const RecordedFile*> records = records_of(path);
+  const auto owned = std::find_if(records.begin(), records.end(),
+                                  [&](const RecordedFile* record) { return record->package == owner; });
+  if (owned == records.end()) return nullptr;
+  if (!(*owned)->is_intact(false)) return *owned;
+  for (const RecordedFile* record : records) {
+    if (record->package->name != owner->name &&
+        (record->size != (*owned)->size || record->hash != (*owned)->hash))
+      return record;
+  }
+  return nullptr;
 }
 
 }  // namespace torchguard::installs

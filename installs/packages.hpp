@@ -1,27 +1,18 @@
-// Which installed package a file belongs to.
+// Which installed package a library belongs to: by dist-info, conda-meta, dpkg or rpm. Each of those is
+// read once. Safe from several threads.
 #pragma once
 
-#include <optional>
-#include <string>
+#include "installs/site.hpp"
 
 namespace torchguard::installs {
 
-struct Package {
-  enum class Manager { none, pip, conda, dpkg };
+// Null for a file of no known package. Of two wheels that list it, the one whose file it now is.
+const Package* owner_of(const std::string& path);
 
-  std::string name;
-  std::string version;
-  Manager manager = Manager::none;
-  std::string wanted_torch;  // the torch version that its metadata pins, if any
+// What each wheel that lists this file says of it.
+std::vector<const RecordedFile*> records_of(const std::string& path);
 
-  std::string label() const { return version.empty() ? name : name + " " + version; }
-  std::string reinstall_command() const;
-};
-
-// From conda-meta, dist-info, dpkg's lists, or failing those, a Python package's version.py.
-std::optional<Package> owner_of(const std::string& path);
-
-// "reinstall torch 2.8.0: pip install ...", or `otherwise` for a file of no known package.
-std::string reinstall_advice(const std::string& path, const std::string& otherwise);
+// A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.
+const RecordedFile* broken_record(const std::string& path);
 
 }  // namespace torchguard::installs

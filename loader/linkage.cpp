@@ -1,5 +1,7 @@
 #include "loader/linkage.hpp"
 
+#include <cstring>
+
 #include "base/paths.hpp"
 
 namespace torchguard::loader {
@@ -36,6 +38,36 @@ std::vector<Export> LibraryFile::exports() const {
     result.push_back({symbols_.string(symbol->st_name), symbol});
   }
   return result;
+}
+
+bool LibraryFile::refers_to(std::string_view symbol) const {
+  const std::string_view names = image_.table(DT_STRTAB, image_.value(DT_STRSZ));
+  return !names.empty() && memmem(names.data(), names.size(), symbol.data(), symbol.size()) != nullptr;
+}
+
+std::string LibraryFile::constant_starting(std::string_view start) const {
+  constexpr size_t kPiece = 16 << 20;
+  constexpr size_t kLongest = 200;
+  // Where code and constants have segments of their own, the code need not be read.
+  const auto is_constant = [](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && segment.p_flags == PF_R;
+  };
+  const bool has_own = std::count_if(image_.segments().begin(), image_.segments().end(), is_constant) > 1;
+  for (const Elf64_Phdr& segment : image_.segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0 || (has_own && !is_constant(segment)))
+      continue;
+    for (uint64_t at = 0; at < segment.p_filesz; at += kPiece) {
+      const std::string_view bytes = image_.bytes(segment.p_vaddr + at, kPiece + kLongest);
+      if (bytes.empty()) break;
+      const auto* found =
+          static_cast<const char*>(memmem(bytes.data(), bytes.size(), start.data(), start.size()));
+      const std::string_view rest = found == nullptr ? "" : bytes.substr(found - bytes.data(), kLongest);
+      std::string text(rest.substr(0, rest.find('\0')));
+      release_pages();
+      if (!text.empty()) return text;
+    }
+  }
+  return "";
 }
 
 const std::vector<TlsReference>& LibraryFile::tls_references() const {

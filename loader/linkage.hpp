@@ -49,6 +49,10 @@ class LibraryFile {
   std::vector<Import> imports() const;
 
   std::vector<Export> exports() const;
+  bool refers_to(std::string_view symbol) const;
+  // The first string in its constant data that starts so, or "".
+  std::string constant_starting(std::string_view start) const;
+  void release_pages() const { file_.release_pages(); }
   const std::vector<TlsReference>& tls_references() const;
 
   // The versions that it requires of the library `name` and that `provider` lacks.

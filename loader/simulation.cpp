@@ -253,8 +253,16 @@ Failures Simulation::failing_calls(const ObjectPtr& user) {
   return failures;
 }
 
-Failures Simulation::reliance_on_others(const ObjectPtr& user) {
-  return unresolved(*user, space_.closure(user), Imports::data);
+Failures Simulation::reliance_on_others(const std::vector<ObjectPtr>& users) {
+  std::vector<ObjectPtr> scope;
+  for (const ObjectPtr& user : users) {
+    for (const ObjectPtr& member : space_.closure(user)) base::add_once(scope, member);
+  }
+  Failures failures;
+  for (const ObjectPtr& user : users) {
+    for (LoadError& failure : unresolved(*user, scope, Imports::data)) failures.push_back(std::move(failure));
+  }
+  return failures;
 }
 
 ObjectPtr Simulation::provider(const Object& user, const SymbolName& name) {

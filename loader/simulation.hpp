@@ -41,8 +41,8 @@ class Simulation {
 
   // The functions that `user` left to bind lazily, and whose first call would now end the process.
   Failures failing_calls(const ObjectPtr& user);
-  // What `user` needs that neither it nor its dependencies define.
-  Failures reliance_on_others(const ObjectPtr& user);
+  // What these need that neither they nor their dependencies define.
+  Failures reliance_on_others(const std::vector<ObjectPtr>& users);
   // Where a reference from `user` would lead now, or null.
   ObjectPtr provider(const Object& user, const SymbolName& name);
 

@@ -10,6 +10,15 @@ namespace {
 
 using base::Strings;
 
+Strings section_keys() { return {"mode", "presets", "preload", "rule", "ignore"}; }
+
+Strings top_keys() {
+  Strings keys = section_keys();
+  keys.insert(keys.begin(), "version");
+  keys.emplace_back("profile");
+  return keys;
+}
+
 std::string suggestion(std::string_view word, const Strings& choices) {
   const Strings near = base::nearest(word, choices);
   return near.empty() ? "; expected one of " + base::join(choices, ", ")
@@ -44,7 +53,7 @@ class Parser {
     check_text();
     const toml::table root = read_toml();
     check_version(root);
-    check_keys(root, {"version", "mode", "presets", "preload", "rule", "profile"});
+    check_keys(root, top_keys());
     Policy policy;
     policy.file = file_;
     read_section(root, policy);
@@ -140,7 +149,7 @@ class Parser {
   void check_version(const toml::table& root) const {
     const toml::node* node = root.get("version");
     if (node == nullptr) {
-      check_keys(root, {"version", "mode", "presets", "preload", "rule", "profile"});
+      check_keys(root, top_keys());
       fail(1, 1, "`version` is missing; start the file with `version = 1`");
     }
     const auto version = node->value_exact<int64_t>();
@@ -253,6 +262,22 @@ class Parser {
     return rule;
   }
 
+  trace::Ignore read_ignore(const toml::node& node) const {
+    if (!node.is_table()) fail(node, "an ignore must be a table that starts with [[ignore]]");
+    const toml::table& table = *node.as_table();
+    check_keys(table, {"code", "culprit", "reason"});
+    for (const std::string key : {"code", "reason"}) {
+      if (!table.contains(key) || base::trim(text_of(*table.get(key), key)).empty())
+        fail(table, "this ignore has no `" + key + "`");
+    }
+    constexpr auto kCodes = names_of(trace::Code());
+    const auto code = static_cast<trace::Code>(
+        1 + choice_of(*table.get("code"), "code", {kCodes.begin() + 1, kCodes.end()}));
+    const toml::node* culprit = table.get("culprit");
+    return {code, culprit != nullptr ? entry_of(*culprit, "culprit") : "*",
+            text_of(*table.get("reason"), "reason")};
+  }
+
   // What a section sets replaces what was set before; its rules go in front.
   void read_section(const toml::table& table, Policy& policy) {
     if (const toml::node* mode = table.get("mode")) {
@@ -268,6 +293,10 @@ class Parser {
     for (const toml::node* item : items_of(table.get("preload"))) {
       policy.preload.push_back({path_of(*item, "preload"), place(*item)});
     }
+    const toml::node* ignores = table.get("ignore");
+    if (ignores != nullptr && ignores->is_table())
+      fail(*ignores, "an ignore starts with two brackets: [[ignore]]");
+    for (const toml::node* item : items_of(ignores)) policy.ignores.push_back(read_ignore(*item));
     const toml::node* rules = table.get("rule");
     if (rules != nullptr && rules->is_table()) fail(*rules, "a rule starts with two brackets: [[rule]]");
     std::vector<Rule> added;
@@ -282,7 +311,7 @@ class Parser {
         fail(*profiles, "a profile starts with [profile.NAME]; TORCHGUARD_PROFILE selects it");
       for (const auto& [name, section] : *profiles->as_table()) {
         if (!section.is_table()) fail(name, "a profile starts with [profile.NAME]");
-        check_keys(*section.as_table(), {"mode", "presets", "preload", "rule"});
+        check_keys(*section.as_table(), section_keys());
         Policy unused;
         read_section(*section.as_table(), name.str() == wanted ? policy : unused);
         policy.profiles.emplace_back(name.str());

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "trace/states.hpp"
+#include "trace/records.hpp"
 
 namespace torchguard::policy {
 
@@ -50,6 +50,7 @@ struct Policy {
   Mode mode = Mode::enforce;
   base::Strings presets = {"torch", "cuda-wheels"};
   std::vector<Preload> preload;
+  std::vector<trace::Ignore> ignores;
   std::vector<Rule> rules;  // in order of rank: the profile's, the file's, the presets'
 };
 

@@ -1,6 +1,7 @@
 // The guard's life cycle, and the calls that load nothing. Loads are in guard_loads.cpp.
 #include "shim/guard.hpp"
 
+#include "base/paths.hpp"
 #include "base/sys.hpp"
 #include "shim/early_lookups.hpp"
 #include "shim/error_gate.hpp"
@@ -40,7 +41,10 @@ void Guard::begin_log() {
   monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
   log_.begin(host_.process);
   for (const auto& [variable, rank] : host_.process.ranks) log_.write(rank);
-  log_.write(enforcer_->policy_record());
+  const trace::PolicyInUse policy = enforcer_->policy_record();
+  log_.write(policy);
+  reporter_.set_ignores(policy.ignore);
+  logged_sites_.clear();
   logged_torch_ = {};
   for (const Mapped& mapped : objects_.all()) {
     if (mapped.object) log_.write(mapped.record);
@@ -80,6 +84,15 @@ void Guard::log_waiting_lookups() {
       [&](const LookupCall& call, std::optional<void*> result) { looked_up(call, result); }));
 }
 
+void Guard::log_packages(const std::string& library) {
+  if (!base::contains(library, "-packages/")) return;
+  for (const std::string& directory : {base::site_directory(library), host_.process.prefix + "/conda-meta"}) {
+    if (directory.empty() || !logged_sites_.insert(directory).second) continue;
+    if (const trace::Packages packages = installed_in(directory); !packages.versions.empty())
+      log_.write(packages);
+  }
+}
+
 void Guard::log_ranks() {
   for (const trace::Rank& rank : ranks_.news()) {
     host_.process.add_rank(rank);
@@ -116,6 +129,7 @@ void Guard::sync() {
   for (const Mapped* mapped : changes.added) {
     const trace::Object& record = mapped->record;
     if (!mapped->reloaded) log_.write(record);
+    if (!record.at_start()) log_packages(record.path);
     if (settings_.verbosity == trace::Verbosity::trace)
       console_.trace(record.name + " => " + record.path + " (" + base::name_of(record.found_by) + ")");
   }
@@ -277,9 +291,11 @@ void Guard::exiting(int status) {
   log_.write_important(record);
 
   for (const Failure& failure : failures_) {
-    const bool matters = failure.only_if_last ? record.failed() && failure.load == last_event_
-                                              : record.failed() || host_.process.interactive;
-    if (matters) reporter_.request(failure.load, failure.fact);
+    // Whether a probe mattered is for the tool to say, if this is a process that anyone asked about.
+    const bool is_evident = !failure.only_if_last || failure.load == last_event_;
+    if (record.failed() ? is_evident || log_.is_kept() : host_.process.interactive && !failure.only_if_last)
+      reporter_.request(failure.load, failure.fact,
+                        is_evident ? Reporter::Need::explanation : Reporter::Need::opinion);
   }
   if (failures_left_out_ > 0 && (record.failed() || host_.process.interactive)) {
     console_.say(base::count_of(failures_left_out_, "earlier failed load") +
@@ -288,7 +304,8 @@ void Guard::exiting(int status) {
   for (Load& load : loads_) {
     if (!record.failed() || load.thread != thread_state().token || load.open.deferred) continue;
     write_open(load, true);
-    reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""), true);
+    reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""),
+                      Reporter::Need::stack);
   }
   if (!settings_.log_directory.empty()) log_.admit_loss();
 }

@@ -66,6 +66,7 @@ class Guard {
   Mapped* root_of(const Load& load);
   void scan(Mapped& mapped);
   void log_ranks();
+  void log_packages(const std::string& library);
   void log_waiting_lookups();
   void remember(uint64_t known_as, uint64_t logged_as, void* handle = nullptr);
   void count_repeats(uint64_t logged_as, int64_t times);
@@ -89,6 +90,7 @@ class Guard {
   std::vector<Failure> failures_;  // to print if the process fails
   std::vector<trace::ObjectId> unloaded_;
   trace::Torch logged_torch_;
+  std::set<std::string> logged_sites_;
   trace::EventId next_event_ = 1;
   trace::EventId last_event_ = 0;
   uint64_t next_thread_ = 1;

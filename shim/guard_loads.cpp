@@ -209,8 +209,9 @@ void Guard::record_failure(const Load& load, const trace::Result& result) {
   const bool at_once = result.report == trace::Print::at_once;
   torch_failed_ = torch_failed_ || (load.plan.in_torch && (at_once || result.refused));
   if (result.refused) return;
-  if (at_once) return reporter_.request(result.load, raw_fact(load.open, result), true);
-  std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
+  if (at_once) return reporter_.request(result.load, raw_fact(load.open, result), Reporter::Need::stack);
+  if (failures_.size() >= kMostFailures)
+    std::erase_if(failures_, [](const Failure& failure) { return failure.only_if_last; });
   if (failures_.size() >= kMostFailures) {
     failures_.erase(failures_.begin());
     ++failures_left_out_;
@@ -236,8 +237,9 @@ void Guard::crashed(trace::EventId id, int signal, const ucontext_t* context) {
     log_.write_important(trace::Crash{id, signal, base::sys::gettid()});
     for (const trace::Decision& decision : load.plan.decisions)
       reporter_.request(decision.id, raw_fact(decision));
-    reporter_.request(
-        id, "signal " + std::to_string(signal) + " while loading " + load.open.name.value_or(""), true);
+    reporter_.request(id,
+                      "signal " + std::to_string(signal) + " while loading " + load.open.name.value_or(""),
+                      Reporter::Need::stack);
   }
   reporter_.seal_request();
   if (ToolRequest* report = thread_state().report) reporter_.close_request(deliver(*report, context));

@@ -6,29 +6,17 @@
 namespace torchguard::shim {
 namespace {
 
-// Some interpreters have ctypes built in, so the caller alone does not tell.
-bool is_extension_import(const trace::Open& open, const Host& host) {
-  const std::string path = open.name.value_or("");
-  const std::string name = base::base_name(path);
-  return open.caller == host.python && base::contains(path, "/") && name.ends_with(".so") &&
-         base::exists(path) &&
-         (!name.starts_with("lib") || base::contains(name, ".cpython-") || base::contains(name, ".abi3"));
-}
-
 // torch catches this, loads the nvidia-* wheels itself and tries again.
 bool torch_will_retry(const std::string& root, const loader::LoadError& error) {
   const installs::GuardFacts& facts = installs::guard_facts();
-  return base::matches_any(facts.retried, root) && error.kind == loader::ErrorKind::not_found &&
-         base::matches_any(facts.retried_for, error.object);
+  return base::matches_any(facts.retried, root) && base::matches_any(facts.retried_for, error.message());
 }
 
+// What was asked for is not there at all, as against a file that lacks a dependency.
 bool is_merely_missing(const trace::Open& open, const loader::LoadError& error) {
-  const auto met_a_broken_file = [&](const trace::Planned& entry) {
-    return entry.missing() && !entry.passed.empty();
-  };
   if (error.kind == loader::ErrorKind::bad_call) return true;
   return error.kind == loader::ErrorKind::not_found &&
-         std::none_of(open.predicted.begin(), open.predicted.end(), met_a_broken_file);
+         (open.predicted.empty() || (open.predicted[0].missing() && open.predicted[0].passed.empty()));
 }
 
 }  // namespace
@@ -42,7 +30,7 @@ trace::Print when_to_print(const trace::Open& open, const Plan& plan, const load
   // Runtimes that live in torch/lib look for optional plug-ins beside themselves.
   const bool is_torch_file = plan.in_torch && (base::matches_any(installs::guard_facts().torch, root) ||
                                                base::link_status(open.name.value_or("")));
-  if (is_torch_file || is_extension_import(open, host)) return trace::Print::at_once;
+  if (is_torch_file) return trace::Print::at_once;
   if (is_merely_missing(open, error)) return trace::Print::if_last;
   return host.process.interactive ? trace::Print::at_once : trace::Print::on_failure;
 }

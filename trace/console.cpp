@@ -61,8 +61,9 @@ Console::Console(Verbosity verbosity, const base::Environment& environment, bool
 Console::~Console() = default;
 
 void Console::finding(const Finding& finding) {
-  logger_->log(finding.is_error() ? spdlog::level::err : spdlog::level::info,
-               spdlog::string_view_t(finding_text(finding)));
+  logger_->log(
+      finding.is_error() ? spdlog::level::err : spdlog::level::info,
+      spdlog::string_view_t(finding.tentative ? base::printable(headline(finding)) : finding_text(finding)));
 }
 
 void Console::say(const std::string& line) {

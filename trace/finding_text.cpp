@@ -1,5 +1,7 @@
 #include "trace/finding_text.hpp"
 
+#include "base/paths.hpp"
+
 namespace torchguard::trace {
 
 Finding unmet_requirement(const std::string& library, const std::string& rule, const std::string& reason) {
@@ -15,7 +17,20 @@ Finding unmet_requirement(const std::string& library, const std::string& rule, c
 
 std::string fix_text(const Fix& fix) {
   if (!fix.verified) return fix.text;
+  if (!fix.next_error.empty()) return fix.text + "  # tried: it then fails with " + fix.next_error;
   return fix.text + (*fix.verified ? "  # tried: this cured it" : "  # tried: this did not cure it");
+}
+
+bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding) {
+  for (const Ignore& ignore : ignores) {
+    if (ignore.code != finding.code || !(base::glob_match(ignore.culprit, finding.culprit) ||
+                                         base::glob_match(ignore.culprit, base::base_name(finding.culprit))))
+      continue;
+    if (!finding.is_note()) finding.summary += " (ignored: " + ignore.reason + ")";
+    finding.severity = Severity::note;
+    return true;
+  }
+  return false;
 }
 
 std::string headline(const Finding& finding) {

@@ -7,6 +7,9 @@ namespace torchguard::trace {
 
 inline constexpr size_t kMostFindingLines = 12;
 
+// Drops the finding to a note if one of these matches it, and says whether one did.
+bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding);
+
 // "error[code]: summary".
 std::string headline(const Finding& finding);
 

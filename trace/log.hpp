@@ -24,6 +24,7 @@ struct Log {
   Process process;
   PolicyInUse policy;
   Torch torch;
+  std::vector<Packages> packages;
   std::map<ObjectId, Object> objects;
   std::vector<Load> loads;
   std::vector<Lookup> lookups;

@@ -233,9 +233,9 @@ class Reader {
       attach(decoder_.decode<Crash>(json), &Load::crash);
     } else if (!(keep(type, json, log_.policy) || keep(type, json, log_.torch) ||
                  keep(type, json, log_.exit) || keep(type, json, log_.limit) ||
-                 keep(type, json, log_.lookups) || keep(type, json, log_.closes) ||
-                 keep(type, json, log_.bindings) || keep(type, json, log_.decisions) ||
-                 keep(type, json, log_.findings))) {
+                 keep(type, json, log_.packages) || keep(type, json, log_.lookups) ||
+                 keep(type, json, log_.closes) || keep(type, json, log_.bindings) ||
+                 keep(type, json, log_.decisions) || keep(type, json, log_.findings))) {
       if (unknown_.size() < 100) unknown_.insert(type.substr(0, 40));
     }
     return true;

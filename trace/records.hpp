@@ -83,6 +83,14 @@ struct Process {
   void add_rank(const Rank& added);
 };
 
+// Drops findings to notes.
+struct Ignore {
+  Code code{};
+  Text culprit;  // a glob over its path or its file name
+  Text reason;
+  TORCHGUARD_FIELDS(code, culprit, reason)
+};
+
 struct PolicyInUse {
   static constexpr std::string_view kType = "policy";
   std::optional<Mode> mode;  // absent if the log has no such record
@@ -92,7 +100,16 @@ struct PolicyInUse {
   Strings presets;
   base::Environment variables;
   Text error;
-  TORCHGUARD_FIELDS(mode, file, named, profile, presets, variables, error)
+  std::vector<Ignore> ignore;
+  TORCHGUARD_FIELDS(mode, file, named, profile, presets, variables, error, ignore)
+};
+
+// What was installed where a library came from. It may be gone by the time that two runs are compared.
+struct Packages {
+  static constexpr std::string_view kType = "packages";
+  Text directory;
+  base::Environment versions;  // by name
+  TORCHGUARD_FIELDS(directory, versions)
 };
 
 struct Torch {
@@ -276,13 +293,22 @@ struct Fix {
   Text import_first;
   bool change_directory = false;
   std::optional<bool> verified;
-  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified)
+  Strings command;
+  Text next_error;  // what failed instead, when it was tried
+  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error)
 };
 
 struct Detail {
   Text label;
   Text text;
   TORCHGUARD_FIELDS(label, text)
+};
+
+struct OwnedFile {
+  Text file;
+  Text package;
+  Text version;
+  TORCHGUARD_FIELDS(file, package, version)
 };
 
 struct Finding {
@@ -295,7 +321,11 @@ struct Finding {
   std::vector<Fix> fixes;
   Strings stack;
   EventId event = 0;
-  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event)
+  std::vector<OwnedFile> packages;
+  bool tentative = false;  // it may be related to the program's failure, and gets one line there
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event, packages, tentative)
+
+  Strings files;  // that it names besides the culprit, until their packages are looked up
 
   bool is_error() const { return severity == Severity::error; }
   bool is_note() const { return severity == Severity::note; }

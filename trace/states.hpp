@@ -59,11 +59,13 @@ enum class Code {
   mixed_install,
   stub_driver,
   shadowed_package,
-  load_failed
+  load_failed,
+  overwritten_file
 };
 TORCHGUARD_NAMES(Code, "unknown", "redirected", "wrong-library", "policy-violation", "policy-invalid",
                  "missing-library", "bad-file", "version-mismatch", "cxx-abi", "symbol-version",
                  "undefined-symbol", "static-tls", "map-failed", "exec-stack", "crash-in-load",
-                 "duplicate-runtime", "mixed-install", "stub-driver", "shadowed-package", "load-failed")
+                 "duplicate-runtime", "mixed-install", "stub-driver", "shadowed-package", "load-failed",
+                 "overwritten-file")
 
 }  // namespace torchguard::trace

@@ -1,7 +1,9 @@
 #include <set>
 
+#include "base/files.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/logs/load_tree.hpp"
+#include "cli/logs/package_names.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 
@@ -9,7 +11,8 @@ namespace torchguard::cli {
 namespace {
 
 struct LibsOptions {
-  std::string log;
+  std::string first;
+  std::string second;
   std::string format;
 };
 
@@ -29,18 +32,21 @@ struct LibraryList {
   TORCHGUARD_FIELDS(libraries)
 };
 
-std::vector<LibraryEntry> entries_of(const trace::Log& log) {
+std::vector<LibraryEntry> entries_of(const trace::Log& log, const std::string& name) {
   std::vector<LibraryEntry> entries;
   for (const trace::Object* object : log.libraries()) {
+    if (!name.empty() && !is_named_by(log, object->path, name)) continue;
     entries.push_back({object->path, object->realpath, object->found_by, object->name, object->soname,
                        object->build_id, log.object(object->needed_by).realpath});
   }
   return entries;
 }
 
-std::pair<std::string, std::string> tree_text(const trace::Log& log) {
+std::pair<std::string, std::string> tree_text(const trace::Log& log, const std::string& name) {
   std::string text;
-  for (const TreeRow& row : load_tree(log)) {
+  for (TreeRow& row : load_tree(log)) {
+    if (!name.empty() && !is_named_by(log, row.failed ? row.name : row.path, name)) continue;
+    if (!name.empty()) row.depth = 0;
     text += line("{}{}{} {}  [{}]", std::string(2 * row.depth, ' '), row.name, row.failed ? ":" : " =>",
                  row.path, row.reason);
   }
@@ -48,19 +54,32 @@ std::pair<std::string, std::string> tree_text(const trace::Log& log) {
 }
 
 int libs(const LibsOptions& options) {
-  const base::Strings paths = select_logs(options.log);
+  const bool is_log =
+      options.second.empty() && (base::exists(options.first) || base::contains(options.first, "/") ||
+                                 base::contains(options.first, ".jsonl"));
+  const std::string name = is_log ? "" : options.first;
+  const base::Strings paths = select_logs(is_log ? options.first : options.second);
+  const auto require = [&](bool matched) {
+    if (!matched && !name.empty())
+      throw BadInput(name + " is neither a log, nor a package or library of this run");
+  };
   if (options.format == "text") {
-    print_by_process(map_logs(paths, trace::Depth::events, tree_text));
+    const auto texts =
+        map_logs(paths, trace::Depth::events, [&](const trace::Log& log) { return tree_text(log, name); });
+    require(std::any_of(texts.begin(), texts.end(), [](const auto& text) { return !text.second.empty(); }));
+    print_by_process(texts);
     return kFine;
   }
   LibraryList list;
   std::set<std::tuple<std::string, std::string, trace::Step>> seen;
-  for (std::vector<LibraryEntry>& entries : map_logs(paths, trace::Depth::objects, entries_of)) {
+  for (std::vector<LibraryEntry>& entries :
+       map_logs(paths, trace::Depth::objects, [&](const trace::Log& log) { return entries_of(log, name); })) {
     for (LibraryEntry& entry : entries) {
       if (seen.emplace(entry.realpath, entry.build_id, entry.found_by).second)
         list.libraries.push_back(std::move(entry));
     }
   }
+  require(!list.libraries.empty());
   print(trace::to_json(list));
   return kFine;
 }
@@ -68,10 +87,13 @@ int libs(const LibsOptions& options) {
 }  // namespace
 
 Command libs_command() {
-  return make_command("libs", "Show what was loaded as a tree, with the reason for each path", libs,
-                      [](LibsOptions& o) {
-                        return OptionList{format_option(o.format), log_option(o.log)};
-                      });
+  return make_command(
+      "libs", "Show what was loaded as a tree, with the reason for each path", libs, [](LibsOptions& o) {
+        return OptionList{
+            format_option(o.format),
+            {"NAME", "Only this package, or the libraries with this in their name; or the LOG", &o.first},
+            log_option(o.second)};
+      });
 }
 
 }  // namespace torchguard::cli

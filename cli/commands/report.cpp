@@ -9,6 +9,7 @@
 #include "cli/output.hpp"
 #include "diagnose/diagnose.hpp"
 #include "trace/console.hpp"
+#include "trace/finding_text.hpp"
 #include "trace/log_files.hpp"
 #include "trace/reader.hpp"
 
@@ -80,7 +81,8 @@ int report(const ReportOptions& options) {
   trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,
                          environment());
   for (const trace::Finding& finding : diagnose::findings_for_events(log, events, diagnose::unwind(stack))) {
-    console.finding(finding);
+    if (trace::Finding shown = finding; !trace::apply_ignores(log.policy.ignore, shown))
+      console.finding(finding);
     if (header.records == 0)
       trace::append_to_log(options.log.c_str(), trace::to_json(finding, trace::Members::non_empty));
   }

@@ -7,6 +7,7 @@
 #include "diagnose/diagnose.hpp"
 #include "diagnose/inferred_failures.hpp"
 #include "installs/interpreter.hpp"
+#include "trace/finding_text.hpp"
 #include "trace/log_files.hpp"
 
 namespace torchguard::cli {
@@ -25,7 +26,8 @@ void store(const trace::Log& log, const Record& record) {
                        (log.notes.empty() ? "" : "\n") + trace::to_json(record, trace::Members::non_empty));
 }
 
-LogOutcome examine_log(trace::Log& log, const ChildExit& ending, bool is_child) {
+LogOutcome examine_log(trace::Log& log, const ChildExit& ending, bool is_child,
+                       const std::string& exception) {
   LogOutcome outcome;
   const bool vanished = !log.exit;
   if (is_child && vanished) {
@@ -41,13 +43,16 @@ LogOutcome examine_log(trace::Log& log, const ChildExit& ending, bool is_child) 
   if (vanished && ending.status == 127 && (is_child || !log.process.forked)) {
     if (const auto finding = diagnose::lazy_binding_failure(log)) log.findings.push_back(*finding);
   }
-  outcome.findings = diagnose::all_findings(log, false);
-  for (const trace::Finding& finding : outcome.findings) {
+  // They are stored as they are, since `check` may go by another policy.
+  outcome.findings = diagnose::all_findings(
+      log, {.exception = is_child ? exception : "", .ignores = std::vector<trace::Ignore>()});
+  for (trace::Finding& finding : outcome.findings) {
     const auto is_it = [&](const trace::Finding& other) { return other.same_as(finding); };
-    if (finding.is_note() || std::any_of(printed.begin(), printed.end(), is_it)) continue;
+    const bool is_new = !finding.is_note() && std::none_of(printed.begin(), printed.end(), is_it);
+    if (is_new) store(log, finding);
+    if (trace::apply_ignores(log.policy.ignore, finding) || !is_new) continue;
     // As in the shim, a swallowed failure is not printed when the program succeeds.
     if (finding.is_error() || finding.event == 0 || !ending.succeeded()) outcome.unsaid.push_back(finding);
-    store(log, finding);
   }
   for (const trace::Object* object : log.libraries()) outcome.libraries.push_back(object->realpath);
   return outcome;
@@ -55,7 +60,8 @@ LogOutcome examine_log(trace::Log& log, const ChildExit& ending, bool is_child) 
 
 }  // namespace
 
-FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs) {
+FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs,
+                    const std::string& exception) {
   FinishedRun finished;
   std::erase_if(logs, [](const std::string& path) { return base::read_file(path, 1).value_or("").empty(); });
   finished.logs = std::move(logs);
@@ -68,7 +74,7 @@ FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::String
   }
   std::set<std::string> libraries;
   for (LogOutcome& outcome : map_logs(finished.logs, trace::Depth::events, [&](trace::Log& log) {
-         return examine_log(log, ending, log.path == last_of_child);
+         return examine_log(log, ending, log.path == last_of_child, exception);
        })) {
     for (trace::Finding& finding : outcome.findings)
       diagnose::add_finding(finished.findings, std::move(finding));

@@ -13,6 +13,7 @@ struct FinishedRun {
 };
 
 // Appends the ending and the new findings to the logs, so that `explain` has them too.
-FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs);
+FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs,
+                    const std::string& exception = "");
 
 }  // namespace torchguard::cli

@@ -58,7 +58,7 @@ std::string error_with_excerpt(const policy::InvalidPolicy& error) {
 }
 
 policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
-  const std::string program = installs::find_program(python, environment());
+  const std::string program = installs::find_python(python, environment());
   const installs::Interpreter interpreter =
       program.empty() ? installs::Interpreter{"/usr"} : installs::inspect_interpreter(program, environment());
   const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");

@@ -40,7 +40,16 @@ struct Difference {
   std::string before;  // for a job: what the majority has
   std::string after;
   base::Strings symbols;
-  TORCHGUARD_FIELDS(kind, summary, library, odd_ranks, hosts, variable, before, after, symbols)
+  std::string package;  // whose change of version explains it
+  TORCHGUARD_FIELDS(kind, summary, library, odd_ranks, hosts, variable, before, after, symbols, package)
+};
+
+struct PackageChange {
+  std::string name;
+  std::string before;  // "" if it was not installed
+  std::string after;
+  size_t libraries = 0;
+  TORCHGUARD_FIELDS(name, before, after, libraries)
 };
 
 struct RankGroup {
@@ -54,7 +63,8 @@ struct Comparison {
   std::vector<RankGroup> groups;        // the largest first
   std::vector<int> missing_ranks;
   base::Strings notes;
-  TORCHGUARD_FIELDS(summary, differences, groups, missing_ranks, notes)
+  std::vector<PackageChange> packages;
+  TORCHGUARD_FIELDS(summary, differences, groups, missing_ranks, notes, packages)
 };
 
 std::string build_text(const Build& build);

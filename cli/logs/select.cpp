@@ -10,6 +10,7 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "cli/logs/main_process.hpp"
 #include "cli/output.hpp"
 #include "trace/log_files.hpp"
 
@@ -164,11 +165,19 @@ trace::Log main_log(const base::Strings& paths, trace::Depth depth) {
     log.notes.clear();
     const bool failed = std::any_of(log.findings.begin(), log.findings.end(),
                                     [](const auto& finding) { return finding.is_error(); });
-    return std::pair(std::tuple(failed, !log.process.forked, log.objects.size()), log.path);
+    return std::tuple(failed, Kin::of(log), log.path);
   });
-  const auto best = std::max_element(weights.begin(), weights.end(),
-                                     [](const auto& a, const auto& b) { return a.first < b.first; });
-  return std::move(map_logs({best->second}, depth, [](const trace::Log& log) { return log; }).front());
+  const bool any_failed =
+      std::any_of(weights.begin(), weights.end(), [](const auto& weight) { return std::get<bool>(weight); });
+  std::vector<Kin> kin;
+  base::Strings candidates;
+  for (const auto& [failed, process, path] : weights) {
+    if (failed != any_failed) continue;
+    kin.push_back(process);
+    candidates.push_back(path);
+  }
+  return std::move(
+      map_logs({candidates[main_process(kin)]}, depth, [](const trace::Log& log) { return log; }).front());
 }
 
 }  // namespace torchguard::cli

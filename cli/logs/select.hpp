@@ -42,7 +42,7 @@ auto map_logs(const base::Strings& paths, trace::Depth depth, const Reduce& redu
   return results;
 }
 
-// Of the processes of a run, the one that did the work: it failed to load something, or loaded most.
+// Of the processes of a run, the one that did the work: it failed to load something, or is the main one.
 trace::Log main_log(const base::Strings& paths, trace::Depth depth);
 
 }  // namespace torchguard::cli

@@ -47,12 +47,28 @@ bool Explanation::has_error() const {
                      [](const auto& finding) { return finding.is_error(); });
 }
 
+const ProcessSummary& Explanation::main() const {
+  std::vector<Kin> kin(processes.size());
+  std::transform(processes.begin(), processes.end(), kin.begin(),
+                 [](const ProcessSummary& process) { return process.kin; });
+  return processes.at(main_process(kin));
+}
+
+std::string Explanation::verdict() const {
+  if (has_error()) return findings[0].summary;
+  if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
+  return main().failed ? "the program failed, but no load explains that"
+                       : "nothing is wrong with how this run loaded its libraries";
+}
+
 ProcessSummary summarise(const trace::Log& log) {
   const trace::Process& process = log.process;
   ProcessSummary summary{log.path,        log.who(),           process.pid,           process.rank,
                          process.host,    process.program,     process.arch,          process.glibc,
                          ending_of(log),  log.torch.directory, policy_of(log.policy), log.libraries().size(),
                          log.loads.size()};
+  summary.kin = Kin::of(log);
+  summary.failed = log.exit && log.exit->failed();
   std::map<int, trace::Time> busy_until;  // by thread, so that nested loads count once
   for (const trace::Load& load : log.loads) {
     summary.failed_loads += static_cast<size_t>(load.failed());
@@ -92,11 +108,10 @@ base::Strings gaps_in(const trace::Log& log) {
 
 std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
   const std::vector<ProcessSummary>& all = explanation.processes;
-  const ProcessSummary& main = *std::max_element(
-      all.begin(), all.end(), [](const auto& a, const auto& b) { return a.libraries < b.libraries; });
-  std::vector<trace::Detail> rows;
+  const ProcessSummary& main = explanation.main();
+  std::vector<trace::Detail> rows = {{"verdict", explanation.verdict()}};
   if (all.size() > 1)
-    rows.push_back({"run", base::count_of(all.size(), "process", "processes") + "; the largest is shown"});
+    rows.push_back({"run", base::count_of(all.size(), "process", "processes") + "; the main one is shown"});
   rows.push_back({"process", fmt::format("{}, {}: {}", main.program, main.who, main.ending)});
   rows.push_back({"system", main.arch + ", glibc " + main.glibc});
   if (!main.torch.empty()) rows.push_back({"torch", main.torch});

@@ -1,6 +1,7 @@
 // What `explain` shows of a run, whatever the format.
 #pragma once
 
+#include "cli/logs/main_process.hpp"
 #include "trace/log.hpp"
 
 namespace torchguard::cli {
@@ -25,12 +26,15 @@ struct ProcessSummary {
   base::Environment environment;
   TORCHGUARD_FIELDS(log, who, pid, rank, host, program, arch, glibc, ending, torch, policy, libraries, loads,
                     failed_loads, load_microseconds, bindings, environment)
+
+  Kin kin;
+  bool failed = false;
 };
 
 struct SharedFinding : trace::Finding {
   base::Strings processes;
   std::string text;  // as it is printed
-  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, processes, text)
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, packages, processes, text)
 };
 
 struct Explanation {
@@ -42,6 +46,9 @@ struct Explanation {
   void add(const trace::Finding& finding, const std::string& who);
   void sort();
   bool has_error() const;
+  const ProcessSummary& main() const;
+  // One line to open with.
+  std::string verdict() const;
 };
 
 ProcessSummary summarise(const trace::Log& log);

@@ -2,6 +2,7 @@
 
 #include "base/paths.hpp"
 #include "diagnose/evidence/likely_directories.hpp"
+#include "installs/interpreter.hpp"
 #include "trace/planned.hpp"
 
 namespace torchguard::diagnose {
@@ -40,6 +41,54 @@ bool Evidence::has(const std::string& path) {
 
 std::string Evidence::located(const std::string& path) const {
   return base::join_path(log.process.cwd, path);
+}
+
+const base::Strings& Evidence::sites() {
+  if (sites_) return *sites_;
+  base::Strings& sites = sites_.emplace();
+  if (!is_here()) return sites;
+  sites = site_directories(log);
+  for (const trace::Packages& listed : log.packages) {
+    if (!listed.directory.ends_with("/conda-meta")) base::add_once(sites, listed.directory);
+  }
+  if (!log.torch.directory.empty()) base::add_once(sites, base::directory_name(log.torch.directory));
+  return sites;
+}
+
+const installs::TorchBuild& Evidence::torch() {
+  if (!torch_)
+    torch_ = installs::TorchBuild::at(!is_here()                    ? ""
+                                      : log.torch.directory.empty() ? installs::torch_to_import("", sites())
+                                                                    : log.torch.directory);
+  return *torch_;
+}
+
+bool Evidence::is_torch_file(const std::string& path) {
+  return base::is_within(base::normal_path(located(path)), torch().directory) ||
+         base::includes(log.torch.files, base::real_path(located(path)));
+}
+
+const installs::Package* Evidence::owner(const std::string& path) {
+  const bool has_changed = is_here() && library(path).readable() && !has(path);
+  return is_here() && !has_changed && base::contains(path, "/") ? installs::owner_of(located(path)) : nullptr;
+}
+
+const installs::Package* Evidence::distribution(const std::string& path) {
+  if (is_torch_file(path)) return torch().package;
+  const installs::Package* package = owner(path);
+  if (package == nullptr || package->is_wheel()) return package;
+  const std::string normal = base::normal_path(located(path));
+  const std::string site = base::site_directory(normal);
+  return site.empty()
+             ? nullptr
+             : installs::Site::at(site).find(base::split(normal.substr(site.size() + 1), "/.").front());
+}
+
+std::vector<installs::UnmetRequirement> Evidence::unmet_requirements(const installs::Package* package) {
+  if (package == nullptr) return {};
+  base::Strings path = sites();
+  base::add_once(path, package->home);
+  return installs::unmet_requirements(*package, path, marker_facts());
 }
 
 const base::Strings& Evidence::directories() {

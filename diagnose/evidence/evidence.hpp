@@ -2,6 +2,7 @@
 #pragma once
 
 #include "installs/catalogue.hpp"
+#include "installs/torch_build.hpp"
 #include "loader/linkage.hpp"
 #include "loader/search.hpp"
 #include "trace/log.hpp"
@@ -14,6 +15,7 @@ class Evidence {
 
   const trace::Log& log;
   loader::LibraryFiles files;
+  std::string exception;  // what ended the program, if `doctor` saw that
 
   // Whether this machine has the program that wrote the log. If not, its disk says nothing.
   bool is_here();
@@ -31,6 +33,19 @@ class Evidence {
   std::string variable(const std::string& name) const {
     return base::value_of(log.process.environment, name);
   }
+
+  bool is_python() const { return !log.process.interpreter.empty(); }
+  // The import path, as far as it has packages; none on another machine.
+  const base::Strings& sites();
+  installs::MarkerFacts marker_facts() const { return {log.process.python, log.process.arch}; }
+  // The torch that the process loaded, or else the one that its environment has.
+  const installs::TorchBuild& torch();
+  bool is_torch_file(const std::string& path);
+  // Null for a file of no known package, or one that has changed since the run.
+  const installs::Package* owner(const std::string& path);
+  // The same package as Python knows it, with its requirements; conda and dpkg have other names for it.
+  const installs::Package* distribution(const std::string& path);
+  std::vector<installs::UnmetRequirement> unmet_requirements(const installs::Package* package);
 
   // Loadable files of this name in the likely places.
   base::Strings likely_copies(const std::string& name);
@@ -54,6 +69,8 @@ class Evidence {
   std::map<std::string, bool> has_;
   std::map<trace::ObjectId, loader::ObjectPtr> models_;
   std::optional<base::Strings> directories_;
+  std::optional<base::Strings> sites_;
+  std::optional<installs::TorchBuild> torch_;
   std::optional<loader::Search> search_;
 };
 

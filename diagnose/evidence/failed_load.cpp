@@ -7,7 +7,6 @@
 #include "base/paths.hpp"
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/logged_process.hpp"
-#include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
 
@@ -112,6 +111,14 @@ base::Strings FailedLoad::hidden_copies(const Member& member) const {
   return copies;
 }
 
+std::vector<const Member*> FailedLoad::missing() const {
+  std::vector<const Member*> result;
+  for (const Member& entry : members) {
+    if (entry.path.empty()) result.push_back(&entry);
+  }
+  return result;
+}
+
 trace::Finding FailedLoad::finding(trace::Code code, const std::string& culprit, std::string summary,
                                    const std::string& subject) const {
   trace::Finding result;
@@ -124,6 +131,9 @@ trace::Finding FailedLoad::finding(trace::Code code, const std::string& culprit,
   const Member* start = member(subject);
   for (int i = start != nullptr ? start->needed_by : -1; i >= 0; i = members[i].needed_by)
     chain.push_back(members[i].path);
+  result.files = chain;
+  if (start != nullptr && !start->path.empty()) result.files.insert(result.files.begin(), start->path);
+  if (start == nullptr) result.files.push_back(load.target());
   if (!chain.empty()) {
     result.details.push_back({"needed by", chain_text(chain)});
   } else if (start == nullptr && subject != load.target()) {
@@ -185,11 +195,6 @@ std::string shown(const std::string& path) {
   if (!path.starts_with('/')) return path;
   const std::string normal = base::normal_path(path);
   return normal == path || !base::exists(path) || base::same_file(path, normal) ? normal : path;
-}
-
-std::string with_package(const std::string& path) {
-  const auto package = installs::owner_of(path);
-  return shown(path) + (package && !package->version.empty() ? " (" + package->label() + ")" : "");
 }
 
 }  // namespace torchguard::diagnose

@@ -48,6 +48,9 @@ class FailedLoad {
   // Loadable copies of a member, other than itself, on the search path of anything that needs it.
   base::Strings hidden_copies(const Member& member) const;
 
+  // The members that were not found.
+  std::vector<const Member*> missing() const;
+
   // A finding that begins with who needed `subject`.
   trace::Finding finding(trace::Code code, const std::string& culprit, std::string summary,
                          const std::string& subject) const;
@@ -70,8 +73,5 @@ std::string chain_text(const base::Strings& paths);
 
 // The path without "..", where that is the same file.
 std::string shown(const std::string& path);
-
-// The path and, where it is known, the package that owns it.
-std::string with_package(const std::string& path);
 
 }  // namespace torchguard::diagnose

@@ -5,8 +5,8 @@
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
+#include "diagnose/fixes/install_commands.hpp"
 #include "diagnose/fixes/replay.hpp"
-#include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -41,17 +41,16 @@ std::optional<Damage> find_damage(const FailedLoad& failure) {
 
 trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
-    return advice("chmod a+r " + base::shell_quote(base::real_path(file.path)));
+    return command_fix({"chmod", "a+r", base::real_path(file.path)});
   if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
   if (file.verdict == trace::Verdict::dangling) {
     for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
       if (loader::probe_file(other).verdict != loader::Verdict::usable) continue;
-      return advice("ln -sf " + base::shell_quote(base::base_name(other)) + " " +
-                    base::shell_quote(file.path));
+      return command_fix({"ln", "-sf", base::base_name(other), file.path});
     }
-    return advice(installs::reinstall_advice(
-        file.path, "restore " + base::real_path(file.path) + ", which the link points to"));
+    return reinstall(failure.evidence, failure.evidence.owner(file.path),
+                     "restore " + base::real_path(file.path) + ", which the link points to");
   }
   const loader::Defect defect = failure.evidence.search().probe(failure.evidence.located(file.path))->defect;
   if (defect == loader::Defect::link_loop)
@@ -65,7 +64,7 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   if (failure.error.kind == loader::ErrorKind::unsupported)
     return advice("use a build made for this CPU and for glibc " + failure.log.process.glibc);
   if (defect == loader::Defect::lfs_pointer) return advice("git lfs pull");
-  return advice(installs::reinstall_advice(file.path, "download or build the file again"));
+  return reinstall(failure.evidence, failure.evidence.owner(file.path), "download or build the file again");
 }
 
 }  // namespace
@@ -93,8 +92,8 @@ MaybeFinding bad_file(const FailedLoad& failure) {
   for (const std::string& copy : failure.evidence.likely_copies(name)) base::add_once(copies, copy);
   copies.resize(std::min<size_t>(copies.size(), 3));
   for (const std::string& copy : copies) {
-    const auto fixes =
-        that_work(failure.evidence, failure.load, ways_to_replace(failure.evidence, file.path, copy));
+    const auto fixes = that_work(failure.evidence, failure.load,
+                                 ways_to_replace(failure.evidence, file.path, copy), file.path);
     if (fixes.empty()) continue;
     finding.details.push_back({"good copy", shown(copy)});
     finding.fixes.push_back(fixes.front());

@@ -134,6 +134,7 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                                            : " in a constructor of " + shown(frames.back().module);
   trace::Finding finding =
       failure.finding(trace::Code::crash_in_load, culprit, "the process " + death + where, culprit);
+  for (const Frame& frame : frames) finding.files.push_back(frame.module);
   constexpr size_t kShownFrames = 5;
   for (size_t i = 0; i < frames.size(); ++i) {
     if (i + 1 < kShownFrames || i + 1 == frames.size())

@@ -16,7 +16,7 @@ std::vector<trace::Fix> switch_directory(const FailedLoad& failure, const std::s
   const std::string other = base::replace_all(path, names.at(to_cxx11 ? 0 : 1), names.at(to_cxx11 ? 1 : 0));
   if (other == path || !base::exists(other)) return {};
   return that_work(failure.evidence, failure.load,
-                   {put_first_on_library_path(failure.evidence, {base::directory_name(other)})});
+                   {put_first_on_library_path(failure.evidence, {base::directory_name(other)})}, path);
 }
 
 }  // namespace
@@ -39,9 +39,9 @@ MaybeFinding cxx_abi(const FailedLoad& failure) {
                       base::base_name(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has + ", and " +
                           base::base_name(twin->provider) + " with " + needs,
                       user);
-  finding.details.insert(finding.details.begin(), {"library", with_package(user)});
+  finding.details.insert(finding.details.begin(), {"library", shown(user)});
   failure.add_missing_symbols(finding);
-  finding.details.push_back({"twin in", with_package(twin->provider)});
+  add_file(finding, "twin in", twin->provider);
   finding.fixes = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
   if (finding.fixes.empty()) finding.fixes = switch_directory(failure, user, !uses_cxx11_abi(symbol));
   finding.fixes.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +

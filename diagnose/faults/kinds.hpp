@@ -2,6 +2,7 @@
 // fault is not of its kind. diagnose.cpp holds the order in which they are asked.
 #pragma once
 
+#include "diagnose/attribution.hpp"
 #include "diagnose/evidence/backtrace.hpp"
 #include "diagnose/evidence/failed_load.hpp"
 #include "diagnose/reasoning.hpp"
@@ -12,6 +13,10 @@ using MaybeFinding = std::optional<trace::Finding>;
 
 // Loads that failed.
 MaybeFinding bad_file(const FailedLoad& failure);
+MaybeFinding foreign_libc(const FailedLoad& failure);
+MaybeFinding other_build(const FailedLoad& failure);
+MaybeFinding overwritten_file(const FailedLoad& failure);
+MaybeFinding failed_stand_in(const FailedLoad& failure);  // in stand_in_for_wheel.cpp
 MaybeFinding wrong_library(const FailedLoad& failure);
 MaybeFinding missing_library(const FailedLoad& failure);
 MaybeFinding symbol_version(const FailedLoad& failure);
@@ -34,6 +39,12 @@ std::vector<trace::Finding> duplicate_runtime(Evidence& evidence);
 std::vector<trace::Finding> mixed_install(Evidence& evidence);
 std::vector<trace::Finding> stub_driver(Evidence& evidence);
 std::vector<trace::Finding> old_compat_driver(Evidence& evidence);
+std::vector<trace::Finding> stand_in_for_wheel(Evidence& evidence);
+std::vector<trace::Finding> overwritten_files(Evidence& evidence);
+// These three are in python_abi.cpp.
+std::vector<trace::Finding> unmet_torch_version(Evidence& evidence);
+std::vector<trace::Finding> numpy_abi(Evidence& evidence);
+std::vector<trace::Finding> pybind11_abi(Evidence& evidence);
 
 // `found` is where Python would import the module from, and `installed` where it would without
 // `hiding`, an entry of its path.
@@ -44,6 +55,10 @@ trace::Finding shadowed_package(const std::string& module, const std::string& fo
 // For an extension module that Python never tries to load, because its name is tagged for another version.
 trace::Finding built_for_another_python(const std::string& file, const std::string& version,
                                         const std::string& interpreter);
+
+// The dependency that should have had the symbol: the one that it is versioned against, or the one
+// with the most similar name in its namespace or with its prefix, and then with the most of those.
+std::string expected_provider(const FailedLoad& failure);
 
 // Files that define the missing symbol but are not in the load's scope.
 base::Strings definers_out_of_scope(const FailedLoad& failure);

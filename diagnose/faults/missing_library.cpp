@@ -20,28 +20,39 @@ bool is_load_of_torch(const FailedLoad& failure) {
          base::is_within(failure.load.target(), failure.log.torch.directory);
 }
 
-// Adds directories until nothing is missing. Fails if a copy turns out to lack symbols.
-std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
-  base::Strings directories = {base::directory_name(copy)};
-  // torch goes on to load from the other CUDA wheels, which it cannot find either.
-  const std::string wheels = installs::wheel_set_of(copy);
-  if (is_load_of_torch(failure) && !wheels.empty()) {
+trace::Fix put_on_path(const FailedLoad& failure, const base::Strings& copies) {
+  base::Strings directories;
+  for (const std::string& copy : copies) {
+    base::add_once(directories, base::directory_name(copy));
+    // torch goes on to load from the other CUDA wheels, which it cannot find either.
+    const std::string wheels = installs::wheel_set_of(copy);
+    if (!is_load_of_torch(failure) || wheels.empty()) continue;
     for (const std::string& sibling : base::expand_glob(base::escape_glob(wheels) + "/*/lib"))
       base::add_once(directories, sibling);
   }
-  while (true) {
-    Supply supply{copy, put_first_on_library_path(failure.evidence, directories), {}};
-    if (supply.fix.env.empty())
-      return ruled_out(trace::Code::missing_library, "the loader's error is of another kind");
+  return put_first_on_library_path(failure.evidence, directories);
+}
+
+// Adds copies until nothing is missing. Their directories go on the path, unless that would swap other
+// libraries too; then the copies themselves are preloaded. Fails if one turns out to lack symbols.
+std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
+  constexpr size_t kMostCopies = 48;
+  base::Strings copies = {copy};
+  for (bool by_preload = false;;) {
+    Supply supply{copy, by_preload ? preload(failure.evidence, copies) : put_on_path(failure, copies), {}};
+    if (supply.fix.env.empty()) return std::nullopt;
     const Obstacles obstacles = replay(failure.evidence, failure.load, supply.fix);
-    if (!obstacles.other.empty()) return std::nullopt;
+    if (!obstacles.swapped.empty() && !std::exchange(by_preload, true)) continue;
+    if (!obstacles.other.empty() || !obstacles.swapped.empty()) return std::nullopt;
     supply.still_missing = obstacles.missing;
-    const size_t before = directories.size();
+    const size_t before = copies.size();
     for (const std::string& name : obstacles.missing) {
-      const base::Strings copies = failure.evidence.likely_copies(name);
-      if (!copies.empty()) base::add_once(directories, base::directory_name(copies[0]));
+      const std::string beside = base::join_path(base::directory_name(copy), name);
+      const base::Strings found =
+          base::exists(beside) ? base::Strings{beside} : failure.evidence.likely_copies(name);
+      if (!found.empty()) base::add_once(copies, found[0]);
     }
-    if (directories.size() == before || directories.size() > 24) return supply;
+    if (copies.size() == before || copies.size() > kMostCopies) return supply;
   }
 }
 
@@ -59,16 +70,16 @@ base::Strings other_versions(Evidence& evidence, const std::string& name) {
 }
 
 void add_supply(const FailedLoad& failure, const Supply& supply, trace::Finding& finding) {
-  finding.details.push_back({"it is at", with_package(supply.copy)});
+  add_file(finding, "it is at", supply.copy);
   const std::string directory = base::directory_name(supply.copy);
-  if (!failure.log.torch.loaded && directory == failure.log.torch.directory + "/lib")
+  add_environment_script(supply.copy, finding);
+  if (failure.evidence.is_python() && !failure.log.torch.loaded &&
+      directory == failure.log.torch.directory + "/lib")
     finding.fixes.push_back(import_torch_first());
   if (!supply.still_missing.empty()) {
     finding.details.push_back({"", "With that directory on LD_LIBRARY_PATH, these would still be missing: " +
                                        base::list_some(supply.still_missing)});
-    const Remedy next = usual_remedy(failure.evidence, supply.still_missing[0], "");
-    if (!next.fix.empty())
-      finding.fixes.push_back(advice("for " + supply.still_missing[0] + ": " + next.fix));
+    add_usual_remedy(failure.evidence, supply.still_missing[0], failure.load.target(), finding);
     return;
   }
   finding.fixes.push_back(supply.fix);
@@ -98,13 +109,8 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   }
   if (!others.empty()) finding.details.push_back({"also missing", base::list_some(others)});
 
-  for (const Member& member : failure.members) {
-    const auto remedy = member.path.empty() ? other_torch_remedy(failure.log, member.name) : std::nullopt;
-    if (!remedy) continue;
-    finding.details.push_back({"", remedy->remark});
-    finding.fixes.push_back(advice(remedy->fix));
-    return finding;
-  }
+  const Member* missing = failure.member(name);
+  if (missing != nullptr && add_package_remedy(failure, *missing, finding)) return finding;
 
   base::Strings copies = failure.evidence.likely_copies(name);
   copies.resize(std::min<size_t>(copies.size(), 6));
@@ -112,11 +118,7 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   for (const std::string& copy : by_path ? base::Strings() : copies) {
     if (!supply) supply = supply_from(failure, copy);
   }
-  const Remedy remedy = usual_remedy(failure.evidence, base::base_name(name), supply ? supply->copy : "");
-  if (!remedy.fix.empty()) finding.fixes.push_back(advice(remedy.fix));
-  if (remedy.installs_wheel && is_load_of_torch(failure))
-    finding.fixes.push_back(
-        advice("pip install torch  # keeps this torch, and adds each wheel that it requires"));
+
   if (supply) {
     add_supply(failure, *supply, finding);
   } else if (!copies.empty()) {
@@ -125,11 +127,8 @@ MaybeFinding missing_library(const FailedLoad& failure) {
              !versions.empty()) {
     finding.details.push_back({"other version", base::list_some(versions, 2)});
   }
-  if (!remedy.remark.empty()) finding.details.push_back({"", remedy.remark});
-  if (finding.fixes.empty() && !supply && !by_path) {
-    finding.fixes.push_back(
-        advice("install the package that has " + name + ", or add its directory to LD_LIBRARY_PATH"));
-  }
+  if (!supply && (!by_path || !installs::family_of(name).libraries.empty()))
+    add_usual_remedy(failure.evidence, base::base_name(name), failure.load.target(), finding);
   return finding;
 }
 

@@ -49,12 +49,12 @@ trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision)
                            : trace::Severity::warning;
   }
   if (!decision.found.empty()) finding.details.push_back({"through", step_phrase(decision.found_by)});
-  finding.details.push_back({"needed by", shown(decision.requester)});
+  add_file(finding, "needed by", decision.requester);
   finding.details.push_back({"rule", decision.rule});
   if (!decision.reason.empty()) finding.details.push_back({"reason", decision.reason});
   if (decision.chosen.empty()) return finding;
 
-  finding.details.push_back({"right copy", shown(decision.chosen)});
+  add_file(finding, "right copy", decision.chosen);
   if (finding.is_note()) return finding;
   std::vector<trace::Fix> ways = ways_to_replace(evidence, decision.found, decision.chosen);
   // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
@@ -63,7 +63,8 @@ trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision)
   if (step == trace::Step::rpath || step == trace::Step::path)
     std::erase_if(ways, [](const trace::Fix& fix) { return fix.env.contains("LD_LIBRARY_PATH"); });
   const trace::Load* load = log.load(decision.load);
-  if (load != nullptr && evidence.is_here()) ways = that_work(evidence, *load, std::move(ways));
+  if (load != nullptr && evidence.is_here())
+    ways = that_work(evidence, *load, std::move(ways), decision.found);
   if (!ways.empty()) finding.fixes.push_back(std::move(ways[0]));
   return finding;
 }

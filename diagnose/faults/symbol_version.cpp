@@ -33,9 +33,9 @@ void offer_newer_copy(const FailedLoad& failure, const Member& old, trace::Findi
     std::vector<trace::Fix> ways = ways_to_replace(evidence, old.path, copies[i]);
     std::stable_partition(ways.begin(), ways.end(),
                           [](const trace::Fix& fix) { return fix.env.contains("LD_PRELOAD"); });
-    finding.fixes = that_work(evidence, failure.load, std::move(ways));
+    finding.fixes = that_work(evidence, failure.load, std::move(ways), old.path);
     if (finding.fixes.empty()) continue;
-    finding.details.push_back({"newer copy", with_package(copies[i])});
+    add_file(finding, "newer copy", copies[i]);
     return;
   }
   const std::string& upgrade = installs::family_of(old.name).upgrade;
@@ -54,7 +54,7 @@ MaybeFinding symbol_version(const FailedLoad& failure) {
   trace::Finding finding =
       failure.finding(trace::Code::symbol_version, provider,
                       shown(provider) + " is too old: it lacks " + error.version, error.required_by);
-  finding.details.insert(finding.details.begin(), {"required by", with_package(error.required_by)});
+  finding.details.insert(finding.details.begin(), {"required by", shown(error.required_by)});
   if (failure.evidence.has(provider)) {
     const std::string newest = newest_of_family(failure.evidence.library(provider), error.version);
     if (!newest.empty()) finding.details.push_back({"old copy", "has up to " + newest});

@@ -8,19 +8,24 @@
 
 namespace torchguard::diagnose {
 
-base::Strings definers_out_of_scope(const FailedLoad& failure) {
+namespace {
+
+base::Strings definers_near(const FailedLoad& failure, const std::string& user,
+                            const loader::LoadError& error) {
   constexpr size_t kMostNeighbours = 300;
   base::Strings files;
   if (!failure.evidence.is_here()) return files;
   for (const trace::Object* object : failure.log.libraries()) files.push_back(object->realpath);
   files.insert(files.end(), failure.log.torch.files.begin(), failure.log.torch.files.end());
-  const std::string directory =
-      base::escape_glob(base::directory_name(failure.evidence.located(failure.blamed())));
-  for (const char* pattern : {"/*.so*", "/lib/*.so*"}) {
+  const std::string directory = base::escape_glob(base::directory_name(failure.evidence.located(user)));
+  // In a large directory, such as conda's lib, only files with a name like the user's are read.
+  const std::string stem = base::library_stem(user);
+  for (const std::string& pattern : base::Strings{
+           "/*.so*", "/lib/*.so*", "/" + base::escape_glob(stem.substr(0, stem.find('_'))) + "*.so*"}) {
     const base::Strings neighbours = base::expand_glob(directory + pattern);
     if (neighbours.size() <= kMostNeighbours) files.insert(files.end(), neighbours.begin(), neighbours.end());
   }
-  const loader::LoadError& error = failure.error;
+
   const loader::SymbolName symbol(error.symbol.c_str(),
                                   error.version.empty() ? nullptr : error.version.c_str());
   base::Strings definers;
@@ -36,6 +41,34 @@ base::Strings definers_out_of_scope(const FailedLoad& failure) {
   return definers;
 }
 
+// A definer may lean on others in turn, as the layers of MKL do. They work only if all are global.
+std::vector<trace::Fix> preload_with_partners(const FailedLoad& failure, const std::string& definer) {
+  constexpr size_t kMostPreloads = 6;
+  for (base::Strings files = {definer}; files.size() <= kMostPreloads;) {
+    const trace::Fix fix = preload(failure.evidence, files);
+    Replay replay(failure.evidence, fix);
+    replay.run(failure.load);
+    loader::Failures failures = replay.failures();
+    for (size_t i = 0; i < files.size() && failures.empty(); ++i) {
+      if (const loader::ObjectPtr object = replay.simulation().space().find(base::file_id(files[i])))
+        failures = replay.simulation().failing_calls(object);
+    }
+    const base::Strings more = failures.empty() || failures[0].symbol.empty()
+                                   ? base::Strings()
+                                   : definers_near(failure, failures[0].object, failures[0]);
+    if (more.empty() || base::includes(files, more[0]))
+      return that_work(failure.evidence, failure.load, {fix});
+    files.push_back(more[0]);
+  }
+  return {};
+}
+
+}  // namespace
+
+base::Strings definers_out_of_scope(const FailedLoad& failure) {
+  return definers_near(failure, failure.blamed(), failure.error);
+}
+
 MaybeFinding undefined_symbol(const FailedLoad& failure) {
   if (failure.error.kind != loader::ErrorKind::undefined_symbol)
     return ruled_out(trace::Code::undefined_symbol, "the loader's error is of another kind");
@@ -45,7 +78,7 @@ MaybeFinding undefined_symbol(const FailedLoad& failure) {
                       base::base_name(user) + " needs " + short_name(failure.error.symbol) +
                           ", which none of its libraries defines",
                       user);
-  finding.details.insert(finding.details.begin(), {"library", with_package(user)});
+  finding.details.insert(finding.details.begin(), {"library", shown(user)});
   failure.add_missing_symbols(finding);
   if (!failure.evidence.has(user)) return finding;
   const base::Strings definers = definers_out_of_scope(failure);
@@ -59,9 +92,11 @@ MaybeFinding undefined_symbol(const FailedLoad& failure) {
   finding.details.push_back(
       {"", base::base_name(user) +
                " was not linked against that library, which is not in the global scope either."});
-  finding.fixes = that_work(failure.evidence, failure.load, {preload(failure.evidence, {definers[0]})});
-  finding.fixes.push_back(advice("link it with " + base::base_name(definers[0]) +
-                                 ", or first load that with ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"));
+  finding.files.push_back(definers[0]);
+  finding.fixes = preload_with_partners(failure, definers[0]);
+  finding.fixes.push_back(
+      advice("link it with " + base::base_name(definers[0]) + ", or first load that with " +
+             (failure.evidence.is_python() ? "ctypes.CDLL(path, ctypes.RTLD_GLOBAL)" : "RTLD_GLOBAL")));
   return finding;
 }
 

@@ -5,8 +5,8 @@
 #include "diagnose/evidence/overloads.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
+#include "diagnose/fixes/install_commands.hpp"
 #include "installs/guard_facts.hpp"
-#include "installs/packages.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -20,8 +20,37 @@ std::string c_prefix(const std::string& symbol) {
              : symbol.substr(0, end + (symbol[end] == '_' ? 1 : 0));
 }
 
-// The dependency that should have had the symbol: the one that it is versioned against, or the one
-// with the most similar name in its namespace or with its prefix, and then with the most of those.
+trace::Finding for_another_python(const FailedLoad& failure) {
+  const trace::Process& process = failure.log.process;
+  const trace::Finding facts =
+      built_for_another_python(failure.blamed(), process.python, process.interpreter);
+  trace::Finding finding =
+      failure.finding(trace::Code::version_mismatch, facts.culprit, facts.summary, facts.culprit);
+  finding.details.insert(finding.details.begin(), facts.details.begin(), facts.details.end());
+  failure.add_missing_symbols(finding);
+  finding.fixes = facts.fixes;
+  return finding;
+}
+
+// The provider is at fault if the user's package asks for another release of it.
+MaybeFinding wrong_release(const FailedLoad& failure, const std::string& user, const std::string& provider) {
+  Evidence& evidence = failure.evidence;
+  for (const installs::UnmetRequirement& unmet : evidence.unmet_requirements(evidence.distribution(user))) {
+    if (unmet.installed == nullptr || unmet.installed != evidence.distribution(provider)) continue;
+    trace::Finding finding = failure.finding(trace::Code::version_mismatch, provider,
+                                             unmet.by->label() + " requires " + unmet.requirement.text() +
+                                                 ", and " + unmet.installed->version + " is installed",
+                                             provider);
+    finding.details.insert(finding.details.begin(), {"library", shown(provider)});
+    failure.add_missing_symbols(finding);
+    finding.fixes = {install_beside(evidence, *unmet.installed, {unmet.requirement.text()})};
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::string expected_provider(const FailedLoad& failure) {
   const std::string space = outer_namespace(failure.error.symbol);
   const std::string prefix = c_prefix(failure.error.symbol);
@@ -53,46 +82,11 @@ std::string expected_provider(const FailedLoad& failure) {
   return best;
 }
 
-trace::Finding for_another_python(const FailedLoad& failure) {
-  const trace::Process& process = failure.log.process;
-  const trace::Finding facts =
-      built_for_another_python(failure.blamed(), process.python, process.interpreter);
-  trace::Finding finding =
-      failure.finding(trace::Code::version_mismatch, facts.culprit, facts.summary, facts.culprit);
-  finding.details.insert(finding.details.begin(), facts.details.begin(), facts.details.end());
-  failure.add_missing_symbols(finding);
-  finding.fixes = facts.fixes;
-  return finding;
-}
-
-std::vector<trace::Fix> ways_to_match(const std::optional<installs::Package>& user,
-                                      const installs::Package& provider) {
-  if (!user) return {advice("rebuild it against " + provider.label())};
-  if (user->label() == provider.label()) {
-    const std::string command = user->reinstall_command();
-    return {advice(command.empty() ? "reinstall " + user->label() : command)};
-  }
-  const bool for_torch = provider.name == "torch" && !provider.version.empty();
-  std::vector<trace::Fix> fixes;
-  if (for_torch && provider.manager == installs::Package::Manager::pip && !user->wanted_torch.empty() &&
-      !provider.version.starts_with(user->wanted_torch)) {
-    // Its releases pin torch exactly, so pip can pick the one that fits.
-    fixes.push_back(advice("pip install --upgrade " + base::shell_quote(user->name) + " " +
-                           base::shell_quote("torch==" + provider.version)));
-    fixes.push_back(advice("pip install " + base::shell_quote("torch==" + user->wanted_torch)));
-  }
-  fixes.push_back(advice("install the " + user->name + " that was built for " + provider.label() +
-                         ", or rebuild it from source"));
-  return fixes;
-}
-
-}  // namespace
-
 trace::Finding built_for_another_python(const std::string& file, const std::string& version,
                                         const std::string& interpreter) {
   trace::Finding finding{trace::Code::version_mismatch, trace::Severity::error,
                          base::base_name(file) + " was built for another Python than " + version, file};
-  finding.details.push_back({"library", with_package(file)});
+  add_file(finding, "library", file);
   finding.fixes.push_back(advice("reinstall or rebuild it with " + base::shell_quote(interpreter) +
                                  ", or use the Python that it was built for"));
   return finding;
@@ -112,29 +106,37 @@ MaybeFinding version_mismatch(const FailedLoad& failure) {
   const std::string provider = overloads.empty() ? expected_provider(failure) : overloads[0].provider;
   if (provider.empty()) return ruled_out(trace::Code::version_mismatch, "no dependency has a symbol like it");
 
+  Evidence& evidence = failure.evidence;
+  const bool of_torch = evidence.is_torch_file(provider);
+  if (MaybeFinding finding = of_torch ? std::nullopt : wrong_release(failure, user, provider)) return finding;
   // conda and Debian keep torch's libraries in a package of another name.
-  const bool is_torch = base::includes(failure.log.torch.files, base::real_path(provider));
-  const auto of_user = installs::owner_of(user);
-  installs::Package of_provider =
-      installs::owner_of(is_torch ? failure.log.torch.directory + "/__init__.py" : provider)
-          .value_or(installs::Package{base::base_name(provider)});
-  const bool same_package = of_user && of_user->label() == of_provider.label();
-  if (is_torch && !same_package) of_provider.name = "torch";
-  const std::string summary = same_package
-                                  ? base::base_name(user) + " and " + base::base_name(provider) +
-                                        " are from different builds of " + of_provider.name
-                                  : (of_user ? of_user->label() : base::base_name(user)) +
-                                        " was built for another " + of_provider.name +
-                                        (of_provider.version.empty() ? "" : " than " + of_provider.version);
+  const installs::Package* of_user = evidence.owner(user);
+  const installs::Package* owner = evidence.owner(provider);
+  const installs::Package other = of_torch           ? installs::Package{"torch", evidence.torch().version}
+                                  : owner != nullptr ? *owner
+                                                     : installs::Package{base::base_name(provider)};
+  const bool same_package =
+      (of_torch && evidence.is_torch_file(user)) || (of_user != nullptr && of_user->label() == other.label());
+  const std::string summary = same_package ? base::base_name(user) + " and " + base::base_name(provider) +
+                                                 " are from different builds of " + other.name
+                                           : (of_user != nullptr ? of_user->label() : base::base_name(user)) +
+                                                 " was built for another " + other.name +
+                                                 (other.version.empty() ? "" : " than " + other.version);
   trace::Finding finding = failure.finding(trace::Code::version_mismatch, user, summary, user);
   finding.details.insert(finding.details.begin(), {"library", shown(user)});
   failure.add_missing_symbols(finding, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)
     finding.details.push_back({"there is", short_name_beside(overloads[i].symbol, symbol)});
-  finding.details.push_back({overloads.empty() ? "expected in" : "in", shown(provider)});
-  if (is_torch && of_user && !of_user->wanted_torch.empty())
-    finding.details.push_back({"", of_user->label() + " requires torch " + of_user->wanted_torch + "."});
-  finding.fixes = ways_to_match(of_user, of_provider);
+  add_file(finding, overloads.empty() ? "expected in" : "in", provider);
+  if (same_package) {
+    finding.fixes = {reinstall(evidence, of_user, "reinstall " + other.name)};
+  } else if (of_torch) {
+    finding.fixes = fit_to_torch(evidence, evidence.distribution(user), user);
+  } else {
+    finding.fixes = {advice((of_user != nullptr ? "install the " + of_user->name + " that was built for " +
+                                                      other.label() + ", or rebuild it from source"
+                                                : "rebuild it against " + other.label()))};
+  }
   return finding;
 }
 

@@ -81,7 +81,7 @@ trace::Finding describe(const FailedLoad& failure, const Swap& swap) {
       failure.finding(trace::Code::wrong_library, bad.path,
                       "the wrong " + bad.name + " was loaded: " + shown(bad.path), bad.name);
   finding.details.push_back({"wrong copy", failure.how_it_came(bad)});
-  finding.details.push_back({"right copy", with_package(swap.good)});
+  add_file(finding, "right copy", swap.good);
   if (failure.error.symbol.empty()) {
     finding.details.push_back({"failure", failure.error.message()});
   } else {
@@ -105,7 +105,7 @@ MaybeFinding wrong_library(const FailedLoad& failure) {
   const std::vector<Swap> swaps = possible_swaps(failure);
   for (const Swap& swap : swaps) {
     auto fixes = that_work(failure.evidence, failure.load,
-                           ways_to_replace(failure.evidence, swap.bad->path, swap.good));
+                           ways_to_replace(failure.evidence, swap.bad->path, swap.good), swap.bad->path);
     if (fixes.empty()) continue;
     trace::Finding finding = describe(failure, swap);
     finding.fixes = std::move(fixes);

@@ -1,72 +1,168 @@
 #include "diagnose/fixes/remedies.hpp"
 
 #include "base/paths.hpp"
+#include "diagnose/attribution.hpp"
+#include "diagnose/fixes/fixes.hpp"
+#include "diagnose/fixes/install_commands.hpp"
 
 namespace torchguard::diagnose {
 namespace {
 
-// The CUDA major version in torch's version.py, or 0.
-int64_t cuda_of_torch(const trace::Log& log) {
-  for (const std::string& line :
-       base::split(base::read_file(log.torch.directory + "/version.py", 1 << 16).value_or(""), "\n")) {
-    const base::Strings parts = base::split(line, "'\"");
-    if (line.starts_with("cuda") && parts.size() >= 3 && !parts[1].empty())
-      return base::parse_integer(base::split(parts[1], ".")[0]).value_or(0);
+bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& finding) {
+  for (const std::string& site : evidence.sites()) {
+    for (const auto& [path, record] : installs::Site::at(site).libraries()) {
+      if (base::base_name(path) != base::base_name(name) || !record.package->is_wheel() ||
+          base::link_status(path) || installs::Site::at(site).find(record.package->name) != record.package)
+        continue;
+      finding.details.push_back({"lost", path + ", which " + record.package->label() + " installed"});
+      finding.fixes.push_back(reinstall(evidence, record.package));
+      return true;
+    }
   }
-  return 0;
+  return false;
 }
 
-Remedy wheel_remedy(const trace::Log& log, const std::string& name, const installs::Family& family) {
-  const int64_t of_torch = cuda_of_torch(log);
+// Archives and copies often drop the link from a library's SONAME to its file.
+bool add_lost_link(const FailedLoad& failure, const Member& missing, trace::Finding& finding) {
+  Evidence& evidence = failure.evidence;
+  if (!evidence.is_here() || base::contains(missing.name, "/")) return false;
+  const loader::ObjectPtr requester = failure.requester_of(missing);
+  for (const loader::Place& place : evidence.search().places(*requester)) {
+    if (place.directory == nullptr) continue;
+    const std::string link = shown(evidence.located(place.directory->path + missing.name));
+    for (const std::string& file :
+         base::expand_glob(base::escape_glob(link.substr(0, link.rfind(".so"))) + "*.so*")) {
+      const auto probe = evidence.search().probe(file);
+      if (probe->verdict != loader::Verdict::usable || probe->elf.soname != missing.name) continue;
+      add_file(finding, "it is at", file);
+      finding.details.push_back({"", "The link that gives that file its name is gone."});
+      finding.fixes.push_back(command_fix({"ln", "-s", base::base_name(file), link}));
+      return true;
+    }
+  }
+  return false;
+}
+
+// A wheel that nothing requires is safe to add only where no other release of it is in use.
+void add_optional_wheel(Evidence& evidence, const std::string& name, const std::string& user,
+                        trace::Finding& finding) {
+  const installs::Family& family = installs::family_of(name);
+  const installs::TorchBuild& torch = evidence.torch();
   const std::vector<int64_t> releases = family.cuda_releases(name);
-  const int64_t cuda = releases.empty() || base::includes(releases, of_torch) ? of_torch : releases.back();
-  if (of_torch != 0 && cuda != of_torch) {
-    return {"It is part of CUDA " + std::to_string(cuda) + ", and this torch was built for CUDA " +
-                std::to_string(of_torch) + ".",
-            "install a build of the package that needs it for CUDA " + std::to_string(of_torch)};
+  const int64_t cuda = torch.cuda != 0 || releases.empty() ? torch.cuda : releases.back();
+  const installs::Package* neighbour = evidence.owner(user);
+  const auto has_one = [&](const std::string& site) {
+    const std::deque<installs::Package>& packages = installs::Site::at(site).packages();
+    return std::any_of(packages.begin(), packages.end(),
+                       [&](const installs::Package& package) { return family.is_in_wheel(package.name); });
+  };
+  const bool uses_system_cuda =
+      torch.cuda != 0 && base::expand_glob(base::escape_glob(base::directory_name(torch.directory)) +
+                                           installs::catalogue().places.wheel_sets.at(0))
+                             .empty();
+  constexpr int64_t kFirstWithWheels = 11;
+  if (cuda < kFirstWithWheels || uses_system_cuda || evidence.is_torch_file(user) || neighbour == nullptr ||
+      !neighbour->is_wheel() || !evidence.is_python() ||
+      (!releases.empty() && !base::includes(releases, cuda)) ||
+      std::any_of(evidence.sites().begin(), evidence.sites().end(), has_one)) {
+    const std::string product =
+        family.product.empty() || family.product == "CUDA" ? "the CUDA toolkit" : family.product;
+    finding.fixes.push_back(advice("install the release of " + product + " that has " + name +
+                                   (cuda == 0 ? "" : ", for CUDA " + std::to_string(cuda)) +
+                                   ", and put its lib directory on LD_LIBRARY_PATH"));
+    return;
   }
-  if (cuda < 11)
-    return {"",
-            "install the " + family.wheel + " wheel for your CUDA version, such as " + family.wheel_for(12)};
-  std::string requirement = family.wheel_for(cuda);
-  if (family.keeps_suffix && !family.cuda.empty())
-    requirement += "==" + std::to_string(installs::major_version(name)) + ".*";
-  return {"pip's CUDA libraries come in wheels of their own, which --no-deps or a lock file can leave out.",
-          "pip install " + base::shell_quote(requirement), true};
-}
-
-std::string environment_script(const std::string& copy, const std::string& name) {
-  for (const std::string& directory : base::ancestors(copy)) {
-    if (base::exists(directory + "/" + name)) return directory + "/" + name;
-  }
-  return "";
+  const bool has_own_numbers = family.keeps_suffix && !family.cuda.empty();
+  finding.details.push_back(
+      {"", "A wheel has it. If it is still not found once that is installed, run this again for the path."});
+  finding.fixes.push_back(
+      install_beside(evidence, *neighbour,
+                     {family.wheel_for(cuda) +
+                      (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : "")}));
 }
 
 }  // namespace
 
-std::optional<Remedy> other_torch_remedy(const trace::Log& log, const std::string& name) {
-  const std::string& kind = installs::family_of(name).product;
-  const auto is_it = [&](const std::string& file) {
-    return base::library_stem(file) == base::library_stem(name);
-  };
-  if (installs::family_of(name).kind != installs::Kind::torch_backend || log.torch.files.empty() ||
-      std::any_of(log.torch.files.begin(), log.torch.files.end(), is_it))
-    return std::nullopt;
-  return Remedy{"It needs a " + kind + " build of torch with " + name + ", which " + log.torch.directory +
-                    " does not have.",
-                "install builds of torch and of this package for the same torch version and the same " +
-                    kind + " version, or both for the CPU"};
+std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const std::string& name,
+                                                      const std::string& user) {
+  const std::vector<installs::Family>& families = installs::catalogue().families;
+  for (const installs::Package* package : {evidence.distribution(user), evidence.torch().package}) {
+    std::vector<installs::UnmetRequirement> absent = package != nullptr && package->is_wheel()
+                                                         ? evidence.unmet_requirements(package)
+                                                         : std::vector<installs::UnmetRequirement>();
+    const auto brings = [](const installs::Family& family, const installs::UnmetRequirement& unmet) {
+      return family.is_in_wheel(unmet.requirement.name);
+    };
+    // A meta-package asks for wheels through its extras.
+    std::erase_if(absent, [&](const installs::UnmetRequirement& unmet) {
+      return unmet.installed != nullptr ||
+             (unmet.requirement.extras.empty() &&
+              std::none_of(families.begin(), families.end(),
+                           [&](const auto& family) { return brings(family, unmet); }));
+    });
+    const installs::Family& family = installs::family_of(name);
+    if (std::any_of(absent.begin(), absent.end(), [&](const auto& unmet) {
+          return brings(family, unmet) || (!unmet.requirement.extras.empty() && family.is_of_cuda());
+        }))
+      return absent;
+  }
+  return {};
 }
 
-Remedy usual_remedy(Evidence& evidence, const std::string& name, const std::string& copy) {
-  const installs::Family& family = installs::family_of(name);
-  if (const std::string script = family.script.empty() ? "" : environment_script(copy, family.script);
-      !script.empty()) {
-    return {family.product + " is installed, but its environment is not set in this shell.",
-            "source " + base::shell_quote(script)};
+void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequirement>& absent,
+                       trace::Finding& finding) {
+  base::Strings names;
+  base::Strings requirements;
+  bool through_extras = false;
+  for (const installs::UnmetRequirement& unmet : absent) {
+    const base::Strings& extras = unmet.requirement.extras;
+    names.push_back(unmet.requirement.name);
+    requirements.push_back(unmet.requirement.name +
+                           (extras.empty() ? "" : "[" + base::join(extras, ",") + "]") +
+                           unmet.requirement.specifier);
+    through_extras = through_extras || !extras.empty();
   }
-  if (!copy.empty()) return {};
-  return family.wheel.empty() ? Remedy{family.remark, family.fix} : wheel_remedy(evidence.log, name, family);
+  finding.details.push_back(
+      {"absent", base::list_some(names) + ", which " + absent[0].by->label() + " requires"});
+  finding.fixes.push_back(install_beside(evidence, *absent[0].by, requirements, through_extras));
+}
+
+bool add_package_remedy(const FailedLoad& failure, const Member& missing, trace::Finding& finding) {
+  Evidence& evidence = failure.evidence;
+  const std::string user = missing.needed_by >= 0 ? failure.members[missing.needed_by].path
+                                                  : failure.log.object(failure.load.open.caller).path;
+  if (add_lost_link(failure, missing, finding) || add_lost_file(evidence, missing.name, finding)) return true;
+  const std::vector<installs::UnmetRequirement> absent = absent_wheels(evidence, missing.name, user);
+  if (!absent.empty()) add_absent_wheels(evidence, absent, finding);
+  return !absent.empty();
+}
+
+void add_environment_script(const std::string& copy, trace::Finding& finding) {
+  const installs::Family& family = installs::family_of(copy);
+  for (const std::string& directory : family.script.empty() ? base::Strings() : base::ancestors(copy)) {
+    const std::string script = base::join_path(directory, family.script);
+    if (!base::exists(script)) continue;
+    finding.details.push_back(
+        {"", family.product + " is installed, but its environment is not set in this shell."});
+    finding.fixes.push_back(advice("source " + base::shell_quote(script)));
+    return;
+  }
+}
+
+void add_usual_remedy(Evidence& evidence, const std::string& name, const std::string& user,
+                      trace::Finding& finding) {
+  const installs::Family& family = installs::family_of(name);
+  if (family.is_of_cuda()) return add_optional_wheel(evidence, name, user, finding);
+  if (!family.remark.empty()) finding.details.push_back({"", family.remark});
+  if (family.kind == installs::Kind::torch) {
+    finding.fixes.push_back(advice(evidence.is_python()
+                                       ? "install torch in this environment, and import it first"
+                                       : "put the lib directory of its libtorch on LD_LIBRARY_PATH"));
+  } else {
+    finding.fixes.push_back(advice(family.fix.empty() ? "install the package that has " + name +
+                                                            ", or add its directory to LD_LIBRARY_PATH"
+                                                      : family.fix));
+  }
 }
 
 }  // namespace torchguard::diagnose

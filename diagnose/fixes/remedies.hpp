@@ -1,21 +1,24 @@
-// What usually cures a missing library of a well-known name.
+// What cures a missing library, as far as its name and the installed packages tell.
 #pragma once
 
-#include "diagnose/evidence/evidence.hpp"
+#include "diagnose/evidence/failed_load.hpp"
 
 namespace torchguard::diagnose {
 
-struct Remedy {
-  std::string remark;
-  std::string fix;
-  bool installs_wheel = false;
-};
+// The wheels that `user` or torch requires and lacks, if one of them would bring this library.
+std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const std::string& name,
+                                                      const std::string& user);
+void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequirement>& absent,
+                       trace::Finding& finding);
 
-// For a library of torch's GPU builds that the installed torch lacks. Nothing else that is missing matters
-// then.
-std::optional<Remedy> other_torch_remedy(const trace::Log& log, const std::string& name);
+// If a package should have put the library there: a wheel is absent, or has lost the file or its link.
+bool add_package_remedy(const FailedLoad& failure, const Member& missing, trace::Finding& finding);
 
-// `copy` is a fitting file that was found off the search path, or "".
-Remedy usual_remedy(Evidence& evidence, const std::string& name, const std::string& copy);
+// The script that sets up the product which `copy` is part of.
+void add_environment_script(const std::string& copy, trace::Finding& finding);
+
+// What the catalogue says of a library of which there is no copy.
+void add_usual_remedy(Evidence& evidence, const std::string& name, const std::string& user,
+                      trace::Finding& finding);
 
 }  // namespace torchguard::diagnose

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "base/paths.hpp"
 #include "diagnose/fixes/environment_edit.hpp"
 #include "diagnose/reasoning.hpp"
 
@@ -9,7 +10,7 @@ namespace torchguard::diagnose {
 
 using Checks = loader::Simulation::Checks;
 
-Replay::Replay(Evidence& evidence, const trace::Fix& fix)
+Replay::Replay(Evidence& evidence, const trace::Fix& fix, std::string at_fault)
     : evidence_(evidence),
       log_(evidence.log),
       environment_(EnvironmentEdit(log_.process.environment).apply(fix).result()),
@@ -17,11 +18,21 @@ Replay::Replay(Evidence& evidence, const trace::Fix& fix)
                                        ? base::value_of(environment_, "LD_LIBRARY_PATH")
                                        : log_.process.loader.library_path)),
       simulation_(search_, evidence.files,
-                  loader::TlsLimits::of(search_.platform(), base::value_of(environment_, "GLIBC_TUNABLES"))) {
-  for (const auto& [id, object] : log_.objects) logged_.insert(base::file_id(object.realpath));
+                  loader::TlsLimits::of(search_.platform(), base::value_of(environment_, "GLIBC_TUNABLES"))),
+      at_fault_(std::move(at_fault)) {
+  for (const auto& [id, object] : log_.objects) {
+    logged_.insert(base::file_id(object.realpath));
+    for (const std::string& name : {object.name, object.soname}) {
+      if (!object.opened && !name.empty()) in_use_.try_emplace(name, object.path, object.build_id);
+    }
+  }
 }
 
 void Replay::run(const trace::Load& load) {
+  for (const trace::Planned& entry : load.open.predicted) {
+    if (!entry.path.empty() && entry.damage.empty())
+      in_use_.try_emplace(entry.name, entry.path, entry.build_id);
+  }
   if (load.open.call == trace::Call::exec) return start(true);
   run_until(load.open.id);
   open(load, true);
@@ -53,11 +64,12 @@ void Replay::start(bool is_target) {
 
   // LD_PRELOAD reaches every child process, so a new entry must not rely on this program's symbols.
   const base::Strings logged_preloads = list_entries(log_.process.environment, "LD_PRELOAD");
+  std::vector<loader::ObjectPtr> added;
   for (const std::string& name : preloads) {
     const loader::ObjectPtr object = simulation_.space().find(name);
-    if (object && failures_.empty() && !base::includes(logged_preloads, name))
-      note(simulation_.reliance_on_others(object));
+    if (object && !base::includes(logged_preloads, name)) added.push_back(object);
   }
+  if (failures_.empty()) note(simulation_.reliance_on_others(added));
   // A fork child's log does not say how its inherited objects were opened.
   for (const auto& [id, object] : log_.objects) {
     if (object.inherited && object.opened)
@@ -87,6 +99,7 @@ loader::ObjectPtr Replay::object_for(trace::ObjectId id) const {
 
 // Until a load maps a file that the log did not, all is known to work.
 Checks Replay::checks_for(const loader::Prediction& prediction, bool is_target) {
+  note_swaps(prediction);
   for (const loader::Resolution& resolution : prediction) {
     differs_ = differs_ ||
                (resolution.fresh && resolution.object->file && !logged_.contains(resolution.object->file));
@@ -98,8 +111,27 @@ void Replay::note(const loader::Failures& failures) {
   failures_.insert(failures_.end(), failures.begin(), failures.end());
 }
 
+// What lies beside the file at fault came the same way, and may go with it.
+void Replay::note_swaps(const loader::Prediction& prediction) {
+  for (const loader::Resolution& resolution : prediction) {
+    if (!resolution.fresh || !resolution.object->file) continue;
+    const loader::Object& object = *resolution.object;
+    const auto used =
+        in_use_.find(base::contains(resolution.name, "/") ? object.elf.soname : resolution.name);
+    if (used == in_use_.end() || (base::contains(resolution.name, "/") && logged_.contains(object.file)))
+      continue;
+    const auto& [path, build] = used->second;
+    const bool is_same = base::file_id(evidence_.located(path)) == object.file ||
+                         (!build.empty() && build == object.elf.build_id);
+    const bool is_by_path = base::contains(resolution.name, "/") && &resolution == prediction.data();
+    if (!is_same && !is_by_path &&
+        (at_fault_.empty() || base::directory_name(path) != base::directory_name(at_fault_)))
+      base::add_once(swapped_, path);
+  }
+}
+
 Obstacles Replay::obstacles() const {
-  Obstacles obstacles;
+  Obstacles obstacles{.swapped = swapped_};
   for (const loader::LoadError& failure : failures_) {
     if (failure.kind == loader::ErrorKind::not_found) {
       base::add_once(obstacles.missing, failure.object);
@@ -116,23 +148,25 @@ void Replay::note_failing_calls(const loader::Simulation::Load& load) {
   }
 }
 
-Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix) {
-  Replay process(evidence, fix);
+Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix,
+                 const std::string& at_fault) {
+  Replay process(evidence, fix, at_fault);
   process.run(load);
   Obstacles obstacles = process.obstacles();
-  reason(obstacles.none()
-             ? "  fix works in the simulation: " + fix.text
-             : "  fix rejected: " + fix.text + ": " +
-                   (obstacles.other.empty() ? base::list_some(obstacles.missing) + " would be missing"
-                                            : obstacles.other));
+  const std::string why = !obstacles.other.empty() ? obstacles.other
+                          : !obstacles.missing.empty()
+                              ? base::list_some(obstacles.missing) + " would be missing"
+                              : "it would also replace " + base::list_some(obstacles.swapped);
+  reason(obstacles.none() ? "  fix works in the simulation: " + fix.text
+                          : "  fix rejected: " + fix.text + ": " + why);
   return obstacles;
 }
 
-std::vector<trace::Fix> that_work(Evidence& evidence, const trace::Load& load,
-                                  std::vector<trace::Fix> fixes) {
+std::vector<trace::Fix> that_work(Evidence& evidence, const trace::Load& load, std::vector<trace::Fix> fixes,
+                                  const std::string& at_fault) {
   std::vector<trace::Fix> working;
   for (trace::Fix& fix : fixes) {
-    if (working.size() < 2 && !fix.env.empty() && replay(evidence, load, fix).none())
+    if (working.size() < 2 && !fix.env.empty() && replay(evidence, load, fix, at_fault).none())
       working.push_back(std::move(fix));
   }
   return working;

@@ -147,6 +147,7 @@ trace::PolicyInUse Enforcer::policy_record() const {
   record.named = policy.named;
   record.profile = policy.profile;
   record.presets = policy.presets;
+  record.ignore = policy.ignores;
   record.error = discovered_.error ? discovered_.error->what() : discovered_.distrust;
   for (const policy::Rule& rule : policy.rules) {
     for (const std::string& name :

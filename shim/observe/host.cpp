@@ -47,6 +47,18 @@ bool is_interactive(const PythonArguments& arguments, const Settings& settings) 
 
 }  // namespace
 
+trace::Packages installed_in(const std::string& directory) {
+  trace::Packages packages{directory};
+  for (std::string name : base::list_directory(directory)) {
+    const bool of_conda = name.ends_with(".json") && directory.ends_with("/conda-meta");
+    if (!of_conda && !name.ends_with(".dist-info")) continue;
+    name.resize(std::min(name.rfind(of_conda ? '-' : '.'), name.size()));  // conda adds the build
+    if (const size_t dash = name.rfind('-'); dash != std::string::npos)
+      packages.versions[name.substr(0, dash)] = name.substr(dash + 1);
+  }
+  return packages;
+}
+
 void stamp(trace::Process& process) {
   process.started = base::sys::microseconds(CLOCK_REALTIME);
   process.pid = base::sys::getpid();

@@ -14,6 +14,9 @@ struct Host {
 
 Host describe_host(const Settings& settings, LoadedObjects& objects);
 
+// From the names in a site-packages or conda-meta directory.
+trace::Packages installed_in(const std::string& directory);
+
 // Sets the members that change in a fork child.
 void stamp(trace::Process& process);
 

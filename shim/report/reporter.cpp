@@ -6,31 +6,33 @@
 #include "loader/error_text.hpp"
 #include "shim/report/repeats.hpp"
 #include "shim/runtime/loader_lock.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::shim {
 
 void Reporter::notice(const trace::Finding& finding) {
   if (!said_.insert(key_of(finding.code, finding.summary)).second) return;
-  console_.finding(finding);
+  if (trace::Finding shown = finding; !trace::apply_ignores(ignores_, shown)) console_.finding(finding);
   log_.write_important(finding);
   log_.keep();
 }
 
-void Reporter::request(trace::EventId event, const std::string& raw_fact, bool with_stack) {
+void Reporter::request(trace::EventId event, const std::string& raw_fact, Need need) {
   constexpr size_t kMostExplained =
       1000;  // a host that fails without end must not start the tool without end
   constexpr size_t kMostRemembered = 30'000;
   if (said_.size() >= kMostRemembered) said_.clear();
   if (!said_.insert(key_of(raw_fact)).second) return;
   if (++requests_ > kMostExplained) {
+    if (need == Need::opinion) return;
     if (requests_ == kMostExplained + 1)
       console_.say("from here on only the raw facts are printed; `torchguard explain` explains them");
     return console_.say(raw_fact);
   }
   ToolRequest*& report = thread_state().report;
   if (report == nullptr) report = new ToolRequest;
-  report->raw_facts.push_back(raw_fact);
-  report->with_stack = report->with_stack || with_stack;
+  if (need != Need::opinion) report->raw_facts.push_back(raw_fact);
+  report->with_stack = report->with_stack || need == Need::stack;
   base::add_once(report->events, event);
 }
 
@@ -45,7 +47,7 @@ void Reporter::seal_request() {
 void Reporter::close_request(Delivery delivery) {
   const std::unique_ptr<ToolRequest> report(std::exchange(thread_state().report, nullptr));
   tool_hangs_ = tool_hangs_ || delivery == Delivery::timed_out;
-  if (delivery != Delivery::done) {
+  if (delivery != Delivery::done && !report->raw_facts.empty()) {
     for (const std::string& fact : report->raw_facts) console_.say(fact);
     const std::string cause = tool_hangs_                    ? "did not answer in time"
                               : report->tool.empty()         ? "is not installed beside this library"

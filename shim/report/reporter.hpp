@@ -13,12 +13,15 @@ class Reporter {
       : settings_(settings), console_(console), log_(log) {}
 
   void set_shim_path(std::string path) { shim_path_ = std::move(path); }
+  void set_ignores(std::vector<trace::Ignore> ignores) { ignores_ = std::move(ignores); }
 
   // Prints and logs a finding that needs no diagnosis, once.
   void notice(const trace::Finding& finding);
 
-  // Adds an event to this thread's report. `raw_fact` is printed if the tool cannot run.
-  void request(trace::EventId event, const std::string& raw_fact, bool with_stack = false);
+  // Adds an event to this thread's request. `raw_fact` is printed if the tool cannot run, unless the event
+  // is only put up for its opinion.
+  enum class Need { explanation, stack, opinion };
+  void request(trace::EventId event, const std::string& raw_fact, Need need = Need::explanation);
 
   // Readies this thread's report, if it has one, for deliver().
   void seal_request();
@@ -29,6 +32,7 @@ class Reporter {
   trace::Console& console_;
   LogWriter& log_;
   std::string shim_path_;
+  std::vector<trace::Ignore> ignores_;
   std::set<uint64_t> said_;
   size_t requests_ = 0;
   bool tool_hangs_ = false;

@@ -49,8 +49,7 @@ TEST(Names, OverloadsShareAFunctionName) {
 }
 
 TEST(Packages, DpkgKnowsItsFiles) {
-  EXPECT_THAT(installs::reinstall_advice(system_library("libjemalloc.so.2"), ""),
-              HasSubstr("--reinstall libjemalloc2"));
+  EXPECT_EQ(installs::owner_of(system_library("libjemalloc.so.2"))->name, "libjemalloc2");
 }
 
 TEST(Places, LdSoConfIsReadWithItsIncludes) {

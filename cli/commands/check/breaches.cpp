@@ -2,6 +2,7 @@
 
 #include "base/paths.hpp"
 #include "cli/output.hpp"
+#include "diagnose/diagnose.hpp"
 #include "diagnose/evidence/logged_process.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "policy/listed_files.hpp"
@@ -103,7 +104,7 @@ std::vector<trace::Finding> breaches(const trace::Log& log, const policy::Policy
     // It is told as what happened: the rule was broken, and the load went on.
     decision.action = trace::Action::allowed;
     decision.rule_unusable = false;
-    findings.push_back(diagnose::policy_event(evidence, decision));
+    findings.push_back(diagnose::completed(evidence, diagnose::policy_event(evidence, decision)));
     findings.back().severity = trace::Severity::error;
   }
   if (!log.torch.loaded || log.process.forked) return findings;

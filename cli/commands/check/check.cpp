@@ -1,5 +1,6 @@
 #include "cli/commands/check/breaches.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/gate.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/logs/summary.hpp"
@@ -14,17 +15,7 @@ struct CheckOptions {
   PolicyChoice policy;
   std::string log;
   std::string format;
-};
-
-// One test case of the gate: a process, or a log that is missing or unreadable.
-struct Judged {
-  std::string name;
-  std::vector<trace::Finding> findings;
-  std::string problem;
-
-  std::string failure() const {
-    return !problem.empty() || findings.empty() || !findings[0].is_error() ? problem : findings[0].summary;
-  }
+  bool strict = false;
 };
 
 struct Gate {
@@ -35,44 +26,24 @@ struct Gate {
   TORCHGUARD_FIELDS(passed, processes, findings, problems)
 };
 
-Judged judge(const trace::Log& log, const policy::Policy& policy) {
-  Judged judged{log.who(), diagnose::all_findings(log, false), ""};
+Judged judge(const trace::Log& log, const policy::Policy& policy, bool strict) {
+  Judged judged{log.who(), diagnose::all_findings(log, {.ignores = std::vector<trace::Ignore>()}), ""};
   if (const std::string thinned = thinning_of(log); !thinned.empty())
     tell("note: " + log.who() + ": " + thinned);
   for (trace::Finding& finding : judged.findings) {
     // A run in warn mode goes on past a broken rule; the gate does not.
-    const bool breaks_a_rule =
-        finding.code == trace::Code::policy_violation || finding.code == trace::Code::wrong_library;
+    const bool breaks_a_rule = finding.code == trace::Code::policy_violation ||
+                               (finding.code == trace::Code::wrong_library && finding.event != 0 &&
+                                log.load(finding.event) == nullptr);
     if (breaks_a_rule && !finding.is_note()) finding.severity = trace::Severity::error;
   }
   for (trace::Finding& finding : breaches(log, policy))
     diagnose::add_finding(judged.findings, std::move(finding));
+  for (trace::Finding& finding : judged.findings)
+    trace::apply_ignores(policy.file.empty() ? log.policy.ignore : policy.ignores, finding);
   diagnose::sort_by_severity(judged.findings);
+  judged.fails = !judged.findings.empty() && fails_the_gate(judged.findings[0], strict);
   return judged;
-}
-
-std::string junit(const std::vector<Judged>& cases) {
-  std::string body;
-  size_t failures = 0;
-  for (const Judged& judged : cases) {
-    std::string text = judged.problem;
-    for (const trace::Finding& finding : judged.findings) text += trace::finding_text(finding) + "\n";
-    body += fmt::format(R"(    <testcase classname="torchguard" name="{}">)", markup_text(judged.name));
-    if (!judged.failure().empty()) {
-      ++failures;
-      body += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
-                          judged.problem.empty() ? base::name_of(judged.findings[0].code) : "no-log",
-                          markup_text(judged.failure()), markup_text(text));
-    } else if (!text.empty()) {
-      body += "<system-out>" + markup_text(text) + "</system-out>";
-    }
-    body += "</testcase>\n";
-  }
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"torchguard\" "
-      "tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}"
-      "  </testsuite>\n</testsuites>\n",
-      cases.size(), failures, body);
 }
 
 int check(const CheckOptions& options) {
@@ -87,8 +58,8 @@ int check(const CheckOptions& options) {
     // Under a plain preload, a run that left no log leaves no sign of that either.
     if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
     cases = map_logs(
-        paths, trace::Depth::events, [&](const trace::Log& log) { return judge(log, policy); },
-        &gate.problems);
+        paths, trace::Depth::events,
+        [&](const trace::Log& log) { return judge(log, policy, options.strict); }, &gate.problems);
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }
@@ -98,10 +69,11 @@ int check(const CheckOptions& options) {
     for (const trace::Finding& finding : judged.findings) merged.add(finding, judged.name);
   }
   merged.sort();
-  gate.passed = gate.problems.empty() && !merged.has_error();
+  gate.passed = gate.problems.empty() &&
+                std::none_of(cases.begin(), cases.end(), [](const Judged& judged) { return judged.fails; });
   gate.findings = std::move(merged.findings);
   for (const std::string& problem : gate.problems)
-    cases.push_back({"the guard left a readable log", {}, problem});
+    cases.push_back({"the guard left a readable log", {}, problem, true});
 
   if (options.format != "text") {
     print(options.format == "junit" ? junit(cases) : trace::to_json(gate));
@@ -124,7 +96,7 @@ int check(const CheckOptions& options) {
 Command check_command() {
   return make_command("check", "Judge logs against a policy, as a CI gate", check, [](CheckOptions& o) {
     return OptionList{format_option(o.format, {"text", "json", "junit"}), policy_option(o.policy),
-                      profile_option(o.policy), log_option(o.log)};
+                      profile_option(o.policy), strict_option(o.strict), log_option(o.log)};
   });
 }
 

@@ -12,9 +12,18 @@ struct DiffOptions {
   std::string format;
 };
 
-void print_comparison(const Comparison& comparison, bool of_ranks) {
+void print_comparison(Comparison comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
   print(line("{}", comparison.summary));
+  if (!comparison.packages.empty()) print("\n");
+  for (const PackageChange& change : comparison.packages) {
+    const std::string versions = change.before.empty()  ? change.after + " is new"
+                                 : change.after.empty() ? change.before + " is gone"
+                                                        : change.before + " → " + change.after;
+    print(line("{} {}, {}", change.name, versions, base::count_of(change.libraries, "library", "libraries")));
+  }
+  std::erase_if(comparison.differences,
+                [](const Difference& difference) { return !difference.package.empty(); });
   for (size_t i = 0; i < comparison.differences.size() && i < kShownDifferences; ++i) {
     const Difference& difference = comparison.differences[i];
     print("\n" + line("{}", difference.summary));

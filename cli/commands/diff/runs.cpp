@@ -3,9 +3,11 @@
 
 #include "base/paths.hpp"
 #include "cli/logs/inventory.hpp"
+#include "cli/logs/package_names.hpp"
 #include "cli/output.hpp"
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/evidence.hpp"
+#include "installs/requirements.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -147,6 +149,35 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   }
 }
 
+std::string version_in(const trace::Log& log, const std::string& package) {
+  for (const trace::Packages& listed : log.packages) {
+    for (const auto& [name, version] : listed.versions) {
+      if (installs::normal_name(name) == package) return version;
+    }
+  }
+  return "";
+}
+
+// Puts each difference down to a package that was upgraded, added or removed, if there is one.
+void explain_by_packages(const trace::Log& before, const trace::Log& after, const Inventory& old,
+                         const Inventory& now, Comparison& result) {
+  if (before.packages.empty() || after.packages.empty()) return;
+  for (Difference& difference : result.differences) {
+    const bool is_now =
+        now.libraries.contains(difference.library) && !now.libraries.at(difference.library).path.empty();
+    if (!is_now && !old.libraries.contains(difference.library)) continue;
+    const std::string name =
+        package_in(is_now ? after : before, (is_now ? now : old).libraries.at(difference.library).path).name;
+    const PackageChange change{name, version_in(before, name), version_in(after, name)};
+    if (change.before == change.after) continue;
+    difference.package = name;
+    auto known = std::find_if(result.packages.begin(), result.packages.end(),
+                              [&](const PackageChange& other) { return other.name == name; });
+    if (known == result.packages.end()) known = result.packages.insert(known, change);
+    known->libraries += static_cast<size_t>(difference.kind != Change::provider);
+  }
+}
+
 }  // namespace
 
 Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
@@ -172,10 +203,14 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
   };
   std::stable_sort(result.differences.begin(), result.differences.end(),
                    [&](const auto& a, const auto& b) { return suspicion(a) < suspicion(b); });
+  explain_by_packages(before, after, old, now, result);
+  const size_t shown = result.packages.size() +
+                       std::count_if(result.differences.begin(), result.differences.end(),
+                                     [](const Difference& difference) { return difference.package.empty(); });
   result.summary =
       result.differences.empty()
           ? "no differences: both runs loaded the same " + base::count_of(now.libraries.size(), "build")
-          : base::count_of(result.differences.size(), "difference") + ", the likeliest cause first";
+          : base::count_of(shown, "difference") + ", the likeliest cause first";
   return result;
 }
 

@@ -1,7 +1,7 @@
 """Imports modules for `torchguard doctor`, and reports each step to a file.
 
 Run as `python -c SOURCE REPORT MODULE...`, so that sys.path is what the user's own `python -c` has.
-A record is four fields, each ended by a NUL. This has to run on Python 3.6.
+A record is four fields, each ended by a NUL. This has to run on Python 3.5.
 """
 
 import glob
@@ -10,6 +10,7 @@ import importlib.machinery
 import os
 import sys
 import traceback
+import warnings
 
 
 def report(kind: str, module: str, first: str = "", second: str = "") -> None:
@@ -42,7 +43,7 @@ def report_other_python(name: str) -> None:
     package = next(filter(None, (location(name, os.path.abspath(entry)) for entry in sys.path)), "")
     tagged = sorted(glob.glob(glob.escape(package) + "/*.cpython-*.so")) if package else []
     if tagged and not any(path.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]) for path in tagged):
-        report("foreign", name, tagged[0], f"{sys.version_info[0]}.{sys.version_info[1]}")
+        report("foreign", name, tagged[0], "{}.{}".format(*sys.version_info))
 
 
 def describe(error: BaseException) -> str:
@@ -59,8 +60,13 @@ def describe(error: BaseException) -> str:
     return "".join(lines)
 
 
+def report_warning(message: object, category: type, *_place: object, **_more: object) -> None:
+    report("warning", category.__name__, str(message))
+
+
 def main() -> int:
     modules = sys.argv[2:]
+    warnings.showwarning = report_warning
     for name in sorted({"torch"} | {module.split(".")[0] for module in modules}):
         report_shadowing(name)
     for name in modules:

@@ -46,7 +46,11 @@ Trial read_steps(const std::string& path) {
     }
     if (kind == "begin") trial.imports.push_back({fields[i + 1]});
     if (trial.imports.empty()) continue;
-    if (kind == "imported") trial.imports.back() = {fields[i + 1], true, fields[i + 2], fields[i + 3], ""};
+    if (kind == "imported")
+      trial.imports.back() = {fields[i + 1], true, fields[i + 2],
+                              fields[i + 3], "",   trial.imports.back().warnings};
+    if (kind == "warning")
+      base::add_once(trial.imports.back().warnings, fields[i + 1] + ": " + base::trim(fields[i + 2]));
     if (kind == "failed") trial.imports.back().error = base::trim("." + fields[i + 2]).substr(1);
   }
   return trial;
@@ -81,6 +85,12 @@ void restate_as_hang(trace::Finding& finding, int timeout) {
 }
 
 }  // namespace
+
+std::string Trial::last_error() const {
+  constexpr size_t kLongest = 200;
+  const std::string& error = imports.back().error;
+  return error.substr(error.rfind('\n') + 1, kLongest);
+}
 
 TrialSetup TrialSetup::with(const trace::Fix& fix) const {
   TrialSetup changed = *this;
@@ -117,7 +127,8 @@ Trial try_import(const TrialSetup& setup, bool show_progress) {
   if (ending.exec_error != 0)
     throw BadInput("cannot run " + setup.python + ": " + base::error_text(ending.exec_error));
   Trial trial = read_steps(scratch / "steps");
-  FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"));
+  FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"),
+                                 trial.imports.empty() ? "" : trial.imports.back().error);
   trial.findings = std::move(finished.findings);
   trial.python = python;
   for (trace::Finding& finding : trial.findings) {

@@ -12,7 +12,8 @@ struct ImportResult {
   std::string version;
   std::string file;
   std::string error;
-  TORCHGUARD_FIELDS(module, ok, version, file, error)
+  base::Strings warnings;
+  TORCHGUARD_FIELDS(module, ok, version, file, error, warnings)
 };
 
 struct Shadow {
@@ -41,6 +42,9 @@ struct Trial {
   std::string other_python;  // a compiled module of the failed package that this Python would not look at
   std::vector<trace::Finding> findings;
   size_t libraries = 0;
+
+  // The last line of what went wrong.
+  std::string last_error() const;
 };
 
 Trial try_import(const TrialSetup& setup, bool show_progress);

@@ -26,7 +26,7 @@ Explanation explain_logs(const base::Strings& paths, Redactor& redactor) {
   const bool few = paths.size() <= kFewLogs;
   Explanation explanation;
   const auto account_for = [&](trace::Log& log) {
-    Account account{log.process, summarise(log), diagnose::all_findings(log, few), gaps_in(log)};
+    Account account{log.process, summarise(log), diagnose::all_findings(log, {.probes = few}), gaps_in(log)};
     log.notes.clear();
     return account;
   };
@@ -60,9 +60,10 @@ int explain(const ExplainOptions& options) {
   const base::Strings paths = select_logs(options.log);
   Redactor redactor;
   Explanation explanation = explain_logs(paths, redactor);
+  const std::string main_path = explanation.main().log;
   if (options.redact) redactor.apply(explanation);
   if (options.format == "html") {
-    trace::Log main = main_log(paths, trace::Depth::events);
+    trace::Log main = trace::read_log(main_path);
     if (options.redact) {
       redactor.apply(main.objects);
       for (trace::Load& load : main.loads) {

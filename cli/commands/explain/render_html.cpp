@@ -38,8 +38,9 @@ std::string findings_html(const Explanation& explanation) {
 
 std::string summary_html(const Explanation& explanation) {
   std::string out = "<h2>Run</h2>\n<dl>";
-  for (const trace::Detail& row : summary_rows(explanation))
-    out += html_row(row.label, markup_text(row.text));
+  const std::vector<trace::Detail> rows = summary_rows(explanation);
+  for (size_t i = 1; i < rows.size(); ++i)
+    out += html_row(rows[i].label, markup_text(rows[i].text));  // the verdict is above
   for (const std::string& note : explanation.notes) out += html_row("note", markup_text(note));
   return out + "</dl>\n";
 }
@@ -104,7 +105,8 @@ std::string times_html(const trace::Log& log) {
 
 std::string render_html(const Explanation& explanation, const trace::Log& main) {
   return base::replace_all(std::string(embedded_file("report")), "<!--body-->",
-                           findings_html(explanation) + summary_html(explanation) + tree_html(main) +
+                           "<p id=\"verdict\">" + markup_text(explanation.verdict()) + "</p>\n" +
+                               findings_html(explanation) + summary_html(explanation) + tree_html(main) +
                                static_tls_html(main) + times_html(main));
 }
 

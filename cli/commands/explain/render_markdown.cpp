@@ -17,8 +17,7 @@ std::string render_markdown(const Explanation& explanation) {
   std::string summary;
   for (const trace::Detail& row : summary_rows(explanation))
     summary += line("{:9}{}", row.label + ":", row.text);
-  for (const auto& [name, value] : explanation.processes.back().environment)
-    summary += line("{}={}", name, value);
+  for (const auto& [name, value] : explanation.main().environment) summary += line("{}={}", name, value);
   std::string out = "## torchguard " TORCHGUARD_VERSION " report\n\n" + code_block(summary);
 
   if (!explanation.findings.empty()) out += "### Findings\n\n";

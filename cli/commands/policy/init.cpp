@@ -42,6 +42,14 @@ std::string toml_list(const base::Strings& items) {
   return text.size() <= 90 ? text : "[\n  \"" + base::join(items, "\",\n  \"") + "\",\n]";
 }
 
+// A package's private copy under a hashed name cannot be mistaken for another.
+bool is_of_an_accelerator(const trace::Object& object) {
+  const std::string name = base::base_name(object.name);
+  const installs::Family& family = installs::family_of(name);
+  return (family.one_install || family.is_of_cuda() || !family.script.empty()) &&
+         base::library_stem(name) == name.substr(0, name.find(".so"));
+}
+
 base::Strings presets_for(const trace::Log& log) {
   base::Strings presets = {"torch", "cuda-wheels"};
   for (const trace::Object* object : log.libraries()) {
@@ -54,7 +62,7 @@ base::Strings presets_for(const trace::Log& log) {
 
 int policy_init(const PolicyInitOptions& options) {
   const trace::Log log = main_log(select_logs(options.log), trace::Depth::events);
-  for (const trace::Finding& finding : diagnose::all_findings(log, false)) {
+  for (const trace::Finding& finding : diagnose::all_findings(log)) {
     if (!finding.is_error() && finding.code != trace::Code::wrong_library) continue;
     tell("a policy needs a good run, and this one has " + trace::headline(finding));
     return kFound;
@@ -73,7 +81,7 @@ int policy_init(const PolicyInitOptions& options) {
     if (base::includes(log.torch.files, object->realpath)) {
       if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
     } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||
-               object->found_by == trace::Step::policy) {
+               object->found_by == trace::Step::policy || is_of_an_accelerator(*object)) {
       if (path.empty()) {
         base::add_once(unportable, pattern);
       } else {
@@ -100,8 +108,9 @@ int policy_init(const PolicyInitOptions& options) {
         "one build\"\n");
   }
   for (const auto& [directory, libraries] : by_directory) {
-    print("\n# These depended on LD_LIBRARY_PATH or on a rule.\n[[rule]]\nlibrary = " + toml_list(libraries) +
-          "\nfrom = \"" + directory + "\"\n");
+    print(
+        "\n# These are an accelerator's, or depended on LD_LIBRARY_PATH or on a rule.\n[[rule]]\nlibrary = " +
+        toml_list(libraries) + "\nfrom = \"" + directory + "\"\n");
   }
   if (!unportable.empty()) {
     print(

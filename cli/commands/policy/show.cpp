@@ -42,7 +42,8 @@ struct ShownPolicy {
   base::Environment variables;
   std::vector<ShownPath> preload;
   std::vector<ShownRule> rules;
-  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules)
+  std::vector<trace::Ignore> ignore;
+  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules, ignore)
 };
 
 std::vector<ShownPath> shown_paths(const base::Strings& paths, const policy::Variables& variables) {
@@ -77,6 +78,8 @@ void print_policy(const ShownPolicy& shown) {
   for (const auto& [name, value] : shown.variables)
     print(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
   print_paths("preload", shown.preload);
+  for (const trace::Ignore& ignore : shown.ignore)
+    print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
   for (const ShownRule& rule : shown.rules) {
     print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
     print_paths("from", rule.from);
@@ -94,6 +97,7 @@ int policy_show(const PolicyShowOptions& options) {
   const auto forced = base::named<policy::Mode>(base::value_of(environment(), "TORCHGUARD_MODE"));
   ShownPolicy shown{policy.file, policy.named, policy.profile, base::name_of(forced.value_or(policy.mode)),
                     policy.presets};
+  shown.ignore = policy.ignores;
   shown.variables = {{"TORCH", variables.torch},
                      {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
                      {"PREFIX", variables.prefix},

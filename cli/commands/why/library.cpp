@@ -2,6 +2,7 @@
 // every place before the winner that is not named had no such file.
 #include "base/paths.hpp"
 #include "cli/commands/why/why.hpp"
+#include "cli/logs/package_names.hpp"
 #include "diagnose/evidence/failed_load.hpp"
 
 namespace torchguard::cli {
@@ -125,10 +126,14 @@ LibraryStory story_of(diagnose::Evidence& evidence, const trace::Object& object)
 
 }  // namespace
 
-std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query) {
+std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query,
+                                          bool loosely) {
+  const auto matches = [&](const std::string& path, std::initializer_list<std::string> names) {
+    return loosely ? !path.empty() && is_named_by(evidence.log, path, query) : answers_to(query, names);
+  };
   std::vector<LibraryStory> stories;
   for (const trace::Object* object : evidence.log.libraries()) {
-    if (answers_to(query, {object->name, object->path, object->realpath, object->soname}))
+    if (matches(object->path, {object->name, object->path, object->realpath, object->soname}))
       stories.push_back(story_of(evidence, *object));
   }
   for (const trace::Load& load : evidence.log.loads) {
@@ -138,7 +143,8 @@ std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const st
       const auto is_told = [&](const LibraryStory& other) {
         return other.name == member.name && other.path == member.path;
       };
-      if (member.loaded != nullptr || !answers_to(query, {member.name, member.path}) ||
+      if (member.loaded != nullptr ||
+          !matches(member.path.empty() ? member.name : member.path, {member.name, member.path}) ||
           std::any_of(stories.begin(), stories.end(), is_told))
         continue;
       LibraryStory& story = stories.emplace_back(LibraryStory{member.name, member.path, member.found_by});

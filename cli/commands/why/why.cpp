@@ -91,6 +91,7 @@ Answer answer_from(const trace::Log& log, const std::string& query, bool with_sy
   Answer answer{log.who(), library_stories(evidence, query)};
   if (with_symbols && (answer.libraries.empty() || base::has_wildcard(query)))
     answer.symbols = symbol_stories(evidence, query);
+  if (answer.empty()) answer.libraries = library_stories(evidence, query, true);
   if (!answer.empty() && evidence.lacks_files()) {
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
@@ -141,15 +142,16 @@ int why(const WhyOptions& options) {
 }  // namespace
 
 Command why_command() {
-  return make_command("why", "Say why a library came from its path, or who provides a symbol", why,
-                      [](WhyOptions& o) {
-                        return OptionList{format_option(o.format),
-                                          {.names = "NAME",
-                                           .help = "A library, or a symbol: mangled, demangled or a glob",
-                                           .target = &o.name,
-                                           .required = true},
-                                          log_option(o.log)};
-                      });
+  return make_command(
+      "why", "Say why a library came from its path, or who provides a symbol", why, [](WhyOptions& o) {
+        return OptionList{
+            format_option(o.format),
+            {.names = "NAME",
+             .help = "A library, a package, part of a name, or a symbol: mangled, demangled or a glob",
+             .target = &o.name,
+             .required = true},
+            log_option(o.log)};
+      });
 }
 
 }  // namespace torchguard::cli

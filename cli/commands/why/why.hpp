@@ -49,7 +49,9 @@ struct SymbolStory {
   TORCHGUARD_FIELDS(symbol, demangled, uses, other_definers)
 };
 
-std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query);
+// `loosely`, the query is a package or a part of a file's name.
+std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query,
+                                          bool loosely = false);
 std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std::string& query);
 
 }  // namespace torchguard::cli

@@ -1,0 +1,46 @@
+// A wheel that torch requires is absent, and a system copy of its library loaded instead. That is another
+// release, and fails later or not at all.
+#include "base/paths.hpp"
+#include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/remedies.hpp"
+
+namespace torchguard::diagnose {
+
+MaybeFinding failed_stand_in(const FailedLoad& failure) {
+  const loader::ErrorKind kind = failure.error.kind;
+  if (kind != loader::ErrorKind::undefined_symbol && kind != loader::ErrorKind::missing_version)
+    return ruled_out(trace::Code::wrong_library, "no symbol or version is missing");
+  const std::string provider =
+      kind == loader::ErrorKind::undefined_symbol ? expected_provider(failure) : failure.blamed();
+  const Member* member = failure.member(provider);
+  const auto absent = member == nullptr || !installs::wheel_set_of(provider).empty()
+                          ? std::vector<installs::UnmetRequirement>()
+                          : absent_wheels(failure.evidence, member->name, failure.load.target());
+  if (absent.empty())
+    return ruled_out(trace::Code::wrong_library, "no library stands in for an absent wheel");
+  trace::Finding finding =
+      failure.finding(trace::Code::wrong_library, provider,
+                      shown(provider) + " was loaded in place of a wheel that is not installed", provider);
+  if (kind == loader::ErrorKind::undefined_symbol) failure.add_missing_symbols(finding);
+  add_absent_wheels(failure.evidence, absent, finding);
+  return finding;
+}
+
+std::vector<trace::Finding> stand_in_for_wheel(Evidence& evidence) {
+  for (const trace::Object* object : evidence.log.libraries()) {
+    const std::string& user = evidence.log.object(object->needed_by).path;
+    if (installs::family_of(object->name).wheel.empty() || !base::site_directory(object->path).empty() ||
+        !evidence.is_torch_file(user))
+      continue;
+    const std::vector<installs::UnmetRequirement> absent = absent_wheels(evidence, object->name, user);
+    if (absent.empty()) continue;
+    trace::Finding finding =
+        about_object(evidence.log, trace::Code::wrong_library, *object,
+                     shown(object->path) + " was loaded in place of a wheel that is not installed");
+    add_absent_wheels(evidence, absent, finding);
+    return {finding};
+  }
+  return {};
+}
+
+}  // namespace torchguard::diagnose

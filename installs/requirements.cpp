@@ -1,0 +1,131 @@
+#include "installs/requirements.hpp"
+
+#include "installs/versions.hpp"
+
+namespace torchguard::installs {
+namespace {
+
+constexpr std::string_view kNameCharacters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+
+class Marker {
+ public:
+  Marker(std::string_view text, const MarkerFacts& facts, const std::string& extra)
+      : rest_(text),
+        values_{{"python_version", facts.python},
+                {"python_full_version", facts.python},
+                {"implementation_version", facts.python},
+                {"platform_machine", facts.machine},
+                {"sys_platform", "linux"},
+                {"platform_system", "Linux"},
+                {"os_name", "posix"},
+                {"implementation_name", "cpython"},
+                {"platform_python_implementation", "CPython"},
+                {"extra", normal_name(extra)}} {}
+
+  bool holds() { return any_of(0) && !broken_ && base::trim(rest_).empty(); }
+
+ private:
+  bool take(std::string_view word) {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t"), rest_.size()));
+    if (!rest_.starts_with(word)) return false;
+    rest_.remove_prefix(word.size());
+    return true;
+  }
+
+  bool any_of(int depth) {
+    bool result = all_of(depth);
+    while (take("or")) result = all_of(depth) || result;
+    return result;
+  }
+
+  bool all_of(int depth) {
+    bool result = term(depth);
+    while (take("and")) result = term(depth) && result;
+    return result;
+  }
+
+  bool term(int depth) {
+    constexpr int kDeepest = 32;
+    if (depth < kDeepest && take("(")) {
+      const bool result = any_of(depth + 1);
+      broken_ = broken_ || !take(")");
+      return result;
+    }
+    about_extra_ = false;
+    std::string left = value();
+    const std::string operation = take_operation();
+    std::string right = value();
+    if (about_extra_) {
+      left = normal_name(left);
+      right = normal_name(right);
+    }
+    if (operation == "in" || operation == "not") return base::contains(right, left) == (operation == "in");
+    if (const auto met = satisfies(left, operation + right)) return *met;
+    const int order = left.compare(right);
+    return operation == "!=" ? order != 0
+           : order == 0      ? operation.ends_with('=')
+                             : operation.starts_with(order < 0 ? '<' : '>');
+  }
+
+  std::string take_operation() {
+    for (const char* operation : {"===", "==", "!=", "~=", "<=", ">=", "<", ">", "in"}) {
+      if (take(operation)) return operation;
+    }
+    broken_ = broken_ || !take("not") || !take("in");
+    return "not";
+  }
+
+  std::string value() {
+    for (const char* quote : {"'", "\""}) {
+      if (!take(quote)) continue;
+      std::string text(rest_.substr(0, rest_.find(quote)));
+      rest_.remove_prefix(text.size());
+      broken_ = broken_ || !take(quote);
+      return text;
+    }
+    const std::string name(rest_.substr(0, rest_.find_first_not_of(kNameCharacters)));
+    rest_.remove_prefix(name.size());
+    about_extra_ = about_extra_ || name == "extra";
+    return base::value_of(values_, base::replace_all(name, ".", "_"));
+  }
+
+  std::string_view rest_;
+  base::Environment values_;
+  bool about_extra_ = false;
+  bool broken_ = false;
+};
+
+}  // namespace
+
+std::string normal_name(std::string_view name) {
+  base::Strings parts = base::split(base::lower_case(base::trim(name)), "-_.");
+  std::erase(parts, "");
+  return base::join(parts, "-");
+}
+
+std::optional<Requirement> Requirement::parse(std::string_view line) {
+  Requirement requirement;
+  std::string rest = base::trim(line);
+  const size_t name_end = std::min(rest.find_first_not_of(kNameCharacters), rest.size());
+  requirement.name = normal_name(rest.substr(0, name_end));
+  rest = base::trim(rest.substr(name_end));
+  if (const size_t close = rest.find(']'); rest.starts_with('[') && close != std::string::npos) {
+    for (const std::string& extra : base::split(rest.substr(1, close - 1), ","))
+      requirement.extras.push_back(normal_name(extra));
+    rest = base::trim(rest.substr(close + 1));
+  }
+  const bool by_url = rest.starts_with('@');
+  const size_t marker = std::min(rest.find(by_url ? " ;" : ";"), rest.size());
+  if (marker < rest.size()) requirement.marker = base::trim(rest.substr(marker + (by_url ? 2 : 1)));
+  if (!by_url) requirement.specifier = rest.substr(0, marker);
+  std::erase_if(requirement.specifier, [](char c) { return c == ' ' || c == '(' || c == ')'; });
+  if (requirement.name.empty() || !satisfies("0", requirement.specifier)) return std::nullopt;
+  return requirement;
+}
+
+bool Requirement::applies(const MarkerFacts& facts, const std::string& extra) const {
+  return marker.empty() || Marker(marker, facts, extra).holds();
+}
+
+}  // namespace torchguard::installs

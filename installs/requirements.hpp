@@ -1,0 +1,31 @@
+// What one Python package asks of another (PEP 508).
+#pragma once
+
+#include "base/text.hpp"
+
+namespace torchguard::installs {
+
+// In lower case, with "-" for each run of "-", "_" and ".".
+std::string normal_name(std::string_view name);
+
+// What markers can ask about. The system is always Linux, and the interpreter CPython.
+struct MarkerFacts {
+  std::string python;  // "3.11"
+  std::string machine;
+};
+
+struct Requirement {
+  // Nothing if the line is none.
+  static std::optional<Requirement> parse(std::string_view line);
+
+  std::string name;  // normal
+  base::Strings extras;
+  std::string specifier;  // without spaces
+  std::string marker;
+
+  // False too for a marker that cannot be read.
+  bool applies(const MarkerFacts& facts, const std::string& extra = "") const;
+  std::string text() const { return name + specifier; }
+};
+
+}  // namespace torchguard::installs

@@ -1,0 +1,202 @@
+#include "installs/site.hpp"
+
+#include <nettle/base64.h>
+#include <nettle/sha2.h>
+#include <rapidjson/document.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "installs/versions.hpp"
+
+namespace torchguard::installs {
+namespace {
+
+// The values of one header of a METADATA file.
+base::Strings header_values(const std::string& info, std::string_view header) {
+  const base::MappedFile file(
+      base::is_directory(info) ? info + (info.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA") : info);
+  const std::string_view text = file.bytes();
+  base::Strings values;
+  for (const std::string& line :
+       base::split(text.substr(0, std::min(text.find("\n\n"), text.find("\n\r\n"))), "\n")) {
+    if (line.starts_with(header)) values.push_back(base::trim(line.substr(header.size())));
+  }
+  return values;
+}
+
+std::string direct_url(const std::string& info) {
+  rapidjson::Document json;
+  json.Parse<rapidjson::kParseIterativeFlag>(
+      base::read_file(info + "/direct_url.json", 1 << 16).value_or("").c_str());
+  if (!json.IsObject()) return "";
+  const auto url = json.FindMember("url");
+  return url != json.MemberEnd() && url->value.IsString() ? url->value.GetString() : "";
+}
+
+Manager manager_of(const std::string& info) {
+  static const std::map<std::string, Manager> known = {{"uv", Manager::uv},
+                                                       {"conda", Manager::conda},
+                                                       {"rpm", Manager::rpm},
+                                                       {"debian", Manager::dpkg},
+                                                       {"dpkg", Manager::dpkg}};
+  const std::string installer = base::trim(base::read_file(info + "/INSTALLER", 256).value_or(""));
+  if (known.contains(installer)) return known.at(installer);
+  return installer.empty() && !base::exists(info + "/RECORD") ? Manager::none : Manager::pip;
+}
+
+std::string digest_of(const std::string& path) {
+  const base::MappedFile file(path);
+  sha256_ctx context{};
+  sha256_init(&context);
+  // A piece at a time, so that the pages of a large file do not all count as ours.
+  constexpr size_t kPiece = 16 << 20;
+  for (std::string_view rest = file.bytes(); !rest.empty();
+       rest.remove_prefix(std::min(kPiece, rest.size()))) {
+    sha256_update(&context, std::min(kPiece, rest.size()), reinterpret_cast<const uint8_t*>(rest.data()));
+    file.release_pages();
+  }
+  std::array<uint8_t, SHA256_DIGEST_SIZE> digest{};
+  sha256_digest(&context, digest.size(), digest.data());
+  base64_encode_ctx encoder{};
+  base64url_encode_init(&encoder);
+  std::string text(2 * digest.size(), '\0');
+  size_t size = base64_encode_update(&encoder, text.data(), digest.size(), digest.data());
+  size += base64_encode_final(&encoder, &text[size]);
+  return "sha256=" + text.substr(0, size - 1);  // without its padding
+}
+
+std::vector<Requirement> requirements_for(const Package& package, const MarkerFacts& facts,
+                                          const std::string& extra) {
+  std::vector<Requirement> requirements;
+  for (const std::string& line : header_values(package.metadata, "Requires-Dist:")) {
+    if (auto requirement = Requirement::parse(line); requirement && requirement->applies(facts, extra))
+      requirements.push_back(std::move(*requirement));
+  }
+  return requirements;
+}
+
+}  // namespace
+
+bool RecordedFile::is_intact(bool by_hash) const {
+  const auto status = base::status(path);
+  return status && (size < 0 || size == status->st_size) &&
+         (!by_hash || !hash.starts_with("sha256=") || hash == digest_of(path));
+}
+
+bool is_library_name(std::string_view path) {
+  const size_t mark = path.rfind(".so");
+  if (mark == std::string_view::npos) return false;
+  const std::string_view rest = path.substr(mark + 3);
+  return rest.empty() || (rest.size() > 1 && rest[0] == '.' && rest[1] >= '0' && rest[1] <= '9' &&
+                          !base::contains(rest, "/") && !rest.ends_with(".py") && !rest.ends_with(".pyc"));
+}
+
+void for_each_library_line(std::string_view text, const std::function<void(std::string_view)>& visit) {
+  while (const auto* found =
+             text.empty() ? nullptr : static_cast<const char*>(memmem(text.data(), text.size(), ".so", 3))) {
+    const size_t start = text.rfind('\n', found - text.data()) + 1;
+    const size_t end = std::min(text.find('\n', found - text.data()), text.size());
+    visit(text.substr(start, end - start));
+    text.remove_prefix(end);
+  }
+}
+
+const Site& Site::at(const std::string& directory) {
+  static std::mutex mutex;
+  static std::map<std::string, Site> sites;
+  const std::string real = base::real_path(directory);
+  const std::lock_guard lock(mutex);
+  return sites.try_emplace(real, real).first->second;
+}
+
+Site::Site(const std::string& directory) {
+  for (const std::string& entry : base::list_directory(directory)) {
+    if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
+    const std::string info = base::join_path(directory, entry);
+    const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
+    if (parts.size() < 2 || entry.starts_with('~')) continue;  // pip leaves "~orch" when it is interrupted
+    packages_.push_back(
+        {normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info)});
+  }
+}
+
+const Package* Site::find(const std::string& name) const {
+  const Package* found = nullptr;
+  const auto age = [](const Package& package) {
+    const auto status = base::status(package.metadata);
+    return status ? status->st_mtime : 0;
+  };
+  for (const Package& package : packages_) {
+    // `pip install --target` leaves the metadata of what it replaces.
+    if (package.name == normal_name(name) && (found == nullptr || age(package) >= age(*found)))
+      found = &package;
+  }
+  return found;
+}
+
+const std::multimap<std::string, RecordedFile>& Site::libraries() const {
+  std::call_once(indexed_, [&] {
+    for (const Package& package : packages_) {
+      for_each_library_line(
+          base::MappedFile(package.metadata + "/RECORD").bytes(), [&](std::string_view line) {
+            base::Strings fields =
+                base::split(base::trim(line), ",");  // PATH,HASH,SIZE; a path with a comma is in quotes
+            if (fields.size() < 3) return;
+            RecordedFile file{&package, "", fields[fields.size() - 2],
+                              base::parse_integer(fields.back()).value_or(-1)};
+            fields.resize(fields.size() - 2);
+            file.path = base::normal_path(
+                base::join_path(package.home, base::replace_all(base::join(fields, ","), "\"", "")));
+            if (is_library_name(file.path)) libraries_.emplace(file.path, file);
+          });
+    }
+  });
+  return libraries_;
+}
+
+std::vector<const RecordedFile*> Site::records_of(const std::string& path) const {
+  std::vector<const RecordedFile*> records;
+  for (auto [first, last] = libraries().equal_range(path); first != last; ++first)
+    records.push_back(&first->second);
+  return records;
+}
+
+std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts) {
+  return requirements_for(package, facts, "");
+}
+
+const Package* find_package(const std::string& name, const base::Strings& sites) {
+  for (const std::string& site : sites) {
+    if (const Package* package = Site::at(site).find(name)) return package;
+  }
+  return nullptr;
+}
+
+std::vector<UnmetRequirement> unmet_requirements(const Package& package, const base::Strings& sites,
+                                                 const MarkerFacts& facts) {
+  std::vector<UnmetRequirement> unmet;
+  std::vector<std::pair<const Package*, std::string>> asked = {{&package, ""}};
+  for (size_t next = 0; next < asked.size(); ++next) {
+    const auto [by, extra] = asked[next];
+    for (const Requirement& requirement : requirements_for(*by, facts, extra)) {
+      const Package* installed = find_package(requirement.name, sites);
+      const auto is_it = [&](const UnmetRequirement& other) {
+        return other.requirement.name == requirement.name;
+      };
+      if (installed != nullptr) {
+        for (const std::string& more : requirement.extras) base::add_once(asked, std::pair(installed, more));
+      }
+      if (installed != nullptr && satisfies(installed->version, requirement.specifier).value_or(true))
+        continue;
+      if (std::none_of(unmet.begin(), unmet.end(), is_it))
+        unmet.push_back({requirement, &package, installed});
+    }
+  }
+  return unmet;
+}
+
+}  // namespace torchguard::installs

@@ -1,0 +1,63 @@
+// One site-packages directory, as its dist-info describes it. Whatever cannot be read is left out.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "installs/package.hpp"
+#include "installs/requirements.hpp"
+
+namespace torchguard::installs {
+
+// A line of a RECORD.
+struct RecordedFile {
+  const Package* package = nullptr;
+  std::string path;
+  std::string hash;  // "sha256=...", or ""
+  int64_t size = -1;
+
+  // Whether the file has that size, and with `by_hash`, that content.
+  bool is_intact(bool by_hash) const;
+};
+
+struct UnmetRequirement {
+  Requirement requirement;
+  const Package* by = nullptr;
+  const Package* installed = nullptr;  // null if none is
+};
+
+class Site {
+ public:
+  // Each directory is read once, and only as far as it is asked about. Safe from several threads.
+  static const Site& at(const std::string& directory);
+
+  explicit Site(const std::string& directory);
+
+  const std::deque<Package>& packages() const { return packages_; }
+  const Package* find(const std::string& name) const;
+
+  // By path. Only native libraries are kept.
+  const std::multimap<std::string, RecordedFile>& libraries() const;
+  std::vector<const RecordedFile*> records_of(const std::string& path) const;
+
+ private:
+  std::deque<Package> packages_;
+  mutable std::once_flag indexed_;
+  mutable std::multimap<std::string, RecordedFile> libraries_;
+};
+
+bool is_library_name(std::string_view path);
+
+// Visits each line of `text` that may name a native library.
+void for_each_library_line(std::string_view text, const std::function<void(std::string_view)>& visit);
+
+// Those that apply, without extras.
+std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
+
+// Also those that it takes on through an extra of another package. `sites` is the import path.
+std::vector<UnmetRequirement> unmet_requirements(const Package& package, const base::Strings& sites,
+                                                 const MarkerFacts& facts);
+const Package* find_package(const std::string& name, const base::Strings& sites);
+
+}  // namespace torchguard::installs

@@ -1,0 +1,147 @@
+#include "installs/versions.hpp"
+
+#include <tuple>
+
+namespace torchguard::installs {
+namespace {
+
+class VersionText {
+ public:
+  explicit VersionText(std::string_view text) : text_(base::lower_case(base::trim(text))), rest_(text_) {}
+
+  bool take(std::string_view word) {
+    if (!rest_.starts_with(word)) return false;
+    rest_.remove_prefix(word.size());
+    return true;
+  }
+
+  // The number after `lead`; nothing is taken unless both are there.
+  std::optional<int64_t> number(std::string_view lead = "") {
+    if (!rest_.starts_with(lead)) return std::nullopt;
+    const size_t end = std::min(rest_.find_first_not_of("0123456789", lead.size()), rest_.size());
+    const auto value = base::parse_integer(rest_.substr(lead.size(), end - lead.size()));
+    if (value) rest_.remove_prefix(end);
+    return value;
+  }
+
+  // The number of a part such as ".post1", "-rc.2" or "dev".
+  std::optional<int64_t> part(std::initializer_list<std::string_view> spellings) {
+    const std::string_view start = rest_;
+    take_separator();
+    if (std::none_of(spellings.begin(), spellings.end(), [&](std::string_view word) { return take(word); })) {
+      rest_ = start;
+      return std::nullopt;
+    }
+    for (const char* lead : {"", ".", "-", "_"}) {
+      if (const auto value = number(lead)) return value;
+    }
+    return 0;
+  }
+
+  std::string_view rest() const { return rest_; }
+
+ private:
+  void take_separator() {
+    if (rest_.find_first_of(".-_") == 0) rest_.remove_prefix(1);
+  }
+
+  std::string text_;
+  std::string_view rest_;
+};
+
+Version without_local(Version version) {
+  version.local.clear();
+  return version;
+}
+
+bool has_same_release(const Version& a, const Version& b) {
+  return compare({a.epoch, a.release}, {b.epoch, b.release}) == 0;
+}
+bool is_prerelease(const Version& version) { return version.pre || version.dev; }
+
+bool begins_with(Version version, const Version& start, size_t parts) {
+  version.release.resize(std::max(version.release.size(), parts));
+  return version.epoch == start.epoch &&
+         std::equal(start.release.begin(), start.release.begin() + static_cast<ptrdiff_t>(parts),
+                    version.release.begin());
+}
+
+std::optional<bool> meets(std::string_view text, const std::string& clause) {
+  const size_t end = std::min(clause.find_first_not_of("<>=!~"), clause.size());
+  const std::string operation = clause.substr(0, end);
+  std::string operand = base::trim(clause.substr(end));
+  if (operation == "===") return base::lower_case(std::string(text)) == base::lower_case(operand);
+  const bool is_prefix = operand.ends_with(".*");
+  if (is_prefix) operand.resize(operand.size() - 2);
+  const auto have = Version::parse(text);
+  const auto want = Version::parse(operand);
+  if (!have || !want) return std::nullopt;
+  const int order = compare(want->local.empty() ? without_local(*have) : *have, *want);
+  if (operation == "==" || operation == "!=")
+    return (is_prefix ? begins_with(*have, *want, want->release.size()) : order == 0) == (operation == "==");
+  if (operation == "~=") return order >= 0 && begins_with(*have, *want, want->release.size() - 1);
+  if (operation == "<=") return order <= 0;
+  if (operation == ">=") return order >= 0;
+  // "<2" leaves out 2.0rc1, and ">2" leaves out 2.post1.
+  if (operation == "<")
+    return order < 0 && (is_prerelease(*want) || !is_prerelease(*have) || !has_same_release(*have, *want));
+  if (operation == ">") return order > 0 && (want->post || !have->post || !has_same_release(*have, *want));
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Version> Version::parse(std::string_view text) {
+  VersionText reader(text);
+  reader.take("v");
+  Version version;
+  std::optional<int64_t> number = reader.number();
+  if (number && reader.take("!")) {
+    version.epoch = *number;
+    number = reader.number();
+  }
+  for (; number; number = reader.number(".")) version.release.push_back(*number);
+  if (const auto alpha = reader.part({"alpha", "a"})) {
+    version.pre = {'a', *alpha};
+  } else if (const auto beta = reader.part({"beta", "b"})) {
+    version.pre = {'b', *beta};
+  } else if (const auto candidate = reader.part({"preview", "pre", "rc", "c"})) {
+    version.pre = {'r', *candidate};
+  }
+  version.post = reader.number("-");
+  if (!version.post) version.post = reader.part({"post", "rev", "r"});
+  version.dev = reader.part({"dev"});
+  if (version.release.empty() || !(reader.rest().empty() || reader.take("+"))) return std::nullopt;
+  for (const std::string& part : base::split(reader.rest(), ".-_")) {
+    if (const auto value = base::parse_integer(part)) {
+      version.local.emplace_back(*value);
+    } else {
+      version.local.emplace_back(part);
+    }
+  }
+  return version;
+}
+
+int compare(const Version& a, const Version& b) {
+  const auto key = [](Version version) {
+    while (!version.release.empty() && version.release.back() == 0) version.release.pop_back();
+    // 1.dev0 < 1a1 < 1rc1 < 1 < 1.post0
+    const std::pair<char, int64_t> stage =
+        version.pre.value_or(std::pair(version.dev && !version.post ? '0' : 'z', 0));
+    return std::tuple(version.epoch, version.release, stage, version.post.value_or(-1),
+                      version.dev.value_or(INT64_MAX), version.local);
+  };
+  return key(a) < key(b) ? -1 : static_cast<int>(key(b) < key(a));
+}
+
+std::optional<bool> satisfies(std::string_view version, std::string_view specifier) {
+  bool all = true;
+  for (const std::string& clause : base::split(specifier, ",")) {
+    const std::optional<bool> met = base::trim(clause).empty() ? true : meets(version, base::trim(clause));
+    if (!met) return std::nullopt;
+    all = all && *met;
+  }
+  return all;
+}
+
+}  // namespace torchguard::installs
