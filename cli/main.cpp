@@ -79,10 +79,11 @@ class CommandLine {
 
   CLI::App app_{"Logs, enforces and explains the library loading behind `import torch`.", "torchguard"};
   const std::vector<Command> commands_ = {
-      run_command(),         env_command(),      doctor_command(),       explain_command(),
-      libs_command(),        symbols_command(),  why_command(),          diff_command(),
-      check_command(),       timeline_command(), policy_check_command(), policy_show_command(),
-      policy_init_command(), report_command()};
+      run_command(),      env_command(),          doctor_command(),      scan_command(),
+      enable_command(),   disable_command(),      explain_command(),     libs_command(),
+      symbols_command(),  why_command(),          diff_command(),        check_command(),
+      timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
+      report_command()};
   const Command* chosen_ = nullptr;
   bool verbose_ = false;
 };

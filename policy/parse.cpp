@@ -10,7 +10,7 @@ namespace {
 
 using base::Strings;
 
-Strings section_keys() { return {"mode", "presets", "preload", "rule", "ignore"}; }
+Strings section_keys() { return {"mode", "presets", "preload", "static_tls", "rule", "ignore"}; }
 
 Strings top_keys() {
   Strings keys = section_keys();
@@ -165,8 +165,10 @@ class Parser {
   void check_keys(const toml::table& table, const Strings& known) const {
     for (const auto& [key, value] : table) {
       if (base::includes(known, key.str())) continue;
-      const bool belongs_on_top = base::includes(Strings{"version", "mode", "presets", "preload"}, key.str());
-      const bool belongs_in_rule = base::includes(Strings{"library", "from", "never", "required"}, key.str());
+      const bool belongs_on_top =
+          base::includes(Strings{"version", "mode", "presets", "preload", "static_tls"}, key.str());
+      const bool belongs_in_rule =
+          base::includes(Strings{"library", "from", "never", "required", "scope"}, key.str());
       fail(key, "unknown key `" + std::string(key.str()) + "`" +
                     (belongs_on_top    ? " here; move it above the first [[rule]] or [profile] line"
                      : belongs_in_rule ? " here; it belongs below a [[rule]] line"
@@ -238,7 +240,7 @@ class Parser {
     if (!node.is_table()) fail(node, "a rule must be a table that starts with [[rule]]");
     if (++rule_count_ > kMostRules) fail(node, "the file has more than the limit of 1000 rules");
     const toml::table& table = *node.as_table();
-    check_keys(table, {"library", "from", "never", "required", "reason", "when", "allow_bundled"});
+    check_keys(table, {"library", "from", "never", "required", "reason", "when", "allow_bundled", "scope"});
     Rule rule;
     rule.place = place(table);
     for (const toml::node* item : items_of(table.get("library"))) rule.library.push_back(library_of(*item));
@@ -252,12 +254,14 @@ class Parser {
           static_cast<When>(choice_of(*when, "when", {"always", "missing", "unloadable", "incompatible"}));
       if (rule.from.empty()) fail(*when, "`when` has no meaning without `from`");
     }
+    if (const toml::node* scope = table.get("scope"))
+      rule.scope = static_cast<Scope>(1 + choice_of(*scope, "scope", {"local", "isolated"}));
     if (rule.library.empty()) fail(table, "this rule names no `library`");
     if (table.contains("from") && rule.from.empty()) {
       fail(*table.get("from"), "`from` is empty; to forbid a library everywhere, write `never = \"/\"`");
     }
-    if (rule.from.empty() && rule.never.empty() && !table.contains("required")) {
-      fail(table, "this rule does nothing; add `from`, `never` or `required = true`");
+    if (rule.from.empty() && rule.never.empty() && !table.contains("required") && !table.contains("scope")) {
+      fail(table, "this rule does nothing; add `from`, `never`, `scope` or `required = true`");
     }
     return rule;
   }
@@ -278,6 +282,15 @@ class Parser {
             text_of(*table.get("reason"), "reason")};
   }
 
+  // Every thread's stack pays for it.
+  uint64_t static_tls_of(const toml::node& node) const {
+    constexpr int64_t kMost = 4 << 20;
+    const auto bytes = node.value_exact<int64_t>();
+    if (!bytes || *bytes < 0 || *bytes > kMost)
+      fail(node, "`static_tls` must be a whole number of bytes without quotes, from 0 to 4194304");
+    return *bytes;
+  }
+
   // What a section sets replaces what was set before; its rules go in front.
   void read_section(const toml::table& table, Policy& policy) {
     if (const toml::node* mode = table.get("mode")) {
@@ -293,6 +306,7 @@ class Parser {
     for (const toml::node* item : items_of(table.get("preload"))) {
       policy.preload.push_back({path_of(*item, "preload"), place(*item)});
     }
+    if (const toml::node* bytes = table.get("static_tls")) policy.static_tls = static_tls_of(*bytes);
     const toml::node* ignores = table.get("ignore");
     if (ignores != nullptr && ignores->is_table())
       fail(*ignores, "an ignore starts with two brackets: [[ignore]]");

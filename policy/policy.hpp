@@ -23,6 +23,15 @@ enum class When {
 
 TORCHGUARD_NAMES(When, "always", "missing", "unloadable", "incompatible")
 
+// How a dlopen that newly maps a library is changed.
+enum class Scope {
+  unchanged,
+  local,     // it loses RTLD_GLOBAL
+  isolated,  // it gains RTLD_DEEPBIND
+};
+
+TORCHGUARD_NAMES(Scope, "", "local", "isolated")
+
 struct Rule {
   base::Strings library;
   base::Strings from;
@@ -30,6 +39,7 @@ struct Rule {
   bool required = false;
   bool allow_bundled = false;
   When when = When::always;
+  Scope scope = Scope::unchanged;
   std::string reason;
   std::string place;   // "FILE:LINE"
   std::string preset;  // empty for a rule of the user's file
@@ -50,6 +60,7 @@ struct Policy {
   Mode mode = Mode::enforce;
   base::Strings presets = {"torch", "cuda-wheels"};
   std::vector<Preload> preload;
+  uint64_t static_tls = 0;  // bytes to reserve
   std::vector<trace::Ignore> ignores;
   std::vector<Rule> rules;  // in order of rank: the profile's, the file's, the presets'
 };

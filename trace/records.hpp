@@ -295,7 +295,8 @@ struct Fix {
   std::optional<bool> verified;
   Strings command;
   Text next_error;  // what failed instead, when it was tried
-  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error)
+  Text policy;      // TOML that cures the fault when it follows `version = 1`
+  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy)
 };
 
 struct Detail {

@@ -60,12 +60,16 @@ enum class Code {
   stub_driver,
   shadowed_package,
   load_failed,
-  overwritten_file
+  overwritten_file,
+  symbol_clash,
+  failed_lookup,
+  crash,
+  ignored_preload
 };
 TORCHGUARD_NAMES(Code, "unknown", "redirected", "wrong-library", "policy-violation", "policy-invalid",
                  "missing-library", "bad-file", "version-mismatch", "cxx-abi", "symbol-version",
                  "undefined-symbol", "static-tls", "map-failed", "exec-stack", "crash-in-load",
                  "duplicate-runtime", "mixed-install", "stub-driver", "shadowed-package", "load-failed",
-                 "overwritten-file")
+                 "overwritten-file", "symbol-clash", "failed-lookup", "crash", "ignored-preload")
 
 }  // namespace torchguard::trace

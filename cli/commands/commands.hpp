@@ -8,6 +8,9 @@ namespace torchguard::cli {
 Command run_command();
 Command env_command();
 Command doctor_command();
+Command scan_command();
+Command enable_command();
+Command disable_command();
 Command explain_command();
 Command libs_command();
 Command symbols_command();
