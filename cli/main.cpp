@@ -83,7 +83,7 @@ class CommandLine {
       enable_command(),   disable_command(),      explain_command(),     libs_command(),
       symbols_command(),  why_command(),          diff_command(),        check_command(),
       timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
-      report_command()};
+      report_command(),   before_start_command()};
   const Command* chosen_ = nullptr;
   bool verbose_ = false;
 };

@@ -5,6 +5,7 @@
 #include "base/files.hpp"
 #include "base/ownership.hpp"
 #include "base/paths.hpp"
+#include "policy/environment_policy.hpp"
 #include "policy/parse.hpp"
 #include "policy/presets.hpp"
 
@@ -32,7 +33,7 @@ base::Strings own_trees(const std::string& policy_file) {
   return trees;
 }
 
-Policy read_policy(const std::string& file, const std::string& profile) {
+Policy read_policy(const std::string& file, const std::string& profile, const Policy& under) {
   const auto status = base::status(file);
   if (status && !S_ISREG(status->st_mode)) {
     throw InvalidPolicy(file + (S_ISDIR(status->st_mode) ? ": is a directory, not a policy file"
@@ -40,7 +41,47 @@ Policy read_policy(const std::string& file, const std::string& profile) {
   }
   const auto text = base::read_file(file, kLargestPolicy + 4);
   if (!text) throw InvalidPolicy(file + ": cannot be read: " + base::error_text(errno));
-  return parse_policy(*text, file, profile);
+  return parse_policy(*text, file, profile, under);
+}
+
+// A profile is the team's choice, so an environment need not have it.
+void add_environment_policy(Discovered& result, const EnvironmentPolicy& place, const std::string& profile,
+                            const base::Environment& environment) {
+  if (result.error || !base::link_status(place.file)) return;
+  if (std::string why = objection_to(place); !why.empty()) {
+    result.unused[place.file] = std::move(why);
+    return;
+  }
+  result.file = place.file;
+  try {
+    Policy policy = read_policy(place.file, "", result.policy);
+    if (base::includes(policy.profiles, profile)) policy = read_policy(place.file, profile, result.policy);
+    adopt(policy, place, environment);
+    lay_over(policy, result.policy);
+    result.policy = std::move(policy);
+  } catch (const InvalidPolicy& error) {
+    result.error = error;
+  }
+}
+
+void add_chosen_policy(Discovered& result, const std::string& file, bool named, const std::string& profile) {
+  const auto is_it = [&](const std::string& other) { return base::same_file(other, file); };
+  if (result.error || file.empty()) return;
+  if (std::ranges::any_of(result.policy.environment_files, is_it) && !named) return;
+  result.file = file;
+  if (!named) result.distrust = file_objection(file);
+  try {
+    Policy policy = read_policy(file, profile, result.policy);
+    policy.named = named;
+    if (!result.distrust.empty()) {
+      result.set_aside = std::move(policy.rules);
+      return;
+    }
+    lay_over(policy, result.policy);
+    result.policy = std::move(policy);
+  } catch (const InvalidPolicy& error) {
+    if (result.distrust.empty()) result.error = error;
+  }
 }
 
 }  // namespace
@@ -53,23 +94,15 @@ std::string find_policy_file(const std::string& directory) {
   return "";
 }
 
-Discovered discover(const std::string& named, const std::string& directory, const std::string& profile) {
+Discovered discover(const std::string& named, const std::string& directory, const std::string& profile,
+                    const std::string& prefix, const base::Environment& environment) {
+  const std::string file = named.empty() ? find_policy_file(directory) : base::join_path(directory, named);
   Discovered result;
-  result.file = named.empty() ? find_policy_file(directory) : base::join_path(directory, named);
-  if (named.empty() && !result.file.empty()) result.distrust = file_objection(result.file);
-  try {
-    if (!result.file.empty()) {
-      Policy policy = read_policy(result.file, profile);
-      policy.named = !named.empty();
-      if (result.distrust.empty()) {
-        result.policy = std::move(policy);
-      } else {
-        result.set_aside = std::move(policy.rules);
-      }
-    }
-  } catch (const InvalidPolicy& error) {
-    if (result.distrust.empty()) result.error = error;
+  for (const EnvironmentPolicy& place : environment_policies(prefix, environment)) {
+    if (named.empty() || !base::same_file(place.file, file))
+      add_environment_policy(result, place, profile, environment);
   }
+  add_chosen_policy(result, file, !named.empty(), profile);
   add_presets(result.policy);
   return result;
 }

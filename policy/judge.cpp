@@ -65,7 +65,7 @@ Ruling Judge::apply(const Case& c, bool presets_only) {
 
   const bool from_file = source != nullptr && source->preset.empty();
   std::string objection;
-  ruling.chosen = alternative(c, source, from_file || ruling.breach->rule->preset.empty(), objection);
+  ruling.chosen = alternative(c, source, needs_trust(source) || needs_trust(ruling.breach->rule), objection);
   if (ruling.chosen.empty() && !objection.empty()) {
     if (from_file) ruling = apply(c, true);
     ruling.distrusted = objection;
@@ -213,7 +213,7 @@ std::string Judge::alternative(const Case& c, const Rule* source, bool by_file, 
   if (source == nullptr) return "";
   for (const Copy& copy : book_.copies(*source, c.name, c.found())) {
     if (source->preset.empty()) {
-      if (is_trusted(copy.path)) return checked_path(policy_, copy.path);
+      if (is_trusted(copy.path)) return by_file ? checked_path(policy_, copy.path) : copy.path;
     } else if (std::string why = preset_objection(copy.path); why.empty()) {
       return copy.path;
     } else {

@@ -49,13 +49,15 @@ class Parser {
     if (text_.starts_with("\xef\xbb\xbf")) text_.remove_prefix(3);
   }
 
-  Policy parse(const std::string& profile) {
+  Policy parse(const std::string& profile, const Policy& under) {
     check_text();
     const toml::table root = read_toml();
     check_version(root);
     check_keys(root, top_keys());
     Policy policy;
     policy.file = file_;
+    policy.mode = under.mode;
+    policy.presets = under.presets;
     read_section(root, policy);
     read_profiles(root, profile, policy);
     return policy;
@@ -345,8 +347,9 @@ class Parser {
 
 }  // namespace
 
-Policy parse_policy(std::string_view text, const std::string& file, const std::string& profile) {
-  return Parser(text, file).parse(profile);
+Policy parse_policy(std::string_view text, const std::string& file, const std::string& profile,
+                    const Policy& under) {
+  return Parser(text, file).parse(profile, under);
 }
 
 }  // namespace torchguard::policy

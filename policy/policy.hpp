@@ -41,8 +41,9 @@ struct Rule {
   When when = When::always;
   Scope scope = Scope::unchanged;
   std::string reason;
-  std::string place;   // "FILE:LINE"
-  std::string preset;  // empty for a rule of the user's file
+  std::string place;            // "FILE:LINE"
+  std::string preset;           // empty for a rule of the user's file
+  bool of_environment = false;  // and so trusted
 
   bool matches(const std::string& name) const;
 };
@@ -50,11 +51,13 @@ struct Rule {
 struct Preload {
   std::string path;
   std::string place;
+  bool of_environment = false;
 };
 
 struct Policy {
-  std::string file;    // empty when only the built-in presets apply
-  bool named = false;  // chosen by the user, not found by walking up
+  std::string file;                 // empty when only the built-in presets apply
+  bool named = false;               // chosen by the user, not found by walking up
+  base::Strings environment_files;  // that lie under it; with no other policy, the first is `file`
   std::string profile;
   base::Strings profiles;
   Mode mode = Mode::enforce;
@@ -62,7 +65,7 @@ struct Policy {
   std::vector<Preload> preload;
   uint64_t static_tls = 0;  // bytes to reserve
   std::vector<trace::Ignore> ignores;
-  std::vector<Rule> rules;  // in order of rank: the profile's, the file's, the presets'
+  std::vector<Rule> rules;  // in order of rank: the profile's, the file's, the environment's, the presets'
 };
 
 // what() is "FILE:LINE:COLUMN: cause".

@@ -23,5 +23,7 @@ Command policy_show_command();
 Command policy_init_command();
 // For the shim; see trace/request.hpp.
 Command report_command();
+// For the hook of `enable`.
+Command before_start_command();
 
 }  // namespace torchguard::cli

@@ -23,6 +23,13 @@ std::string dockerfile_text(std::string text) {
   return text;
 }
 
+// A list keeps what the image has in it. Of two tunables with one name, the last counts.
+std::string dockerfile_value(const std::string& name, const std::string& value) {
+  if (name == "GLIBC_TUNABLES") return fmt::format("${{{0}:+${0}:}}{1}", name, dockerfile_text(value));
+  return dockerfile_text(value) +
+         (diagnose::is_list_variable(name) ? fmt::format("${{{0}:+:${0}}}", name) : "");
+}
+
 int env(const EnvOptions& options) {
   // A Dockerfile's lines are for the image, whatever this shell has.
   diagnose::EnvironmentEdit edit(options.format == "dockerfile" ? base::Environment() : environment());
@@ -35,8 +42,7 @@ int env(const EnvOptions& options) {
     for (const std::string& text : edit.shell_lines()) print(line("{}", text));
   } else {
     for (const auto& [name, value] : report.env) {
-      print(line("ENV {}=\"{}{}\"", name, dockerfile_text(value),
-                 diagnose::is_list_variable(name) ? fmt::format("${{{0}:+:${0}}}", name) : ""));
+      print(line("ENV {}=\"{}\"", name, dockerfile_value(name, value)));
     }
   }
   return kFine;

@@ -7,6 +7,8 @@
 #include "cli/output.hpp"
 #include "installs/interpreter.hpp"
 #include "loader/elf_info.hpp"
+#include "loader/platform.hpp"
+#include "loader/static_tls.hpp"
 #include "policy/preload.hpp"
 
 namespace torchguard::cli {
@@ -16,12 +18,34 @@ std::string option_or_variable(const std::string& option, const char* variable) 
   return option.empty() ? base::value_of(environment(), variable) : option;
 }
 
+installs::Interpreter interpreter_named(const std::string& python) {
+  const std::string program = installs::find_python(python, environment());
+  return program.empty() ? installs::Interpreter{"/usr"}
+                         : installs::inspect_interpreter(program, environment());
+}
+
+// A conda environment or a hand-made Python can have a loader of its own.
+loader::Platform platform_of(const std::string& python) {
+  for (const std::string& program : {installs::find_python(python, environment()), std::string("/bin/sh")}) {
+    const base::MappedFile file(program);
+    loader::MemorySource source(file.bytes());
+    const std::string path = loader::read_interpreter(loader::Image(source));
+    if (!path.empty()) return loader::probe_platform(base::MappedFile(path).bytes());
+  }
+  return {};
+}
+
 }  // namespace
 
+std::string tool_path() {
+  const std::string self = base::link_target("/proc/self/exe");
+  return self.empty() ? base::real_path(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : self;
+}
+
+std::string prefix_of(const std::string& python) { return interpreter_named(python).prefix; }
+
 std::string shim_path() {
-  std::string self = base::link_target("/proc/self/exe");
-  if (self.empty()) self = base::real_path(reinterpret_cast<const char*>(getauxval(AT_EXECFN)));
-  const std::string prefix = base::directory_name(base::directory_name(self));
+  const std::string prefix = base::directory_name(base::directory_name(tool_path()));
   for (const char* directory : {TORCHGUARD_LIBDIR, "lib", "lib64"}) {
     std::string path = base::join_path(base::join_path(prefix, directory), "libtorchguard.so");
     if (base::exists(path)) return path;
@@ -30,16 +54,17 @@ std::string shim_path() {
                  " is missing; keep bin/ and lib/ together");
 }
 
-policy::Discovered find_policy(const PolicyChoice& choice) {
+policy::Discovered find_policy(const PolicyChoice& choice, const std::string& prefix) {
   return policy::discover(option_or_variable(choice.file, "TORCHGUARD_POLICY"), base::current_directory(),
-                          option_or_variable(choice.profile, "TORCHGUARD_PROFILE"));
+                          option_or_variable(choice.profile, "TORCHGUARD_PROFILE"), prefix, environment());
 }
 
-policy::Policy usable_policy(const PolicyChoice& choice) {
-  policy::Discovered found = find_policy(choice);
+policy::Policy usable_policy(const PolicyChoice& choice, const std::string& prefix) {
+  policy::Discovered found = find_policy(choice, prefix);
   if (found.error) throw BadInput(found.error->what());
   if (!found.distrust.empty())
     tell(found.file + " was not used, because " + found.distrust + "; " + policy::how_to_trust(found.file));
+  for (const auto& [file, why] : found.unused) tell(file + " was not used, because " + why);
   return std::move(found.policy);
 }
 
@@ -58,9 +83,7 @@ std::string error_with_excerpt(const policy::InvalidPolicy& error) {
 }
 
 policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
-  const std::string program = installs::find_python(python, environment());
-  const installs::Interpreter interpreter =
-      program.empty() ? installs::Interpreter{"/usr"} : installs::inspect_interpreter(program, environment());
+  const installs::Interpreter interpreter = interpreter_named(python);
   const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
   return {named.empty() ? installs::torch_to_import("", interpreter.import_path())
                         : base::normal_path(base::join_path(base::current_directory(), named)),
@@ -87,19 +110,43 @@ bool is_guarded(const base::Environment& environment) {
   return std::any_of(entries.begin(), entries.end(), is_guard);
 }
 
-void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
-                          const std::string& python) {
-  const policy::Policy policy = usable_policy(choice);
-  add_guard(edit);
+base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python) {
+  if (policy.preload.empty()) return {};
   base::Strings preloads;
+  base::Strings objections;
   for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables_for(policy, python))) {
     if (file.objection.empty()) {
       preloads.push_back(file.path);
     } else {
-      tell(file.place + ": " + file.path + " is not preloaded: " + file.objection);
+      objections.push_back(file.place + ": " + file.path + " is not preloaded: " + file.objection);
     }
   }
   edit.put_first("LD_PRELOAD", preloads);
+  return objections;
+}
+
+std::string add_static_tls(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python) {
+  if (policy.static_tls == 0) return "";
+  const std::string tunables = base::value_of(edit.result(), "GLIBC_TUNABLES");
+  if (loader::TlsLimits::of({.has_tls_tunables = true}, tunables).optional < policy.static_tls)
+    edit.set_tunable("glibc.rtld.optional_static_tls", std::to_string(policy.static_tls));
+  // On aarch64 any library with TLS may take from that room, though it could do without. The room for
+  // more namespaces is only for those that cannot.
+  if (loader::kHostMachine == EM_AARCH64 && !base::contains(tunables, "glibc.rtld.nns="))
+    edit.set_tunable("glibc.rtld.nns", "16");
+  if (platform_of(python).has_tls_tunables) return "";
+  return "`static_tls` has no effect on a glibc before 2.32; name the library that needs the room in "
+         "`preload`";
+}
+
+void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
+                          const std::string& python) {
+  const policy::Policy policy = usable_policy(choice, prefix_of(python));
+  add_guard(edit);
+  for (const std::string& objection : add_preloads(edit, policy, python)) tell(objection);
+  if (const std::string remark = add_static_tls(edit, policy, python); !remark.empty()) tell(remark);
   // A policy that was only found stays unnamed, since naming it would trust it.
   if (policy.named) edit.set("TORCHGUARD_POLICY", policy.file);
   if (!choice.profile.empty()) edit.set("TORCHGUARD_PROFILE", choice.profile);

@@ -11,11 +11,18 @@ namespace torchguard::cli {
 // libtorchguard.so of the same install as this program.
 std::string shim_path();
 
-// --policy, else TORCHGUARD_POLICY, else the nearest file.
-policy::Discovered find_policy(const PolicyChoice& choice);
+// This program.
+std::string tool_path();
+
+// ${PREFIX} of an interpreter, given as for --python.
+std::string prefix_of(const std::string& python);
+
+// --policy, else TORCHGUARD_POLICY, else the nearest file. With a prefix, that environment's own policy
+// lies under it.
+policy::Discovered find_policy(const PolicyChoice& choice, const std::string& prefix = "");
 
 // The same, but an unusable file is an error and one that is not trusted is reported.
-policy::Policy usable_policy(const PolicyChoice& choice);
+policy::Policy usable_policy(const PolicyChoice& choice, const std::string& prefix = "");
 
 // "FILE:LINE:COLUMN: cause", the line, and a caret under the column.
 std::string error_with_excerpt(const policy::InvalidPolicy& error);
@@ -28,7 +35,15 @@ void add_guard(diagnose::EnvironmentEdit& edit);
 bool is_guard(const std::string& preload_entry);
 bool is_guarded(const base::Environment& environment);
 
-// Adds the shim and what the policy asks of a process's start.
+// Adds the preloads that can be used, ahead of any others. Returns a line about each of the rest.
+base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python);
+
+// Adds the tunables for `static_tls`. Returns a line if this interpreter's glibc has none, or else "".
+std::string add_static_tls(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python);
+
+// Adds the shim and what the policy, over the environment's own, asks of a process's start.
 void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
                           const std::string& python);
 

@@ -11,8 +11,9 @@ Enforcer::Enforcer(const Settings& settings, const Host& host, LoadedObjects& ob
     : settings_(settings), host_(host), objects_(objects) {
   const std::string named = settings.get("TORCHGUARD_POLICY");
   const bool moved = named.empty() && policy::find_policy_file(settings.directory).empty();
-  discovered_ = policy::discover(named, moved ? base::current_directory() : settings.directory,
-                                 settings.get("TORCHGUARD_PROFILE"));
+  discovered_ =
+      policy::discover(named, moved ? base::current_directory() : settings.directory,
+                       settings.get("TORCHGUARD_PROFILE"), host.interpreter.prefix, settings.environment);
   if (!discovered_.policy.preload.empty()) {
     preloads_ = policy::resolve_preloads(discovered_.policy, variables_for(torch_for("", "")));
   }

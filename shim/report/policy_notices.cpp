@@ -21,7 +21,7 @@ trace::Finding not_trusted(const std::string& file, const std::string& summary) 
 trace::Finding not_preloaded(const policy::PreloadFile& file) {
   const std::string why =
       file.objection.empty()
-          ? R"x(start with `torchguard run -- COMMAND`, or after eval "$(torchguard env)")x"
+          ? R"x(run `torchguard enable`, or start with `torchguard run -- COMMAND`, or after eval "$(torchguard env)")x"
           : file.objection;
   return {trace::Code::policy_violation, trace::Severity::warning,
           file.path + " is not preloaded, though " + file.place + " asks for it: " + why, file.path};
@@ -37,9 +37,13 @@ std::vector<trace::Finding> settings_not_in_force(const policy::Discovered& disc
     warn(discovered.file, discovered.file + " was not used, because " + discovered.distrust + "; " +
                               policy::how_to_trust(discovered.file));
   }
-  if (discovered.file.empty() && !settings.get("TORCHGUARD_PROFILE").empty()) {
+  for (const auto& [file, why] : discovered.unused) warn(file, file + " was not used, because " + why);
+  const bool profile_is_idle =
+      discovered.policy.profile.empty() && !settings.get("TORCHGUARD_PROFILE").empty();
+  if (profile_is_idle && !discovered.error && discovered.distrust.empty()) {
     warn(policy::kFileName,
-         "TORCHGUARD_PROFILE is set, but no torchguard.toml was found; the built-in presets apply");
+         "TORCHGUARD_PROFILE is set, but no torchguard.toml was found; " +
+             (discovered.file.empty() ? "the built-in presets apply" : discovered.file + " applies"));
   }
   for (const auto& [variable, complaint] : settings.complaints) warn(variable, complaint);
   return notices;

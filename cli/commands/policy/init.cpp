@@ -1,5 +1,6 @@
 #include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/commands/policy/portable_path.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/diagnose.hpp"
@@ -14,27 +15,17 @@ struct PolicyInitOptions {
   std::string log;
 };
 
-bool fits_a_policy(const std::string& text) {
-  return base::printable(text) == text && text.find_first_of("\"\\$*?[{:,;") == std::string::npos;
-}
-
-// The path in terms that hold on other machines too, or "" if there are none.
-std::string portable_path(const trace::Log& log, const std::string& path) {
+std::vector<NamedRoot> roots_of(const trace::Log& log) {
   const trace::Process& process = log.process;
-  std::vector<std::pair<std::string, std::string>> roots;
+  std::vector<NamedRoot> roots;
   if (!log.torch.directory.empty())
     roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};
   if (!process.interpreter.empty() && process.prefix != "/usr" && process.prefix != "/")
-    roots.emplace_back(process.prefix, "${PREFIX}");
+    roots.push_back({process.prefix, "${PREFIX}"});
   for (const std::string& name : installs::catalogue().layouts.portable_variables)
-    roots.emplace_back(base::value_of(process.environment, name), "${env:" + name + "}");
-  if (process.home != "/") roots.emplace_back(process.home, "~");
-  for (const std::string system : {"/usr", "/opt", "/lib", "/lib64"}) roots.emplace_back(system, system);
-  for (const auto& [root, variable] : roots) {
-    if (!base::is_within(path, root) || !fits_a_policy(path.substr(root.size()))) continue;
-    return variable + base::replace_all(path.substr(root.size()), process.arch + "-linux", "${ARCH}-linux");
-  }
-  return "";
+    roots.push_back({base::value_of(process.environment, name), "${env:" + name + "}"});
+  if (process.home != "/") roots.push_back({process.home, "~"});
+  return roots;
 }
 
 std::string toml_list(const base::Strings& items) {
@@ -77,7 +68,7 @@ int policy_init(const PolicyInitOptions& options) {
     if (!base::contains(name, ".so") || !fits_a_policy(name) || base::contains(name, " ") ||
         policy::is_off_limits_to_presets(name))
       continue;
-    const std::string path = portable_path(log, base::normal_path(object->path));
+    const std::string path = portable_path(base::normal_path(object->path), roots_of(log), log.process.arch);
     if (base::includes(log.torch.files, object->realpath)) {
       if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
     } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||
@@ -98,7 +89,7 @@ int policy_init(const PolicyInitOptions& options) {
   print("mode = \"enforce\"  # \"warn\" reports and changes no load\npresets = " +
         toml_list(presets_for(log)) + "\n");
   if (!preloads.empty())
-    print("\n# Applied by `torchguard run` and `torchguard env`.\npreload = " + toml_list(preloads) + "\n");
+    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + toml_list(preloads) + "\n");
   if (!of_torch.empty()) {
     print(
         "\n# The preset redirects these too, but only a rule of this file can refuse a "

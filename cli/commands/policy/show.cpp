@@ -1,6 +1,8 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/commands/enable/hook.hpp"
+#include "cli/commands/enable/layout.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 #include "policy/preload.hpp"
@@ -29,8 +31,9 @@ struct ShownRule {
   bool required = false;
   bool allow_bundled = false;
   policy::When when{};
+  policy::Scope scope{};
   std::string reason;
-  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, reason)
+  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason)
 };
 
 struct ShownPolicy {
@@ -43,7 +46,11 @@ struct ShownPolicy {
   std::vector<ShownPath> preload;
   std::vector<ShownRule> rules;
   std::vector<trace::Ignore> ignore;
-  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules, ignore)
+  uint64_t static_tls = 0;
+  base::Strings environment_files;
+  bool enabled = false;
+  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules, ignore, static_tls,
+                    environment_files, enabled)
 };
 
 std::vector<ShownPath> shown_paths(const base::Strings& paths, const policy::Variables& variables) {
@@ -70,14 +77,20 @@ void print_paths(const char* label, const std::vector<ShownPath>& paths) {
   }
 }
 
-void print_policy(const ShownPolicy& shown) {
-  print(line("policy: {}", shown.file.empty() ? "no file; the built-in presets"
-                                              : shown.file + (shown.named ? " (named)" : " (found)")));
+void print_policy(const ShownPolicy& shown, const std::string& python) {
+  if (shown.file.empty()) {
+    print("policy: no file; the built-in presets\n");
+  } else if (!base::includes(shown.environment_files, shown.file)) {
+    print(line("policy: {} ({})", shown.file, shown.named ? "named" : "found"));
+  }
+  for (const std::string& file : shown.environment_files) print(line("policy: {} (the environment's)", file));
+  print(line("enabled: {}", enabled_text(python)));
   if (!shown.profile.empty()) print(line("profile: {}", shown.profile));
   print(line("mode: {}", shown.mode));
   for (const auto& [name, value] : shown.variables)
     print(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
   print_paths("preload", shown.preload);
+  if (shown.static_tls != 0) print(line("static_tls: {}", base::count_of(shown.static_tls, "byte")));
   for (const trace::Ignore& ignore : shown.ignore)
     print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
   for (const ShownRule& rule : shown.rules) {
@@ -85,6 +98,7 @@ void print_policy(const ShownPolicy& shown) {
     print_paths("from", rule.from);
     print_paths("never", rule.never);
     if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
+    if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
     if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
     if (rule.required) print("  required\n");
     if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
@@ -92,12 +106,16 @@ void print_policy(const ShownPolicy& shown) {
 }
 
 int policy_show(const PolicyShowOptions& options) {
-  const policy::Policy policy = usable_policy(options.policy);
-  const policy::Variables variables = variables_for(policy, options.python);
+  const std::string python = interpreter_behind(options.python);
+  const policy::Policy policy = usable_policy(options.policy, prefix_of(python));
+  const policy::Variables variables = variables_for(policy, python);
   const auto forced = base::named<policy::Mode>(base::value_of(environment(), "TORCHGUARD_MODE"));
   ShownPolicy shown{policy.file, policy.named, policy.profile, base::name_of(forced.value_or(policy.mode)),
                     policy.presets};
   shown.ignore = policy.ignores;
+  shown.static_tls = policy.static_tls;
+  shown.environment_files = policy.environment_files;
+  shown.enabled = is_enabled(python);
   shown.variables = {{"TORCH", variables.torch},
                      {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
                      {"PREFIX", variables.prefix},
@@ -112,12 +130,12 @@ int policy_show(const PolicyShowOptions& options) {
   for (const policy::Rule& rule : policy.rules) {
     shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
                            shown_paths(rule.never, variables), rule.required, rule.allow_bundled, rule.when,
-                           rule.reason});
+                           rule.scope, rule.reason});
   }
   if (options.format == "json") {
     print(trace::to_json(shown));
   } else {
-    print_policy(shown);
+    print_policy(shown, python);
   }
   return kFine;
 }

@@ -1,0 +1,62 @@
+#include "cli/commands/enable/layout.hpp"
+
+#include "base/files.hpp"
+#include "cli/commands/enable/capture.hpp"
+#include "cli/embedded.hpp"
+#include "cli/launch/guard_environment.hpp"
+#include "cli/output.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+ChildSpec plain_python(const std::string& executable, const base::Strings& source_and_arguments, Hook hook) {
+  constexpr int kSeconds = 120;
+  ChildSpec spec{executable, {executable, "-B", "-c"}};
+  spec.arguments.insert(spec.arguments.end(), source_and_arguments.begin(), source_and_arguments.end());
+  spec.environment = diagnose::EnvironmentEdit(environment()).take_out("LD_PRELOAD", is_guard).result();
+  std::erase_if(spec.environment, [](const auto& variable) {
+    return variable.first.starts_with("TORCHGUARD_") ||
+           base::includes(base::Strings{"PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONVERBOSE"},
+                          variable.first);
+  });
+  if (hook == Hook::skipped) spec.environment["TORCHGUARD_MODE"] = "off";
+  spec.timeout = kSeconds;
+  return spec;
+}
+
+}  // namespace
+
+PythonOutput run_python(const std::string& executable, const base::Strings& source_and_arguments, Hook hook) {
+  ChildSpec spec = plain_python(executable, source_and_arguments, hook);
+  spec.directory = "/";
+  const Captured captured = capture(spec);
+  return {captured.ending.succeeded(), captured.output};
+}
+
+Layout ask_layout(const std::string& python) {
+  const std::string program = installs::find_python(python, environment());
+  if (!base::exists(program))
+    throw BadInput("there is no " + python + "; name the interpreter with --python");
+  // In this directory, since pyenv chooses by it.
+  const Captured captured =
+      capture(plain_python(program, {std::string(embedded_file("layout"))}, Hook::skipped));
+  const base::Strings fields = base::split(captured.output, base::kNul);
+  if (!captured.ending.succeeded() || fields.size() < 5) {
+    throw BadInput(program + " does not run as Python 3.5 or later" +
+                   (captured.ending.succeeded() ? "" : ": " + captured.cause()));
+  }
+  return {fields[1], fields[2], fields[3], {fields.begin() + 4, fields.end() - 1}};
+}
+
+std::string interpreter_behind(const std::string& python) {
+  const std::string program = installs::find_python(python, environment());
+  if (base::read_file(program, 2) != "#!") return program.empty() ? python : program;
+  try {
+    return ask_layout(program).executable;
+  } catch (const BadInput&) {
+    return program;
+  }
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,42 @@
+// Additions to the text of a policy. Every byte that it had stays, and in its order, but for the number of
+// a `static_tls` that grows.
+#pragma once
+
+#include "policy/policy.hpp"
+
+namespace torchguard::cli {
+
+class PolicyText {
+ public:
+  // `text` must be a valid policy. Where `profile` replaces a setting, it is the profile's that changes.
+  PolicyText(std::string text, std::string profile);
+
+  // Each returns what it added, as a person would write it.
+  std::string add_preloads(const base::Strings& paths, const std::string& reason);
+  std::string set_static_tls(uint64_t bytes, const std::string& reason);
+  std::string add_rule(const policy::Rule& rule);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  struct Value {
+    size_t begin = 0;
+    size_t end = 0;
+    size_t end_of_last_item = 0;  // of a list that has any
+  };
+
+  std::optional<Value> find(const std::string& key, bool in_profile) const;
+  std::optional<Value> find_setting(const std::string& key) const;
+  size_t offset_of(size_t line, size_t column) const;
+  size_t line_start(size_t at) const;
+  void insert(size_t at, const std::string& lines);
+  void add_setting(const std::string& lines);
+  void add_to_list(const Value& list, const std::string& items);
+
+  std::string text_;
+  std::string profile_;
+  size_t first_;  // past a byte order mark
+  std::string newline_;
+};
+
+}  // namespace torchguard::cli
