@@ -11,7 +11,7 @@ add_executable(tests EXCLUDE_FROM_ALL ${sources})
 set_target_properties(tests PROPERTIES OUTPUT_NAME torchguard-tests)
 target_compile_options(tests PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # unity builds
 target_compile_definitions(tests PRIVATE TORCHGUARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TORCHGUARD_BUILD_DIR="${PROJECT_BINARY_DIR}")
-target_link_libraries(tests PRIVATE torchguard_diagnose GTest::gmock_main)
+target_link_libraries(tests PRIVATE torchguard_cli GTest::gmock_main)
 add_dependencies(tests tool)
 if(TARGET shim)
   add_dependencies(tests shim)

@@ -43,7 +43,7 @@ void try_start(const std::string& python, const base::Environment& changed) {
       if (base::contains(text, "'" + entry + "' from LD_PRELOAD cannot be preloaded")) throw BadInput(text);
     }
   }
-  if (trial.ending.succeeded()) return;
+  if (trial.ending.succeeded() && base::contains(trial.output, "Python ")) return;
   std::ranges::transform(added, added.begin(), base::base_name);
   throw BadInput("Python does not start with " + (added.empty() ? "`static_tls`" : base::list_some(added)) +
                  ": " + trial.cause());

@@ -34,9 +34,8 @@ int enable(const EnableOptions& options) {
 
 int disable(const EnableOptions& options) {
   const std::string python = interpreter_behind(options.python);
-  // A link to a Python that is gone still tells where the environment is.
-  if (!base::contains(python, "/") || !base::link_status(python))
-    throw BadInput("there is no " + options.python + "; name the interpreter with --python");
+  if (!is_python_program(python))
+    throw BadInput("there is no Python at " + options.python + "; name the interpreter with --python");
   const base::Strings hooks = find_hooks(python);
   if (hooks.empty()) {
     print(line("The guard is not enabled for {}.", python));

@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::string_view kHookStart = "+torchguard-";
 constexpr std::string_view kDirectoriesLine = "# directories made for it: ";
+constexpr std::string_view kDepthLine = "# directories up to its prefix: ";
 constexpr size_t kIdLength = 8;
 
 std::string hook_name(const std::string& prefix) {
@@ -30,18 +31,30 @@ std::string package_of_hook(const std::string& file) {
          base::base_name(file).substr(kHookStart.size(), kIdLength);
 }
 
-// Whatever their ID, which is from before the environment was moved or copied.
-base::Strings hooks_in(const std::string& site) {
-  return base::expand_glob(
-      fmt::format("{}/{}{}.pth", base::escape_glob(site), kHookStart, std::string(kIdLength, '?')));
-}
-
-size_t directories_made_for(const std::string& file) {
+size_t number_in_hook(const std::string& file, std::string_view label) {
   for (const std::string& text : base::split(base::read_file(file).value_or(""), "\n")) {
-    if (text.starts_with(kDirectoriesLine))
-      return base::parse_integer(text.substr(kDirectoriesLine.size())).value_or(0);
+    if (text.starts_with(label)) return base::parse_integer(text.substr(label.size())).value_or(0);
   }
   return 0;
+}
+
+// 0 if the site directory is not in the prefix.
+size_t depth_below(const std::string& prefix, const std::string& site) {
+  const base::Strings above = base::ancestors(base::real_path(site));
+  const auto found = std::ranges::find(above, base::real_path(prefix));
+  return found == above.end() ? 0 : found - above.begin() + 1;
+}
+
+// An environment that was moved or copied has a hook with its old ID, at the same depth.
+base::Strings hooks_for(const std::string& prefix, const std::string& site) {
+  base::Strings hooks = base::expand_glob(
+      fmt::format("{}/{}{}.pth", base::escape_glob(site), kHookStart, std::string(kIdLength, '?')));
+  const size_t depth = depth_below(prefix, site);
+  std::erase_if(hooks, [&](const std::string& file) {
+    return base::base_name(file) != hook_name(prefix) &&
+           (depth == 0 || number_in_hook(file, kDepthLine) != depth);
+  });
+  return hooks;
 }
 
 std::string python_bytes(const std::string& text) {
@@ -71,7 +84,7 @@ std::string hook_source(const Layout& layout, const std::string& site) {
 std::string choose_hook_file(const Layout& layout) {
   const auto site = std::ranges::find_if(layout.sites, can_write);
   if (site != layout.sites.end()) {
-    const base::Strings earlier = hooks_in(*site);
+    const base::Strings earlier = hooks_for(layout.prefix, *site);
     return earlier.empty() ? base::join_path(*site, hook_name(layout.prefix)) : earlier[0];
   }
   if (!layout.user_site.empty()) return base::join_path(layout.user_site, hook_name(layout.prefix));
@@ -82,10 +95,10 @@ std::string choose_hook_file(const Layout& layout) {
 }
 
 // Why a plain start of this interpreter is not guarded, or "".
-std::string why_unguarded(const std::string& executable) {
+std::string why_unguarded(const std::string& executable, Start start) {
   const PythonOutput output = run_python(
       executable, {"raise SystemExit(b'/libtorchguard.so' not in open('/proc/self/maps', 'rb').read())"},
-      Hook::used);
+      start);
   if (output.ok) return "";
   const std::string said = base::replace_all(base::trim(output.text), "\n", " ");
   return said.empty() ? "it does not read the hook, or is not CPython's own program"
@@ -95,32 +108,28 @@ std::string why_unguarded(const std::string& executable) {
 void write_hook(Enabling& enabling, const Layout& layout) {
   const std::string site = base::directory_name(enabling.file);
   const std::string package = package_of_hook(enabling.file);
-  const size_t made = std::max(missing_directories(site), directories_made_for(enabling.file));
+  const size_t made = std::max(missing_directories(site), number_in_hook(enabling.file, kDirectoriesLine));
   enabling.changes.push_back(replace_file(package + "/__init__.py", hook_source(layout, site)));
   // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
   if (enabling.changes.back().previous != base::read_file(package + "/__init__.py"))
     run_python(layout.executable,
                {"import py_compile, sys; py_compile.compile(sys.argv[1])", package + "/__init__.py"},
-               Hook::skipped);
-  enabling.changes.push_back(replace_file(
-      enabling.file,
-      fmt::format("# Written by `torchguard enable`, and removed by `torchguard disable`.\n{}{}\nimport {}\n",
-                  kDirectoriesLine, made, base::base_name(package))));
+               Start::unguarded);
+  const std::string text = fmt::format(
+      "# Written by `torchguard enable`, and removed by `torchguard disable`.\n{}{}\n{}{}\nimport {}\n",
+      kDirectoriesLine, made, kDepthLine, depth_below(layout.prefix, site), base::base_name(package));
+  enabling.changes.push_back(replace_file(enabling.file, text));
 }
 
 }  // namespace
 
 base::Strings find_hooks(const std::string& python) {
   const std::string program = interpreter_behind(python);
-  if (!base::contains(program, "/")) return {};
+  if (!is_python_program(program)) return {};
   const installs::Interpreter interpreter = installs::inspect_interpreter(program, environment());
   base::Strings hooks;
   for (const std::string& site : interpreter.site_directories()) {
-    const bool is_own = base::is_within(site, interpreter.prefix) &&
-                        !base::contains(site.substr(interpreter.prefix.size()), "/.local/");
-    for (const std::string& file : hooks_in(site)) {
-      if (is_own || base::base_name(file) == hook_name(interpreter.prefix)) hooks.push_back(file);
-    }
+    for (const std::string& file : hooks_for(interpreter.prefix, site)) hooks.push_back(file);
   }
   return hooks;
 }
@@ -130,7 +139,7 @@ std::string enabled_text(const std::string& python) {
   if (base::value_of(environment(), "TORCHGUARD_MODE") == "off")
     return "yes, but TORCHGUARD_MODE=off skips it";
   try {
-    const std::string why = why_unguarded(interpreter_behind(python));
+    const std::string why = why_unguarded(interpreter_behind(python), Start::as_here);
     return why.empty() ? "yes" : "yes, but Python starts unguarded: " + why;
   } catch (const BadInput& error) {
     return std::string("yes, but ") + error.what();
@@ -145,7 +154,7 @@ Enabling enable_guard(const std::string& python) {
   enabling.for_this_user = base::directory_name(enabling.file) == layout.user_site;
   try {
     write_hook(enabling, layout);
-    if (const std::string why = why_unguarded(layout.executable); !why.empty())
+    if (const std::string why = why_unguarded(layout.executable, Start::as_a_service); !why.empty())
       throw BadInput("nothing was changed, because " + layout.executable + " still starts unguarded: " + why);
   } catch (const BadInput&) {
     undo(enabling);
@@ -165,7 +174,7 @@ void undo(const Enabling& enabling) {
 }
 
 void remove_hook(const std::string& file) {
-  const size_t made = directories_made_for(file);
+  const size_t made = number_in_hook(file, kDirectoriesLine);
   // The .pth file goes first, or a start in between would fail to import the package.
   for (const std::string& path : {file, package_of_hook(file)}) {
     std::error_code error;

@@ -1,6 +1,7 @@
 #include "cli/commands/enable/layout.hpp"
 
 #include "base/files.hpp"
+#include "base/paths.hpp"
 #include "cli/commands/enable/capture.hpp"
 #include "cli/embedded.hpp"
 #include "cli/launch/guard_environment.hpp"
@@ -10,26 +11,30 @@
 namespace torchguard::cli {
 namespace {
 
-ChildSpec plain_python(const std::string& executable, const base::Strings& source_and_arguments, Hook hook) {
+ChildSpec plain_python(const std::string& executable, const base::Strings& source_and_arguments,
+                       Start start) {
   constexpr int kSeconds = 120;
   ChildSpec spec{executable, {executable, "-B", "-c"}};
   spec.arguments.insert(spec.arguments.end(), source_and_arguments.begin(), source_and_arguments.end());
   spec.environment = diagnose::EnvironmentEdit(environment()).take_out("LD_PRELOAD", is_guard).result();
-  std::erase_if(spec.environment, [](const auto& variable) {
-    return variable.first.starts_with("TORCHGUARD_") ||
-           base::includes(base::Strings{"PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONVERBOSE"},
-                          variable.first);
+  for (const char* name : {"PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONVERBOSE"})
+    spec.environment.erase(name);
+  std::erase_if(spec.environment, [&](const auto& variable) {
+    const bool names_the_policy =
+        variable.first == "TORCHGUARD_POLICY" || variable.first == "TORCHGUARD_PROFILE";
+    return variable.first.starts_with("TORCHGUARD_") && !(names_the_policy && start == Start::as_here);
   });
-  if (hook == Hook::skipped) spec.environment["TORCHGUARD_MODE"] = "off";
+  if (start == Start::unguarded) spec.environment["TORCHGUARD_MODE"] = "off";
   spec.timeout = kSeconds;
   return spec;
 }
 
 }  // namespace
 
-PythonOutput run_python(const std::string& executable, const base::Strings& source_and_arguments, Hook hook) {
-  ChildSpec spec = plain_python(executable, source_and_arguments, hook);
-  spec.directory = "/";
+PythonOutput run_python(const std::string& executable, const base::Strings& source_and_arguments,
+                        Start start) {
+  ChildSpec spec = plain_python(executable, source_and_arguments, start);
+  if (start != Start::as_here) spec.directory = "/";
   const Captured captured = capture(spec);
   return {captured.ending.succeeded(), captured.output};
 }
@@ -40,13 +45,18 @@ Layout ask_layout(const std::string& python) {
     throw BadInput("there is no " + python + "; name the interpreter with --python");
   // In this directory, since pyenv chooses by it.
   const Captured captured =
-      capture(plain_python(program, {std::string(embedded_file("layout"))}, Hook::skipped));
+      capture(plain_python(program, {std::string(embedded_file("layout"))}, Start::unguarded));
   const base::Strings fields = base::split(captured.output, base::kNul);
   if (!captured.ending.succeeded() || fields.size() < 5) {
     throw BadInput(program + " does not run as Python 3.5 or later" +
                    (captured.ending.succeeded() ? "" : ": " + captured.cause()));
   }
   return {fields[1], fields[2], fields[3], {fields.begin() + 4, fields.end() - 1}};
+}
+
+bool is_python_program(const std::string& path) {
+  return base::contains(path, "/") && base::link_status(path) && !base::is_directory(path) &&
+         base::contains(base::base_name(path) + base::base_name(base::real_path(path)), "python");
 }
 
 std::string interpreter_behind(const std::string& python) {
