@@ -14,10 +14,32 @@
 namespace torchguard::base {
 namespace {
 
+const char* located(const std::string& path, LastLink last_link) {
+  return g_locate == nullptr ? path.c_str() : g_locate(path, last_link);
+}
+
 std::optional<struct stat> status_with(const std::string& path, int flags) {
+  const char* place = located(path, flags == 0 ? LastLink::follow : LastLink::keep);
   struct stat result {};
-  if (sys::stat(path.c_str(), &result, flags) != 0) return std::nullopt;
+  if (place == nullptr || sys::stat(place, &result, flags) != 0) return std::nullopt;
   return result;
+}
+
+// False if the directory cannot be opened.
+template <class Visit>
+bool for_each_entry(const std::string& path, const Visit& visit) {
+  const Descriptor directory = open_for_reading(path, O_DIRECTORY);
+  if (!directory) return false;
+  std::vector<char> buffer(8000);
+  for (long size = 0; (size = syscall(SYS_getdents64, directory.get(), buffer.data(), buffer.size())) > 0;) {
+    for (long offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      const std::string_view name = buffer.data() + offset + offsetof(dirent64, d_name);
+      if (name != "." && name != "..") visit(name, entry->d_type);
+      offset += entry->d_reclen;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -29,8 +51,13 @@ Descriptor::~Descriptor() {
   errno = error;
 }
 
+Descriptor open_for_reading(const std::string& path, int flags) {
+  const char* place = located(path, LastLink::follow);
+  return Descriptor(place == nullptr ? -1 : sys::open(place, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags));
+}
+
 MappedFile::MappedFile(const std::string& path) {
-  const Descriptor file(sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
+  const Descriptor file = open_for_reading(path);
   struct stat info {};
   if (!file || sys::fstat(file.get(), &info) != 0 || !S_ISREG(info.st_mode)) return;
   const auto size = static_cast<size_t>(info.st_size);
@@ -67,7 +94,7 @@ bool same_file(const std::string& a, const std::string& b) {
 }
 
 std::optional<std::string> read_file(const std::string& path, size_t limit) {
-  const Descriptor file(sys::open(path.c_str(), O_RDONLY | O_NONBLOCK));
+  const Descriptor file = open_for_reading(path);
   struct stat info {};
   if (!file || sys::fstat(file.get(), &info) != 0) return std::nullopt;
   std::string text;
@@ -114,19 +141,19 @@ size_t write_quietly(int fd, std::string_view data, Signals signals) {
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  const Descriptor directory(sys::open(path.c_str(), O_RDONLY | O_DIRECTORY));
-  if (!directory) return names;
-  std::vector<char> buffer(8000);
-  for (long size = 0; (size = syscall(SYS_getdents64, directory.get(), buffer.data(), buffer.size())) > 0;) {
-    for (long offset = 0; offset < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
-      const std::string_view name = buffer.data() + offset + offsetof(dirent64, d_name);
-      if (name != "." && name != "..") names.emplace_back(name);
-      offset += entry->d_reclen;
-    }
-  }
+  for_each_entry(path, [&](std::string_view name, int) { names.emplace_back(name); });
   std::sort(names.begin(), names.end());
   return names;
+}
+
+std::optional<std::vector<DirectoryEntry>> directory_entries(const std::string& path) {
+  std::vector<DirectoryEntry> entries;
+  const auto add = [&](std::string_view name, int type) {
+    entries.push_back({std::string(name), type == DT_REG});
+  };
+  if (!for_each_entry(path, add)) return std::nullopt;
+  std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  return entries;
 }
 
 bool make_directories(const std::string& path, int mode) {
@@ -139,14 +166,17 @@ bool make_directories(const std::string& path, int mode) {
 }
 
 std::string current_directory() {
+  if (g_locate != nullptr) return "/";
   std::string path(PATH_MAX, '\0');
   return syscall(SYS_getcwd, path.data(), path.size()) > 0 && path[0] == '/' ? path.c_str() : "";
 }
 
 std::string link_target(const std::string& path) {
+  const char* place = located(path, LastLink::keep);
+  if (place == nullptr) return "";
   for (const long room : {200, PATH_MAX}) {
     std::string target(room, '\0');
-    const long size = syscall(SYS_readlinkat, AT_FDCWD, path.c_str(), target.data(), room);
+    const long size = syscall(SYS_readlinkat, AT_FDCWD, place, target.data(), room);
     if (size < room) return target.erase(std::max(size, 0L));
   }
   return "";

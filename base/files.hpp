@@ -58,6 +58,13 @@ class MappedFile {
   std::string_view bytes_;
 };
 
+// Set by base/root.hpp: where a path is on this machine, or null with errno.
+enum class LastLink { follow, keep };
+inline const char* (*g_locate)(const std::string& path, LastLink last_link) = nullptr;
+
+// Never waits for a FIFO's writer. On failure errno says why.
+Descriptor open_for_reading(const std::string& path, int flags = 0);
+
 std::optional<struct stat> status(const std::string& path);
 std::optional<struct stat> link_status(const std::string& path);
 FileId file_id(const std::string& path);
@@ -74,6 +81,12 @@ size_t write_quietly(int fd, std::string_view data, Signals signals = Signals::b
 
 // Sorted entry names, without "." and "..".
 std::vector<std::string> list_directory(const std::string& path);
+// The same, with what the directory says of each. On failure errno says why.
+struct DirectoryEntry {
+  std::string name;
+  bool is_regular = false;  // known to be a regular file
+};
+std::optional<std::vector<DirectoryEntry>> directory_entries(const std::string& path);
 bool make_directories(const std::string& path, int mode);
 
 std::string current_directory();

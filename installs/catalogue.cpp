@@ -43,7 +43,9 @@ Catalogue read_catalogue() {
                    {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),
                     list("layouts.roots"), list("layouts.parts"), list("layouts.strays"),
                     list("layouts.portable_variables")},
-                   {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")}};
+                   {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")},
+                   {list("scan.interpreters"), list("scan.torch_imports"), list("scan.loading_calls"),
+                    list("scan.variant_words"), list("scan.optional_parts")}};
   for (const TomlValue table : items_of(root["switch"])) {
     const base::Environment values = {{"", text_of(table["value"])},
                                       {"aarch64", text_of(table["value"]["aarch64"])},

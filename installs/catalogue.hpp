@@ -54,6 +54,9 @@ struct Catalogue {
     std::string url;
     base::Strings packages, builds;
   } index;
+  struct Scan {
+    base::Strings interpreters, torch_imports, loading_calls, variant_words, optional_parts;
+  } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
   std::vector<Family> families;

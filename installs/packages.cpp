@@ -7,6 +7,7 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
+#include "base/root.hpp"
 #include "installs/interpreter.hpp"
 
 namespace torchguard::installs {
@@ -136,10 +137,11 @@ class Owners {
     return by_rpm(path);
   }
 
-  // Its database has had three formats, so rpm itself is asked.
+  // Its database has had three formats, so rpm itself is asked. That would run outside a base::Root.
   const Package* by_rpm(const std::string& path) {
     constexpr int kMostQueries = 40;
-    if (!base::exists("/usr/bin/rpm") || !base::is_directory("/var/lib/rpm") || ++rpm_queries_ > kMostQueries)
+    if (base::is_in_root() || !base::exists("/usr/bin/rpm") || !base::is_directory("/var/lib/rpm") ||
+        ++rpm_queries_ > kMostQueries)
       return nullptr;
     const std::string command =
         "env -i /usr/bin/rpm --dbpath /var/lib/rpm -qf --qf 'rpm %{NAME} %{VERSION}-%{RELEASE} ' " +

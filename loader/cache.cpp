@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::string_view kOldMagic = "ld.so-1.7.0";
 constexpr std::string_view kNewMagic = "glibc-ld.so.cache1.1";
-constexpr uint32_t kHostFlags = kHostMachine == EM_X86_64 ? 0x303 : 0xa03;
 
 uint32_t word_at(std::string_view bytes, uint64_t offset) {
   uint32_t value = 0;
@@ -86,6 +85,7 @@ Table find_table(std::string_view cache) {
 
 std::string lookup_cache(std::string_view cache, std::string_view name, const Platform& platform) {
   const Table table = find_table(cache);
+  const uint32_t flags = platform.machine == EM_X86_64 ? 0x303 : 0xa03;
   std::string_view best;
   size_t best_rank = platform.subdirectories.size() + 1;
   const size_t count = table.entry_size == 0 ? 0 : table.entries.size() / table.entry_size;
@@ -106,7 +106,7 @@ std::string lookup_cache(std::string_view cache, std::string_view name, const Pl
   }
   for (size_t index = first; index < count && compare_at(index) == 0; ++index) {
     const std::string_view entry = entry_at(index);
-    if (word_at(entry, 0) != kHostFlags) continue;
+    if (word_at(entry, 0) != flags) continue;
     const std::string_view path = string_at(table.strings, word_at(entry, 8));
     const bool special = (word_at(entry, 16) | word_at(entry, 20)) != 0;
     const size_t rank = special ? subdirectory_rank(path, platform) : platform.subdirectories.size();

@@ -9,6 +9,11 @@ namespace torchguard::loader {
 LibraryFile::LibraryFile(const std::string& path)
     : file_(path), source_(file_.bytes()), image_(source_), symbols_(image_) {}
 
+unsigned LibraryFile::machine() const {
+  const auto header = view_as<Elf64_Ehdr>(file_.bytes());
+  return header.empty() || !file_.bytes().starts_with(ELFMAG) ? 0 : header[0].e_machine;
+}
+
 std::vector<Import> LibraryFile::imports() const {
   const bool bind_now = binds_now();
   const Relocations relocations(image_);
@@ -108,9 +113,15 @@ bool LibraryFile::needs_more_than(const LibraryFile& other, const LibraryFile& g
 }
 
 const LibraryFile& LibraryFiles::at(const std::string& path) {
-  std::unique_ptr<LibraryFile>& file = files_[path];
-  if (!file) file = std::make_unique<LibraryFile>(base::join_path(directory_, path));
-  return *file;
+  Entry& entry = files_[path];
+  if (!entry.file) entry.file = std::make_unique<LibraryFile>(base::join_path(directory_, path));
+  entry.used = true;
+  return *entry.file;
+}
+
+void LibraryFiles::drop_unused() {
+  std::erase_if(files_, [](const auto& entry) { return !entry.second.used; });
+  for (auto& [path, entry] : files_) entry.used = false;
 }
 
 }  // namespace torchguard::loader

@@ -40,6 +40,8 @@ class LibraryFile {
   const Image& image() const { return image_; }
   const SymbolTable& symbols() const { return symbols_; }
   bool readable() const { return !image_.dynamic().empty(); }
+  // Its e_machine, or 0.
+  unsigned machine() const;
   bool binds_now() const {
     return (image_.value(DT_FLAGS) & DF_BIND_NOW) != 0 || (image_.value(DT_FLAGS_1) & DF_1_NOW) != 0;
   }
@@ -76,10 +78,17 @@ class LibraryFiles {
   explicit LibraryFiles(std::string directory = "") : directory_(std::move(directory)) {}
 
   const LibraryFile& at(const std::string& path);
+  // Unmaps the files that nobody has asked for since the last call.
+  void drop_unused();
 
  private:
+  struct Entry {
+    std::unique_ptr<LibraryFile> file;
+    bool used = false;
+  };
+
   std::string directory_;
-  std::map<std::string, std::unique_ptr<LibraryFile>> files_;
+  std::map<std::string, Entry> files_;
 };
 
 }  // namespace torchguard::loader

@@ -112,9 +112,7 @@ int64_t minor_version(std::string_view image) {
   return base::parse_integer(image.substr(at + kLead.size(), 2)).value_or(0);
 }
 
-}  // namespace
-
-Platform probe_platform(std::string_view loader_image) {
+Platform platform_with(const Cpu& cpu, std::string_view loader_image) {
   Platform platform;
   platform.default_directories = find_default_directories(loader_image);
   const std::string& first = platform.default_directories.front();
@@ -125,9 +123,6 @@ Platform probe_platform(std::string_view loader_image) {
   platform.not_a_directory_ends_list = minor <= 38;
   platform.has_tls_tunables = mentions(loader_image, "optional_static_tls");
 
-  Cpu cpu;
-  if (const auto* name = reinterpret_cast<const char*>(getauxval(AT_PLATFORM))) cpu.platform = name;
-  add_cpu_features(cpu, loader_image);
   platform.platform_token = cpu.platform;
   const bool has_levels = mentions(loader_image, "glibc-hwcaps");
   if (has_levels) {
@@ -137,6 +132,22 @@ Platform probe_platform(std::string_view loader_image) {
   if (!has_levels || mentions(loader_image, "Legacy HWCAP")) {
     add_legacy_subdirectories(cpu, platform.subdirectories);
   }
+  return platform;
+}
+
+}  // namespace
+
+Platform probe_platform(std::string_view loader_image) {
+  Cpu cpu;
+  if (const auto* name = reinterpret_cast<const char*>(getauxval(AT_PLATFORM))) cpu.platform = name;
+  add_cpu_features(cpu, loader_image);
+  return platform_with(cpu, loader_image);
+}
+
+Platform probe_platform(std::string_view loader_image, unsigned machine) {
+  if (machine == kHostMachine) return probe_platform(loader_image);
+  Platform platform = platform_with({machine_name(machine)}, loader_image);
+  platform.machine = machine;
   return platform;
 }
 

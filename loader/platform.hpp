@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/text.hpp"
+#include "loader/elf_info.hpp"
 
 namespace torchguard::loader {
 
@@ -19,10 +20,14 @@ struct Platform {
   std::string version;  // "2.36"; empty for a loader too old to state it
   bool not_a_directory_ends_list = true;
   bool has_tls_tunables = false;
+  unsigned machine = kHostMachine;
   std::string cache_path = "/etc/ld.so.cache";
 };
 
 // `loader_image` holds the data of ld.so, or its whole file; the CPU is the one we run on.
 Platform probe_platform(std::string_view loader_image);
+
+// The same for a loader of any architecture. Another one's CPU is taken to have no optional feature.
+Platform probe_platform(std::string_view loader_image, unsigned machine);
 
 }  // namespace torchguard::loader

@@ -67,10 +67,6 @@ Probe not_opened(int error) {
 std::string describe_non_elf(std::string_view start) {
   if (start.empty()) return "is empty";
   if (start.starts_with(ELFMAG)) return "is truncated: it has only " + base::count_of(start.size(), "byte");
-
-  if (start.starts_with("/* GNU ld") || start.starts_with("INPUT") || start.starts_with("GROUP")) {
-    return "is a linker script, not an ELF library";
-  }
   if (start.starts_with("!<arch>")) return "is a static archive, not an ELF shared library";
   if (start.starts_with("MZ")) return "is a Windows file, not an ELF library";
   if (start.starts_with("\xcf\xfa\xed\xfe")) return "is a macOS file, not an ELF library";
@@ -111,22 +107,24 @@ std::string layout_fault(const Elf64_Ehdr& header, const Image& image) {
 
 }  // namespace
 
-Probe probe_contents(ByteSource& source, uint64_t size) {
+Probe probe_contents(ByteSource& source, uint64_t size, unsigned machine) {
   const std::string_view start = source.read(0, sizeof(Elf64_Ehdr));
   const auto headers = view_as<Elf64_Ehdr>(start);
   if (start.starts_with("version https://git-lfs"))
     return rejected(Verdict::not_elf, "is a Git LFS pointer, not an ELF library", 0, Defect::lfs_pointer);
+  if (start.starts_with("/* GNU ld") || start.starts_with("INPUT") || start.starts_with("GROUP"))
+    return rejected(Verdict::not_elf, "is a linker script, not an ELF library", 0, Defect::linker_input);
   if (headers.empty() || !start.starts_with(ELFMAG))
     return rejected(Verdict::not_elf, describe_non_elf(start));
   const Elf64_Ehdr& header = headers[0];
   const auto foreign = [&](const std::string& kind) {
-    return "is built for " + kind + ", but this process is " + machine_name(kHostMachine);
+    return "is built for " + kind + ", but this process is " + machine_name(machine);
   };
   if (header.e_ident[EI_CLASS] != ELFCLASS64) {
     return rejected(Verdict::wrong_class, foreign("a 32-bit machine"), ENOENT);
   }
   if (std::string fault = header_fault(header); !fault.empty()) return rejected(Verdict::unloadable, fault);
-  if (header.e_machine != kHostMachine) {
+  if (header.e_machine != machine) {
     return rejected(Verdict::wrong_machine, foreign(machine_name(header.e_machine)), ENOENT);
   }
   const Image image(source);
@@ -136,7 +134,7 @@ Probe probe_contents(ByteSource& source, uint64_t size) {
   if (std::string fault = layout_fault(header, image); !fault.empty()) {
     return rejected(Verdict::unloadable, fault);
   }
-  const uint64_t page = getauxval(AT_PAGESZ);
+  const uint64_t page = machine == kHostMachine ? getauxval(AT_PAGESZ) : 4096;
   for (const Elf64_Phdr& segment : image.segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_vaddr - segment.p_offset) % page == 0) continue;
     return rejected(Verdict::unloadable,
@@ -153,8 +151,8 @@ Probe probe_contents(ByteSource& source, uint64_t size) {
   return probe;
 }
 
-Probe probe_file(const std::string& path) {
-  const base::Descriptor file(base::sys::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY));
+Probe probe_file(const std::string& path, unsigned machine) {
+  const base::Descriptor file = base::open_for_reading(path);
   if (!file && errno == ENOENT && base::link_status(path)) {
     return rejected(Verdict::dangling, "is a symlink to " + base::real_path(path) + ", which does not exist",
                     ENOENT);
@@ -165,7 +163,7 @@ Probe probe_file(const std::string& path) {
   if (!S_ISREG(status.st_mode)) return rejected(Verdict::not_elf, "is not a regular file");
   const auto size = static_cast<uint64_t>(status.st_size);
   BlockSource source(file.get(), size);
-  Probe probe = probe_contents(source, size);
+  Probe probe = probe_contents(source, size, machine);
   probe.file = base::FileId::of(status);
   probe.size = size;
   return probe;

@@ -8,7 +8,7 @@
 namespace torchguard::loader {
 
 // What is wrong with a file, where that decides the repair.
-enum class Defect { other, link_loop, lfs_pointer, page_size };
+enum class Defect { other, link_loop, lfs_pointer, page_size, linker_input };
 
 struct Probe {
   Verdict verdict = Verdict::absent;
@@ -24,9 +24,9 @@ struct Probe {
 };
 
 // Reads headers only; never maps the file or runs its code.
-Probe probe_file(const std::string& path);
+Probe probe_file(const std::string& path, unsigned machine = kHostMachine);
 
 // The part of probe_file that judges the contents.
-Probe probe_contents(ByteSource& source, uint64_t size);
+Probe probe_contents(ByteSource& source, uint64_t size, unsigned machine = kHostMachine);
 
 }  // namespace torchguard::loader

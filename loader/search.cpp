@@ -152,7 +152,7 @@ Place Search::place_of(const std::string& path, const std::string& name, const O
 
 std::shared_ptr<const Probe> Search::probe(const std::string& path) {
   if (const auto known = probes_.find(path); known != probes_.end()) return known->second;
-  return probes_[path] = std::make_shared<const Probe>(probe_file(path));
+  return probes_[path] = std::make_shared<const Probe>(probe_file(path, platform_.machine));
 }
 
 void Search::forget_files() {

@@ -66,6 +66,7 @@ Prediction Simulation::predict_start(const std::string& loader_path, base::Strin
 Simulation::Load Simulation::start(Prediction prediction, Checks checks) {
   Load load{std::move(prediction), {}};
   commit(load.prediction, space_);
+  search_.executable()->at_start = false;  // an earlier process may have had the same search
   for (const ObjectPtr& object : space_.objects()) {
     space_.started_with(object);
     states_[object.get()] = {.stays = true, .lazy = true};
@@ -86,8 +87,18 @@ Prediction Simulation::predict_open(const std::string& name, const ObjectPtr& ca
 Simulation::Load Simulation::open(Prediction prediction, int flags, Checks checks) {
   Load load{std::move(prediction), {}};
   load.failures = mapping_failures(load.prediction, false);
-  if (!load.failures.empty()) return load;
+  if (load.failures.empty()) relocate(load, flags, checks);
+  return load;
+}
 
+Simulation::Load Simulation::open_the_rest(Prediction prediction, int flags, Checks checks) {
+  std::erase_if(prediction, [](const Resolution& resolution) { return !resolution.object; });
+  Load load{std::move(prediction), {}};
+  relocate(load, flags, checks);
+  return load;
+}
+
+void Simulation::relocate(Load& load, int flags, Checks checks) {
   const std::vector<ObjectPtr> mapped = relocation_order(load.prediction);
   const bool lazy = (flags & RTLD_NOW) == 0;
   commit(load.prediction, space_);
@@ -95,22 +106,19 @@ Simulation::Load Simulation::open(Prediction prediction, int flags, Checks check
   const auto scope = std::make_shared<const std::vector<ObjectPtr>>(space_.scope_of(*load.root()));
   if (checks == Checks::all) load.failures = linking_failures(load.prediction, *scope, lazy);
   if (load.failures.empty()) {
-    for (const TlsClaim& claim : tls_claims(load.prediction, space_, files_)) {
-      if (!tls_.grant(claim) && checks == Checks::all)
+    load.tls_claims = tls_claims(load.prediction, space_, files_);
+    for (const TlsClaim& claim : load.tls_claims) {
+      if (!tls_.grant(claim) && checks != Checks::none)
         load.failures.push_back(failure_of(ErrorKind::static_tls, claim.owner->path));
     }
   }
-  if (!load.failures.empty()) {
-    unload(mapped);
-    return load;
-  }
+  if (!load.failures.empty()) return unload(mapped);
 
   for (const ObjectPtr& object : mapped) states_[object.get()] = {0, object->elf.stays_loaded, lazy, scope};
   State& state = states_[load.root().get()];
   ++state.opens;
   state.stays = state.stays || (flags & RTLD_NODELETE) != 0;
   space_.opened(load.root(), flags);
-  return load;
 }
 
 // An object stays while one that stays needs it, or has bound a symbol to it.

@@ -16,11 +16,12 @@ using Failures = std::vector<LoadError>;
 class Simulation {
  public:
   // A load that is known to work need not have its symbols checked, which is most of the cost.
-  enum class Checks { all, none };
+  enum class Checks { all, static_tls, none };
 
   struct Load {
     Prediction prediction;
     Failures failures;
+    std::vector<TlsClaim> tls_claims{};
 
     const ObjectPtr& root() const { return prediction.front().object; }
   };
@@ -37,6 +38,9 @@ class Simulation {
                           const Pins& pins = {}) const;
   // A load that fails leaves the process as it was.
   Load open(Prediction prediction, int flags, Checks checks = Checks::all);
+  // The same without the libraries that were not found, to see what lies behind those failures.
+  // The root must have been found.
+  Load open_the_rest(Prediction prediction, int flags, Checks checks);
   void close(const ObjectPtr& root);
 
   // The functions that `user` left to bind lazily, and whose first call would now end the process.
@@ -58,6 +62,7 @@ class Simulation {
     std::shared_ptr<const std::vector<ObjectPtr>> scope;  // as it was when the object was relocated
   };
 
+  void relocate(Load& load, int flags, Checks checks);
   Failures mapping_failures(const Prediction& prediction, bool at_start) const;
   Failures linking_failures(const Prediction& prediction, const std::vector<ObjectPtr>& scope, bool lazy);
   Failures unresolved(const Object& user, const std::vector<ObjectPtr>& scope, Imports which);

@@ -8,9 +8,9 @@ uint64_t round_up(uint64_t size, uint64_t alignment) {
 }
 
 // x86_64 counts down from the thread pointer, so there the far end of a block is the aligned one.
-uint64_t end_of_block(uint64_t used, const ElfInfo& elf) {
-  return kHostMachine == EM_X86_64 ? round_up(used + elf.tls_size, elf.tls_alignment)
-                                   : round_up(used, elf.tls_alignment) + elf.tls_size;
+uint64_t end_of_block(uint64_t used, const ElfInfo& elf, unsigned machine) {
+  return machine == EM_X86_64 ? round_up(used + elf.tls_size, elf.tls_alignment)
+                              : round_up(used, elf.tls_alignment) + elf.tls_size;
 }
 
 }  // namespace
@@ -18,7 +18,8 @@ uint64_t end_of_block(uint64_t used, const ElfInfo& elf) {
 TlsLimits TlsLimits::of(const Platform& platform, const std::string& tunables) {
   constexpr uint64_t kPerNamespace = 288;
   TlsLimits limits;
-  limits.alignment = kHostMachine == EM_X86_64 ? 64 : 16;
+  limits.machine = platform.machine;
+  limits.alignment = platform.machine == EM_X86_64 ? 64 : 16;
   if (!platform.has_tls_tunables) return limits;
   std::map<std::string, uint64_t> values = {{"glibc.rtld.nns", 4}, {"glibc.rtld.optional_static_tls", 512}};
   for (const std::string& setting : base::split(tunables, ":")) {
@@ -51,7 +52,7 @@ std::vector<TlsClaim> tls_claims(const Prediction& load, const Namespace& space,
 
 TlsArea::TlsArea(const TlsLimits& limits, const std::vector<ObjectPtr>& at_start) : limits_(limits) {
   for (const ObjectPtr& object : at_start) {
-    start_ = end_of_block(start_, object->elf);
+    start_ = end_of_block(start_, object->elf, limits_.machine);
     limits_.alignment = std::max(limits_.alignment, object->elf.tls_alignment);
   }
   size_ = at_start.empty() ? limits_.surplus : round_up(start_ + limits_.surplus, limits_.alignment);
@@ -63,7 +64,7 @@ bool TlsArea::grant(const TlsClaim& claim) {
     block.mandatory = block.mandatory || claim.mandatory;
     return true;
   }
-  const uint64_t end = end_of_block(used(), claim.owner->elf);
+  const uint64_t end = end_of_block(used(), claim.owner->elf, limits_.machine);
   if (end > size_ || claim.owner->elf.tls_alignment > limits_.alignment) return !claim.mandatory;
   if (!claim.mandatory) {
     if (end - used() > limits_.optional) return true;

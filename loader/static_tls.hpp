@@ -20,6 +20,7 @@ struct TlsLimits {
   uint64_t surplus = 1664;
   uint64_t optional = ~uint64_t{0};
   uint64_t alignment = 64;  // of the area; no later module may ask for more
+  unsigned machine = kHostMachine;
 
   // `tunables` is the value of GLIBC_TUNABLES.
   static TlsLimits of(const Platform& platform, const std::string& tunables);

@@ -1,6 +1,7 @@
 #include "diagnose/evidence/evidence.hpp"
 
 #include "base/paths.hpp"
+#include "base/root.hpp"
 #include "diagnose/evidence/likely_directories.hpp"
 #include "installs/interpreter.hpp"
 #include "trace/planned.hpp"
@@ -9,7 +10,8 @@ namespace torchguard::diagnose {
 
 bool Evidence::is_here() {
   if (!is_here_)
-    is_here_ = log.process.arch == loader::machine_name(loader::kHostMachine) && has(log.process.program);
+    is_here_ = (log.process.arch == loader::machine_name(loader::kHostMachine) || base::is_in_root()) &&
+               has(log.process.program);
   return *is_here_;
 }
 
@@ -157,6 +159,7 @@ loader::Platform Evidence::platform() const {
   platform.platform_token = facts.platform;
   platform.has_tls_tunables = facts.tls_tunables;
   platform.version = log.process.glibc;
+  platform.machine = log.process.arch == loader::machine_name(EM_AARCH64) ? EM_AARCH64 : EM_X86_64;
   return platform;
 }
 

@@ -46,7 +46,7 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
   if (file.verdict == trace::Verdict::dangling) {
     for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
-      if (loader::probe_file(other).verdict != loader::Verdict::usable) continue;
+      if (failure.evidence.search().probe(other)->verdict != loader::Verdict::usable) continue;
       return command_fix({"ln", "-sf", base::base_name(other), file.path});
     }
     return reinstall(failure.evidence, failure.evidence.owner(file.path),

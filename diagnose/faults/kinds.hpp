@@ -41,6 +41,8 @@ std::vector<trace::Finding> stub_driver(Evidence& evidence);
 std::vector<trace::Finding> old_compat_driver(Evidence& evidence);
 std::vector<trace::Finding> stand_in_for_wheel(Evidence& evidence);
 std::vector<trace::Finding> overwritten_files(Evidence& evidence);
+// A warning about one line of a RECORD; see installs::broken_record().
+trace::Finding overwritten_record(Evidence& evidence, const installs::RecordedFile& lost);
 // These three are in python_abi.cpp.
 std::vector<trace::Finding> unmet_torch_version(Evidence& evidence);
 std::vector<trace::Finding> numpy_abi(Evidence& evidence);

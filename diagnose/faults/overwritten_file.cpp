@@ -52,6 +52,12 @@ MaybeFinding overwritten_file(const FailedLoad& failure) {
   return ruled_out(trace::Code::overwritten_file, "the files match their wheels' records, or have none");
 }
 
+trace::Finding overwritten_record(Evidence& evidence, const installs::RecordedFile& lost) {
+  trace::Finding finding{trace::Code::overwritten_file, trace::Severity::warning, "", lost.path};
+  describe_overwrite(evidence, lost, finding);
+  return finding;
+}
+
 // Two builds of OpenCV also own one path, and either serves. It matters when the loser is the one required.
 std::vector<trace::Finding> overwritten_files(Evidence& evidence) {
   std::vector<trace::Finding> findings;
