@@ -9,5 +9,5 @@ target_link_libraries(shim PRIVATE torchguard_loader torchguard_policy torchguar
 # Whatever a preload links is loaded first and wins by SONAME, so the C++ runtime is linked in and hidden.
 # Binding at once keeps the lazy resolver, with its large frame, off small stacks and out of signal handlers.
 # Unused code in libstdc++ names two functions of libm, which would otherwise be loaded into every process.
-target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=fegetround,--wrap=fesetround
+target_link_options(shim PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=fegetround,--wrap=fesetround,--wrap=ceil
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--as-needed,-z,now,-z,relro,-z,nodelete,-z,defs)

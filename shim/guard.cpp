@@ -177,7 +177,7 @@ void Guard::leave() {
   set_deferred_loads(
       std::count_if(loads_.begin(), loads_.end(), [](const Load& load) { return load.open.deferred; }));
   if (dropped() > 0 && !std::exchange(limit_logged_, true)) log_.write_important(trace::Limit{now()});
-  log_.flush();
+  log_.flush_unless_put_off();
   // After a failure, the next look-up shows that the program went on, so it must not be lost with the
   // process.
   let_lookups_wait(!has_just_failed_ && loads_.empty() && settings_.verbosity != trace::Verbosity::trace);
@@ -214,7 +214,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   record.caller = caller.id();
   record.handle = handle != nullptr ? handle->id() : 0;
   record.provider = provider != nullptr ? provider->id() : 0;
-  has_just_failed_ = provider == nullptr;
+  const bool went_on = std::exchange(has_just_failed_, provider == nullptr);
   if (provider != nullptr) note_event(record.id, provider);
   const std::string_view version = call.version != nullptr ? call.version : "";
   const uint64_t key = key_of(std::string_view(call.symbol), version, record.caller, record.handle,
@@ -229,6 +229,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
                  : call.handle == RTLD_NEXT  ? trace::LookupScope::next
                                              : trace::LookupScope::handle;
   log_.write_bulk(record);
+  if (!failed && !went_on && is_loading()) log_.put_off();  // a constructor's; the end of its load follows
   if (settings_.verbosity == trace::Verbosity::trace) {
     console_.trace(base::name_of(record.call) + " " + record.symbol + " => " +
                    (provider != nullptr ? provider->record.path : "not found"));

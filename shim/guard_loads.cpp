@@ -152,7 +152,7 @@ void Guard::finish_open(trace::EventId id, void* handle, const char* error) {
     objects_.add_anchor(handle);
   sync();
   if (load == loads_.end()) return;
-  if (wants_log_) log_.keep();  // a constructor may have forked
+  if (wants_log_ && !log_.is_kept()) log_.keep();  // a constructor may have forked
   conclude(load, objects_.with_handle(handle), error, false);
 }
 

@@ -49,7 +49,17 @@ bool LogWriter::create() {
   return true;
 }
 
+void LogWriter::put_off() {
+  constexpr size_t kMostPutOff = 32;  // a process that is killed loses them
+  put_off_ = std::min(put_off_ + 1, kMostPutOff);
+}
+
+void LogWriter::flush_unless_put_off() {
+  if (waiting_ == 0 || waiting_ > put_off_) flush();
+}
+
 void LogWriter::flush() {
+  waiting_ = put_off_ = 0;
   if (!is_writing() || buffer_.empty()) return;
   if (path_.empty() && !create()) return fail(errno);
   const size_t written = trace::append_to_log(path_.c_str(), buffer_, base::Signals::already_blocked);

@@ -34,6 +34,10 @@ class LogWriter {
   void keep();
   void flush();
 
+  // Lets the record just written wait for a later flush, unless others of more weight are waiting too.
+  void put_off();
+  void flush_unless_put_off();
+
   // Says that the log is incomplete, if it is and that has not been said.
   void admit_loss();
 
@@ -56,6 +60,7 @@ class LogWriter {
     }
 
     trace::append_line(buffer_, record);
+    ++waiting_;
     if (buffer_.size() > kBatch) flush();
     return true;
   }
@@ -76,6 +81,8 @@ class LogWriter {
 
   bool admitted_ = false;
   int64_t dropped_ = 0;
+  size_t waiting_ = 0;  // records since the last flush
+  size_t put_off_ = 0;  // of those
 };
 
 }  // namespace torchguard::shim
