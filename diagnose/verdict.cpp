@@ -1,5 +1,7 @@
 #include "diagnose/verdict.hpp"
 
+#include <dlfcn.h>
+
 #include <csignal>
 
 #include "base/paths.hpp"
@@ -94,7 +96,7 @@ bool was_asked_for(const trace::Log& log, const trace::Load& load) {
 }
 
 bool is_quoted(const Evidence& evidence, const trace::Load& load) {
-  return !evidence.exception.empty() && base::contains(evidence.exception, load.outcome().error);
+  return !load.outcome().error.empty() && base::contains(evidence.exception, load.outcome().error);
 }
 
 bool environment_has_copy(Evidence& evidence, const trace::Load& load) {
@@ -107,8 +109,11 @@ bool environment_has_copy(Evidence& evidence, const trace::Load& load) {
 }
 
 bool probe_matters(Evidence& evidence, const trace::Load& load) {
+  constexpr ptrdiff_t kMostRecent = 1000;  // each costs a search of the environment
   const trace::Log& log = evidence.log;
-  if (!has_failed(log) || lacks_only(load, {installs::Kind::driver, installs::Kind::optional})) return false;
+  if (!has_failed(log) || (load.open.flags & RTLD_NOLOAD) != 0 || &log.loads.back() - &load > kMostRecent ||
+      lacks_only(load, {installs::Kind::driver, installs::Kind::optional}))
+    return false;
   if (came_last(log, load) &&
       (log.exit->signal == SIGABRT || (was_asked_for(log, load) && evidence.exception.empty())))
     return true;
@@ -145,9 +150,8 @@ Severity severity_of(const FailedLoad& failure, trace::Finding& finding) {
 
 bool is_surely_harmless(Evidence& evidence, const trace::Load& load) {
   const bool at_once = load.outcome().report == trace::Print::at_once;
-  if (is_probe(load) && !at_once && !has_failed(evidence.log)) return true;
-  if (is_superseded(evidence.log, load)) return true;
-  return is_probe(load) && !at_once && !is_quoted(evidence, load) && !probe_matters(evidence, load);
+  if (is_probe(load) && !at_once && !is_quoted(evidence, load) && !probe_matters(evidence, load)) return true;
+  return is_superseded(evidence.log, load);
 }
 
 void weigh(const FailedLoad& failure, trace::Finding& finding) {

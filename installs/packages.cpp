@@ -214,7 +214,8 @@ const RecordedFile* broken_record(const std::string& path) {
   const auto owned = std::find_if(records.begin(), records.end(),
                                   [&](const RecordedFile* record) { return record->package == owner; });
   if (owned == records.end()) return nullptr;
-  if (!(*owned)->is_intact(false)) return *owned;
+  constexpr int64_t kLargestHashed = 64 << 20;  // a live finding must not keep the program waiting
+  if (!(*owned)->is_intact((*owned)->size <= kLargestHashed)) return *owned;
   for (const RecordedFile* record : records) {
     if (record->package->name != owner->name &&
         (record->size != (*owned)->size || record->hash != (*owned)->hash))

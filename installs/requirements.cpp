@@ -16,6 +16,8 @@ class Marker {
                 {"python_full_version", facts.python},
                 {"implementation_version", facts.python},
                 {"platform_machine", facts.machine},
+                {"platform_release", ""},
+                {"platform_version", ""},
                 {"sys_platform", "linux"},
                 {"platform_system", "Linux"},
                 {"os_name", "posix"},
@@ -87,7 +89,9 @@ class Marker {
     const std::string name(rest_.substr(0, rest_.find_first_not_of(kNameCharacters)));
     rest_.remove_prefix(name.size());
     about_extra_ = about_extra_ || name == "extra";
-    return base::value_of(values_, base::replace_all(name, ".", "_"));
+    const std::string variable = base::replace_all(name, ".", "_");
+    broken_ = broken_ || !values_.contains(variable);
+    return base::value_of(values_, variable);
   }
 
   std::string_view rest_;

@@ -165,6 +165,15 @@ std::vector<const RecordedFile*> Site::records_of(const std::string& path) const
   return records;
 }
 
+bool is_built_from_source(const Package& package) {
+  return base::contains(base::read_file(package.metadata + "/WHEEL", 1 << 16).value_or(""), "-linux_");
+}
+
+bool is_editable(const Package& package) {
+  return base::contains(base::read_file(package.metadata + "/direct_url.json", 1 << 16).value_or(""),
+                        "\"editable\"");
+}
+
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts) {
   return requirements_for(package, facts, "");
 }

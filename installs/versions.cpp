@@ -111,8 +111,11 @@ std::optional<Version> Version::parse(std::string_view text) {
   version.post = reader.number("-");
   if (!version.post) version.post = reader.part({"post", "rev", "r"});
   version.dev = reader.part({"dev"});
-  if (version.release.empty() || !(reader.rest().empty() || reader.take("+"))) return std::nullopt;
+  if (version.release.empty() || !(reader.rest().empty() || (reader.take("+") && !reader.rest().empty())))
+    return std::nullopt;
   for (const std::string& part : base::split(reader.rest(), ".-_")) {
+    if (part.empty() || part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
+      return std::nullopt;
     if (const auto value = base::parse_integer(part)) {
       version.local.emplace_back(*value);
     } else {

@@ -44,6 +44,11 @@ MaybeFinding overwritten_file(const FailedLoad& failure) {
                                              ? installs::broken_record(failure.evidence.located(path))
                                              : nullptr;
     if (lost == nullptr) continue;
+    // Images often have their libraries stripped, so a requirement that is not met says more.
+    if (installs::owner_of(lost->path) == lost->package &&
+        !unmet_torch_requirement(failure.evidence, failure.evidence.distribution(failure.load.target()))
+             .empty())
+      continue;
     trace::Finding finding = failure.finding(trace::Code::overwritten_file, path, "", path);
     if (is_symbol) failure.add_missing_symbols(finding);
     describe_overwrite(failure.evidence, *lost, finding);

@@ -79,6 +79,11 @@ Strings index_options(const std::string& index) {
   return index.empty() ? Strings() : Strings{"--index-url", index};
 }
 
+// uv's --upgrade takes in every dependency.
+Strings upgrade_options(const Strings& installer, const Package& package) {
+  return base::includes(installer, "-m") ? Strings{"--upgrade"} : Strings{"--upgrade-package", package.name};
+}
+
 // The program that made a conda environment is in its history.
 Strings conda_installer(const Evidence& evidence, const Package& package) {
   std::string program = program_path(evidence, "conda");
@@ -124,6 +129,46 @@ trace::Fix reinstall_wheel(Evidence& evidence, const Package& package) {
     return wheel_fix(evidence, package, afresh, {source});
   return advice("reinstall " + package.label() + " from " + (source.empty() ? "where it came from" : source) +
                 "; PyPI does not have this build");
+}
+
+// Without isolation, the build sees the installed torch. The cache would give the old build back.
+std::optional<trace::Fix> rebuild(Evidence& evidence, const Package& package) {
+  const std::string source = package.url.starts_with("file://") ? path_of_url(package.url) : "";
+  if (!installs::is_built_from_source(package) || (!package.url.empty() && !base::is_directory(source)) ||
+      installs::is_editable(package))
+    return std::nullopt;
+  return wheel_fix(evidence, package,
+                   {"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"},
+                   {source.empty() ? package.name + "==" + package.version : source});
+}
+
+std::optional<trace::Fix> wheel_that_fits(Evidence& evidence, const Package& package) {
+  const installs::TorchBuild& torch = evidence.torch();
+  if (!package.is_wheel()) return std::nullopt;
+  const bool wants_another = !unmet_torch_requirement(evidence, &package).empty();
+  if (auto fix = wants_another ? std::nullopt : rebuild(evidence, package)) return fix;
+  if (!torch.is_from_an_index() || package.home != torch.package->home) return std::nullopt;
+  const std::string index = installs::index_of(*torch.package).value_or("");
+  const bool is_in_torchs_index = base::matches_any(installs::catalogue().index.packages, package.name);
+  const Strings start = installer(evidence, package);
+  if (wants_another && (index.empty() || is_in_torchs_index) && !base::includes(start, "--target")) {
+    // Its releases say which torch they are for, so the installer can pick the one that fits.
+    return wheel_fix(evidence, package, upgrade_options(start, package) + index_options(index),
+                     {package.name, "torch==" + torch.version});
+  }
+  if (!is_in_torchs_index || installs::index_of(package) == index) return std::nullopt;
+  return wheel_fix(evidence, package, Strings{"--force-reinstall", "--no-deps"} + index_options(index),
+                   {package.name + "==" + package.version.substr(0, package.version.find('+'))});
+}
+
+std::optional<trace::Fix> conda_build_that_fits(Evidence& evidence, const std::string& file) {
+  const Package* torch =
+      evidence.log.torch.files.empty() ? nullptr : evidence.owner(evidence.log.torch.files[0]);
+  const Package* owner = evidence.owner(file);
+  if (torch == nullptr || owner == nullptr || torch->manager != Manager::conda ||
+      owner->manager != Manager::conda)
+    return std::nullopt;
+  return command_fix(conda_installer(evidence, *owner) + Strings{owner->name, conda_pin(*torch)});
 }
 
 }  // namespace
@@ -178,35 +223,16 @@ std::vector<trace::Fix> fit_to_torch(Evidence& evidence, const Package* package,
   if (package == nullptr || package->version.empty())
     return {advice("rebuild " + base::base_name(file) + " against " + torch.label())};
   std::vector<trace::Fix> fixes;
-  const std::string index = torch.is_from_an_index() ? installs::index_of(*torch.package).value_or("") : "";
-  const bool is_in_that_index =
-      index.empty() || base::matches_any(installs::catalogue().index.packages, package->name);
-  if (torch.is_from_an_index() && package->is_wheel() && package->home == torch.package->home &&
-      is_in_that_index) {
-    const Strings start = installer(evidence, *package);
-    if (!unmet_torch_requirement(evidence, package).empty() && !base::includes(start, "--target")) {
-      // Its releases say which torch they are for, so the installer can pick the one that fits.
-      fixes.push_back(wheel_fix(evidence, *package, Strings{"--upgrade"} + index_options(index),
-                                {package->name, "torch==" + torch.version}));
-    } else if (installs::index_of(*package) != index &&
-               base::matches_any(installs::catalogue().index.packages, package->name)) {
-      fixes.push_back(
-          wheel_fix(evidence, *package, Strings{"--force-reinstall", "--no-deps"} + index_options(index),
-                    {package->name + "==" + package->version.substr(0, package->version.find('+'))}));
-    }
+  for (const auto& fix : {wheel_that_fits(evidence, *package), conda_build_that_fits(evidence, file)}) {
+    if (fix) fixes.push_back(*fix);
   }
-  const Package* of_conda =
-      evidence.log.torch.files.empty() ? nullptr : evidence.owner(evidence.log.torch.files[0]);
-  const Package* owner = evidence.owner(file);
-  if (of_conda != nullptr && owner != nullptr && of_conda->manager == Manager::conda &&
-      owner->manager == Manager::conda)
-    fixes.push_back(
-        command_fix(conda_installer(evidence, *owner) + Strings{owner->name, conda_pin(*of_conda)}));
-  fixes.push_back(advice((torch.package == nullptr || !torch.package->is_wheel() || torch.is_from_an_index()
-                              ? "install the " + package->name + " that was built for " + torch.label() +
-                                    ", or rebuild it from source"
-                              : "build " + package->name + " from source, or get it from the maker of this " +
-                                    torch.label() + "; PyPI's does not fit it")));
+  const bool is_a_vendors =
+      torch.package != nullptr && torch.package->is_wheel() && !torch.is_from_an_index();
+  fixes.push_back(advice(is_a_vendors
+                             ? "build " + package->name + " from source, or get it from the maker of this " +
+                                   torch.label() + "; PyPI's does not fit it"
+                             : "install the " + package->name + " that was built for " + torch.label() +
+                                   ", or rebuild it from source"));
   return fixes;
 }
 

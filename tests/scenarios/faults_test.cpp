@@ -93,11 +93,12 @@ TEST_F(Fault, MissingCannEnvironment) {
 
 TEST_F(Fault, MissingLibrariesWithKnownRemedies) {
   box.file(box.torch() + "/version.py", "cuda = '12.4'\n");
-  for (const auto& [name, remedy] : {std::pair{"libcudnn.so.77", "pip install 'nvidia-cudnn-cu12==77.*'"},
-                                     {"libatb.so", "install NNAL"},
-                                     {"libcublas.so.11", "built for CUDA 12"},
-                                     {"libnvidia-ml.so.77", "--gpus all"},
-                                     {"libblas.so.77", "OpenBLAS"}}) {
+  for (const auto& [name, remedy] :
+       {std::pair{"libcudnn.so.77", "cuDNN that has libcudnn.so.77, for CUDA 12"},
+        {"libatb.so", "install NNAL"},
+        {"libcublas.so.77", "the CUDA toolkit"},
+        {"libnvidia-ml.so.77", "--gpus all"},
+        {"libblas.so.77", "OpenBLAS"}}) {
     const string user = box.library(box.site + "/torch/lib/libtorch_extra.so", "",
                                     {box.library(string("gone/far/") + name, "")});
     EXPECT_THAT(box.run(box.calls(user)), FailsWith("cannot open"));
@@ -110,7 +111,7 @@ TEST_F(Fault, CudaExtensionOnACpuTorch) {
       box.library(box.site + "/torchvision/_C.so", "",
                   {box.library("gone/far/libcudart.so.77", ""), box.library("gone/far/libc10_cuda.so", "")});
   explains(box.host({"open", box.torch() + "/_C.so", "open", extension}), "libcudart.so.77: cannot open",
-           "missing-library", "libcudart.so.77");
+           "version-mismatch", extension);
 }
 
 TEST_F(Fault, CudaWheelsInLibWhileTorchIsInLib64) {
@@ -189,7 +190,7 @@ TEST_F(Fault, SignatureChanged) {
   EXPECT_THAT(box.run(run.argv), FailsWith("undefined symbol"));
   EXPECT_EQ(box.finding(run, "version-mismatch", user)["summary"],
             "torchvision 0.15.2 was built for another torch than 2.13.0");
-  EXPECT_THAT(run, AllOf(Says("2 symbols in all"), Says("pip install torch==2.0.1")));
+  EXPECT_THAT(run, AllOf(Says("2 symbols in all"), Says("requires torch==2.0.1")));
   box.library(user, "//c++\nnamespace c10 { void SetDevice(int); } void g() { c10::SetDevice(0); }",
               {provider, runpath(dir(provider))});
   explains(run.argv, "undefined symbol", "version-mismatch", user);

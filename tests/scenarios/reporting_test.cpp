@@ -39,12 +39,13 @@ TEST(Printing, AMissingFileMustBeTheLastEvent) {
               IsSilent());
 }
 
-TEST(Printing, AnImportPrintsAtOnceAndOnlyOnce) {
+TEST(Printing, AFailedImportPrintsOnlyOnceAndOnlyIfTheProgramFails) {
   Sandbox box;
   box.library(box.site + "/ext.so", kUsesF);
-  const test::Run run =
-      box.run_guarded({kPython, "-c", "for _ in range(3):\n try: import ext\n except ImportError: pass"});
-  EXPECT_THAT(run, AllOf(Succeeds(), Says("[undefined-symbol]")));
+  const string tries = "for _ in range(3):\n try: import ext\n except ImportError: pass\n";
+  box.unchanged({kPython, "-c", tries});
+  const test::Run run = box.run_guarded({kPython, "-c", tries + "import ext"});
+  EXPECT_THAT(run, FailsWith("error[undefined-symbol]"));
   EXPECT_EQ(run.err.find("torchguard:"), run.err.rfind("torchguard:"));
 }
 

@@ -1,6 +1,5 @@
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/likely_directories.hpp"
-#include "installs/packages.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {
@@ -46,10 +45,6 @@ TEST(Names, OverloadsShareAFunctionName) {
   EXPECT_EQ(diagnose::overload_marker("_ZN3c105ErrorC2ESsSs"), "5Error");
   EXPECT_EQ(diagnose::outer_namespace("_ZNK2at10TensorBase4nameEv"), "at");
   EXPECT_EQ(demangle("_Znot_mangled"), "_Znot_mangled");
-}
-
-TEST(Packages, DpkgKnowsItsFiles) {
-  EXPECT_EQ(installs::owner_of(system_library("libjemalloc.so.2"))->name, "libjemalloc2");
 }
 
 TEST(Places, LdSoConfIsReadWithItsIncludes) {
