@@ -83,7 +83,7 @@ class CommandLine {
       enable_command(),   disable_command(),      explain_command(),     libs_command(),
       symbols_command(),  why_command(),          diff_command(),        check_command(),
       timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
-      report_command(),   before_start_command()};
+      report_command()};
   const Command* chosen_ = nullptr;
   bool verbose_ = false;
 };
@@ -101,7 +101,8 @@ extern "C" void* no_dlopen(const char* /*name*/, int /*flags*/) { return nullptr
 int main(int count, char** arguments) {
   using namespace torchguard::cli;
   try {
-    const int status = CommandLine().execute(count, arguments);
+    const bool is_for_the_hook = count == 3 && std::string_view(arguments[1]) == "before-start";
+    const int status = is_for_the_hook ? before_start(arguments[2]) : CommandLine().execute(count, arguments);
     finish_output();
     return status;
   } catch (const std::exception& error) {

@@ -94,8 +94,9 @@ std::string find_policy_file(const std::string& directory) {
   return "";
 }
 
-Discovered discover(const std::string& named, const std::string& directory, const std::string& profile,
-                    const std::string& prefix, const base::Environment& environment) {
+Discovered discover_without_presets(const std::string& named, const std::string& directory,
+                                    const std::string& profile, const std::string& prefix,
+                                    const base::Environment& environment) {
   const std::string file = named.empty() ? find_policy_file(directory) : base::join_path(directory, named);
   Discovered result;
   for (const EnvironmentPolicy& place : environment_policies(prefix, environment)) {
@@ -103,6 +104,12 @@ Discovered discover(const std::string& named, const std::string& directory, cons
       add_environment_policy(result, place, profile, environment);
   }
   add_chosen_policy(result, file, !named.empty(), profile);
+  return result;
+}
+
+Discovered discover(const std::string& named, const std::string& directory, const std::string& profile,
+                    const std::string& prefix, const base::Environment& environment) {
+  Discovered result = discover_without_presets(named, directory, profile, prefix, environment);
   add_presets(result.policy);
   return result;
 }

@@ -24,6 +24,11 @@ std::string find_policy_file(const std::string& directory);
 Discovered discover(const std::string& named, const std::string& directory, const std::string& profile,
                     const std::string& prefix = "", const base::Environment& environment = {});
 
+// The same, but the presets' rules are left out, which is most of the work.
+Discovered discover_without_presets(const std::string& named, const std::string& directory,
+                                    const std::string& profile, const std::string& prefix,
+                                    const base::Environment& environment);
+
 // Whether supply_objection() applies to what this rule supplies.
 inline bool needs_trust(const Rule* rule) {
   return rule != nullptr && rule->preset.empty() && !rule->of_environment;

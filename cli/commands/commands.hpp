@@ -23,7 +23,7 @@ Command policy_show_command();
 Command policy_init_command();
 // For the shim; see trace/request.hpp.
 Command report_command();
-// For the hook of `enable`.
-Command before_start_command();
+// For the hook of `enable`. It runs at every start of Python, so it goes without the option parser.
+int before_start(const std::string& python);
 
 }  // namespace torchguard::cli

@@ -3,6 +3,7 @@
 // The answer is fields with a NUL between them: a line to print, which may be empty; NAME=VALUE for each
 // variable to set, if Python is to start again; and "end". Installed hooks outlive this release, so that
 // form must stay.
+#include "base/files.hpp"
 #include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/commands/enable/capture.hpp"
@@ -11,10 +12,6 @@
 
 namespace torchguard::cli {
 namespace {
-
-struct BeforeStartOptions {
-  std::string python;
-};
 
 struct StartAnswer {
   std::string remark;
@@ -50,7 +47,9 @@ void try_start(const std::string& python, const base::Environment& changed) {
 }
 
 StartAnswer plan_start(const std::string& python) {
-  const policy::Discovered found = find_policy({}, prefix_of(python));
+  const policy::Discovered found = policy::discover_without_presets(
+      base::value_of(environment(), "TORCHGUARD_POLICY"), base::current_directory(),
+      base::value_of(environment(), "TORCHGUARD_PROFILE"), prefix_of(python), environment());
   if (found.error) throw BadInput(found.error->what());
   diagnose::EnvironmentEdit edit(environment());
   if (!is_guarded(environment())) add_guard(edit);
@@ -65,10 +64,12 @@ StartAnswer plan_start(const std::string& python) {
   return answer;
 }
 
-int before_start(const BeforeStartOptions& options) {
+}  // namespace
+
+int before_start(const std::string& python) {
   StartAnswer answer;
   try {
-    answer = plan_start(options.python);
+    answer = plan_start(python);
   } catch (const std::exception& error) {
     answer.remark =
         is_guarded(environment()) ? "`preload` and `static_tls` are not applied: " : "the guard is off: ";
@@ -77,14 +78,6 @@ int before_start(const BeforeStartOptions& options) {
   answer.settings.emplace_back("end");
   print(base::printable(answer.remark) + std::string(base::kNul) + base::join(answer.settings, base::kNul));
   return kFine;
-}
-
-}  // namespace
-
-Command before_start_command() {
-  return make_command("before-start", "", before_start, [](BeforeStartOptions& o) {
-    return OptionList{{.names = "PYTHON", .help = "", .target = &o.python, .required = true}};
-  });
 }
 
 }  // namespace torchguard::cli
