@@ -1,17 +1,18 @@
 # shellcheck shell=bash
-# Bash completion. Options and formats come from the tool's own --help.
+# Bash completion. Commands, options and formats come from the tool's own --help.
 _torchguard() {
-  local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices=""
-  local command=("${COMP_WORDS[1]}")
-  [[ ${command[0]} == policy ]] && command+=("${COMP_WORDS[2]:-}")
-  if ((COMP_CWORD == 1)); then
-    choices="run env doctor explain libs symbols why diff check timeline policy --help --version"
-  elif [[ $previous == policy ]] && ((COMP_CWORD == 2)); then
-    choices="check show init"
+  local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices="" help
+  local before=("${COMP_WORDS[@]:1:COMP_CWORD-1}") depth=1
+  COMPREPLY=()
+  [[ " ${before[*]} " == *" -- "* ]] && return # the rest is another program's
+  [[ ${before[0]:-} == policy ]] && depth=2
+  help=$("${COMP_WORDS[0]}" "${before[@]:0:depth}" --help 2>/dev/null)
+  if [[ $word == -* ]]; then
+    choices=$(sed -nE 's/^  (-h,)?(--[a-z-]+).*/\2/p' <<<"$help")
   elif [[ $previous == --format ]]; then
-    choices=$("${COMP_WORDS[0]}" "${command[@]}" --help 2>/dev/null | sed -n 's/.*--format.*{\(.*\)}.*/\1/p' | tr , ' ')
-  elif [[ $word == -* ]]; then
-    choices=$("${COMP_WORDS[0]}" "${command[@]}" --help 2>/dev/null | grep -oE -- '--[a-z]+')
+    choices=$(sed -n 's/.*--format.*{\(.*\)}.*/\1/p' <<<"$help" | tr , ' ')
+  elif ((${#before[@]} < depth)); then
+    choices=$(sed -nE '/^Subcommands/I,$s/^  ([a-z]+) .*/\1/p' <<<"$help")
   fi
   mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

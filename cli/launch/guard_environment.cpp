@@ -24,6 +24,14 @@ installs::Interpreter interpreter_named(const std::string& python) {
                          : installs::inspect_interpreter(program, environment());
 }
 
+// A preloaded AddressSanitizer stops the program unless it comes first.
+void add_to_preloads(diagnose::EnvironmentEdit& edit, base::Strings entries) {
+  const base::Strings before = diagnose::list_entries(edit.result(), "LD_PRELOAD");
+  if (!before.empty() && base::library_stem(before[0]) == "libasan")
+    entries.insert(entries.begin(), before[0]);
+  edit.put_first("LD_PRELOAD", entries);
+}
+
 // A conda environment or a hand-made Python can have a loader of its own.
 loader::Platform platform_of(const std::string& python) {
   for (const std::string& program : {installs::find_python(python, environment()), std::string("/bin/sh")}) {
@@ -97,7 +105,7 @@ void add_guard(diagnose::EnvironmentEdit& edit) {
     throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
   // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
   const bool by_name = base::contains(path, " ");
-  edit.put_first("LD_PRELOAD", {by_name ? base::base_name(path) : path});
+  add_to_preloads(edit, {by_name ? base::base_name(path) : path});
   if (by_name) edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
 }
 
@@ -122,7 +130,7 @@ base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy
       objections.push_back(file.place + ": " + file.path + " is not preloaded: " + file.objection);
     }
   }
-  edit.put_first("LD_PRELOAD", preloads);
+  add_to_preloads(edit, preloads);
   return objections;
 }
 

@@ -1,6 +1,6 @@
 """Where torchguard is installed, and what it has found in this process.
 
-Importing this does not turn the guard on: only LD_PRELOAD at the start of a process can.
+Importing this does not turn the guard on: that takes `torchguard enable`, or LD_PRELOAD at the start.
 """
 
 from ._findings import Finding, Fix, findings, is_active, log_path

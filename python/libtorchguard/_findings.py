@@ -5,7 +5,7 @@ import json
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ._paths import tool_path
@@ -15,6 +15,8 @@ from ._paths import tool_path
 class Fix:
     text: str
     env: dict[str, str | None]
+    command: list[str] = field(default_factory=list)
+    policy: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def findings() -> list[Finding]:
     """What `torchguard explain` says of this process so far, errors first."""
     if not is_active():
         raise RuntimeError(
-            'this process is not guarded; start it with `torchguard run --` or eval "$(torchguard env)"'
+            "this process is not guarded; start it with `torchguard run --`, or after `torchguard enable`"
         )
     log = log_path()
     if log is None:
@@ -69,7 +71,7 @@ def findings() -> list[Finding]:
             f["severity"],
             f["summary"],
             f["culprit"],
-            [Fix(x["text"], x["env"]) for x in f["fixes"]],
+            [Fix(x["text"], x["env"], x["command"], x["policy"]) for x in f["fixes"]],
             f["text"],
         )
         for f in json.loads(done.stdout)["findings"]

@@ -41,6 +41,6 @@ def load_ipython_extension(shell: Any) -> None:  # noqa: ANN401  (IPython is opt
         shell.events.register("post_run_cell", CellWatcher().after_cell)
     else:
         print(
-            "torchguard: this kernel is not guarded; run `python -m libtorchguard install-kernel` and switch to it",
+            "torchguard: this kernel is not guarded; run `torchguard enable` and restart it, or `python -m libtorchguard install-kernel` and switch to that",
             file=sys.stderr,
         )

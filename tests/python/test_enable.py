@@ -85,6 +85,12 @@ print(os.listdir("/proc/self/fd"), signal.alarm(0), repr(subprocess.check_output
     assert (after.stdout, after.stderr) == (before.stdout, "")
 
 
+def test_a_preloaded_sanitizer_stays_first(env):
+    env.enable()
+    sanitizer = run("gcc", "-print-file-name=libasan.so").stdout.strip()
+    assert env.says(GUARDED, LD_PRELOAD=sanitizer, ASAN_OPTIONS="detect_leaks=0") == "True\n"
+
+
 def test_spawned_workers_are_guarded_and_other_children_are_not(env, tmp_path):
     (tmp_path / "job.py").write_text("""
 import multiprocessing, subprocess

@@ -1,12 +1,13 @@
 """Each way to install the local build, tried from a clean directory on the main job."""
 
 import os
+import re
 import shutil
 import sys
 
 import pytest
 from jupyter_client.manager import start_new_kernel
-from support import BUILD, ROOT, does_the_main_job, library, run, tls_library
+from support import BUILD, PYTHON, ROOT, does_the_main_job, library, run, tls_library
 
 
 def in_private_system(tmp_path, setup):
@@ -49,7 +50,7 @@ def test_an_install_can_move_and_has_its_manual_and_completion(tmp_path):
         'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _torchguard; echo "${COMPREPLY[*]}"'
     )
     complete = ["bash", "-c", script, "bash", prefix / "share/bash-completion/completions/torchguard", tool]
-    assert run(*complete, "d").stdout == "doctor diff\n"
+    assert run(*complete, "d").stdout == "doctor disable diff\n"
     assert run(*complete, "check", "--format", "ju").stdout == "junit\n"
     assert run(*complete, "explain", "--r").stdout == "--redact\n"
 
@@ -115,6 +116,20 @@ except OSError: print([(f.code, list(f.fixes[0].env)) for f in libtorchguard.fin
     done = run(sys.executable, "-c", program, check=True, PYTHONPATH=site, HOME=tmp_path, LD_PRELOAD=path)
     assert done.stdout == "[('static-tls', ['LD_PRELOAD'])]\n"
     assert "not guarded" in run(sys.executable, "-c", program, PYTHONPATH=site).stderr
+
+
+def test_the_wheel_enables_its_environment_and_can_be_uninstalled(site, tmp_path):
+    run(PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "env", check=True)
+    python = tmp_path / "env/bin/python"
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    run(*pip, "install", "--no-index", "--no-compile", *site.parent.glob("*.whl"), check=True)
+    run(tmp_path / "env/bin/torchguard", "enable", check=True)
+    assert run(python, "-c", "import libtorchguard; print(libtorchguard.is_active())").stdout == "True\n"
+    run(*pip, "uninstall", "--yes", "libtorchguard", check=True)
+    done = run(python, "-c", "print(1)", check=True)
+    assert done.stdout == "1\n" and done.stderr.count("\n") == 1
+    os.remove(re.search("the guard is off: .* delete '(.*)'", done.stderr)[1])
+    assert run(python, "-c", "pass", check=True).stderr == ""
 
 
 def test_the_log_path_survives_a_change_of_directory(site, tmp_path):

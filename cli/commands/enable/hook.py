@@ -66,11 +66,12 @@ def is_starting() -> bool:
 
 def is_embedded() -> bool:
     """Such a host may have done anything before it came to Python, and may claim to be sys.executable."""
-    program = os.path.basename(os.readlink("/proc/self/exe"))
+    path = os.readlink("/proc/self/exe")  # emulators answer for the link, but not for the file
+    program = os.path.basename(path)
     if program.startswith(("ld-", "ld.so")):
         raise Off("Python was started through " + repr(program))
     is_python = program.rstrip("0123456789.dmt") in ("python", "platform-python")
-    return not is_python or not same_file("/proc/self/exe", sys.executable)
+    return not is_python or not same_file(path, sys.executable)
 
 
 def environment_at_start() -> "dict[bytes, bytes]":
