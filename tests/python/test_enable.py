@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from support import PYTHON, SHIM, TOOL, library, run, tls_library
@@ -150,6 +151,15 @@ def test_python_runs_on_when_the_guard_is_damaged(env, tmp_path, damage, cause):
     assert "yes, but Python starts unguarded" in run(TOOL, "policy", "show", "--python", env.python).stdout
 
 
+def test_enable_repairs_a_damaged_hook(env):
+    env.enable()
+    (compiled,) = env.site.glob("_torchguard_*/__pycache__/*.pyc")
+    os.truncate(compiled, 100)
+    assert env.says(GUARDED) == f"False\n{OFF}its hook is damaged; run `torchguard enable` again\n"
+    env.enable()
+    assert env.says(GUARDED) == "True\n"
+
+
 def test_python_runs_on_when_the_policy_would_stop_it(env, tmp_path):
     env.enable()
     needy = library(tmp_path / "libneedy.so", "", library(tmp_path / "libabsent.so", ""))
@@ -226,6 +236,17 @@ def test_static_tls_under_run_env_and_enable(env, tmp_path):
     env.enable()
     assert env.says(program, GLIBC_TUNABLES="glibc.malloc.check=0") == "1 1 1\n"
     assert env.says(program, LD_PRELOAD=SHIM) == "1 1 1\n"
+
+
+def test_static_tls_on_a_loader_without_the_tunable_says_to_preload(env, tmp_path):
+    (real,) = Path("/lib").glob("*-linux-gnu/ld-linux-*.so.?")
+    (tmp_path / "ld.so").write_bytes(real.read_bytes().replace(b"optional_static_tls", b"x" * 19))
+    (tmp_path / "main.c").write_text("int main() {}")
+    env.python.unlink()
+    run("gcc", tmp_path / "main.c", f"-Wl,--dynamic-linker={tmp_path}/ld.so", "-o", env.python, check=True)
+    env.policy("static_tls = 8192")
+    (line,) = run(TOOL, "env", "--python", env.python, check=True).stderr.splitlines()
+    assert "before 2.32" in line and "`preload`" in line
 
 
 def test_the_environments_policy_is_trusted_and_lies_under_the_projects(env, tmp_path):

@@ -19,6 +19,13 @@ constexpr std::string_view kHookStart = "+torchguard-";
 constexpr std::string_view kDirectoriesLine = "# directories made for it: ";
 constexpr std::string_view kDepthLine = "# directories up to its prefix: ";
 constexpr size_t kIdLength = 8;
+// Python runs a line that starts with `import`, and would print a traceback if the package were damaged.
+// A venv reads the file twice, so a stand-in then takes the package's place.
+constexpr const char* kPthFile = R"pth(# Written by `torchguard enable`, and removed by `torchguard disable`.
+{0}{1}
+{2}{3}
+import sys; exec("try: import {4}\nexcept Exception: sys.modules['{4}'] = sys; print('torchguard: the guard is off: its hook is damaged; run `torchguard enable` again', file=sys.stderr)")
+)pth";
 
 std::string hook_name(const std::string& prefix) {
   const std::string real = base::real_path(prefix);
@@ -111,13 +118,13 @@ void write_hook(Enabling& enabling, const Layout& layout) {
   const size_t made = std::max(missing_directories(site), number_in_hook(enabling.file, kDirectoriesLine));
   enabling.changes.push_back(replace_file(package + "/__init__.py", hook_source(layout, site)));
   // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
-  if (enabling.changes.back().previous != base::read_file(package + "/__init__.py"))
+  if (enabling.changes.back().previous != base::read_file(package + "/__init__.py") ||
+      !why_unguarded(layout.executable, Start::as_a_service).empty())
     run_python(layout.executable,
                {"import py_compile, sys; py_compile.compile(sys.argv[1])", package + "/__init__.py"},
                Start::unguarded);
-  const std::string text = fmt::format(
-      "# Written by `torchguard enable`, and removed by `torchguard disable`.\n{}{}\n{}{}\nimport {}\n",
-      kDirectoriesLine, made, kDepthLine, depth_below(layout.prefix, site), base::base_name(package));
+  const std::string text = fmt::format(kPthFile, kDirectoriesLine, made, kDepthLine,
+                                       depth_below(layout.prefix, site), base::base_name(package));
   enabling.changes.push_back(replace_file(enabling.file, text));
 }
 
