@@ -67,6 +67,9 @@ inline Option python_option(std::string& python) {
           .variable = "TORCHGUARD_PYTHON"};
 }
 
+// Not an option of its own: it tells whether the command line has `--`.
+inline Option dashes_option(bool& has_dashes) { return {"--", "", &has_dashes}; }
+
 inline Option strict_option(bool& strict) { return {"--strict", "Fail on warnings too", &strict}; }
 
 struct PolicyChoice {

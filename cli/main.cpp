@@ -26,6 +26,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kFine : kBadInput;
     }
+    for (bool* flag : dashes_) *flag = base::includes(base::Strings(arguments, arguments + count), "--");
     if (verbose_) diagnose::show_reasoning();
     if (chosen_ != nullptr) return chosen_->run();
     std::fputs(app_.help().c_str(), stderr);
@@ -55,7 +56,8 @@ class CommandLine {
     add_verbose_flag(sub);
   }
 
-  static void add(CLI::App& sub, const Option& option, bool& flag) {
+  void add(CLI::App& sub, const Option& option, bool& flag) {
+    if (option.names == "--") return dashes_.push_back(&flag);
     sub.add_flag(option.names, flag, option.help);
   }
 
@@ -85,6 +87,7 @@ class CommandLine {
       timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
       report_command()};
   const Command* chosen_ = nullptr;
+  std::vector<bool*> dashes_;
   bool verbose_ = false;
 };
 

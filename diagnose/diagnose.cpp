@@ -9,6 +9,7 @@
 #include "diagnose/fixes/install_commands.hpp"
 #include "diagnose/fixes/switches.hpp"
 #include "diagnose/inferred_failures.hpp"
+#include "diagnose/late_faults.hpp"
 #include "diagnose/verdict.hpp"
 #include "trace/finding_text.hpp"
 
@@ -87,6 +88,39 @@ void add_stack(const trace::Log& log, const std::vector<Frame>& stack, trace::Fi
   const auto remark = std::find_if(finding.details.begin(), finding.details.end(),
                                    [](const auto& detail) { return detail.label.empty(); });
   finding.details.insert(remark, {"stack", base::join(callers, " <- ")});
+}
+
+// The finding of a load that never ended, after any clash that may be behind it.
+std::vector<trace::Finding> death_in_load(Evidence& evidence, const trace::Load& load,
+                                          const std::vector<Frame>& stack) {
+  trace::Finding finding = unfinished(evidence, load, stack);
+  add_stack(evidence.log, stack, finding);
+  const trace::Exit exit = evidence.log.exit.value_or(trace::Exit());
+  const Death death{load.crash ? load.crash->signal : exit.signal, stack, &load};
+  std::vector<trace::Finding> findings;
+  if (finding.code == trace::Code::crash_in_load && (death.is_crash() || exit.status))
+    findings = clashes_behind(evidence, death);
+  if (!findings.empty()) finding.details.push_back({"conflict", findings[0].summary});
+  findings.push_back(std::move(finding));
+  return findings;
+}
+
+// A log that just stops may be of a crash, but also of a kill or of _exit, so what it suggests is a note.
+void add_faults_of_ending(Evidence& evidence, const Examination& how, std::vector<trace::Finding>& findings) {
+  const trace::Log& log = evidence.log;
+  const auto is_fatal = [&](const trace::Load& load) { return ended_in(log, load) && !load.open.deferred; };
+  if (std::any_of(log.loads.begin(), log.loads.end(), is_fatal)) return;
+  const Death death{log.exit ? log.exit->signal : 0, how.stack};
+  const bool has_failed = log.exit && log.exit->failed() && (death.signal == 0 || death.is_crash());
+  if (has_failed) add_late_faults(evidence, death, findings);
+  const bool is_unexplained =
+      std::all_of(findings.begin(), findings.end(), std::mem_fn(&trace::Finding::is_note));
+  const bool may_have_died = !log.exit && how.probes && !is_still_running(log);
+  if (!is_unexplained || !(may_have_died || (has_failed && how.has_trials && !death.is_crash()))) return;
+  for (trace::Finding& clash : clashes_behind(evidence, death)) {
+    clash.severity = trace::Severity::note;
+    add_finding(findings, std::move(clash));
+  }
 }
 
 trace::Finding weighed(Evidence& evidence, const trace::Load& load) {
@@ -187,10 +221,20 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
   }
   for (const trace::Load& load : log.loads) {
     if (!base::includes(events, load.open.id)) continue;
-    if (load.failed() && is_surely_harmless(evidence, load)) continue;
-    trace::Finding finding = load.failed() ? weighed(evidence, load) : unfinished(evidence, load, stack);
-    add_stack(log, stack, finding);
-    if (!finding.is_note()) add_finding(findings, std::move(finding));
+    if (!load.failed()) {
+      for (trace::Finding& finding : death_in_load(evidence, load, stack)) {
+        if (!finding.is_note()) add_finding(findings, std::move(finding));
+      }
+    } else if (!is_surely_harmless(evidence, load)) {
+      trace::Finding finding = weighed(evidence, load);
+      add_stack(log, stack, finding);
+      if (!finding.is_note()) add_finding(findings, std::move(finding));
+    }
+  }
+  if (std::any_of(log.lookups.begin(), log.lookups.end(),
+                  [&](const trace::Lookup& lookup) { return base::includes(events, lookup.id); })) {
+    if (MaybeFinding finding = failed_lookup(evidence, {}))
+      add_finding(findings, completed(evidence, *finding));
   }
   std::erase_if(findings, [&](const trace::Finding& finding) {
     return std::any_of(log.findings.begin(), log.findings.end(), [&](const trace::Finding& stored) {
@@ -211,7 +255,8 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
            load->outcome().report != trace::Print::at_once;
   };
   for (const trace::Finding& stored : log.findings) {
-    if (!is_outdated(log.load(stored.event))) add_finding(findings, stored);
+    const bool is_of_lookup = stored.code == trace::Code::failed_lookup && !how.exception.empty();
+    if (!is_of_lookup && !is_outdated(log.load(stored.event))) add_finding(findings, stored);
   }
   for (const trace::Load& load : log.loads) {
     if (load.outcome().refused) continue;
@@ -219,7 +264,10 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
       if (load.failed() && is_reasoning_shown()) diagnose_failure({evidence, load});  // only for its reasons
       continue;
     }
-    if (ended_in(log, load)) add_finding(findings, unfinished(evidence, load, {}));
+    if (ended_in(log, load)) {
+      for (trace::Finding& finding : death_in_load(evidence, load, how.stack))
+        add_finding(findings, std::move(finding));
+    }
     if (!load.failed()) continue;
     const bool brief = (!how.probes || findings.size() > kMostExamined) && is_surely_harmless(evidence, load);
     add_finding(findings, brief ? probe_note(load) : weighed(evidence, load));
@@ -230,7 +278,7 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
   }
   for (const auto kind :
        {duplicate_runtime, mixed_install, stub_driver, old_compat_driver, stand_in_for_wheel,
-        overwritten_files, unmet_torch_version, numpy_abi, pybind11_abi}) {
+        overwritten_files, ignored_preloads, unmet_torch_version, numpy_abi, pybind11_abi}) {
     for (trace::Finding& finding : kind(evidence)) {
       // A failed load has said it better.
       const auto says_it = [&](const trace::Finding& other) {
@@ -241,6 +289,7 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
         add_finding(findings, completed(evidence, std::move(finding)));
     }
   }
+  add_faults_of_ending(evidence, how, findings);
   for (trace::Finding& finding : findings)
     trace::apply_ignores(how.ignores.value_or(log.policy.ignore), finding);
   sort_by_severity(findings);

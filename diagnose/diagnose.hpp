@@ -18,6 +18,8 @@ struct Examination {
   bool probes = false;      // look at the disk also for a failure that is only a note
   std::string exception{};  // what ended the program, if that is known
   std::optional<std::vector<trace::Ignore>> ignores{};  // in place of those that the run had
+  std::vector<Frame> stack{};                           // at the signal that ended it, if that was seen
+  bool has_trials = false;                              // so a weak suspicion is worth having, as a note
 };
 
 // Everything, errors first. Findings that were stored on the machine itself are kept as they are.

@@ -6,7 +6,10 @@
 #include "diagnose/diagnose.hpp"
 #include "diagnose/evidence/imagined_run.hpp"
 #include "diagnose/evidence/logged_process.hpp"
+#include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/environment_edit.hpp"
 #include "diagnose/fixes/replay.hpp"
+#include "diagnose/late_faults.hpp"
 #include "installs/interpreter.hpp"
 #include "trace/planned.hpp"
 
@@ -38,21 +41,29 @@ trace::Load load_of(const trace::Log& log, const loader::Object& object,
 
 }  // namespace
 
-std::optional<trace::Finding> startup_failure(const std::string& program,
-                                              const base::Environment& environment, int status, int signal) {
+std::vector<trace::Finding> findings_without_log(const std::string& program,
+                                                 const base::Environment& environment, int status,
+                                                 const Death& death) {
   const std::string executable = installs::executable_behind(program, environment);
-  if ((status != 1 && status != 127 && signal != SIGBUS && signal != SIGSEGV) ||
-      !ImaginedRun::can_start(executable))
-    return std::nullopt;
+  const bool may_be_the_loaders =
+      status == 1 || status == 127 || death.signal == SIGBUS || death.signal == SIGSEGV;
+  const bool has_other_preloads = list_entries(environment, "LD_PRELOAD").size() > 1;
+  if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !ImaginedRun::can_start(executable))
+    return {};
   ImaginedRun run(executable, environment);
   loader::Failures failures = run.start();
   if (failures.empty() && status == 127) failures = run.failing_calls();
-  // Of the loader's failures, only a truncated file ends in a signal.
-  if (failures.empty() || (signal != 0 && failures[0].kind != loader::ErrorKind::bad_file))
-    return std::nullopt;
   Evidence evidence(run.log());
-  return inferred(evidence, run.log().loads[0], failures[0],
-                  "The loader stopped the program itself; this is worked out from its files.");
+  // Of the loader's failures, only a truncated file ends in a signal.
+  if (!failures.empty() && may_be_the_loaders &&
+      (death.signal == 0 || failures[0].kind == loader::ErrorKind::bad_file)) {
+    return {inferred(evidence, run.log().loads[0], failures[0],
+                     "The loader stopped the program itself; this is worked out from its files.")};
+  }
+  std::vector<trace::Finding> findings =
+      failures.empty() ? ignored_preloads(evidence) : std::vector<trace::Finding>();
+  if (death.is_crash()) add_late_faults(evidence, death, findings);
+  return findings;
 }
 
 std::optional<trace::Finding> unversioned_provider(const FailedLoad& unfinished) {

@@ -1,13 +1,16 @@
 // Deaths that no hook sees, because the loader ends the process itself. They are inferred from files.
 #pragma once
 
+#include "diagnose/evidence/death.hpp"
 #include "diagnose/evidence/failed_load.hpp"
 
 namespace torchguard::diagnose {
 
-// A failure before any constructor, for a program that ended with this status or signal and left no log.
-std::optional<trace::Finding> startup_failure(const std::string& program,
-                                              const base::Environment& environment, int status, int signal);
+// What is wrong with a program that left no log, and ended with this status or death. The loader may have
+// refused to start it, or it may never have called dlopen.
+std::vector<trace::Finding> findings_without_log(const std::string& program,
+                                                 const base::Environment& environment, int status,
+                                                 const Death& death);
 
 // Up to glibc 2.40, an assertion fails when a library without any version table provides a symbol that
 // is asked for by version.

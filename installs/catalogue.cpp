@@ -56,6 +56,14 @@ Catalogue read_catalogue() {
   }
   for (const TomlValue table : items_of(root["platform"]))
     result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+  result.probed_symbols = list("symbols.probed");
+  for (const TomlValue table : items_of(root["plugin_path"])) {
+    result.plugin_paths.push_back({texts_of(table["symbols"]), text_of(table["variable"]),
+                                   text_of(table["file"]), texts_of(table["root_variables"]),
+                                   texts_of(table["places"]), text_of(table["otherwise"])});
+  }
+  for (const TomlValue table : items_of(root["lone_library"]))
+    result.lone_libraries.push_back({texts_of(table["stems"]), text_of(table["fix"])});
   for (const TomlValue table : items_of(root["family"])) result.families.push_back(read_family(table));
   return result;
 }

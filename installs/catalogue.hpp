@@ -40,6 +40,18 @@ struct Switch {
   std::string effect;
 };
 
+struct PluginPath {
+  base::Strings symbols;
+  std::string variable, file;
+  base::Strings root_variables, places;
+  std::string otherwise;
+};
+
+struct LoneLibrary {
+  base::Strings stems;
+  std::string fix;
+};
+
 struct Catalogue {
   struct Torch {
     base::Strings namespaces, singletons, registrars, pybind11_symptoms, cache_variables;
@@ -60,6 +72,9 @@ struct Catalogue {
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
   std::vector<Family> families;
+  base::Strings probed_symbols;
+  std::vector<PluginPath> plugin_paths;
+  std::vector<LoneLibrary> lone_libraries;
 };
 
 const Catalogue& catalogue();

@@ -23,14 +23,7 @@ enum class When {
 
 TORCHGUARD_NAMES(When, "always", "missing", "unloadable", "incompatible")
 
-// How a dlopen that newly maps a library is changed.
-enum class Scope {
-  unchanged,
-  local,     // it loses RTLD_GLOBAL
-  isolated,  // it gains RTLD_DEEPBIND
-};
-
-TORCHGUARD_NAMES(Scope, "", "local", "isolated")
+using trace::Scope;
 
 struct Rule {
   base::Strings library;

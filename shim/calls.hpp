@@ -43,6 +43,7 @@ struct OpenSteps {
   const char* text = nullptr;  // the name to open, or the refusal
   EarlyOpen* early_opens = nullptr;
   size_t early_open_count = 0;
+  int flags = 0;  // the caller's, unless a rule has changed them
 };
 
 struct RedirectStubs;

@@ -1,16 +1,11 @@
 #include "shim/crash.hpp"
 
-#include <array>
-#include <csignal>
-
 #include "base/sys.hpp"
 #include "shim/entry.hpp"
 #include "shim/guard.hpp"
 
 namespace torchguard::shim {
 namespace {
-
-constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
 
 constinit int g_watchers = 0;
 constinit std::array<struct sigaction, kFatalSignals.size()> g_displaced{};
@@ -24,13 +19,17 @@ void on_fatal_signal(int signal, siginfo_t* /*info*/, void* context) {
     in_guard([&](Guard& guard) { guard.crashed(load, signal, static_cast<const ucontext_t*>(context)); },
              Entry::load);
   }
+  die_of(signal);
+}
+
+}  // namespace
+
+void die_of(int signal) {
   struct sigaction action {};
   action.sa_handler = SIG_DFL;
   sigaction(signal, &action, nullptr);
   syscall(SYS_tgkill, base::sys::getpid(), base::sys::gettid(), signal);
 }
-
-}  // namespace
 
 void watch_for_crashes() {
   if (g_watchers++ > 0) return;

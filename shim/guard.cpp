@@ -61,6 +61,7 @@ void Guard::continue_in_child() {
   lookup_repeats_ = {};
   failures_.clear();
   failures_left_out_ = 0;
+  failed_lookup_ = 0;
   drain_early_lookups([](const LookupCall&, std::optional<void*>) {});  // they are the parent's
   limit_logged_ = false;
   g_known_calls.take_counts([](uint64_t, int64_t) {});
@@ -148,8 +149,9 @@ void Guard::announce(Plan& plan, Load* load) {
   std::erase_if(plan.decisions, [&](trace::Decision& decision) {
     decision.id = next_event_++;
     decision.load = load != nullptr ? load->open.id : 0;
-    if (!repeats_.admit(key_of(decision.action, decision.name, decision.found, decision.chosen), decision.id,
-                        1, Repeats::Kind::important))
+    if (!repeats_.admit(
+            key_of(decision.action, decision.name, decision.found, decision.chosen, decision.scope),
+            decision.id, 1, Repeats::Kind::important))
       return true;
     if (load != nullptr) write_open(*load, true);
     log_.write_important(decision);
@@ -230,6 +232,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
                                              : trace::LookupScope::handle;
   log_.write_bulk(record);
   if (!failed && !went_on && is_loading()) log_.put_off();  // a constructor's; the end of its load follows
+  if (failed && handle != nullptr) failed_lookup_ = record.id;
   if (settings_.verbosity == trace::Verbosity::trace) {
     console_.trace(base::name_of(record.call) + " " + record.symbol + " => " +
                    (provider != nullptr ? provider->record.path : "not found"));
@@ -298,6 +301,8 @@ void Guard::exiting(int status) {
       reporter_.request(failure.load, failure.fact,
                         is_evident ? Reporter::Need::explanation : Reporter::Need::opinion);
   }
+  if (failed_lookup_ != 0 && record.failed() && log_.is_kept() && log_.dropped() == 0)
+    reporter_.request(failed_lookup_, "a look-up failed", Reporter::Need::opinion);
   if (failures_left_out_ > 0 && (record.failed() || host_.process.interactive)) {
     console_.say(base::count_of(failures_left_out_, "earlier failed load") +
                  " will not be shown; `torchguard explain` has them all");

@@ -93,6 +93,7 @@ class Guard {
   std::set<std::string> logged_sites_;
   trace::EventId next_event_ = 1;
   trace::EventId last_event_ = 0;
+  trace::EventId failed_lookup_ = 0;  // the latest, of those with a handle
   uint64_t next_thread_ = 1;
   int64_t monotonic_start_ = 0;
   int64_t lookups_missed_ = 0;

@@ -18,6 +18,10 @@ bool loads_files(const OpenCall& call) {
          (call.flags & RTLD_BINDING_MASK) != 0;
 }
 
+bool may_promote(const OpenCall& call) {
+  return call.name != nullptr && *call.name != '\0' && (call.flags & RTLD_GLOBAL) != 0;
+}
+
 // The loader accepts such a file and then dies of SIGBUS, so it is reported beforehand.
 const trace::Planned* truncated_file(const trace::Open& open) {
   for (const trace::Planned& entry : open.predicted) {
@@ -49,13 +53,17 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   open.time = now();
 
   log_ranks();
-  if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, objects_.space(open.link_namespace));
+  const loader::Namespace& space = objects_.space(open.link_namespace);
+  if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, space);
+  if (loads_files(call) || may_promote(call))
+    open.flags = enforcer_->rescope(call.name, call.flags, caller, space, load.plan);
   open.predicted = trace::planned_records(load.plan.prediction,
                                           [&](const auto& object) { return objects_.id_of(object); });
   load.key = key_of(open.name.value_or(""), open.flags, open.link_namespace, open.caller);
   for (const trace::Planned& entry : open.predicted) load.key = key_of(load.key, entry.path, entry.build_id);
 
-  const OpenSteps steps = route(load, call, caller);
+  OpenSteps steps = route(load, call, caller);
+  steps.flags = open.flags;
   if (repeats_.admit(load.key, 0, kLoggedRepeats)) write_open(load);
   announce(load.plan, &load);
   if (const trace::Planned* damaged =

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "shim/crash_dump.hpp"
 #include "shim/early_lookups.hpp"
 #include "shim/entry.hpp"
 #include "shim/error_gate.hpp"
@@ -160,7 +161,7 @@ void* follow(const OpenSteps& steps, const OpenCall& call, CarriedError& error) 
     early.handle = open_in(space, early.path, early.flags);
     going = early.handle != nullptr;
   }
-  if (void* handle = going ? open_in(space, steps.text, call.flags) : nullptr) return handle;
+  if (void* handle = going ? open_in(space, steps.text, steps.flags) : nullptr) return handle;
   const int result_errno = errno;
   error.take_from_glibc();
   close_early_opens(steps.early_opens, steps.early_open_count);
@@ -168,7 +169,8 @@ void* follow(const OpenSteps& steps, const OpenCall& call, CarriedError& error) 
   return nullptr;
 }
 
-Dispatch open_hook(const OpenCall& call, Dispatch forward) {
+// `flags_argument` is where the trampoline keeps the flags that it will jump with.
+Dispatch open_hook(const OpenCall& call, Dispatch forward, uintptr_t& flags_argument) {
   if (!is_guarding()) return forward;
   if (void* handle = has_started() ? reopen(call) : nullptr) return {nullptr, handle};
   Dispatch dispatch = forward;
@@ -184,6 +186,7 @@ Dispatch open_hook(const OpenCall& call, Dispatch forward) {
             steps = guard.begin_open(call);
           },
           Entry::load);
+      if (steps.load != 0) flags_argument = static_cast<unsigned>(steps.flags);
       if (steps.route == OpenSteps::Route::jump) return;
       send_request();  // the load may never return
       errno = result_errno;
@@ -250,6 +253,7 @@ extern "C" int __register_atfork(void (*prepare)(), void (*parent)(), void (*chi
 // Exit handlers run in reverse order, and the loader registers the libraries' destructors after this one.
 __attribute__((constructor)) void on_shim_loaded() {
   if (!startup().enabled) return;
+  dump_crashes_if_asked();
   on_exit(on_process_exit, nullptr);
   __register_atfork(nullptr, nullptr, on_fork_in_child, nullptr);
 }
@@ -259,13 +263,14 @@ __attribute__((constructor)) void on_shim_loaded() {
 extern "C" {
 
 Dispatch torchguard_hook_dlopen(const char* name, int flags, void* /*unused*/, const void* caller,
-                                const void* frame) {
-  return open_hook({name, flags, std::nullopt, {caller, frame}}, jump_to(next_functions().dlopen));
+                                const void* frame, uintptr_t* arguments) {
+  return open_hook({name, flags, std::nullopt, {caller, frame}}, jump_to(next_functions().dlopen),
+                   arguments[1]);
 }
 
 Dispatch torchguard_hook_dlmopen(Lmid_t space, const char* name, int flags, const void* caller,
-                                 const void* frame) {
-  return open_hook({name, flags, space, {caller, frame}}, jump_to(next_functions().dlmopen));
+                                 const void* frame, uintptr_t* arguments) {
+  return open_hook({name, flags, space, {caller, frame}}, jump_to(next_functions().dlmopen), arguments[2]);
 }
 
 Dispatch torchguard_hook_dlsym(void* handle, const char* symbol, void* /*unused*/, const void* caller,

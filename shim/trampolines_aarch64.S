@@ -1,8 +1,8 @@
 // The exported dlopen, dlmopen, dlsym and dlvsym. See hooks.cpp for why they are assembly.
 //
-// Each calls  Dispatch hook(arg0, arg1, arg2, caller, frame)  and gets {target, result} in x0:x1.
-// With a target it restores the arguments and the link register and jumps there. The jump goes through
-// x16, which a `bti c` landing pad accepts. The hints are no-ops on cores without BTI or PAC.
+// Each calls  Dispatch hook(arg0, arg1, arg2, caller, frame, saved_args)  and gets {target, result} in
+// x0:x1. With a target it loads the saved arguments and the link register and jumps there. The jump goes
+// through x16, which a `bti c` landing pad accepts. The hints are no-ops on cores without BTI or PAC.
 
 .macro TRAMPOLINE name
         .text
@@ -23,6 +23,7 @@
         mov x29, sp
         stp x0, x1, [sp, #16]
         str x2, [sp, #32]
+        add x5, sp, #16
         bl torchguard_hook_\name
         mov x16, x0
         mov x17, x1

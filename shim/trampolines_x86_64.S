@@ -1,7 +1,7 @@
 // The exported dlopen, dlmopen, dlsym and dlvsym. See hooks.cpp for why they are assembly.
 //
-// Each calls  Dispatch hook(arg0, arg1, arg2, caller, frame)  and gets {target, result} in rax:rdx.
-// With a target it restores the arguments and jumps there, so the target sees the original return
+// Each calls  Dispatch hook(arg0, arg1, arg2, caller, frame, saved_args)  and gets {target, result} in
+// rax:rdx. With a target it loads the saved arguments and jumps there, so the target sees the original return
 // address. The call and return stay balanced, as a shadow stack requires.
 
 .macro TRAMPOLINE name
@@ -14,20 +14,21 @@
         endbr64
         mov (%rsp), %rcx
         mov %rsp, %r8
-        push %rdi
+        push %rdx
         .cfi_adjust_cfa_offset 8
         push %rsi
         .cfi_adjust_cfa_offset 8
-        push %rdx
+        push %rdi
         .cfi_adjust_cfa_offset 8
+        mov %rsp, %r9
         call torchguard_hook_\name
         mov %rax, %r11
         mov %rdx, %rax
-        pop %rdx
+        pop %rdi
         .cfi_adjust_cfa_offset -8
         pop %rsi
         .cfi_adjust_cfa_offset -8
-        pop %rdi
+        pop %rdx
         .cfi_adjust_cfa_offset -8
         test %r11, %r11
         jz 1f

@@ -1,5 +1,6 @@
 #include "trace/finding_text.hpp"
 
+#include <utility>
 #include "base/paths.hpp"
 
 namespace torchguard::trace {
@@ -33,6 +34,20 @@ bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding) {
   return false;
 }
 
+constexpr std::string_view kDoubt = "; this may be related to the failure";
+
+void make_tentative(Finding& finding) {
+  finding.severity = Severity::warning;
+  finding.tentative = true;
+  finding.summary += kDoubt;
+}
+
+void make_certain(Finding& finding) {
+  finding.severity = Severity::error;
+  if (std::exchange(finding.tentative, false) && finding.summary.ends_with(kDoubt))
+    finding.summary.resize(finding.summary.size() - kDoubt.size());
+}
+
 std::string headline(const Finding& finding) {
   return base::name_of(finding.severity) + "[" + base::name_of(finding.code) + "]: " + finding.summary;
 }
@@ -41,18 +56,22 @@ std::string finding_text(const Finding& finding) {
   constexpr size_t kMostFixes = 3;
   Strings lines = {headline(finding)};
   if (!finding.is_note()) {
-    const size_t fixes = std::min(finding.fixes.size(), kMostFixes);
+    Strings fixes;
+    for (size_t i = 0; i < std::min(finding.fixes.size(), kMostFixes); ++i) {
+      fixes.push_back((i == 0 ? "  fix: " : "  or:  ") + fix_text(finding.fixes[i]));
+      for (const std::string& text : base::split(i == 0 ? base::trim(finding.fixes[i].policy) : "", "\n"))
+        fixes.push_back("         " + text);
+    }
     size_t width = 0;
     for (const Detail& detail : finding.details) width = std::max(width, detail.label.size());
     std::string previous;
     for (const Detail& detail : finding.details) {
       std::string label = detail.label.empty() || detail.label == previous ? "" : detail.label + ":";
       if (!detail.label.empty()) label.resize(width + 2, ' ');
-      if (lines.size() + fixes < kMostFindingLines) lines.push_back("  " + label + detail.text);
+      if (lines.size() + fixes.size() < kMostFindingLines) lines.push_back("  " + label + detail.text);
       previous = detail.label;
     }
-    for (size_t i = 0; i < fixes; ++i)
-      lines.push_back((i == 0 ? "  fix: " : "  or:  ") + fix_text(finding.fixes[i]));
+    lines.insert(lines.end(), fixes.begin(), fixes.end());
   }
   for (std::string& line : lines) line = base::printable(line);
   return base::join(lines, "\n");

@@ -10,6 +10,11 @@ inline constexpr size_t kMostFindingLines = 12;
 // Drops the finding to a note if one of these matches it, and says whether one did.
 bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding);
 
+// A tentative finding is a warning that says of itself that it may be related to the failure. A trial can
+// settle that.
+void make_tentative(Finding& finding);
+void make_certain(Finding& finding);
+
 // "error[code]: summary".
 std::string headline(const Finding& finding);
 

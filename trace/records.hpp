@@ -283,8 +283,9 @@ struct Decision {
   Text preset;
   Text reason;
   bool rule_unusable = false;
+  Scope scope{};
   TORCHGUARD_FIELDS(id, load, action, name, requester, found, found_by, chosen, why, rule, preset, reason,
-                    rule_unusable)
+                    rule_unusable, scope)
 };
 
 struct Fix {

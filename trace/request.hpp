@@ -14,6 +14,8 @@
 
 namespace torchguard::trace {
 
+using Registers = std::array<uint64_t, 33>;  // in DWARF order
+
 struct RequestHeader {
   static constexpr uint64_t kMagic = 0x3230'5152'4447'5254;
 
@@ -30,8 +32,20 @@ struct RequestHeader {
   uint64_t records = 0;
   uint64_t modules = 0;
 
-  std::array<uint64_t, 33> registers{};  // in DWARF order; all 0 when there is no stack
-  int64_t silent = 0;                    // store the findings without printing them
+  Registers registers{};  // all 0 when there is no stack
+  int64_t silent = 0;     // store the findings without printing them
 };
+
+// A crash dump is this, the process's maps, a NUL and stack memory. See shim/crash_dump.hpp.
+struct DumpHeader {
+  Registers registers{};
+  int pid = 0;
+  int parent = 0;
+  int signal = 0;
+  int unused = 0;
+};
+
+inline constexpr const char* kDumpVariable = "TORCHGUARD_DUMP_DIR";
+inline constexpr size_t kDumpedStack = 512 << 10;
 
 }  // namespace torchguard::trace

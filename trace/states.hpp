@@ -31,9 +31,17 @@ TORCHGUARD_NAMES(LookupScope, "", "handle", "default", "next")
 enum class Print { none, at_once, on_failure, if_last };
 TORCHGUARD_NAMES(Print, "", "at-once", "on-failure", "if-last")
 
+// How a rule changes the dlopen that brings a library in.
+enum class Scope {
+  unchanged,
+  local,     // it loses RTLD_GLOBAL
+  isolated,  // it gains RTLD_DEEPBIND
+};
+TORCHGUARD_NAMES(Scope, "", "local", "isolated")
+
 // With `allowed`, a rule is broken and the load goes on.
-enum class Action { none, redirected, refused, allowed };
-TORCHGUARD_NAMES(Action, "", "redirected", "refused", "allowed")
+enum class Action { none, redirected, refused, allowed, rescoped };
+TORCHGUARD_NAMES(Action, "", "redirected", "refused", "allowed", "rescoped")
 
 enum class Severity { note, warning, error };
 TORCHGUARD_NAMES(Severity, "note", "warning", "error")

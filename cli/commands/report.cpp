@@ -74,8 +74,9 @@ int report(const ReportOptions& options) {
   std::vector<trace::EventId> events(header.events / sizeof(trace::EventId));
   input.copy(reinterpret_cast<char*>(events.data()), events.size() * sizeof events[0], sizeof header);
   for (const trace::EventId event : events) {  // failing makes the shim print the raw facts
-    const auto is_it = [&](const trace::Decision& decision) { return decision.id == event; };
-    if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it))
+    const auto is_it = [&](const auto& record) { return record.id == event; };
+    if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it) &&
+        std::none_of(log.lookups.begin(), log.lookups.end(), is_it))
       return kBadInput;
   }
   trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,

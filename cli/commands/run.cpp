@@ -12,6 +12,7 @@
 #include "cli/logs/select.hpp"
 #include "cli/logs/summary.hpp"
 #include "cli/output.hpp"
+#include "diagnose/evidence/death.hpp"
 #include "installs/interpreter.hpp"
 #include "trace/console.hpp"
 #include "trace/log_files.hpp"
@@ -78,6 +79,11 @@ int run(const RunOptions& options) {
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
     for (const trace::Finding& finding : finished.unsaid) console.finding(finding);
     console.say(closing_line(ending, finished, spec.environment));
+    if (diagnose::is_crash_signal(ending.signal) &&
+        std::none_of(finished.findings.begin(), finished.findings.end(),
+                     std::mem_fn(&trace::Finding::is_error)))
+      console.say("for a backtrace and a trial of the cures: torchguard doctor -- " +
+                  shell_words(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more
     tell(error.what());
   }

@@ -1,10 +1,13 @@
 #include <mutex>
 #include <set>
 
+#include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/evidence/demangle.hpp"
+#include "diagnose/evidence/failed_load.hpp"
+#include "diagnose/evidence/takeovers.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -12,6 +15,7 @@ namespace {
 struct SymbolsOptions {
   std::string log;
   std::string format;
+  bool takeovers = false;
 };
 
 struct Edge {
@@ -51,7 +55,64 @@ void add_edges(const trace::Log& log, Edges& edges) {
   }
 }
 
+struct TakeoverEntry {
+  std::string provider;
+  std::string displaced;
+  base::Strings users;
+  base::Strings symbols;
+  TORCHGUARD_FIELDS(provider, displaced, users, symbols)
+};
+
+struct TakeoverList {
+  std::vector<TakeoverEntry> takeovers;
+  TORCHGUARD_FIELDS(takeovers)
+};
+
+TakeoverList takeovers_of(const trace::Log& log) {
+  diagnose::Evidence evidence(log);
+  if (!evidence.is_here())
+    throw BadInput("takeovers are worked out from the libraries, and this run's are not on this machine");
+  if (log.process.forked) throw BadInput(log.path + " is of a fork child; name its parent's log");
+  if (evidence.lacks_files()) tell("note: some of the libraries are gone, so takeovers may be missing");
+  diagnose::LinkedProcess process(evidence, nullptr);
+  TakeoverList list;
+  for (const diagnose::Takeover& takeover : diagnose::takeovers_in(process)) {
+    TakeoverEntry entry{diagnose::shown(takeover.provider->path()),
+                        diagnose::shown(takeover.displaced->path())};
+    for (const auto* user : takeover.users) entry.users.push_back(diagnose::shown(user->path()));
+    for (const auto& [symbol, kind] : takeover.symbols) entry.symbols.emplace_back(symbol);
+    list.takeovers.push_back(std::move(entry));
+  }
+  return list;
+}
+
+void print_takeover(const TakeoverEntry& entry) {
+  base::Strings users;
+  for (const std::string& user : entry.users) users.push_back(base::base_name(user));
+  base::Strings examples = entry.symbols;
+  for (size_t i = 0; i < std::min<size_t>(examples.size(), 3); ++i)
+    examples[i] = diagnose::function_name(diagnose::short_name(examples[i]));
+  print(line("{} answers for {} of {}", entry.provider, base::count_of(entry.symbols.size(), "symbol"),
+             entry.displaced));
+  print(line("  used by: {}", base::list_some(users)) + line("  such as: {}", base::list_some(examples)));
+}
+
+int takeovers(const SymbolsOptions& options) {
+  const TakeoverList list = takeovers_of(main_log(select_logs(options.log), trace::Depth::events));
+  if (options.format == "json") print(trace::to_json(list));
+  if (options.format == "text" && list.takeovers.empty()) print("no takeovers\n");
+  for (const TakeoverEntry& entry : list.takeovers) {
+    if (options.format == "text") print_takeover(entry);
+    if (options.format != "tsv") continue;
+    for (const std::string& symbol : entry.symbols)
+      print(base::printable(entry.displaced) + "\t" + base::printable(symbol) + "\t" +
+            base::printable(entry.provider) + "\n");
+  }
+  return kFine;
+}
+
 int symbols(const SymbolsOptions& options) {
+  if (options.takeovers) return takeovers(options);
   Edges edges;
   std::mutex mutex;
   bool only_counts = false;
@@ -85,7 +146,12 @@ int symbols(const SymbolsOptions& options) {
 
 Command symbols_command() {
   return make_command("symbols", "List symbol bindings", symbols, [](SymbolsOptions& o) {
-    return OptionList{format_option(o.format, {"text", "tsv", "json"}), log_option(o.log)};
+    return OptionList{
+        format_option(o.format, {"text", "tsv", "json"}),
+        {"--takeovers",
+         "Only those where a library answers for symbols that its user has from another, by pair",
+         &o.takeovers},
+        log_option(o.log)};
   });
 }
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "trace/records.hpp"
+#include "cli/launch/tracer.hpp"
 
 namespace torchguard::cli {
 
@@ -15,6 +15,8 @@ struct ChildSpec {
   std::string output{};  // a file for stdout and stderr; with one, the child is detached from the terminal
   int timeout = 0;       // seconds; 0 for none
   std::function<void()> while_waiting{};
+  bool traced = false;
+  std::string dump_directory{};  // for crashes to be written to, if it is not traced or that is denied
 };
 
 struct ChildExit {
@@ -23,6 +25,8 @@ struct ChildExit {
   int signal = 0;
   int exec_error = 0;
   bool timed_out = false;
+  bool was_traced = false;
+  std::vector<FailedProcess> failures;  // in its whole tree, as far as they were seen
 
   bool succeeded() const { return status == 0 && signal == 0; }
 };

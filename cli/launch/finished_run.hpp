@@ -12,8 +12,14 @@ struct FinishedRun {
   size_t libraries = 0;
 };
 
-// Appends the ending and the new findings to the logs, so that `explain` has them too.
+// What `doctor` knows besides.
+struct Hindsight {
+  std::string exception{};  // that ended the program
+  bool has_trials = false;
+};
+
+// Appends the endings and the new findings to the logs, so that `explain` has them too.
 FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, base::Strings logs,
-                    const std::string& exception = "");
+                    const Hindsight& known = {});
 
 }  // namespace torchguard::cli

@@ -1,6 +1,7 @@
 #include "cli/logs/summary.hpp"
 
 #include "cli/output.hpp"
+#include "diagnose/evidence/death.hpp"
 #include "diagnose/evidence/evidence.hpp"
 #include "trace/finding_text.hpp"
 
@@ -57,6 +58,8 @@ const ProcessSummary& Explanation::main() const {
 std::string Explanation::verdict() const {
   if (has_error()) return findings[0].summary;
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
+  if (main().crashed)
+    return "the program crashed, and no load explains that; try: torchguard doctor -- COMMAND";
   return main().failed ? "the program failed, but no load explains that"
                        : "nothing is wrong with how this run loaded its libraries";
 }
@@ -69,6 +72,7 @@ ProcessSummary summarise(const trace::Log& log) {
                          log.loads.size()};
   summary.kin = Kin::of(log);
   summary.failed = log.exit && log.exit->failed();
+  summary.crashed = log.exit && diagnose::is_crash_signal(log.exit->signal);
   std::map<int, trace::Time> busy_until;  // by thread, so that nested loads count once
   for (const trace::Load& load : log.loads) {
     summary.failed_loads += static_cast<size_t>(load.failed());
@@ -95,7 +99,8 @@ base::Strings gaps_in(const trace::Log& log) {
   base::Strings gaps = log.notes;
   if (!log.exit && !log.process.forked) {
     gaps.emplace_back(
-        "the log has no exit record: the process was killed, called _exit or exec, or is still running");
+        "the log has no exit record: the process was killed, called _exit or exec, or is still running; "
+        "if it crashed, try: torchguard doctor -- COMMAND");
   }
   if (std::string thinned = thinning_of(log); !thinned.empty()) gaps.push_back(std::move(thinned));
   if (diagnose::Evidence(log).lacks_files()) {

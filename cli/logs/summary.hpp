@@ -29,6 +29,7 @@ struct ProcessSummary {
 
   Kin kin;
   bool failed = false;
+  bool crashed = false;
 };
 
 struct SharedFinding : trace::Finding {

@@ -104,7 +104,10 @@ std::vector<uint64_t> program_counters(AddressSpace& memory) {
   if (!space || unw_init_remote(&cursor, space.get(), &memory) != 0) return counters;
   for (unw_word_t counter = 0; counters.size() < kMostFrames && unw_step(&cursor) > 0 &&
                                unw_get_reg(&cursor, UNW_REG_IP, &counter) == 0;) {
-    counters.push_back(counter - 1);  // within the call, not after it
+    // What ran in a signal handler is not where the fault was.
+    const bool was_interrupted = unw_is_signal_frame(&cursor) > 0;
+    if (was_interrupted) counters.clear();
+    counters.push_back(was_interrupted ? counter : counter - 1);  // within the call, not after it
   }
   return counters;
 }

@@ -15,7 +15,7 @@ struct StackCopy {
     std::string path;
   };
 
-  decltype(trace::RequestHeader::registers) registers{};
+  trace::Registers registers{};
   std::vector<Module> modules;
   std::string memory;  // from the stack pointer upwards
 };

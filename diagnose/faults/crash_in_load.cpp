@@ -1,21 +1,12 @@
 // The process died between the start of a load and its end: in a constructor, or by a kill.
 #include <csignal>
-#include <cstring>
 
 #include "base/paths.hpp"
-#include "diagnose/evidence/demangle.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
 namespace {
-
-std::string signal_name(int signal) {
-  static const std::map<int, std::string> names = {
-      {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
-      {SIGABRT, "SIGABRT"}, {SIGTRAP, "SIGTRAP"}, {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"}};
-  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
-}
 
 // The frames that the loader called, without those of the C and C++ runtimes.
 std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
@@ -36,43 +27,6 @@ base::Strings new_libraries(const FailedLoad& failure) {
       base::add_once(names, base::base_name(member.path));
   }
   return names;
-}
-
-// A library that was loaded globally, and now answers for symbols that `victim` has its own source of.
-void add_interposition(const FailedLoad& failure, const std::string& victim, const std::vector<Frame>& stack,
-                       trace::Finding& finding) {
-  Evidence& evidence = failure.evidence;
-  base::Strings own = {victim};
-  for (const Member* member : failure.dependencies_of(victim)) own.push_back(member->path);
-  base::Strings used;
-  for (const loader::Import& import : evidence.library(victim).imports()) used.emplace_back(import.name);
-  for (const loader::Export& offered : evidence.library(victim).exports()) {
-    if (!offered.weak() && (offered.name.starts_with("_Z") || !offered.name.starts_with('_')))
-      used.emplace_back(offered.name);
-  }
-  base::Strings earlier;
-  for (const trace::Object* other : failure.global_scope()) {
-    const bool on_stack = std::any_of(stack.begin(), stack.end(),
-                                      [&](const Frame& frame) { return frame.module == other->path; });
-    const bool suspect = !base::includes(own, other->path) &&
-                         (!other->at_start() || (other->role == trace::Role::preload && on_stack));
-    base::Strings taken;
-    for (const std::string& name : suspect ? used : base::Strings()) {
-      const loader::SymbolName symbol(name.c_str());
-      const auto defines = [&](const std::string& path) { return evidence.library(path).defines(symbol); };
-      if (defines(other->path) && std::any_of(own.begin(), own.end(), defines) &&
-          std::none_of(earlier.begin(), earlier.end(), defines)) {
-        taken.push_back(function_name(short_name(name)));
-      }
-    }
-    earlier.push_back(other->path);
-    if (taken.empty()) continue;
-    finding.details.push_back({"conflict", shown(other->path) + " was loaded globally and answers for " +
-                                               base::list_some(taken, 2)});
-    finding.fixes.push_back(advice("load " + base::base_name(victim) + " before " +
-                                   base::base_name(other->path) + ", or load that one without RTLD_GLOBAL"));
-    return;
-  }
 }
 
 bool is_registration(const Frame& frame) {
@@ -146,15 +100,11 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
     finding.details.push_back({"", "There is no backtrace, so it could be any library of this load: " +
                                        base::list_some(suspects, 4)});
   }
-  if (signal == SIGILL) {
-    const std::string holder = suspects.size() > 1 ? "one of them" : base::base_name(culprit);
-    finding.details.push_back(
-        {"", "The code of " + holder + " has an instruction that this CPU lacks" +
-                 (failure.log.process.arch == "aarch64" ? ", such as LSE atomics on a Cortex-A57 or A72"
-                                                        : ", such as AVX2") +
-                 ", or a deliberate trap."});
-    finding.fixes.push_back(advice(suspects.size() > 1 ? "use builds that were made for this CPU"
-                                                       : "use a build of " + holder + " for this CPU"));
+  if (signal == SIGILL && !frames.empty()) {
+    add_missing_instruction(failure.evidence, frames.front(), finding);
+  } else if (signal == SIGILL) {
+    finding.details.push_back({"", "Its code has an instruction that this CPU lacks, or a deliberate trap."});
+    finding.fixes.push_back(advice("use builds that were made for this CPU"));
   } else if (was_killed) {
     finding.details.push_back(
         {"", std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
@@ -162,7 +112,6 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                  (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler."
                               : ".")});
   } else if (failure.evidence.has(culprit)) {
-    add_interposition(failure, culprit, stack, finding);
     add_other_conflicts(failure, culprit, frames, finding);
   }
   return finding;

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "diagnose/attribution.hpp"
-#include "diagnose/evidence/backtrace.hpp"
+#include "diagnose/evidence/death.hpp"
 #include "diagnose/evidence/failed_load.hpp"
+#include "diagnose/evidence/linked_process.hpp"
 #include "diagnose/reasoning.hpp"
 
 namespace torchguard::diagnose {
@@ -31,6 +32,13 @@ trace::Finding load_failed(const FailedLoad& failure);
 // Loads that never ended.
 trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack);
 
+// Processes that failed later. late_faults.cpp holds the order of these.
+MaybeFinding failed_lookup(Evidence& evidence, const Death& death);
+MaybeFinding two_copies(Evidence& evidence, const Death& death);
+MaybeFinding two_allocators(LinkedProcess& process, const Death& death);
+std::vector<trace::Finding> symbol_clashes(LinkedProcess& process, const Death& death);
+trace::Finding crash(Evidence& evidence, const Death& death);
+
 // What the policy decided.
 trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision);
 
@@ -43,6 +51,7 @@ std::vector<trace::Finding> stand_in_for_wheel(Evidence& evidence);
 std::vector<trace::Finding> overwritten_files(Evidence& evidence);
 // A warning about one line of a RECORD; see installs::broken_record().
 trace::Finding overwritten_record(Evidence& evidence, const installs::RecordedFile& lost);
+std::vector<trace::Finding> ignored_preloads(Evidence& evidence);
 // These three are in python_abi.cpp.
 std::vector<trace::Finding> unmet_torch_version(Evidence& evidence);
 std::vector<trace::Finding> numpy_abi(Evidence& evidence);
@@ -64,6 +73,12 @@ std::string expected_provider(const FailedLoad& failure);
 
 // Files that define the missing symbol but are not in the load's scope.
 base::Strings definers_out_of_scope(const FailedLoad& failure);
+
+// The preload that defines malloc, or null.
+const trace::Object* preloaded_allocator(Evidence& evidence);
+
+// What a SIGILL in this frame means.
+void add_missing_instruction(Evidence& evidence, const Frame& frame, trace::Finding& finding);
 
 // A warning about a loaded object, with who needed it.
 trace::Finding about_object(const trace::Log& log, trace::Code code, const trace::Object& object,

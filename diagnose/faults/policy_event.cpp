@@ -16,9 +16,37 @@ std::string redirect_summary(const trace::Decision& decision) {
   return taken + ", not " + shown(decision.found) + " through " + step_phrase(decision.found_by) + rule;
 }
 
+trace::Finding scope_event(Evidence& evidence, const trace::Decision& decision) {
+  trace::Finding finding{.culprit = shown(evidence.located(decision.found)), .event = decision.id};
+  finding.details.push_back({"rule", decision.rule});
+  if (!decision.reason.empty()) finding.details.push_back({"reason", decision.reason});
+  if (decision.action != trace::Action::rescoped) {
+    finding.code = trace::Code::policy_violation;
+    finding.severity = trace::Severity::warning;
+    finding.summary = decision.name + " breaks the policy: " + decision.why;
+    return finding;
+  }
+  const bool is_isolated = decision.scope == trace::Scope::isolated;
+  finding.code = trace::Code::redirected;
+  finding.summary = decision.name + (is_isolated ? " was isolated" : " was kept out of the global scope") +
+                    " (" + decision.rule + ")";
+  const trace::Object* allocator = is_isolated ? preloaded_allocator(evidence) : nullptr;
+  if (allocator == nullptr) return finding;
+  finding.code = trace::Code::symbol_clash;
+  finding.severity = trace::Severity::warning;
+  finding.summary += ", so it bypasses the allocator " + base::base_name(allocator->path);
+  add_file(finding, "allocator", allocator->path);
+  finding.details.push_back(
+      {"", "The process will crash if memory from one allocator is freed by the other."});
+  finding.fixes.push_back(advice(
+      "use scope = \"local\" on the library that it clashes with instead, or do without the allocator"));
+  return finding;
+}
+
 }  // namespace
 
 trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision) {
+  if (decision.scope != trace::Scope::unchanged) return scope_event(evidence, decision);
   const trace::Log& log = evidence.log;
   trace::Finding finding;
   finding.event = decision.id;

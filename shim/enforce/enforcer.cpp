@@ -2,6 +2,7 @@
 
 #include "base/paths.hpp"
 #include "installs/guard_facts.hpp"
+#include "policy/scopes.hpp"
 #include "shim/report/policy_notices.hpp"
 #include "trace/finding_text.hpp"
 
@@ -93,6 +94,17 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
   return plan;
 }
 
+int Enforcer::rescope(const std::string& name, int flags, const Mapped& caller,
+                      const loader::Namespace& space, Plan& plan) const {
+  if (!plan.refusal.empty()) return flags;
+  const loader::Prediction reopening = {{name, caller.object, space.find(name)}};
+  for (trace::Decision& decision :
+       policy::scope_decisions(discovered_.policy, plan.prediction.empty() ? reopening : plan.prediction,
+                               space, flags, enforces()))
+    plan.decisions.push_back(std::move(decision));
+  return policy::flags_after(plan.decisions, flags);
+}
+
 // Said when the policy first matters, so that unrelated programs in the same directory stay silent.
 void Enforcer::note_policy_state(bool loads_torch, Plan& plan) {
   if (const auto& error = discovered_.error; error && loads_torch) {
@@ -117,6 +129,9 @@ Plan Enforcer::review(const std::vector<Mapped*>& objects) {
     if (mapped->predicted || name.empty() || mapped->record.role == trace::Role::guard ||
         !policy::names_library(discovered_.policy.rules, name))
       continue;
+    if (const policy::Rule* rule = policy::scope_rule(discovered_.policy, name);
+        rule != nullptr && mapped->startup)
+      plan.decisions.push_back(policy::scope_out_of_reach(*rule, name, *mapped->object));
     const loader::ObjectPtr parent = mapped->object->parent.lock();
     policy::DiskFiles files(objects_.search());
     policy::Judge judge(discovered_.policy,

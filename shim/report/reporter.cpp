@@ -62,6 +62,9 @@ void Reporter::close_request(Delivery delivery) {
 }
 
 std::string raw_fact(const trace::Decision& decision) {
+  if (decision.action == trace::Action::rescoped)
+    return "note[redirected]: " + decision.name + " is " + base::name_of(decision.scope) + " (" +
+           decision.rule + ")";
   const std::string found = decision.found.empty() ? "none was found" : "found " + decision.found;
   if (decision.action == trace::Action::redirected) {
     return "note[redirected]: " + decision.name + " is taken from " + decision.chosen + "; " + found;

@@ -14,6 +14,7 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/sys.hpp"
+#include "shim/crash_dump.hpp"
 #include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
@@ -34,20 +35,6 @@ struct Launch {
     return {left / 1'000'000, left % 1'000'000 * 1000};
   }
 };
-
-void store_registers(const ucontext_t& context, trace::RequestHeader& header) {
-#if defined(__x86_64__)
-  constexpr int kDwarfOrder[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                 REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                 REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-  for (size_t i = 0; i < std::size(kDwarfOrder); ++i)
-    header.registers[i] = context.uc_mcontext.gregs[kDwarfOrder[i]];
-#else
-  for (size_t i = 0; i < 31; ++i) header.registers[i] = context.uc_mcontext.regs[i];
-  header.registers[31] = context.uc_mcontext.sp;
-  header.registers[32] = context.uc_mcontext.pc;
-#endif
-}
 
 int start_tool(void* argument) {
   const Launch& launch = *static_cast<Launch*>(argument);
@@ -167,7 +154,7 @@ Delivery deliver(ToolRequest& report, const ucontext_t* context) {
     auto* here = reinterpret_cast<ucontext_t*>(stacks);  // too large for a small thread's stack
     if (getcontext(here) == 0) context = here;
   }
-  if (report.with_stack && context != nullptr) store_registers(*context, report.header);
+  if (report.with_stack && context != nullptr) report.header.registers = registers_of(*context);
 
   const uint64_t all = ~uint64_t{0};
   uint64_t previous = 0;

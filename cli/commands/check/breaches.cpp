@@ -7,6 +7,7 @@
 #include "diagnose/faults/kinds.hpp"
 #include "policy/listed_files.hpp"
 #include "policy/planner.hpp"
+#include "policy/scopes.hpp"
 #include "trace/finding_text.hpp"
 #include "trace/planned.hpp"
 
@@ -74,10 +75,14 @@ std::vector<trace::Decision> objections_to(diagnose::Evidence& evidence, const p
     if (base::is_within(root, log.torch.directory)) variables.torch_is_a_guess = false;
     if (load.outcome().refused || std::none_of(entries.begin(), entries.end(), is_named)) continue;
     process.advance_to(load.open.id);
-    for (trace::Decision& decision :
-         ask([&](policy::Planner& planner) { return planner.objections(process.prediction_of(load)); })) {
-      decision.id = decision.load = load.open.id;
-      decisions.push_back(std::move(decision));
+    const loader::Prediction prediction = process.prediction_of(load);
+    for (const std::vector<trace::Decision>& some :
+         {ask([&](policy::Planner& planner) { return planner.objections(prediction); }),
+          policy::scope_decisions(policy, prediction, process.space(), load.open.flags, false)}) {
+      for (const trace::Decision& decision : some) {
+        decisions.push_back(decision);
+        decisions.back().id = decisions.back().load = load.open.id;
+      }
     }
     for (const trace::Planned& entry : entries) planned.insert(entry.path);
   }

@@ -1,7 +1,9 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/doctor/fix_trials.hpp"
+#include "cli/commands/doctor/cure_policy.hpp"
+#include "cli/commands/doctor/diagnosis.hpp"
+#include "cli/commands/enable/hook.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 #include "installs/interpreter.hpp"
@@ -13,98 +15,119 @@ struct DoctorOptions {
   std::string python;
   std::string format;
   int timeout = 300;
+  bool save = false;
+  bool no_ptrace = false;
+  PolicyChoice policy;
+  bool has_dashes = false;
   base::Strings arguments;
 };
 
-struct Diagnosis {
-  bool healthy = false;
-  std::string python;
-  std::vector<ImportResult> imports;
-  std::vector<trace::Finding> findings;
-  base::Strings cure;  // the fixes that together made the import work
-  size_t libraries = 0;
-  TORCHGUARD_FIELDS(healthy, python, imports, findings, cure, libraries)
-};
+std::string named_python(const DoctorOptions& options) {
+  std::string python = installs::find_python(options.python, environment());
+  if (!base::exists(python))
+    throw BadInput("there is no " + options.python + "; name the interpreter with --python");
+  return python;
+}
 
-void print_diagnosis(const Diagnosis& diagnosis, bool imported) {
-  print(line("python: {}", diagnosis.python));
-  for (const ImportResult& result : diagnosis.imports) {
-    if (result.ok)
-      print(line("ok:     {}{}  {}", result.module, result.version.empty() ? "" : " " + result.version,
-                 result.file));
-    if (!result.ok) print(line("FAILED: import {}", result.module));
-    for (const std::string& warning : result.warnings)
-      print(line("  warned: {}", base::replace_all(warning, "\n", " ").substr(0, 300)));
-    for (const std::string& text : base::split(result.error, "\n")) print(line("  | {}", text));
-  }
-  for (const trace::Finding& finding : diagnosis.findings) {
-    print("\n");
-    print_finding(finding);
-  }
-  const bool explained = std::any_of(diagnosis.findings.begin(), diagnosis.findings.end(),
-                                     [](const auto& finding) { return !finding.is_note(); });
-  if (!diagnosis.cure.empty()) {
-    print(imported ? "\nThe import works, and this removes the finding:\n"
-                   : "\nThis made the import work:\n");
-    for (const std::string& step : diagnosis.cure) print(line("  {}", step));
-  } else if (imported) {
-    print(line("{}: {} loaded.", diagnosis.healthy ? "Healthy" : "The import works, with the warnings above",
-               base::count_of(diagnosis.libraries, "library", "libraries")));
+// The words are a script, a program or the names of modules. A bare name is a program only after `--`.
+void choose_subject(const DoctorOptions& options, TrialSetup& setup) {
+  const base::Strings words = options.arguments.empty() ? base::Strings{"torch"} : options.arguments;
+  const bool is_script = words[0].ends_with(".py");
+  const std::string program = installs::find_program(words[0], environment());
+  if ((is_script || base::contains(words[0], "/")) && !base::exists(words[0]) && !base::exists(program))
+    throw BadInput("there is no " + words[0]);
+  if (is_script && base::exists(words[0])) {
+    setup.command = words;
+    setup.command.insert(setup.command.begin(), setup.python = named_python(options));
+  } else if (!program.empty() && !base::is_directory(program) &&
+             (options.has_dashes || program == words[0]) && !options.arguments.empty()) {
+    setup.command = words;
+    setup.python = installs::python_behind(words[0], environment());
   } else {
-    print(explained ? "\nNothing that can be tried without changing the system cured it; see above.\n"
-                    : "\nThis failure is not the loader's: no library failed to load.\n");
+    setup.modules = words;
+    setup.python = named_python(options);
+  }
+  for (const std::string& module : setup.modules) {
+    if (module.empty() || module.starts_with('.') || module.starts_with('-') || module.ends_with(".py") ||
+        module.find_first_of("/ ,") != std::string::npos) {
+      throw BadInput("`" + module + "` is not a module name" +
+                     (options.has_dashes ? ", and `" + words[0] + "` is no program on PATH" : "") +
+                     "; give names as `import` takes them, such as: torchguard doctor torch torchvision");
+    }
   }
 }
 
-int doctor(const DoctorOptions& options) {
-  Diagnosis diagnosis;
-  diagnosis.python = installs::find_python(options.python, environment());
-  if (!base::exists(diagnosis.python))
-    throw BadInput("there is no " + options.python + "; name the interpreter with --python");
-  TrialSetup setup{diagnosis.python, options.timeout, environment(),
-                   options.arguments.empty() ? base::Strings{"torch"} : options.arguments};
-  for (const std::string& module : setup.modules) {
-    if (module.empty() || module.starts_with('.') || module.ends_with(".py") ||
-        module.find_first_of("/ ,") != std::string::npos) {
-      throw BadInput("`" + module +
-                     "` is not a module name; give names as `import` takes them, such as: torchguard doctor "
-                     "torch torchvision");
+TrialSetup setup_for(const DoctorOptions& options) {
+  TrialSetup setup{
+      .timeout = options.timeout, .uses_ptrace = !options.no_ptrace, .environment = environment()};
+  choose_subject(options, setup);
+  if (options.save && options.policy.file.empty() && setup.python.empty()) {
+    if (!base::contains(options.python, "/")) {
+      throw BadInput(
+          "--save needs to know where: name the command's environment with --python, or a policy file with "
+          "--policy");
     }
+    setup.python = named_python(options);
   }
-  // The import is examined as the user has it: the guard changes no load unless they run under it.
-  const bool guarded = is_guarded(environment());
-  const std::string mode = base::value_of(environment(), "TORCHGUARD_MODE");
-  if (mode == "off" || (mode.empty() && !guarded)) setup.environment["TORCHGUARD_MODE"] = "warn";
+  setup.is_enforced = !options.policy.file.empty() || is_guarded(environment()) ||
+                      (!setup.python.empty() && is_enabled(setup.python));
+  const bool is_to_be_made =
+      options.save && !options.policy.file.empty() && !base::exists(options.policy.file);
+  if (is_to_be_made) setup.is_enforced = false;
+  if (setup.is_enforced) {
+    const policy::Discovered found = find_policy(options.policy);
+    if (found.error && !options.policy.file.empty()) throw BadInput(found.error->what());
+    if (!found.error && found.policy.named) setup.policy_file = found.policy.file;
+  }
+  return setup;
+}
 
-  const Trial trial = try_import(setup, true);
-  diagnosis.imports = trial.imports;
-  diagnosis.libraries = trial.libraries;
-  FixTrials trials;
-  for (const trace::Fix& fix : trials.treat(trial, setup)) diagnosis.cure.push_back(fix.text);
-  diagnosis.findings = trials.findings();
-  const auto& findings = diagnosis.findings;
-  diagnosis.healthy = trial.ok && std::all_of(findings.begin(), findings.end(),
-                                              [](const auto& finding) { return finding.is_note(); });
+int doctor(const DoctorOptions& options) {
+  const TrialSetup setup = setup_for(options);
+  if (!setup.command.empty()) {
+    tell(
+        fmt::format("this runs the command several times ({} at most), with no input; the output of its "
+                    "first run follows",
+                    FixTrials::most_runs(setup) + (options.save ? 2 : 0)));
+  }
+  const Trial first = run_trial(setup, {.is_shown = true});
+  FixTrials trials(setup, [&](const Cure& cure) { return !options.save || can_be_saved(cure, setup); });
+  trials.treat(first);
+  Diagnosis diagnosis = diagnosis_of(setup, first, trials);
+  if (options.save) {
+    diagnosis.saving = trials.cure().empty()
+                           ? Saving{.why_not = first.ok ? "it works as it is" : "no cure was proved"}
+                           : save(trials, setup, options.policy.file);
+  }
   if (options.format == "json") {
     print(trace::to_json(diagnosis));
   } else {
-    print_diagnosis(diagnosis, trial.ok);
+    print_diagnosis(diagnosis, first, trials.cure());
   }
-  return trial.ok && std::none_of(findings.begin(), findings.end(),
-                                  [](const auto& finding) { return finding.is_error(); })
-             ? kFine
-             : kFound;
+  const bool has_error = std::any_of(diagnosis.findings.begin(), diagnosis.findings.end(),
+                                     std::mem_fn(&trace::Finding::is_error));
+  return (first.ok && !has_error) || (diagnosis.saving && diagnosis.saving->saved) ? kFine : kFound;
 }
 
 }  // namespace
 
 Command doctor_command() {
   return make_command(
-      "doctor", "Import modules, explain a failure and try the fixes", doctor, [](DoctorOptions& o) {
-        return OptionList{format_option(o.format),
-                          python_option(o.python),
-                          {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
-                          {"MODULE", "Modules to import, in order (default: torch)", &o.arguments}};
+      "doctor", "Import modules or run a command, explain a failure and try the fixes", doctor,
+      [](DoctorOptions& o) {
+        return OptionList{
+            format_option(o.format),
+            python_option(o.python),
+            {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
+            {"--save", "Keep the proved cure in the environment's policy, and enable the guard there",
+             &o.save},
+            {"--policy", "Run under this policy file; with --save, add the cure to it instead",
+             &o.policy.file},
+            {"--no-ptrace", "Catch crashes with signal handlers, for a command that cannot be traced",
+             &o.no_ptrace},
+            dashes_option(o.has_dashes),
+            {"WHAT", "Modules to import, in order (default: torch); a script; or after --, a command",
+             &o.arguments}};
       });
 }
 

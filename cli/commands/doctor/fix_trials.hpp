@@ -5,30 +5,46 @@
 
 namespace torchguard::cli {
 
-// The findings that bear on this trial.
-std::vector<trace::Finding> findings_of(const Trial& trial, const TrialSetup& setup);
+// Fixes that work together, in the order in which their faults come.
+using Cure = std::vector<trace::Fix>;
 
 class FixTrials {
  public:
-  // Tries each fix. One that removes its finding and uncovers another fault is followed up. Returns the
-  // fixes that together cure the program.
-  std::vector<trace::Fix> treat(const Trial& trial, const TrialSetup& setup) {
-    return treat(findings_of(trial, setup), trial, setup, {});
-  }
+  // Of two cures, the first is kept unless only the second passes `is_preferred`.
+  FixTrials(const TrialSetup& setup, std::function<bool(const Cure&)> is_preferred)
+      : setup_(setup), is_preferred_(std::move(is_preferred)) {}
 
+  static int most_runs(const TrialSetup& setup) { return setup.command.empty() ? 17 : 10; }
+
+  // Tries each fix. One that removes its finding and uncovers another fault is followed up.
+  void treat(const Trial& first);
+
+  const Cure& cure() const { return cure_; }
   // Those of every trial, with what became of their fixes.
   const std::vector<trace::Finding>& findings() const { return findings_; }
+  // Whether the same command worked on its second run, so that no trial could prove anything.
+  bool is_erratic() const { return is_erratic_; }
 
  private:
-  using Fixes = std::vector<trace::Fix>;
+  struct Stage {
+    const TrialSetup& setup;
+    const Trial& trial;
+    Cure applied;
+  };
 
-  Fixes treat(std::vector<trace::Finding> findings, const Trial& trial, const TrialSetup& setup,
-              const Fixes& applied);
-  Fixes try_fix(const trace::Finding& finding, trace::Fix& fix, const Trial& before, const TrialSetup& setup,
-                Fixes applied, bool may_follow);
+  void treat(std::vector<trace::Finding> findings, const Stage& stage);
+  void try_fix(trace::Finding& finding, trace::Fix& fix, const Stage& stage);
+  void try_other_order(const Trial& first);
+  std::optional<Trial> run(const TrialSetup& setup, const std::string& purpose);
+  bool fails_again(const Trial& first);
+  bool is_settled() const { return !cure_.empty() && is_preferred_(cure_); }
 
+  const TrialSetup& setup_;
+  std::function<bool(const Cure&)> is_preferred_;
   std::vector<trace::Finding> findings_;
-  int trials_ = 0;
+  Cure cure_;
+  int runs_ = 1;
+  bool is_erratic_ = false;
 };
 
 }  // namespace torchguard::cli

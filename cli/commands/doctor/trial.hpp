@@ -1,52 +1,55 @@
-// One guarded try at importing modules in a child interpreter.
+// One guarded run of what `doctor` examines: imports in a child interpreter, or a command.
 #pragma once
 
+#include <functional>
 #include "cli/command.hpp"
-#include "trace/records.hpp"
+#include "cli/commands/doctor/import_steps.hpp"
 
 namespace torchguard::cli {
 
-struct ImportResult {
-  std::string module;
-  bool ok = false;
-  std::string version;
-  std::string file;
-  std::string error;
-  base::Strings warnings;
-  TORCHGUARD_FIELDS(module, ok, version, file, error, warnings)
-};
-
-struct Shadow {
-  std::string module;
-  std::string found;
-  std::string installed;
-};
-
 // The user's situation, with the fixes that are being tried.
 struct TrialSetup {
-  std::string python;
+  std::string python;  // "" for a command that is not known to be one of Python's
   int timeout = 0;
+  bool uses_ptrace = true;
   base::Environment environment;
-  base::Strings modules;
+  std::string policy_file;   // that the user named
+  bool is_enforced = false;  // the user runs under the guard
+  base::Strings command;
+  base::Strings modules;   // to import, or with a command, to import ahead of it
+  std::string rules;       // of a policy
   bool elsewhere = false;  // in an empty working directory
 
   TrialSetup with(const trace::Fix& fix) const;
+  bool can_try(const trace::Fix& fix) const;
+  // "import torch", or the command.
+  std::string subject() const;
 };
 
 struct Trial {
   bool ok = false;
-  std::vector<ImportResult> imports;
-  std::vector<Shadow> shadows;
-  std::string python;
-  std::string python_version;
-  std::string other_python;  // a compiled module of the failed package that this Python would not look at
+  bool is_valid = true;  // the fix took effect
+  bool was_traced = false;
+  bool timed_out = false;
+  int signal = 0;
+  std::string ending;     // in words
+  std::string exception;  // Python's traceback, if that is how it ended
+  ImportSteps steps;
   std::vector<trace::Finding> findings;
   size_t libraries = 0;
 
-  // The last line of what went wrong.
+  // One line on what went wrong.
   std::string last_error() const;
 };
 
-Trial try_import(const TrialSetup& setup, bool show_progress);
+struct Watching {
+  bool is_shown = false;  // its progress, or the command's output, goes to standard error
+  std::function<void(const base::Strings&)> read_logs{};  // before they are deleted
+};
+
+Trial run_trial(const TrialSetup& setup, const Watching& watching = {});
+
+// With nothing added but the policy that the user named, if any.
+Trial run_as_the_user_would(const TrialSetup& setup);
 
 }  // namespace torchguard::cli

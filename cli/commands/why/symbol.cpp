@@ -4,6 +4,7 @@
 #include "cli/commands/why/why.hpp"
 #include "diagnose/evidence/demangle.hpp"
 #include "diagnose/evidence/failed_load.hpp"
+#include "diagnose/evidence/takeovers.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -50,6 +51,22 @@ void add_use(SymbolStory& story, const std::string& provider, const std::string&
   base::add_once(use->users, user);
 }
 
+void mark_takeovers(diagnose::Evidence& evidence, std::map<std::string, SymbolStory>& stories) {
+  const auto is_contested = [](const auto& entry) {
+    return entry.second.uses.size() + entry.second.other_definers.size() > 1;
+  };
+  if (evidence.log.process.forked || std::none_of(stories.begin(), stories.end(), is_contested)) return;
+  diagnose::LinkedProcess process(evidence, nullptr);
+  for (const diagnose::Takeover& takeover : diagnose::takeovers_in(process)) {
+    for (auto& [symbol, story] : stories) {
+      for (SymbolUse& use : story.uses) {
+        if (use.provider == takeover.provider->path() && takeover.symbols.contains(symbol))
+          base::add_once(use.displaced, takeover.displaced->path());
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std::string& query) {
@@ -86,6 +103,7 @@ std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std:
         base::add_once(story.other_definers, object->path);
     }
   }
+  mark_takeovers(evidence, stories);
   std::vector<SymbolStory> result;
   for (auto& [symbol, story] : stories) {
     story.symbol = symbol;

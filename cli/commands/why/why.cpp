@@ -64,6 +64,7 @@ std::string symbol_text(const SymbolStory& story) {
       line("{}{}", story.demangled, story.demangled == story.symbol ? "" : "  [" + story.symbol + "]");
   for (const SymbolUse& use : story.uses) {
     text += use.provider.empty() ? "  not found\n" : line("  provided by: {}", shown(use.provider));
+    for (const std::string& path : use.displaced) text += line("    a takeover, in place of {}", shown(path));
     for (size_t i = 0; i < use.users.size() && i < kShownUsers; ++i)
       text += line("    for {}", shown(use.users[i]));
     if (use.users.size() > kShownUsers) text += line("    and {} more", use.users.size() - kShownUsers);

@@ -38,7 +38,8 @@ struct LibraryStory {
 struct SymbolUse {
   std::string provider;  // empty when nothing provided it
   base::Strings users;
-  TORCHGUARD_FIELDS(provider, users)
+  base::Strings displaced;  // in a takeover: the definers that users have among their own dependencies
+  TORCHGUARD_FIELDS(provider, users, displaced)
 };
 
 struct SymbolStory {

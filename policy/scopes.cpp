@@ -1,0 +1,72 @@
+#include "policy/scopes.hpp"
+
+#include <dlfcn.h>
+#include "base/paths.hpp"
+
+namespace torchguard::policy {
+namespace {
+
+trace::Decision scope_decision(const Rule& rule, const std::string& name, const loader::Object& object) {
+  trace::Decision decision;
+  decision.action = trace::Action::allowed;
+  decision.scope = rule.scope;
+  decision.name = base::base_name(name);
+  decision.found = object.path;
+  decision.why = "its scope must be " + base::name_of(rule.scope);
+  decision.rule = rule.place;
+  decision.reason = rule.reason;
+  return decision;
+}
+
+}  // namespace
+
+const Rule* scope_rule(const Policy& policy, const std::string& name) {
+  for (const Rule& rule : policy.rules) {
+    if (rule.scope != Scope::unchanged && rule.matches(base::base_name(name))) return &rule;
+  }
+  return nullptr;
+}
+
+std::vector<trace::Decision> scope_decisions(const Policy& policy, const loader::Prediction& load,
+                                             const loader::Namespace& loaded, int flags, bool enforces) {
+  std::vector<trace::Decision> decisions;
+  const auto has_scope = [](const Rule& rule) { return rule.scope != Scope::unchanged; };
+  if (std::none_of(policy.rules.begin(), policy.rules.end(), has_scope)) return decisions;
+  bool is_global = (flags & RTLD_GLOBAL) != 0;
+  bool is_deep = (flags & RTLD_DEEPBIND) != 0;
+  for (const loader::Resolution& resolution : load) {
+    if (!resolution.object) continue;
+    const auto consider = [&](const std::string& name, const loader::ObjectPtr& object) {
+      const Rule* rule = scope_rule(policy, name);
+      if (rule == nullptr) return;
+      const bool changes = rule->scope == Scope::isolated ? resolution.fresh && !std::exchange(is_deep, true)
+                                                          : !base::includes(loaded.global_scope(), object) &&
+                                                                std::exchange(is_global, false);
+      if (!changes) return;
+      trace::Decision& decision = decisions.emplace_back(scope_decision(*rule, name, *object));
+      decision.requester = resolution.requester->path;
+      if (enforces) decision.action = trace::Action::rescoped;
+    };
+    consider(resolution.name, resolution.object);
+    if (resolution.fresh || !is_global) continue;
+    for (const loader::ObjectPtr& below : loaded.closure(resolution.object)) consider(below->path, below);
+  }
+  return decisions;
+}
+
+int flags_after(const std::vector<trace::Decision>& decisions, int flags) {
+  for (const trace::Decision& decision : decisions) {
+    if (decision.action != trace::Action::rescoped) continue;
+    flags = decision.scope == Scope::local ? flags & ~RTLD_GLOBAL : flags | RTLD_DEEPBIND;
+  }
+  return flags;
+}
+
+trace::Decision scope_out_of_reach(const Rule& rule, const std::string& name, const loader::Object& object) {
+  trace::Decision decision = scope_decision(rule, name, object);
+  decision.found_by = trace::Step::startup;
+  decision.why += ", and no dlopen brought it in: it came with the program";
+  return decision;
+}
+
+}  // namespace torchguard::policy
