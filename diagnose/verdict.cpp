@@ -123,6 +123,17 @@ bool probe_matters(Evidence& evidence, const trace::Load& load) {
                      [&](const trace::Load* other) { return environment_has_copy(evidence, *other); });
 }
 
+// Of variants that were all absent, the nearest is the first of which the machine has a copy.
+const trace::Load* probe_with_a_copy(Evidence& evidence, const trace::Load& load) {
+  const std::vector<const trace::Load*> variants = variants_of(evidence.log, load);
+  const auto was_absent = [](const trace::Load* other) { return other->failed() && is_probe(*other); };
+  if (!std::all_of(variants.begin(), variants.end(), was_absent)) return nullptr;
+  for (const trace::Load* other : variants) {
+    if (!evidence.likely_copies(other->target()).empty()) return other;
+  }
+  return nullptr;
+}
+
 Severity severity_of(const FailedLoad& failure, trace::Finding& finding) {
   const trace::Log& log = failure.log;
   const trace::Load& load = failure.load;
@@ -151,6 +162,8 @@ Severity severity_of(const FailedLoad& failure, trace::Finding& finding) {
 bool is_surely_harmless(Evidence& evidence, const trace::Load& load) {
   const bool at_once = load.outcome().report == trace::Print::at_once;
   if (is_probe(load) && !at_once && !is_quoted(evidence, load) && !probe_matters(evidence, load)) return true;
+  if (const trace::Load* nearest = probe_with_a_copy(evidence, load))
+    return nearest->open.name != load.open.name;
   return is_superseded(evidence.log, load);
 }
 
