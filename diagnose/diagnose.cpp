@@ -130,6 +130,19 @@ trace::Finding weighed(Evidence& evidence, const trace::Load& load) {
   return finding;
 }
 
+// The guard learns how a deferred load ended at the next hook. If the process died before that, and the
+// prediction lacks a library, the load cannot have worked.
+MaybeFinding unseen_failure(Evidence& evidence, const trace::Load& load) {
+  const std::vector<trace::Planned>& entries = load.open.predicted;
+  const auto missing = std::find_if(entries.begin(), entries.end(), std::mem_fn(&trace::Planned::missing));
+  if (load.result || !load.open.deferred || !evidence.log.exit || missing == entries.end())
+    return std::nullopt;
+  const FailedLoad failure(evidence, load, {.kind = loader::ErrorKind::not_found, .object = missing->name});
+  trace::Finding finding = diagnose_failure(failure);
+  weigh(failure, finding);
+  return finding;
+}
+
 bool is_stored(const trace::Log& log, trace::EventId event) {
   return std::any_of(log.findings.begin(), log.findings.end(),
                      [&](const trace::Finding& finding) { return finding.event == event; });
@@ -264,7 +277,9 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
       if (load.failed() && is_reasoning_shown()) diagnose_failure({evidence, load});  // only for its reasons
       continue;
     }
-    if (ended_in(log, load)) {
+    if (MaybeFinding finding = unseen_failure(evidence, load)) {
+      add_finding(findings, std::move(*finding));
+    } else if (ended_in(log, load)) {
       for (trace::Finding& finding : death_in_load(evidence, load, how.stack))
         add_finding(findings, std::move(finding));
     }

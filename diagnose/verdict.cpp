@@ -126,7 +126,7 @@ bool probe_matters(Evidence& evidence, const trace::Load& load) {
 // Of variants that were all absent, the nearest is the first of which the machine has a copy.
 const trace::Load* probe_with_a_copy(Evidence& evidence, const trace::Load& load) {
   const std::vector<const trace::Load*> variants = variants_of(evidence.log, load);
-  const auto was_absent = [](const trace::Load* other) { return other->failed() && is_probe(*other); };
+  const auto was_absent = [](const trace::Load* other) { return !other->succeeded() && is_probe(*other); };
   if (!std::all_of(variants.begin(), variants.end(), was_absent)) return nullptr;
   for (const trace::Load* other : variants) {
     if (!evidence.likely_copies(other->target()).empty()) return other;

@@ -38,12 +38,29 @@ def report_shadowing(name: str) -> None:
             return
 
 
-def report_other_python(name: str) -> None:
-    """A package whose compiled modules are all tagged for another Python seems to Python to have none."""
-    package = next(filter(None, (location(name, os.path.abspath(entry)) for entry in sys.path)), "")
-    tagged = sorted(glob.glob(glob.escape(package) + "/*.cpython-*.so")) if package else []
-    if tagged and not any(path.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]) for path in tagged):
-        report("foreign", name, tagged[0], "{}.{}".format(*sys.version_info))
+def earlier_errors(error: BaseException) -> "list[BaseException]":
+    """The few that led to it, latest first."""
+    chain = [error]
+    while len(chain) < 4:
+        earlier = chain[-1].__cause__ or chain[-1].__context__
+        if earlier is None:
+            break
+        chain.append(earlier)
+    return chain[1:]
+
+
+def report_other_python(name: str, error: BaseException) -> None:
+    """A compiled module that is tagged for another Python seems to this one not to be there."""
+    names = [name.split(".")[0]]
+    for link in [error, *earlier_errors(error)]:
+        if isinstance(link, ImportError) and link.name:
+            names.append(link.name.split(".")[0])
+    for top in reversed(names):
+        package = next(filter(None, (location(top, os.path.abspath(entry)) for entry in sys.path)), "")
+        tagged = sorted(glob.glob(glob.escape(package) + "/**/*.cpython-*.so", recursive=True)) if package else []
+        if tagged and not any(path.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]) for path in tagged):
+            report("foreign", top, tagged[0], "{}.{}".format(*sys.version_info))
+            return
 
 
 def describe(error: BaseException) -> str:
@@ -51,12 +68,8 @@ def describe(error: BaseException) -> str:
     frames = ["Traceback (most recent call last):\n", *traceback.format_tb(error.__traceback__)]
     lines = [frame for frame in frames if "importlib" not in frame and "<string>" not in frame][-3:]
     lines += traceback.format_exception_only(type(error), error)
-    for _ in range(3):
-        earlier = error.__cause__ or error.__context__
-        if earlier is None:
-            break
-        error = earlier
-        lines.insert(0, "".join(traceback.format_exception_only(type(error), error)) + "which led to:\n")
+    for earlier in earlier_errors(error):
+        lines.insert(0, "".join(traceback.format_exception_only(type(earlier), earlier)) + "which led to:\n")
     return "".join(lines)
 
 
@@ -75,7 +88,7 @@ def main() -> int:
             module = importlib.import_module(name)
         except BaseException as error:  # whatever an import raises is the answer
             report("failed", name, describe(error))
-            report_other_python(name.split(".")[0])
+            report_other_python(name, error)
             return 1
         origin = getattr(module, "__file__", None) or ""
         report("imported", name, str(getattr(module, "__version__", "")), origin)
