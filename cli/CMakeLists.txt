@@ -1,6 +1,6 @@
 torchguard_embed(cli/embedded_files.inc commands/doctor/import_first.py commands/doctor/probe.py commands/enable/hook.py commands/enable/layout.py
                  commands/explain/report.html)
-torchguard_library(cli USES torchguard_diagnose pthread)
+torchguard_library(cli USES torchguard_scan pthread)
 target_compile_definitions(torchguard_cli PRIVATE TORCHGUARD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
 add_executable(tool main.cpp)

@@ -45,7 +45,10 @@ Manager manager_of(const std::string& info) {
                                                        {"dpkg", Manager::dpkg}};
   const std::string installer = base::trim(base::read_file(info + "/INSTALLER", 256).value_or(""));
   if (known.contains(installer)) return known.at(installer);
-  return installer.empty() && !base::exists(info + "/RECORD") ? Manager::none : Manager::pip;
+  // Debian keeps a RECORD from before it stripped the files, and no INSTALLER.
+  return installer.empty() && (info.starts_with("/usr/lib") || !base::exists(info + "/RECORD"))
+             ? Manager::none
+             : Manager::pip;
 }
 
 std::string digest_of(const std::string& path) {

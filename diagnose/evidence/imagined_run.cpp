@@ -67,15 +67,15 @@ loader::Failures ImaginedRun::start(Checks checks) {
   return load.failures;
 }
 
-ImaginedRun::Load ImaginedRun::open(const std::string& path, int flags, Checks checks) {
-  Load load = simulation_.open(simulation_.predict_open(path), flags, checks);
+ImaginedRun::Load ImaginedRun::open(const std::string& name, int flags, const loader::ObjectPtr& caller) {
+  Load load = simulation_.open(simulation_.predict_open(name, caller), flags);
   record(load, trace::Call::dlopen, flags);
   return load;
 }
 
 ImaginedRun::Load ImaginedRun::open_the_rest(const std::string& path, int flags, Checks checks) {
   loader::Prediction prediction = simulation_.predict_open(path);
-  if (!prediction.front().object) return open(path, flags, checks);
+  if (!prediction.front().object) return open(path, flags);
   Load load = simulation_.open_the_rest(std::move(prediction), flags, checks);
   record(load, trace::Call::dlopen, flags);
   return load;
@@ -104,7 +104,7 @@ void ImaginedRun::record(const Load& load, trace::Call call, int flags) {
                  .call = call,
                  .name = load.prediction.front().name,
                  .flags = flags,
-                 .caller = is_start ? 0 : id_of(program_->search.executable())};
+                 .caller = is_start ? 0 : id_of(load.prediction.front().requester)};
   logged.open.predicted =
       trace::planned_records(load.prediction, [&](const loader::ObjectPtr& object) { return id_of(object); });
   for (const loader::Resolution& resolution : load.prediction) {

@@ -31,7 +31,8 @@ class ImaginedRun {
 
   // Each adds a load to the log, and on success its objects.
   loader::Failures start(Checks checks = Checks::all);
-  Load open(const std::string& path, int flags, Checks checks = Checks::all);
+  // A null `caller` is the program.
+  Load open(const std::string& name, int flags, const loader::ObjectPtr& caller = nullptr);
   Load open_the_rest(const std::string& path, int flags, Checks checks);
 
   // Takes the last load out of the log if it failed.

@@ -8,30 +8,12 @@
 namespace torchguard::cli {
 namespace {
 
-std::string html_row(const std::string& label, const std::string& markup) {
-  return "<dt>" + markup_text(label) + "</dt><dd>" + markup + "</dd>";
-}
-
 std::string findings_html(const Explanation& explanation) {
   std::string out = "<h2>Findings</h2>\n";
   if (explanation.findings.empty()) out += "<p>None.</p>\n";
   for (const SharedFinding& finding : explanation.findings) {
-    out += fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
-                       base::name_of(finding.severity), base::name_of(finding.code),
-                       markup_text(finding.summary));
-    if (!finding.is_note()) {
-      for (const trace::Detail& detail : finding.details)
-        out += html_row(detail.label, markup_text(detail.text));
-      for (const trace::Fix& fix : finding.fixes)
-        out += html_row("fix", "<code>" + markup_text(trace::fix_text(fix)) + "</code>");
-    }
-    if (explanation.processes.size() > 1)
-      out += html_row("in", markup_text(base::list_some(finding.processes, 8)));
-    out += "</dl>";
-    if (!finding.stack.empty())
-      out += "<details><summary>Call stack</summary><pre>" + markup_text(base::join(finding.stack, "\n")) +
-             "</pre></details>";
-    out += "</section>\n";
+    const std::string who = html_row("in", markup_text(base::list_some(finding.processes, 8)));
+    out += finding_html(finding, explanation.processes.size() > 1 ? who : "");
   }
   return out;
 }
@@ -103,11 +85,35 @@ std::string times_html(const trace::Log& log) {
 
 }  // namespace
 
-std::string render_html(const Explanation& explanation, const trace::Log& main) {
+std::string html_row(const std::string& label, const std::string& markup) {
+  return "<dt>" + markup_text(label) + "</dt><dd>" + markup + "</dd>";
+}
+
+std::string finding_html(const trace::Finding& finding, const std::string& more_rows) {
+  std::string out =
+      fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
+                  base::name_of(finding.severity), base::name_of(finding.code), markup_text(finding.summary));
+  if (!finding.is_note()) {
+    for (const trace::Detail& detail : finding.details)
+      out += html_row(detail.label, markup_text(detail.text));
+    for (const trace::Fix& fix : finding.fixes)
+      out += html_row("fix", "<code>" + markup_text(trace::fix_text(fix)) + "</code>");
+  }
+  out += more_rows + "</dl>";
+  if (!finding.stack.empty())
+    out += "<details><summary>Call stack</summary><pre>" + markup_text(base::join(finding.stack, "\n")) +
+           "</pre></details>";
+  return out + "</section>\n";
+}
+
+std::string html_page(const std::string& verdict, const std::string& body) {
   return base::replace_all(std::string(embedded_file("report")), "<!--body-->",
-                           "<p id=\"verdict\">" + markup_text(explanation.verdict()) + "</p>\n" +
-                               findings_html(explanation) + summary_html(explanation) + tree_html(main) +
-                               static_tls_html(main) + times_html(main));
+                           "<p id=\"verdict\">" + markup_text(verdict) + "</p>\n" + body);
+}
+
+std::string render_html(const Explanation& explanation, const trace::Log& main) {
+  return html_page(explanation.verdict(), findings_html(explanation) + summary_html(explanation) +
+                                              tree_html(main) + static_tls_html(main) + times_html(main));
 }
 
 }  // namespace torchguard::cli

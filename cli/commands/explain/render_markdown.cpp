@@ -2,37 +2,33 @@
 #include "cli/output.hpp"
 
 namespace torchguard::cli {
-namespace {
 
-// Everything that came from a log goes into a code block, behind a fence that it cannot close.
-std::string code_block(const std::string& text) {
+std::string markdown_block(const std::string& text) {
   std::string fence = "```";
   while (base::contains(text, fence)) fence += '`';
   return fence + "text\n" + text + fence + "\n\n";
 }
-
-}  // namespace
 
 std::string render_markdown(const Explanation& explanation) {
   std::string summary;
   for (const trace::Detail& row : summary_rows(explanation))
     summary += line("{:9}{}", row.label + ":", row.text);
   for (const auto& [name, value] : explanation.main().environment) summary += line("{}={}", name, value);
-  std::string out = "## torchguard " TORCHGUARD_VERSION " report\n\n" + code_block(summary);
+  std::string out = "## torchguard " TORCHGUARD_VERSION " report\n\n" + markdown_block(summary);
 
   if (!explanation.findings.empty()) out += "### Findings\n\n";
   for (const SharedFinding& finding : explanation.findings) {
     std::string text = finding.text + "\n";
     if (explanation.processes.size() > 1) text += line("  in: {}", base::list_some(finding.processes));
-    out += code_block(text);
+    out += markdown_block(text);
     std::string stack;
     for (const std::string& frame : finding.stack) stack += line("{}", frame);
     if (!stack.empty())
-      out += "<details><summary>Call stack</summary>\n\n" + code_block(stack) + "</details>\n\n";
+      out += "<details><summary>Call stack</summary>\n\n" + markdown_block(stack) + "</details>\n\n";
   }
   std::string notes;
   for (const std::string& note : explanation.notes) notes += line("{}", note);
-  return notes.empty() ? out : out + "### Not checked\n\n" + code_block(notes);
+  return notes.empty() ? out : out + "### Not checked\n\n" + markdown_block(notes);
 }
 
 }  // namespace torchguard::cli

@@ -1,0 +1,1 @@
+torchguard_library(scan USES torchguard_diagnose)

@@ -1,0 +1,35 @@
+// What a package's Python code says of its native files. The code is read as text and never run, so each
+// answer is a sign, not a proof. It is asked only about files that are in doubt.
+#pragma once
+
+#include "scan/inventory.hpp"
+
+namespace torchguard::scan {
+
+class PythonSource {
+ public:
+  // Whether code beside or above this module imports it outside any `try`, `if` or function.
+  bool imports_outright(const NativeFile& module);
+  // Whether the code near this file imports one of the package's directories, in any way.
+  bool imports_from(const NativeFile& file, const Package& other);
+  // Whether the code near this file opens libraries by itself.
+  bool loads_by_hand(const NativeFile& file);
+  // Whether the package has the file's name in a string.
+  bool names(const NativeFile& file);
+
+ private:
+  struct Directory {
+    std::string text;  // of its .py files
+    std::set<std::string> imported_outright;
+    std::set<std::string> imported;
+    base::Strings subdirectories;
+  };
+
+  const Directory& read(const std::string& directory);
+  // The directories that hold the file, up to its site, and the other top directories of its package.
+  static base::Strings near(const NativeFile& file);
+
+  std::map<std::string, Directory> directories_;
+};
+
+}  // namespace torchguard::scan
