@@ -14,6 +14,16 @@ export guard
 
 step() { printf '\n\033[1m%s\033[0m\n' "$*" | if [[ -t 1 && -z ${NO_COLOR:-} ]]; then cat; else sed 's/\x1b\[[01]m//g'; fi; }
 
+# Makes a virtual environment that sees the same torch, so that a saved cure changes nothing of yours.
+# Sets $python, and $site for more packages.
+make_environment() {
+  "$PYTHON" -m venv --without-pip --system-site-packages "$scratch/env"
+  python=$scratch/env/bin/python
+  site=$(echo "$scratch"/env/lib/python*/site-packages)
+  "$PYTHON" -c 'import importlib.util as u; print(u.find_spec("torch").origin[: -len("/torch/__init__.py")])' >"$site/torch.pth"
+  export python site
+}
+
 # Runs a command that must fail, and shows the guard's lines and the error without the traceback.
 expect_failure() {
   if "$@" >"$scratch/output" 2>&1; then

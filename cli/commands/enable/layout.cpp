@@ -60,7 +60,7 @@ bool is_python_program(const std::string& path) {
 }
 
 std::string interpreter_behind(const std::string& python) {
-  const std::string program = installs::find_python(python, environment());
+  std::string program = installs::find_python(python, environment());
   if (base::read_file(program, 2) != "#!") return program.empty() ? python : program;
   try {
     return ask_layout(program).executable;
