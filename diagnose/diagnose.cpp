@@ -100,7 +100,11 @@ std::vector<trace::Finding> death_in_load(Evidence& evidence, const trace::Load&
   std::vector<trace::Finding> findings;
   if (finding.code == trace::Code::crash_in_load && (death.is_crash() || exit.status))
     findings = clashes_behind(evidence, death);
-  if (!findings.empty()) finding.details.push_back({"conflict", findings[0].summary});
+  if (!findings.empty()) {
+    trace::Finding fact = findings[0];
+    trace::make_certain(fact);
+    finding.details.push_back({"conflict", fact.summary});
+  }
   findings.push_back(std::move(finding));
   return findings;
 }

@@ -1,6 +1,7 @@
 #include "diagnose/evidence/takeovers.hpp"
 
 #include <unordered_map>
+#include "diagnose/evidence/demangle.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -42,6 +43,17 @@ std::vector<size_t> open_references(const loader::LibraryFile& file) {
   return indexes;
 }
 
+// The compiler makes a symbol unique for every static of an inline function or template, and merging them
+// is what it is for. It matters only for state that is shared across loads, and for std:: only in a runtime.
+bool is_ordinary_merge(std::string_view name, const Definition& bound, const Definition& own) {
+  if (name.starts_with("_ZTI") || name.starts_with("_ZTS") || name.starts_with("_ZGV"))
+    return true;  // type data, guards
+  if (!has_binding(*own.symbol, STB_GNU_UNIQUE)) return false;
+  return !is_writable(own) || (bound.library->load != nullptr && bound.library->load == own.library->load) ||
+         (demangle(name).starts_with("std::") &&
+          !own.library->file->defines(loader::SymbolName("__cxa_throw")));
+}
+
 class TakeoverSearch {
  public:
   explicit TakeoverSearch(LinkedProcess& process) : process_(process) {}
@@ -67,7 +79,7 @@ class TakeoverSearch {
            const Definition& own) {
     // The linker's own marks, such as _end, have no type or no size.
     if (own.library == nullptr || own.library == bound.library || has_binding(*own.symbol, STB_WEAK) ||
-        own.symbol->st_size == 0)
+        own.symbol->st_size == 0 || is_ordinary_merge(name, bound, own))
       return;
     // A program holds copies of its libraries' variables.
     if (bound.library->role == trace::Role::program && ELF64_ST_TYPE(own.symbol->st_info) == STT_OBJECT)

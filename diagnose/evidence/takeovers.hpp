@@ -1,7 +1,7 @@
 // A takeover is a reference that went to another library than the first which defines the symbol among its
 // user's own dependencies. Healthy processes have several, so one is never a fault by itself.
 //
-// Weak definitions are left out, since they are meant to be merged. A unique symbol has one definition in
+// Definitions that are meant to be merged are left out. A unique symbol has one definition in
 // the whole process, whatever the scopes: the first that anyone was bound to.
 #pragma once
 

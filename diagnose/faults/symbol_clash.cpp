@@ -154,8 +154,9 @@ std::string why_it_comes_first(const trace::Log& log, const Takeover& takeover) 
   if (provider.object->at_start) return "global, as the program links it";
   if (provider.promotion == nullptr) return "loaded first";
   const std::string root = base::base_name(provider.promotion->target());
-  return "made global when " + base::base_name(log.object(provider.promotion->open.caller).path) +
-         " opened " + (root == base::base_name(provider.path()) ? "it" : root);
+  const std::string caller = base::base_name(log.object(provider.promotion->open.caller).path);
+  return "made global when " + caller.substr(0, caller.find(".cpython-")) + " opened " +
+         (root == base::base_name(provider.path()) ? "it" : root);
 }
 
 base::Strings example_symbols(const Suspect& suspect) {
@@ -209,7 +210,7 @@ std::vector<trace::Fix> clash_fixes(LinkedProcess& process, const Suspect& suspe
     fixes.push_back(scope_rule(suspect.user->name, trace::Scope::isolated));
   // Every child inherits a preload, so it must be a library that can load into any program.
   if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
-      (joins_runtimes(takeover) || provider.object->at_start))
+      (joins_runtimes(takeover) || (provider.object->at_start && !process.evidence.is_python())))
     fixes.push_back(preload(process.evidence, {takeover.displaced->path()}));
   const std::string victim = import_name(root.path());
   const std::string earlier = import_name(process.root_of(provider).path());

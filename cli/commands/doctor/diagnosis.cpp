@@ -38,6 +38,9 @@ bool is_pythons_own(const Trial& trial) {
 }
 
 std::string conclusion_without_cure(const Diagnosis& diagnosis, const Trial& first) {
+  if (diagnosis.findings.size() == 1 && diagnosis.findings[0].code == trace::Code::crash &&
+      diagnosis.findings[0].fixes.empty())
+    return "No failed load, look-up or symbol clash is on the way to this crash.";
   if (has_alarm(diagnosis.findings))
     return "Nothing that can be tried without changing the system cured it; see above.";
   if (first.timed_out) return "Nothing had gone wrong with its libraries by then.";

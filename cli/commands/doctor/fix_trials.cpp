@@ -64,7 +64,12 @@ void FixTrials::treat(const Trial& first) {
     return is_suspicion(finding) || (has_reason && finding.tentative && is_a_clash(finding)) ||
            (has_reason && finding.code == trace::Code::crash && (finding.fixes.empty() || has_failed_fix));
   });
-  std::stable_partition(findings_.begin(), findings_.end(), std::mem_fn(&trace::Finding::is_error));
+  const auto is_symptom = [](const trace::Finding& finding) {
+    return finding.code == trace::Code::crash_in_load && finding.fixes.empty();
+  };
+  std::stable_sort(findings_.begin(), findings_.end(), [&](const trace::Finding& a, const trace::Finding& b) {
+    return std::pair(!a.is_error(), is_symptom(a)) < std::pair(!b.is_error(), is_symptom(b));
+  });
 }
 
 bool FixTrials::fails_again(const Trial& first) {
