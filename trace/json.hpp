@@ -6,14 +6,20 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <vector>
 
+// Templates, since a tuple of the members would double the compile time of every file that sees a record.
 #define TORCHGUARD_FIELDS(...)                                  \
   static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
-  auto fields() { return std::tie(__VA_ARGS__); }               \
-  auto fields() const { return std::tie(__VA_ARGS__); }
+  template <class Take>                                         \
+  void pass_fields(const Take& take_fields) {                   \
+    take_fields(__VA_ARGS__);                                   \
+  }                                                             \
+  template <class Take>                                         \
+  void pass_fields(const Take& take_fields) const {             \
+    take_fields(__VA_ARGS__);                                   \
+  }
 
 #include "base/enums.hpp"
 
@@ -32,7 +38,7 @@ void for_each_field(Struct& value, const Visit& visit) {
     names.remove_prefix(std::min(name.size() + 2, names.size()));
     return name;
   };
-  std::apply([&](auto&... field) { (visit(next_name(), field), ...); }, value.fields());
+  value.pass_fields([&](auto&... field) { (visit(next_name(), field), ...); });
 }
 
 // Paths are bytes and JSON is Unicode. A byte that is not part of a UTF-8 character is written as the
