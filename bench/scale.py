@@ -85,7 +85,9 @@ def repeated_calls(host: Path, library: Path, root: Path, options: argparse.Name
                     env = guarded_env(options.build, Path(logs), LD_LIBRARY_PATH=path)
                     guarded.append(float(subprocess.check_output(argv, env=env)))
             before, after = statistics.median(plain), statistics.median(guarded)
-            print(f"{title}, {others} libraries: {after - before:+.0f} ns on {before:.0f} ns, ratio {after / before:.2f}")
+            print(
+                f"{title}, {others} libraries: {after - before:+.0f} ns on {before:.0f} ns, ratio {after / before:.2f}"
+            )
 
 
 def main() -> None:

@@ -6,6 +6,7 @@
 
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
+#include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/install_commands.hpp"
 #include "diagnose/fixes/switches.hpp"
 #include "diagnose/inferred_failures.hpp"
@@ -104,6 +105,9 @@ std::vector<trace::Finding> death_in_load(Evidence& evidence, const trace::Load&
     trace::Finding fact = findings[0];
     trace::make_certain(fact);
     finding.details.push_back({"conflict", fact.summary});
+    // A tentative finding prints without its fixes.
+    if (findings[0].tentative && finding.fixes.empty() && !fact.fixes.empty())
+      finding.fixes.push_back(advice(fact.fixes[0].text));
   }
   findings.push_back(std::move(finding));
   return findings;

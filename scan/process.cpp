@@ -43,7 +43,8 @@ Load Process::open_with_helpers(const NativeFile& file, int flags, const FindHel
   for (;;) {
     Load load = open(file, flags);
     std::vector<const NativeFile*> helpers(std::min(load.failures.size(), kMostHelpers));
-    std::transform(load.failures.begin(), load.failures.begin() + std::ssize(helpers), helpers.begin(), find_helper);
+    std::transform(load.failures.begin(), load.failures.begin() + std::ssize(helpers), helpers.begin(),
+                   find_helper);
     // If a helper is all that stands in the way, the load fails as that helper does.
     const bool fails_as_helper = !base::includes(helpers, nullptr) && !helpers.empty() &&
                                  load.failures[0].kind == loader::ErrorKind::not_found;

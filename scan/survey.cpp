@@ -175,7 +175,8 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
         (copy->package == file.package || source_.imports_from(file, *copy->package)))
       return copy;
   }
-  if (!source_.loads_by_hand(file) && !(copies[0]->package == file.package && source_.names(*copies[0]))) return nullptr;
+  if (!source_.loads_by_hand(file) && !(copies[0]->package == file.package && source_.names(*copies[0])))
+    return nullptr;
   if (!is_torch_import(file)) assumptions_.emplace(file.path, copies[0]->path);
   return copies[0];
 }

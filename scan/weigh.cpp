@@ -52,7 +52,8 @@ Scales::Scales(const Target& target, Survey& survey, PythonSource& source)
 Weight Scales::weigh(const Failure& failure) {
   const NativeFile& file = *failure.file;
   if (std::optional<Weight> weight = weigh_damage(file)) return *weight;
-  if (file.is_usable() && failure.errors[0].kind == ErrorKind::not_found && base::matches_any(installs::catalogue().scan.optional_parts, file.path))
+  if (file.is_usable() && failure.errors[0].kind == ErrorKind::not_found &&
+      base::matches_any(installs::catalogue().scan.optional_parts, file.path))
     return {Severity::note, "the package works without that part"};
   if (lacks_only(failure.errors, {Kind::driver})) return {Severity::note, "that comes with a driver"};
   if (is_essential(file)) return {Severity::error};
@@ -68,14 +69,16 @@ bool Scales::is_essential(const NativeFile& file) {
           (base::directory_name(file.path) == file.site || source_.imports_outright(file)));
 }
 
-// Whether the package has a file that works, or would with a driver, or is judged as what it cannot do without.
+// Whether the package has a file that works, or would with a driver, or is judged as what it cannot do
+// without.
 bool Scales::has_main_part(const Package& package) {
   const auto [known, fresh] = has_main_part_.try_emplace(&package);
   if (!fresh) return known->second;
   return known->second = std::ranges::any_of(package.files, [&](const NativeFile* file) {
-    return survey_.fate_of(*file) == Fate::loads ||
-           (failures_.contains(file) && (lacks_only(failures_[file]->errors, {Kind::driver}) || is_essential(*file)));
-  });
+           return survey_.fate_of(*file) == Fate::loads ||
+                  (failures_.contains(file) &&
+                   (lacks_only(failures_[file]->errors, {Kind::driver}) || is_essential(*file)));
+         });
 }
 
 // A package may ship files for other systems, and links that lead nowhere. Those go by their use.
@@ -159,8 +162,7 @@ std::optional<Weight> Scales::weigh_other_python(const NativeFile& file) {
   if (std::ranges::any_of(base::Strings{".so", ".abi3.so", "." + target_.abi_tag + "[-.m]*so"}, replaces_it))
     return std::nullopt;
   if (replaces_it(".py")) return Weight{Severity::note, "its Python source is used instead"};
-  return Weight{is_essential(file) || !has_main_part(*file.package) ? Severity::error
-                                                                               : Severity::warning};
+  return Weight{is_essential(file) || !has_main_part(*file.package) ? Severity::error : Severity::warning};
 }
 
 }  // namespace torchguard::scan

@@ -332,6 +332,10 @@ struct Finding {
   bool is_error() const { return severity == Severity::error; }
   bool is_note() const { return severity == Severity::note; }
   bool same_as(const Finding& other) const {
+    // A package that was built for something else is one fault, however many of its files fail.
+    if (code == Code::version_mismatch && other.code == code && summary == other.summary &&
+        !packages.empty() && !other.packages.empty() && packages[0].package == other.packages[0].package)
+      return true;
     return code == other.code && culprit == other.culprit && (event == 0) == (other.event == 0) &&
            (event != 0 || summary == other.summary);
   }

@@ -82,8 +82,11 @@ int report(const ReportOptions& options) {
   trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,
                          environment());
   for (const trace::Finding& finding : diagnose::findings_for_events(log, events, diagnose::unwind(stack))) {
-    if (trace::Finding shown = finding; !trace::apply_ignores(log.policy.ignore, shown))
+    if (trace::Finding shown = finding; !trace::apply_ignores(log.policy.ignore, shown)) {
       console.finding(finding);
+      if (finding.code == trace::Code::crash_in_load && finding.fixes.empty() && log.process.run.empty())
+        console.say("to look for the cause and try cures: torchguard doctor -- COMMAND");
+    }
     if (header.records == 0)
       trace::append_to_log(options.log.c_str(), trace::to_json(finding, trace::Members::non_empty));
   }

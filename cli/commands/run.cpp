@@ -79,10 +79,12 @@ int run(const RunOptions& options) {
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
     for (const trace::Finding& finding : finished.unsaid) console.finding(finding);
     console.say(closing_line(ending, finished, spec.environment));
+    const auto is_answer = [](const trace::Finding& finding) {
+      return finding.is_error() && !finding.fixes.empty();
+    };
     if (diagnose::is_crash_signal(ending.signal) &&
-        std::none_of(finished.findings.begin(), finished.findings.end(),
-                     std::mem_fn(&trace::Finding::is_error)))
-      console.say("for a backtrace and a trial of the cures: torchguard doctor -- " +
+        std::none_of(finished.findings.begin(), finished.findings.end(), is_answer))
+      console.say("to look for the cause and try cures:  torchguard doctor -- " +
                   shell_words(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more
     tell(error.what());

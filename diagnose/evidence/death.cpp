@@ -1,6 +1,7 @@
 #include "diagnose/evidence/death.hpp"
 
 #include <csignal>
+#include <utility>
 #include "installs/catalogue.hpp"
 
 namespace torchguard::diagnose {

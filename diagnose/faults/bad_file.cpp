@@ -68,6 +68,8 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   }
   if (failure.error.kind == loader::ErrorKind::unsupported)
     return advice("use a build made for this CPU and for glibc " + failure.log.process.glibc);
+  if (defect == loader::Defect::linker_input)
+    return advice("ask for it by its versioned name; this one is only for the linker");
   if (defect == loader::Defect::lfs_pointer) return advice("git lfs pull");
   return reinstall(failure.evidence, failure.evidence.owner(file.path), "download or build the file again");
 }
@@ -77,6 +79,9 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
 MaybeFinding bad_file(const FailedLoad& failure) {
   const std::optional<Damage> damage = find_damage(failure);
   if (!damage) return ruled_out(trace::Code::bad_file, "the search met no damaged or foreign file");
+  if (damage->member != nullptr && damage->member->needed_by >= 0 &&
+      installs::family_of(damage->member->name).kind == installs::Kind::musl)
+    return ruled_out(trace::Code::bad_file, "what was asked for is musl");
   const trace::Passed& file = damage->file;
   const std::string name = damage->member != nullptr ? damage->member->name : file.path;
   trace::Finding finding =

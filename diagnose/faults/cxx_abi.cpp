@@ -5,6 +5,7 @@
 #include "diagnose/evidence/overloads.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
+#include "diagnose/fixes/install_commands.hpp"
 #include "diagnose/fixes/replay.hpp"
 
 namespace torchguard::diagnose {
@@ -44,6 +45,12 @@ MaybeFinding cxx_abi(const FailedLoad& failure) {
   add_file(finding, "twin in", twin->provider);
   finding.fixes = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
   if (finding.fixes.empty()) finding.fixes = switch_directory(failure, user, !uses_cxx11_abi(symbol));
+  if (Evidence& evidence = failure.evidence; evidence.is_torch_file(twin->provider)) {
+    for (trace::Fix& fix : fit_to_torch(evidence, evidence.distribution(user), user,
+                                        uses_cxx11_abi(symbol) ? Age::too_new : Age::may_be_too_old)) {
+      if (!fix.command.empty()) finding.fixes.push_back(std::move(fix));
+    }
+  }
   finding.fixes.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +
                                  " build, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=" + needs));
   return finding;

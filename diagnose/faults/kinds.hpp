@@ -65,7 +65,8 @@ trace::Finding shadowed_package(const std::string& module, const std::string& fo
 
 // For an extension module that Python never tries to load, because its name is tagged for another version.
 trace::Finding built_for_another_python(const std::string& file, const std::string& version,
-                                        const std::string& interpreter);
+                                        const std::string& interpreter,
+                                        const base::Environment& environment = {});
 
 // The dependency that should have had the symbol: the one that it is versioned against, or the one
 // with the most similar name in its namespace or with its prefix, and then with the most of those.

@@ -3,6 +3,7 @@
 #include "diagnose/evidence/logged_process.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
+#include "diagnose/fixes/remedies.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -57,7 +58,8 @@ std::vector<trace::Finding> mixed_install(Evidence& evidence) {
     const trace::Object& odd = **std::find_if(parts.begin(), parts.end(), [&](const trace::Object* part) {
       return install_of(*part) != install_of(usual);
     });
-    if (!were_loaded_together(evidence, usual, odd)) continue;
+    // A copy that stands in for an absent wheel has a finding of its own.
+    if (!were_loaded_together(evidence, usual, odd) || is_stand_in(evidence, odd)) continue;
     trace::Finding finding =
         about_object(evidence.log, trace::Code::mixed_install, odd,
                      product + " is loaded from two installs; the odd part is " + shown(odd.path));

@@ -12,6 +12,7 @@ namespace {
 struct Misfit {
   std::string built_for;
   std::string but;
+  Age age = Age::too_new;  // or for another accelerator, which no upgrade changes
 };
 
 // A release of the same library that torch's own wheels have.
@@ -44,12 +45,15 @@ std::optional<Misfit> misfit_of(const installs::TorchBuild& torch, const std::st
                : std::nullopt;
   if (!releases.empty() && !base::includes(releases, torch.cuda))
     return Misfit{"CUDA " + std::to_string(releases.back()),
-                  torch.label() + " is for CUDA " + std::to_string(torch.cuda)};
+                  torch.label() + " is for CUDA " + std::to_string(torch.cuda),
+                  releases.back() < torch.cuda ? Age::may_be_too_old : Age::too_new};
   const std::string present = release_in_wheels(torch, name);
   if (present.empty() || installs::major_version(name) == 0 ||
       installs::major_version(present) == installs::major_version(name))
     return std::nullopt;
-  return Misfit{name, torch.label() + " needs " + present + ", and one wheel cannot have both"};
+  return Misfit{
+      name, torch.label() + " needs " + present + ", and one wheel cannot have both",
+      installs::major_version(name) < installs::major_version(present) ? Age::may_be_too_old : Age::too_new};
 }
 
 }  // namespace
@@ -88,7 +92,8 @@ MaybeFinding other_build(const FailedLoad& failure) {
     base::Strings names;
     for (const Member* each : missing) names.push_back(each->name);
     finding.details.push_back({"not found", base::list_some(names)});
-    finding.fixes = links_torch ? fit_to_torch(evidence, package, root) : std::vector<trace::Fix>();
+    finding.fixes =
+        links_torch ? fit_to_torch(evidence, package, root, misfit->age) : std::vector<trace::Fix>();
     if (!links_torch)
       finding.fixes.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
                                      " for the CUDA libraries of " + torch.label() +

@@ -27,7 +27,8 @@ std::string constant_in(Evidence& evidence, const std::string& path, const std::
 }
 
 bool takes_capsules(Evidence& evidence, const trace::Object& object) {
-  const bool may_be_one = object.opened || base::library_stem(object.path) == "libtorch_python";
+  // torch and pyarrow keep their Python side in a library that their modules share.
+  const bool may_be_one = object.opened || base::contains(base::base_name(object.path), "_python");
   return may_be_one && !base::contains(object.path, "/lib-dynload/") && evidence.has(object.path) &&
          evidence.library(object.path).refers_to("PyCapsule_GetPointer");
 }
@@ -35,6 +36,22 @@ bool takes_capsules(Evidence& evidence, const trace::Object& object) {
 std::string label_of(Evidence& evidence, const std::string& path) {
   const installs::Package* package = evidence.distribution(path);
   return package != nullptr && !package->version.empty() ? package->label() : base::base_name(path);
+}
+
+std::string one_that_needs_numpy_2(Evidence& evidence) {
+  constexpr const char* kLastOfNumpy1 = "1.26.4";
+  for (const std::string& site : evidence.sites()) {
+    for (const installs::Package& package : installs::Site::at(site).packages()) {
+      for (const installs::Requirement& wanted :
+           installs::requirements_of(package, evidence.marker_facts())) {
+        if (wanted.name == "numpy" && installs::satisfies(kLastOfNumpy1, wanted.specifier) == false &&
+            installs::satisfies(installs::find_package("numpy", evidence.sites())->version,
+                                wanted.specifier) == true)
+          return package.label();
+      }
+    }
+  }
+  return "";
 }
 
 }  // namespace
@@ -85,8 +102,13 @@ std::vector<trace::Finding> numpy_abi(Evidence& evidence) {
         trace::Code::version_mismatch, failed ? trace::Severity::error : trace::Severity::warning,
         who + " was built for NumPy 1, and " + numpy->label() + " is installed", shown(object->path)};
     finding.details = {{"library", finding.culprit}, {"numpy", numpy->home}};
-    finding.fixes = {install_beside(evidence, *numpy, {"numpy<2"}),
-                     advice("install a release of it that was built for NumPy 2")};
+    finding.fixes = {upgrade(evidence, evidence.distribution(object->path))
+                         .value_or(advice("install a release of it that was built for NumPy 2"))};
+    if (const std::string other = one_that_needs_numpy_2(evidence); other.empty()) {
+      finding.fixes.insert(finding.fixes.begin(), install_beside(evidence, *numpy, {"numpy<2"}));
+    } else {
+      finding.details.push_back({"", "Going back to numpy<2 would break " + other + "."});
+    }
     findings.push_back(std::move(finding));
   }
   return findings;

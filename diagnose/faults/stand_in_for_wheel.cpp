@@ -28,16 +28,13 @@ MaybeFinding failed_stand_in(const FailedLoad& failure) {
 
 std::vector<trace::Finding> stand_in_for_wheel(Evidence& evidence) {
   for (const trace::Object* object : evidence.log.libraries()) {
-    const std::string& user = evidence.log.object(object->needed_by).path;
-    if (installs::family_of(object->name).wheel.empty() || !base::site_directory(object->path).empty() ||
-        !evidence.is_torch_file(user))
-      continue;
-    const std::vector<installs::UnmetRequirement> absent = absent_wheels(evidence, object->name, user);
-    if (absent.empty()) continue;
+    if (!is_stand_in(evidence, *object)) continue;
     trace::Finding finding =
         about_object(evidence.log, trace::Code::wrong_library, *object,
                      shown(object->path) + " was loaded in place of a wheel that is not installed");
-    add_absent_wheels(evidence, absent, finding);
+    add_absent_wheels(evidence,
+                      absent_wheels(evidence, object->name, evidence.log.object(object->needed_by).path),
+                      finding);
     return {finding};
   }
   return {};

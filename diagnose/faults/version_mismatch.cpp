@@ -7,6 +7,7 @@
 #include "diagnose/fixes/fixes.hpp"
 #include "diagnose/fixes/install_commands.hpp"
 #include "installs/guard_facts.hpp"
+#include "installs/interpreter.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -20,15 +21,23 @@ std::string c_prefix(const std::string& symbol) {
              : symbol.substr(0, end + (symbol[end] == '_' ? 1 : 0));
 }
 
+// The installer picks the wheel that fits the interpreter.
+trace::Fix fit_to_python(Evidence& evidence, const std::string& file) {
+  const installs::Package* package = evidence.owner(file);
+  if (package != nullptr && package->is_wheel() && installs::index_of(*package))
+    return reinstall(evidence, package);
+  return advice("reinstall or rebuild it with " + base::shell_quote(evidence.log.process.interpreter) +
+                ", or use the Python that it was built for");
+}
+
 trace::Finding for_another_python(const FailedLoad& failure) {
-  const trace::Process& process = failure.log.process;
-  const trace::Finding facts =
-      built_for_another_python(failure.blamed(), process.python, process.interpreter);
-  trace::Finding finding =
-      failure.finding(trace::Code::version_mismatch, facts.culprit, facts.summary, facts.culprit);
-  finding.details.insert(finding.details.begin(), facts.details.begin(), facts.details.end());
+  const std::string file = failure.blamed();
+  trace::Finding finding = failure.finding(
+      trace::Code::version_mismatch, file,
+      base::base_name(file) + " was built for another Python than " + failure.log.process.python, file);
+  finding.details.insert(finding.details.begin(), {"library", shown(file)});
   failure.add_missing_symbols(finding);
-  finding.fixes = facts.fixes;
+  finding.fixes = {fit_to_python(failure.evidence, file)};
   return finding;
 }
 
@@ -67,7 +76,8 @@ std::string expected_provider(const FailedLoad& failure) {
     for (const loader::Export& offered : failure.evidence.library(member->path).exports()) {
       const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
                                       : outer_namespace(offered.name) == space;
-      if (!akin || offered.weak()) continue;
+      // A weak C++ function is an inline one that anyone may export; all of NCCL's C functions are weak.
+      if (!akin || (offered.weak() && !space.empty())) continue;
       ++count;
       const std::string& symbol = failure.error.symbol;
       const auto differing =
@@ -83,12 +93,26 @@ std::string expected_provider(const FailedLoad& failure) {
 }
 
 trace::Finding built_for_another_python(const std::string& file, const std::string& version,
-                                        const std::string& interpreter) {
-  trace::Finding finding{trace::Code::version_mismatch, trace::Severity::error,
-                         base::base_name(file) + " was built for another Python than " + version, file};
+                                        const std::string& interpreter,
+                                        const base::Environment& environment) {
+  trace::Log log;
+  log.process = {.program = base::real_path(interpreter),
+                 .interpreter = interpreter,
+                 .python = version,
+                 .prefix = installs::inspect_interpreter(interpreter, environment).prefix,
+                 .home = base::value_of(environment, "HOME"),
+                 .arch = loader::machine_name(loader::kHostMachine),
+                 .environment = environment};
+  Evidence evidence(log);
+  const bool for_this_version = base::contains(file, ".cpython-" + base::replace_all(version, ".", "") + "-");
+  trace::Finding finding{
+      trace::Code::version_mismatch, trace::Severity::error,
+      base::base_name(file) + " was built for another " +
+          (for_this_version ? "system than " + log.process.arch + " with glibc" : "Python than " + version),
+      file};
   add_file(finding, "library", file);
-  finding.fixes.push_back(advice("reinstall or rebuild it with " + base::shell_quote(interpreter) +
-                                 ", or use the Python that it was built for"));
+  finding.fixes = {fit_to_python(evidence, file)};
+  add_packages(evidence, finding);
   return finding;
 }
 

@@ -101,6 +101,10 @@ Strings conda_installer(const Evidence& evidence, const Package& package) {
          (package.url.empty() ? Strings() : Strings{"--channel", package.url});
 }
 
+std::string public_pin(const Package& package) {
+  return package.name + "==" + package.version.substr(0, package.version.find('+'));
+}
+
 std::string conda_pin(const Package& package) {
   return package.name + "=" + package.version + "=" + package.build;
 }
@@ -133,16 +137,17 @@ trace::Fix reinstall_wheel(Evidence& evidence, const Package& package) {
 
 // Without isolation, the build sees the installed torch. The cache would give the old build back.
 std::optional<trace::Fix> rebuild(Evidence& evidence, const Package& package) {
-  const std::string source = package.url.starts_with("file://") ? path_of_url(package.url) : "";
-  if (!installs::is_built_from_source(package) || (!package.url.empty() && !base::is_directory(source)) ||
-      installs::is_editable(package))
+  if (!installs::is_built_from_source(package) || installs::is_editable(package)) return std::nullopt;
+  const Strings options = {"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"};
+  if (package.url.starts_with("file://") && base::is_directory(path_of_url(package.url)))
+    return wheel_fix(evidence, package, options, {path_of_url(package.url)});
+  // PyPI has no sources of torch's own packages.
+  if (!package.url.empty() || base::matches_any(installs::catalogue().index.packages, package.name))
     return std::nullopt;
-  return wheel_fix(evidence, package,
-                   {"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"},
-                   {source.empty() ? package.name + "==" + package.version : source});
+  return wheel_fix(evidence, package, options + Strings{"--no-binary", package.name}, {public_pin(package)});
 }
 
-std::optional<trace::Fix> wheel_that_fits(Evidence& evidence, const Package& package) {
+std::optional<trace::Fix> wheel_that_fits(Evidence& evidence, const Package& package, Age age) {
   const installs::TorchBuild& torch = evidence.torch();
   if (!package.is_wheel()) return std::nullopt;
   const bool wants_another = !unmet_torch_requirement(evidence, &package).empty();
@@ -156,9 +161,10 @@ std::optional<trace::Fix> wheel_that_fits(Evidence& evidence, const Package& pac
     return wheel_fix(evidence, package, upgrade_options(start, package) + index_options(index),
                      {package.name, "torch==" + torch.version});
   }
-  if (!is_in_torchs_index || installs::index_of(package) == index) return std::nullopt;
+  if (!is_in_torchs_index || installs::index_of(package) == index)
+    return index.empty() && age == Age::may_be_too_old ? upgrade(evidence, &package) : std::nullopt;
   return wheel_fix(evidence, package, Strings{"--force-reinstall", "--no-deps"} + index_options(index),
-                   {package.name + "==" + package.version.substr(0, package.version.find('+'))});
+                   {public_pin(package)});
 }
 
 std::optional<trace::Fix> conda_build_that_fits(Evidence& evidence, const std::string& file) {
@@ -218,12 +224,26 @@ std::string unmet_torch_requirement(Evidence& evidence, const Package* package) 
   return "";
 }
 
-std::vector<trace::Fix> fit_to_torch(Evidence& evidence, const Package* package, const std::string& file) {
+std::optional<trace::Fix> upgrade(Evidence& evidence, const Package* package) {
+  const Package* torch = evidence.torch().package;
+  if (package == nullptr || package == torch || !package->is_wheel() || installs::index_of(*package) != "" ||
+      installs::is_built_from_source(*package))
+    return std::nullopt;
+  const Strings start = installer(evidence, *package);
+  if (start.empty() || base::includes(start, "--target")) return std::nullopt;
+  trace::Fix fix = command_fix(start + upgrade_options(start, *package) + Strings{package->name} +
+                               (torch == nullptr ? Strings() : Strings{"torch==" + torch->version}));
+  fix.text += "  # if it has a later release";
+  return fix;
+}
+
+std::vector<trace::Fix> fit_to_torch(Evidence& evidence, const Package* package, const std::string& file,
+                                     Age age) {
   const installs::TorchBuild& torch = evidence.torch();
   if (package == nullptr || package->version.empty())
     return {advice("rebuild " + base::base_name(file) + " against " + torch.label())};
   std::vector<trace::Fix> fixes;
-  for (const auto& fix : {wheel_that_fits(evidence, *package), conda_build_that_fits(evidence, file)}) {
+  for (const auto& fix : {wheel_that_fits(evidence, *package, age), conda_build_that_fits(evidence, file)}) {
     if (fix) fixes.push_back(*fix);
   }
   const bool is_a_vendors =

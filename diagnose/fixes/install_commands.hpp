@@ -17,9 +17,16 @@ trace::Fix reinstall(Evidence& evidence, const installs::Package* package, const
 trace::Fix install_beside(Evidence& evidence, const installs::Package& neighbour,
                           const base::Strings& requirements, bool with_dependencies = false);
 
-// Ways to a build of a package that fits the installed torch. `package` may be null.
+// The newest release of a wheel from PyPI that goes with the installed torch.
+std::optional<trace::Fix> upgrade(Evidence& evidence, const installs::Package* package);
+
+// Whether a later release of a package could be the cure.
+enum class Age { may_be_too_old, too_new };
+
+// Ways to a build of a package that fits the installed torch, with the one in words last. `package` may be
+// null.
 std::vector<trace::Fix> fit_to_torch(Evidence& evidence, const installs::Package* package,
-                                     const std::string& file);
+                                     const std::string& file, Age age = Age::may_be_too_old);
 
 // What a package asks of torch's version, if the installed one is not that; otherwise "".
 std::string unmet_torch_requirement(Evidence& evidence, const installs::Package* package);

@@ -127,6 +127,13 @@ void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequ
   finding.fixes.push_back(install_beside(evidence, *absent[0].by, requirements, through_extras));
 }
 
+bool is_stand_in(Evidence& evidence, const trace::Object& object) {
+  const std::string& user = evidence.log.object(object.needed_by).path;
+  return !installs::family_of(object.name).wheel.empty() && base::site_directory(object.path).empty() &&
+         (evidence.is_torch_file(user) || !installs::wheel_set_of(user).empty()) &&
+         !absent_wheels(evidence, object.name, user).empty();
+}
+
 bool add_package_remedy(const FailedLoad& failure, const Member& missing, trace::Finding& finding) {
   Evidence& evidence = failure.evidence;
   const std::string user = missing.needed_by >= 0 ? failure.members[missing.needed_by].path

@@ -11,6 +11,9 @@ std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const 
 void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequirement>& absent,
                        trace::Finding& finding);
 
+// Whether a system library was loaded for torch or its wheels because a wheel that they require is absent.
+bool is_stand_in(Evidence& evidence, const trace::Object& object);
+
 // If a package should have put the library there: a wheel is absent, or has lost the file or its link.
 bool add_package_remedy(const FailedLoad& failure, const Member& missing, trace::Finding& finding);
 

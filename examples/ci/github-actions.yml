@@ -1,4 +1,4 @@
-# Fails the build when the tests load a library from the wrong place, or the guard never ran.
+# Fails the build when the environment is broken, the tests load a library from the wrong place, or the guard never ran.
 name: test
 on: [push, pull_request]
 
@@ -15,6 +15,7 @@ jobs:
       # The wheel is one that scripts/release wrote.
       - run: pip install -r requirements.txt vendor/libtorchguard-*x86_64.whl
       - run: torchguard policy check
+      - run: torchguard scan --strict
       - run: torchguard run -- python -m pytest
       - if: always()
         run: torchguard check --format junit "$TORCHGUARD_LOG_DIR" > torchguard.xml

@@ -46,7 +46,9 @@ def is_active() -> bool:
 def log_path() -> Path | None:
     """This process's log, if it has written one."""
     try:
-        path = os.fsdecode(ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "torchguard_log_path"))))
+        path = os.fsdecode(
+            ctypes.string_at(ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "torchguard_log_path")))
+        )
     except ValueError:  # not guarded
         return None
     # A fork child has its parent's until it writes its own.

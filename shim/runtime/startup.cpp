@@ -44,10 +44,12 @@ std::string_view capture_environment() {
     }
     base::sys::close(fd);
   }
-  if (has_entry(text->view(), "LD_PRELOAD=")) return text->view();
-  const size_t skipped = text->view().size();
+  const bool is_ours = has_entry(text->view(), "LD_PRELOAD=");
+  const size_t skipped = is_ours ? 0 : text->view().size();
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    text->append({*entry, std::strlen(*entry) + 1});
+    // Some releases of glibc cut this one at its colons where /proc shows it. The later entry counts.
+    if (!is_ours || std::string_view(*entry).starts_with("GLIBC_TUNABLES="))
+      text->append({*entry, std::strlen(*entry) + 1});
   }
   return text->view().substr(skipped);
 }

@@ -74,3 +74,23 @@ def does_the_main_job(directory, *launcher, **env):
     assert done.stdout == "3.0\n"
     assert f"note[redirected]: {soname} was taken from" in done.stderr  # the tool's wording, so it was found
     return done
+
+
+class Environment:
+    """A real virtual environment with nothing in it."""
+
+    def __init__(self, prefix):
+        run(PYTHON, "-m", "venv", "--without-pip", prefix, check=True)
+        self.prefix, self.python = prefix, prefix / "bin/python"
+        (self.site,) = prefix.glob("lib/*/site-packages")
+
+    def enable(self, tool=TOOL):
+        return run(tool, "enable", "--python", self.prefix, check=True)
+
+    def policy(self, body):
+        (self.prefix / "etc").mkdir(exist_ok=True)
+        (self.prefix / "etc/torchguard.toml").write_text("version = 1\n" + body)
+
+    def says(self, source, *options, **env):
+        done = run(self.python, *options, "-c", source, check=True, **env)
+        return done.stdout + done.stderr

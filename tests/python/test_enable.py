@@ -6,28 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import PYTHON, SHIM, TOOL, library, run, tls_library
+from support import PYTHON, SHIM, TOOL, Environment, library, run, tls_library
 
 GUARDED = "print('libtorchguard' in open('/proc/self/maps').read())"
 OFF = "torchguard: the guard is off: "
-
-
-class Environment:
-    def __init__(self, prefix):
-        run(PYTHON, "-m", "venv", "--without-pip", prefix, check=True)
-        self.prefix, self.python = prefix, prefix / "bin/python"
-        (self.site,) = prefix.glob("lib/*/site-packages")
-
-    def enable(self, tool=TOOL):
-        return run(tool, "enable", "--python", self.prefix, check=True)
-
-    def policy(self, body):
-        (self.prefix / "etc").mkdir(exist_ok=True)
-        (self.prefix / "etc/torchguard.toml").write_text("version = 1\n" + body)
-
-    def says(self, source, *options, **env):
-        done = run(self.python, *options, "-c", source, check=True, **env)
-        return done.stdout + done.stderr
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import re
 import jsonschema
 import pytest
 import tomllib
-from support import BUILD, ROOT, TOOL, run
+from support import BUILD, ROOT, TOOL, Environment, run
 
 SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "policy/torchguard.schema.json").read_text()))
 POLICIES = [*ROOT.glob("examples/policies/*.toml"), *ROOT.glob("policy/presets/*.toml")]
@@ -70,7 +70,7 @@ def test_the_workflows_torchguard_commands(tmp_path):
         script,
         cwd=tmp_path,
         check=True,
-        PATH=f"{BUILD}/bin:/usr/bin",
+        PATH=f"{BUILD}/bin:{Environment(tmp_path / 'env').prefix}/bin:/usr/bin",
         TORCHGUARD_LOG_DIR=tmp_path / "logs",
     )
     assert 'failures="0"' in (tmp_path / "torchguard.xml").read_text()

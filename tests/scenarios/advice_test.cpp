@@ -74,6 +74,10 @@ TEST_F(Advice, APackageForAnotherCudaIsTheCulpritAndTorchStays) {
   const json finding = box.explained(box.loads(extension), "libcudart.so.11", "version-mismatch", extension);
   EXPECT_EQ(finding["summary"], "vision 0.23.0 was built for CUDA 11, but torch 2.12.0 is for CUDA 13");
   EXPECT_THAT(first_command(finding), testing::EndsWith("--upgrade vision torch==2.12.0"));
+  box.file(box.site + "/vision-0.23.0.dist-info/INSTALLER", "uv");
+  EXPECT_THAT(
+      first_command(box.finding(box.run_guarded(box.loads(extension)), "version-mismatch", extension)),
+      testing::EndsWith("--upgrade-package vision vision torch==2.12.0"));
 }
 
 TEST_F(Advice, WhatWasCompiledHereIsCompiledAgainAgainstTheInstalledTorch) {
@@ -83,7 +87,7 @@ TEST_F(Advice, WhatWasCompiledHereIsCompiledAgainAgainstTheInstalledTorch) {
            "Tag: cp311-cp311-linux_aarch64\n");
   EXPECT_EQ(
       first_command(box.explained(box.loads(extension), "libcudart.so.11", "version-mismatch", extension)),
-      string("-m pip install ") + kAfresh + " --no-build-isolation flash-attn==2.7.4");
+      string("-m pip install ") + kAfresh + " --no-build-isolation --no-binary flash-attn flash-attn==2.7.4");
 }
 
 TEST_F(Advice, NoWheelReplacesOneThatTorchNeeds) {
@@ -143,6 +147,39 @@ TEST_F(Advice, AMuslBuildIsTheCulprit) {
   box.installed("llama", "0.3", {library});
   EXPECT_THAT(first_command(box.explained(box.loads(library), "libc.musl", "version-mismatch", library)),
               testing::EndsWith("llama==0.3"));
+}
+
+TEST_F(Advice, SoIsOneThatMeetsGlibcsLinkerScript) {
+  const string musl = box.library("cross/x/libc.so", "", {"-nostdlib"});
+  const string library = box.library(box.site + "/rust/librust.so", "", {"-nostdlib", musl});
+  EXPECT_THAT(box.explained(box.loads(library), "invalid ELF header", "version-mismatch", library)["summary"],
+              HasSubstr("musl"));
+}
+
+TEST_F(Advice, AProviderThatIsTooOldIsTheCulpritThoughItsSymbolsAreWeak) {
+  box.torch_wheel("2.12.0", "13.0", {"nvidia-nccl-cu13==2.29.7"});
+  const string nccl =
+      box.library(box.site + "/nvidia/nccl/lib/libnccl.so.2", "__attribute__((weak)) void ncclSend(void) {}");
+  box.installed("nvidia-nccl-cu13", "2.27.7", {nccl});
+  const string cuda =
+      box.library(box.site + "/torch/lib/libtorch_cuda.so",
+                  "void ncclResume(void); void f(void) { ncclResume(); }", {nccl, rpath(dir(nccl))});
+  EXPECT_THAT(first_command(box.explained(box.loads(cuda), "undefined symbol", "version-mismatch", nccl)),
+              testing::EndsWith("nvidia-nccl-cu13==2.29.7"));
+}
+
+TEST_F(Advice, NumpyGoesBackOnlyIfNothingNeedsTheNewOne) {
+  box.installed("numpy", "2.1.0");
+  const string module = box.library(box.site + "/frames/_C.so",
+                                    "void* PyCapsule_GetPointer(); void* f(void) { return "
+                                    "PyCapsule_GetPointer(\"numpy.core._multiarray_umath\"); }");
+  box.installed("frames", "1.5", {module});
+  const auto command = [&] {
+    return first_command(box.finding(box.run_guarded(box.loads(module)), "version-mismatch", module));
+  };
+  EXPECT_EQ(command(), "-m pip install --no-deps numpy<2");
+  box.installed("scipy", "1.18", {}, {"numpy>=2.0"});
+  EXPECT_EQ(command(), "-m pip install --upgrade frames");
 }
 
 TEST_F(Advice, AVariableSwapsNothingElseAndACppProgramHearsNothingOfPython) {

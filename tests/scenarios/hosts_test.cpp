@@ -163,6 +163,13 @@ TEST(Hosts, EveryShortLivedLibraryOfEveryThreadIsLogged) {
             400);
 }
 
+TEST(Hosts, EveryTunableIsLogged) {
+  Sandbox box;
+  const string tunables = "glibc.malloc.check=0:glibc.rtld.optional_static_tls=8192";
+  const test::Run run = box.run_guarded(box.host({"open", "libm.so.6"}), {{"GLIBC_TUNABLES", tunables}});
+  EXPECT_EQ(run.records("process").at(0)["environment"]["GLIBC_TUNABLES"], tunables);
+}
+
 TEST(Limits, PastThemDecisionsAndFailuresAreStillPrintedAndLogged) {
   Redirected box;
   const string bad = box.library("bad.so", "int absent(void); int run(void) { return absent(); }");

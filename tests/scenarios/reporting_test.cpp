@@ -126,7 +126,7 @@ TEST(Doctor, SaysSoWhenHealthyOrNotTheLoaders) {
   const test::Run healthy = box.tool({"doctor", "--python", kPython});
   EXPECT_THAT(healthy,
               AllOf(Succeeds(), Shows("ok:     torch 1.5.0"), Shows("Healthy"), Says("importing torch")));
-  EXPECT_LE(base::split(healthy.out, "\n").size(), 5);
+  EXPECT_LE(base::split(healthy.out, "\n").size(), 6);
   box.file(box.site + "/typo.py",
            "import ctypes\ntry: ctypes.CDLL('libprobe.so')\nexcept OSError: pass\nlen(5)\n");
   for (const auto& [module, error] :

@@ -117,6 +117,15 @@ TEST_F(Verdicts, StrictFailsOnAWarningThatThePolicyDoesNotIgnore) {
   EXPECT_THAT(box.tool({"check", "--strict", later.logs}), Succeeds());
 }
 
+TEST_F(Verdicts, CheckObeysTheEnvironmentsOwnPolicy) {
+  const test::Run run = ends(tries({lacking("libprovider.so", {"libtensorx.so.2"})}), "");
+  EXPECT_EQ(box.tool({"check", "--strict", run.logs}).status, 1);
+  box.file("env/etc/torchguard.toml",
+           "version = 1\n[[ignore]]\ncode = 'missing-library'\nculprit = '*'\nreason = 'x'\n");
+  box.policy("");
+  EXPECT_THAT(box.tool({"check", "--strict", run.logs}), Succeeds());
+}
+
 TEST_F(Verdicts, AnIgnoreNeedsAReasonAndAKnownCode) {
   box.policy("[[ignore]]\ncode = 'bad-file'\nculprit = '*'\n");
   EXPECT_THAT(box.tool({"policy", "check"}), AllOf(Not(Succeeds()), Shows("reason")));

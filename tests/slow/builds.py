@@ -7,6 +7,7 @@ from support import BUILD, PYTHON
 SLOW = BUILD / "slow"
 CONDA = (SLOW / "conda").resolve()
 PIP_SITE = (SLOW / "pip").resolve() / "lib/python3.11/site-packages"
+RECENT_SITE = (SLOW / "recent/site-packages").resolve()
 PYTHONS = {
     "debian": Path(PYTHON),
     "conda": CONDA / "bin/python",

@@ -112,6 +112,21 @@ testing::Matcher<const Run&> Prints(const string& out) {
 testing::Matcher<const Run&> FailsWith(const string& text) { return AllOf(Not(Succeeds()), Says(text)); }
 testing::Matcher<const Run&> IsSilent() { return Not(Says("torchguard:")); }
 
+Strings headlines(const json& report) {
+  Strings lines;
+  for (const json& finding : report["findings"]) {
+    lines.push_back(finding["severity"].get<string>() + " " + finding["code"].get<string>() + " " +
+                    base::base_name(finding["culprit"].get<string>()));
+  }
+  return lines;
+}
+
+Strings alarms_in(const json& report) {
+  Strings lines = headlines(report);
+  std::erase_if(lines, [](const string& line) { return line.starts_with("note "); });
+  return lines;
+}
+
 Sandbox::Sandbox() : root("/tmp/tg-test-XXXXXX") {
   if (mkdtemp(root.data()) == nullptr) throw std::runtime_error("cannot make a directory in /tmp");
   site = path("venv/lib/site-packages");

@@ -73,6 +73,10 @@ testing::Matcher<const Run&> Says(const string& text);
 testing::Matcher<const Run&> Shows(const string& text);
 testing::Matcher<const Run&> IsSilent();
 
+// "SEVERITY CODE FILE" for each finding of a report, with the file name of its culprit.
+Strings headlines(const json& report);
+Strings alarms_in(const json& report);
+
 using Binding = std::tuple<string, string, string>;
 
 class Sandbox {

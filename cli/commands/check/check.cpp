@@ -1,3 +1,5 @@
+#include <mutex>
+
 #include "cli/commands/check/breaches.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/gate.hpp"
@@ -26,6 +28,31 @@ struct Gate {
   TORCHGUARD_FIELDS(passed, processes, findings, problems)
 };
 
+// The policy over that of each environment, which its processes obeyed too.
+class Policies {
+ public:
+  explicit Policies(PolicyChoice choice) : choice_(std::move(choice)) {}
+
+  const policy::Policy& of(const std::string& prefix) {
+    const std::lock_guard lock(mutex_);
+    if (!by_prefix_.contains(prefix)) by_prefix_.emplace(prefix, usable_policy(choice_, prefix));
+    return by_prefix_.at(prefix);
+  }
+
+  std::string names() const {
+    base::Strings files;
+    for (const auto& [prefix, policy] : by_prefix_) {
+      if (!policy.file.empty()) base::add_once(files, policy.file);
+    }
+    return files.empty() ? "the built-in presets" : base::list_some(files);
+  }
+
+ private:
+  PolicyChoice choice_;
+  std::mutex mutex_;
+  std::map<std::string, policy::Policy> by_prefix_;
+};
+
 Judged judge(const trace::Log& log, const policy::Policy& policy, bool strict) {
   Judged judged{log.who(), diagnose::all_findings(log, {.ignores = std::vector<trace::Ignore>()}), ""};
   if (const std::string thinned = thinning_of(log); !thinned.empty())
@@ -50,7 +77,8 @@ int check(const CheckOptions& options) {
   if (const policy::Discovered found = find_policy(options.policy); !found.distrust.empty()) {
     throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
   }
-  const policy::Policy policy = usable_policy(options.policy);
+  Policies policies(options.policy);
+  policies.of("");  // an unusable one is bad input, whatever the logs
   Gate gate;
   std::vector<Judged> cases;
   try {
@@ -59,7 +87,8 @@ int check(const CheckOptions& options) {
     if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
     cases = map_logs(
         paths, trace::Depth::events,
-        [&](const trace::Log& log) { return judge(log, policy, options.strict); }, &gate.problems);
+        [&](const trace::Log& log) { return judge(log, policies.of(log.process.prefix), options.strict); },
+        &gate.problems);
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }
@@ -86,8 +115,7 @@ int check(const CheckOptions& options) {
   }
   for (const std::string& problem : gate.problems) print(line("{}", problem));
   print(line("{}: {} against {}: {}", gate.passed ? "passed" : "FAILED",
-             base::count_of(gate.processes, "process", "processes"),
-             policy.file.empty() ? "the built-in presets" : policy.file, tally(gate.findings)));
+             base::count_of(gate.processes, "process", "processes"), policies.names(), tally(gate.findings)));
   return gate.passed ? kFine : kFound;
 }
 

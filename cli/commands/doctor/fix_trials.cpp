@@ -32,6 +32,18 @@ bool has_finding(const std::vector<trace::Finding>& findings, const Test& test) 
 
 bool is_a_clash(const trace::Finding& finding) { return finding.code == trace::Code::symbol_clash; }
 
+// A crash repeats in words the fix of the clash that it names, but only the clash's says how the trial went.
+void drop_repeated_fixes(std::vector<trace::Finding>& findings) {
+  for (trace::Finding& finding : findings) {
+    const auto is_its_source = [&](const trace::Finding& other) {
+      return is_a_clash(other) && !other.fixes.empty() && other.fixes[0].text == finding.fixes[0].text;
+    };
+    if (finding.code == trace::Code::crash_in_load && !finding.fixes.empty() &&
+        has_finding(findings, is_its_source))
+      finding.fixes.clear();
+  }
+}
+
 void put_proved_first(std::vector<trace::Fix>& fixes) {
   const auto rank = [](const trace::Fix& fix) {
     return fix.verified ? (*fix.verified ? 0 : fix.next_error.empty() ? 2 : 1) : 1;
@@ -86,9 +98,13 @@ std::optional<Trial> FixTrials::run(const TrialSetup& setup, const std::string& 
 
 void FixTrials::treat(std::vector<trace::Finding> findings, const Stage& stage) {
   const auto position = std::ssize(findings_);
+  drop_repeated_fixes(findings);
+  // A switch that avoids a crash is tried last, since it may only hide the cause.
+  const auto is_cause = [](const trace::Finding& finding) { return finding.code != trace::Code::crash; };
+  std::stable_partition(findings.begin(), findings.end(), is_cause);
   for (trace::Finding& finding : findings) {
     for (trace::Fix& fix : finding.fixes) {
-      const bool is_worth_it = finding.tentative ? cure_.empty() : !finding.is_note();
+      const bool is_worth_it = finding.tentative || !is_cause(finding) ? cure_.empty() : !finding.is_note();
       if (!is_worth_it || !stage.setup.can_try(fix)) continue;
       try_fix(finding, fix, stage);
       if (is_suspicion(finding)) break;  // its other fixes would show the same

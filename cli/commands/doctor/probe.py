@@ -57,7 +57,9 @@ def report_other_python(name: str, error: BaseException) -> None:
             names.append(link.name.split(".")[0])
     for top in reversed(names):
         package = next(filter(None, (location(top, os.path.abspath(entry)) for entry in sys.path)), "")
-        tagged = sorted(glob.glob(glob.escape(package) + "/**/*.cpython-*.so", recursive=True)) if package else []
+        tagged = (
+            sorted(glob.glob(glob.escape(package) + "/**/*.cpython-*.so", recursive=True)) if package else []
+        )
         if tagged and not any(path.endswith(importlib.machinery.EXTENSION_SUFFIXES[0]) for path in tagged):
             report("foreign", top, tagged[0], "{}.{}".format(*sys.version_info))
             return
