@@ -50,6 +50,10 @@ function(torchguard_library name)
   endif()
   add_library(torchguard_${name} STATIC ${ARG_SOURCES})
   target_link_libraries(torchguard_${name} PUBLIC ${ARG_USES})
+  # Only those that every file has through base/text.hpp, so that no missing #include is hidden.
+  if(NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(torchguard_${name} PRIVATE <algorithm> <map> <string> <vector>)
+  endif()
 endfunction()
 
 # Writes files as a list of {"name", R"(text)"} initialisers, for #include.

@@ -58,9 +58,8 @@ std::string channel_of(const Package& package) {
   rapidjson::Document json;
   json.Parse<rapidjson::kParseIterativeFlag>(base::read_file(package.metadata).value_or("").c_str());
   if (!json.IsObject()) return "";
-  const auto channel = json.FindMember("channel");
-  if (channel == json.MemberEnd() || !channel->value.IsString()) return "";
-  const std::string url = channel->value.GetString();
+  if (!json.HasMember("channel") || !json["channel"].IsString()) return "";
+  const std::string url = json["channel"].GetString();
   const std::string last = base::base_name(url);
   return last.starts_with("linux-") || last == "noarch" ? base::directory_name(url) : url;
 }

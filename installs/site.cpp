@@ -33,8 +33,7 @@ std::string direct_url(const std::string& info) {
   json.Parse<rapidjson::kParseIterativeFlag>(
       base::read_file(info + "/direct_url.json", 1 << 16).value_or("").c_str());
   if (!json.IsObject()) return "";
-  const auto url = json.FindMember("url");
-  return url != json.MemberEnd() && url->value.IsString() ? url->value.GetString() : "";
+  return json.HasMember("url") && json["url"].IsString() ? json["url"].GetString() : "";
 }
 
 Manager manager_of(const std::string& info) {

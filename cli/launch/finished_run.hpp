@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/launch/child.hpp"
+#include "trace/records.hpp"
 
 namespace torchguard::cli {
 

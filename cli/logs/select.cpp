@@ -107,7 +107,7 @@ base::Strings select_logs(const std::string& argument) {
     throw NoLogs("cannot read " + argument + ": " + base::error_text(errno));
   if (!argument.empty() && !base::is_directory(argument)) return {argument};
   const std::string directory = argument.empty() ? log_directory() : argument;
-  const base::Strings paths = directory.empty() ? base::Strings() : logs_in(directory);
+  base::Strings paths = directory.empty() ? base::Strings() : logs_in(directory);
   if (paths.empty()) {
     throw NoLogs("there is no log" + (directory.empty() ? "" : " in " + directory) +
                  ": the guard did not run, or could not write there. Try: torchguard run -- python3 -c "

@@ -1,9 +1,9 @@
 """`doctor --save`: the plain command fails before it, and works after it."""
 
 import json
-import tomllib
 
 import pytest
+import tomllib
 from support import TOOL, Environment, library, run, tls_library
 
 USES_F = "int f(void); int run(void) { return f(); }"

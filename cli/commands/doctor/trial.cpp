@@ -86,7 +86,7 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
 std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) {
   const std::string text =
       setup.policy_file.empty() ? "version = 1" : base::read_file(setup.policy_file).value_or("");
-  const std::string path = scratch / "policy.toml";
+  std::string path = scratch / "policy.toml";
   std::ofstream(path) << base::replace_all(text, "${POLICY_DIR}", base::directory_name(setup.policy_file))
                       << "\n"
                       << setup.rules;
