@@ -133,7 +133,7 @@ Weight Scales::weigh_by_use(const Failure& failure) {
   const bool is_module = file.role == Role::module;
   const bool extends_torch = file.links_torch() && !target_.is_torch_file(file.path);
   const bool for_other_libc =
-      kind == ErrorKind::missing_version ||
+      (kind == ErrorKind::missing_version && installs::is_system_runtime(failure.errors[0].object)) ||
       lacks_any(failure, [](const auto& family) { return family.kind == Kind::musl; });
   const bool for_other_torch = lacks_cuda(failure) || lacks_any(failure, [](const auto& family) {
                                  return family.kind == Kind::torch || family.kind == Kind::torch_backend;

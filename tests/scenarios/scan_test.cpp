@@ -96,6 +96,18 @@ TEST(Scan, VariantsPlugInsAndADriverAreNotes) {
   EXPECT_EQ(box.scan({"--strict"}).status, 1);
 }
 
+TEST(Scan, AnUnusedPlugInForANewerSystemLibraryIsANote) {
+  ScannedVenv box;
+  const auto fabric = [&](const string& version) {
+    return box.library("system/libnet.so.1", defines_f(1), {box.version_script(version + " { f; };")});
+  };
+  box.package("comm", kRuns);
+  box.library(box.site + "/comm/transport.so", kUsesF, {fabric("NET_1.8"), runpath(box.path("system"))});
+  fabric("NET_1.6");
+  EXPECT_THAT(box.run(box.loads(box.site + "/comm/transport.so")), FailsWith("NET_1.8"));
+  EXPECT_THAT(headlines(box.report({"--strict"})), ElementsAre("note symbol-version libnet.so.1"));
+}
+
 TEST(Scan, AFamilyOfWhichNoVariantLoadsIsOneErrorAboutTheNearest) {
   ScannedVenv box;
   const string nearest = box.absent("libavfilter.so.97");
