@@ -142,6 +142,11 @@ Severity severity_of(const FailedLoad& failure, trace::Finding& finding) {
   if (load.outcome().report == trace::Print::at_once || is_probe(load) || is_torchs ||
       is_quoted(failure.evidence, load) || (log.exit && log.process.interactive))
     return Severity::error;
+  if (finding.code == trace::Code::missing_library &&
+      base::matches_any(installs::catalogue().optional_parts, load.target())) {
+    finding.tentative = has_failed(log) && came_last(log, load) && failure.evidence.exception.empty();
+    return finding.tentative ? Severity::warning : Severity::note;
+  }
   if (!has_failed(log))
     return lacks_only(load, {installs::Kind::driver}) ? Severity::note : Severity::warning;
   const bool may_do_without = lacks_only(load, {installs::Kind::driver, installs::Kind::optional});

@@ -45,7 +45,7 @@ Catalogue read_catalogue() {
                     list("layouts.portable_variables")},
                    {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")},
                    {list("scan.interpreters"), list("scan.torch_imports"), list("scan.loading_calls"),
-                    list("scan.variant_words"), list("scan.optional_parts")}};
+                    list("scan.variant_words")}};
   for (const TomlValue table : items_of(root["switch"])) {
     const base::Environment values = {{"", text_of(table["value"])},
                                       {"aarch64", text_of(table["value"]["aarch64"])},
@@ -56,6 +56,7 @@ Catalogue read_catalogue() {
   }
   for (const TomlValue table : items_of(root["platform"]))
     result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+  result.optional_parts = list("parts.optional");
   result.probed_symbols = list("symbols.probed");
   for (const TomlValue table : items_of(root["plugin_path"])) {
     result.plugin_paths.push_back({texts_of(table["symbols"]), text_of(table["variable"]),

@@ -67,11 +67,12 @@ struct Catalogue {
     base::Strings packages, builds;
   } index;
   struct Scan {
-    base::Strings interpreters, torch_imports, loading_calls, variant_words, optional_parts;
+    base::Strings interpreters, torch_imports, loading_calls, variant_words;
   } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
   std::vector<Family> families;
+  base::Strings optional_parts;
   base::Strings probed_symbols;
   std::vector<PluginPath> plugin_paths;
   std::vector<LoneLibrary> lone_libraries;

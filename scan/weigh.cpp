@@ -53,7 +53,7 @@ Weight Scales::weigh(const Failure& failure) {
   const NativeFile& file = *failure.file;
   if (std::optional<Weight> weight = weigh_damage(file)) return *weight;
   if (file.is_usable() && failure.errors[0].kind == ErrorKind::not_found &&
-      base::matches_any(installs::catalogue().scan.optional_parts, file.path))
+      base::matches_any(installs::catalogue().optional_parts, file.path))
     return {Severity::note, "the package works without that part"};
   if (lacks_only(failure.errors, {Kind::driver})) return {Severity::note, "that comes with a driver"};
   if (is_essential(file)) return {Severity::error};

@@ -42,6 +42,11 @@ class Verdicts : public testing::Test {
 
 }  // namespace
 
+TEST_F(Verdicts, APartThatItsPackageWorksWithoutIsANote) {
+  const string part = lacking("../torchaudio/lib/libtorchaudio_sox.so", {"libsoxy.so"});
+  EXPECT_EQ(severities(tries({base::real_path(part)}) + "import ssl\n"), "note, note");
+}
+
 TEST_F(Verdicts, AProbeIsANote) {
   EXPECT_EQ(severities(tries({"libabsent.so.1"})), "note, note");
   EXPECT_THAT(failed, IsSilent());

@@ -46,7 +46,7 @@ def test_healthy_installs_raise_no_alarm(build, tmp_path):
         check=True,
         HOME=tmp_path,
     )
-    assert json.loads(done.stdout)["findings"] == []
+    assert json.loads(done.stdout)["healthy"], done.stdout
 
 
 @pytest.mark.parametrize("build", ["conda", "pip"])
@@ -74,7 +74,7 @@ def test_torchvision_built_for_another_torch(tmp_path):
         "version-mismatch",
         PYTHONPATH=SLOW / "old/site-packages",
     )
-    assert finding["summary"] == "torchvision 0.15.2 was built for another torch than 2.8.0"
+    assert finding["summary"] == "torchvision 0.15.2 was built for CUDA 11, but torch 2.8.0 is for CUDA 12"
 
 
 def test_the_systems_libstdcxx_loaded_first(tmp_path):

@@ -68,10 +68,10 @@ def test_a_root_with_the_aarch64_wheels_of_torch_and_torch_npu():
     site = root / "usr/local/lib/python3.11/dist-packages"
     site.mkdir(parents=True)
     run("cp", "-al", f"{SLOW}/aarch64/site-packages/.", site, check=True)
-    assert "aarch64" in run(TOOL, "scan", "--strict", "--root", root, check=True).stdout
+    assert "aarch64" in run(TOOL, "scan", "--strict", "--root", root, "torch", check=True).stdout
 
     run("cp", "-al", f"{SLOW}/aarch64/npu/.", site, check=True)
-    report = json.loads(run(TOOL, "scan", "--format", "json", "--root", root).stdout)
-    (error,) = [finding for finding in report["findings"] if finding["severity"] != "note"]
-    assert error["code"] == "missing-library" and "CANN" in error["text"]
+    report = json.loads(run(TOOL, "scan", "--format", "json", "--root", root, "torch", "torch_npu").stdout)
+    alarms = [(f["severity"], f["culprit"]) for f in report["findings"] if f["severity"] != "note"]
+    assert alarms == [("error", "libhccl.so"), ("warning", "libatb.so")]  # neither CANN nor NNAL is there
     shutil.rmtree(root)

@@ -107,14 +107,15 @@ def test_an_environment_of_uv_has_no_pip(scratch, monkeypatch):
     run("uv", "pip", "install", "--python", python, "pandas==2.0.3", check=True, **os.environ)
     is_repaired(python, "import pandas", "dtype size changed", "pandas 2.0.3", scratch)
     next(scratch.glob("env/lib/*/site-packages/numpy.libs/libgfortran*")).unlink()
-    is_repaired(python, "import pandas", "libgfortran", "numpy 1.26.4", scratch / "again")
+    is_repaired(python, "import numpy", "libgfortran", "numpy 1.26.4", scratch / "again")
 
 
-def test_a_conda_package_that_lost_a_file(scratch):
+def test_a_conda_package_with_an_empty_file(scratch):
     create = ["micromamba", "create", "--yes", "--prefix", scratch / "env", "--override-channels"]
     run(*create, "-c", "conda-forge", "python=3.12", "pillow", check=True, **os.environ)
     for path in scratch.glob("env/lib/libtiff.so.*.*"):
-        path.unlink()
+        path.unlink()  # it is shared with the cache
+        path.touch()
     is_repaired(scratch / "env/bin/python", "import PIL.Image", "libtiff", "libtiff 4.", scratch)
 
 
