@@ -68,9 +68,12 @@ std::string library_stem(std::string_view path) {
 
 bool glob_match(const std::string& pattern, const std::string& text) {
   // Most patterns are a literal start and a star, and most texts fail on that start.
-  const size_t literal = pattern.find_first_of("*?[\\");
-  if (literal == std::string::npos) return pattern == text;
-  if (text.compare(0, literal, pattern, 0, literal) != 0) return false;
+  size_t literal = 0;
+  for (const char c : pattern) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') break;
+    if (literal == text.size() || text[literal++] != c) return false;
+  }
+  if (literal == pattern.size()) return literal == text.size();
   if (literal + 1 == pattern.size() && pattern.back() == '*') return true;
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }

@@ -1,5 +1,6 @@
 #include "installs/catalogue.hpp"
 
+#include <unordered_map>
 #include "base/paths.hpp"
 #include "installs/toml_values.hpp"
 
@@ -90,9 +91,12 @@ const Catalogue& catalogue() {
 
 const Family& family_of(const std::string& path) {
   static const Family none;
-  const std::string name = base::base_name(path);
+  thread_local std::unordered_map<std::string, const Family*>
+      known;  // every rank of a job has the same names
+  const auto [entry, fresh] = known.try_emplace(base::base_name(path), &none);
+  if (!fresh) return *entry->second;
   for (const Family& family : catalogue().families) {
-    if (base::matches_any(family.libraries, name)) return family;
+    if (base::matches_any(family.libraries, entry->first)) return *(entry->second = &family);
   }
   return none;
 }
