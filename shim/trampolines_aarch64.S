@@ -75,6 +75,27 @@ torchguard_call_on_stack:
         .cfi_endproc
         .size torchguard_call_on_stack, . - torchguard_call_on_stack
 
+// torchguard_clone(function, top, flags, argument); see report/tool_process.cpp.
+        .globl torchguard_clone
+        .hidden torchguard_clone
+        .type torchguard_clone, %function
+torchguard_clone:
+        .cfi_startproc
+        mov x9, x0
+        mov x10, x3
+        mov w0, w2
+        mov x8, #220            // SYS_clone
+        svc #0
+        cbz x0, 1f
+        ret
+1:      .cfi_undefined 30
+        mov x0, x10
+        blr x9
+        mov x8, #93             // SYS_exit
+        svc #0
+        .cfi_endproc
+        .size torchguard_clone, . - torchguard_clone
+
         .section .note.GNU-stack, "", %progbits
 
         // GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI, PAC and GCS

@@ -63,6 +63,29 @@ torchguard_call_on_stack:
         .cfi_endproc
         .size torchguard_call_on_stack, . - torchguard_call_on_stack
 
+// torchguard_clone(function, top, flags, argument); see report/tool_process.cpp.
+        .globl torchguard_clone
+        .hidden torchguard_clone
+        .type torchguard_clone, @function
+torchguard_clone:
+        .cfi_startproc
+        mov %rdi, %r9
+        mov %rcx, %r8
+        mov %edx, %edi
+        mov $56, %eax           // SYS_clone
+        syscall
+        test %eax, %eax
+        jz 1f
+        ret
+1:      .cfi_undefined %rip
+        mov %r8, %rdi
+        call *%r9
+        mov %eax, %edi
+        mov $60, %eax           // SYS_exit
+        syscall
+        .cfi_endproc
+        .size torchguard_clone, . - torchguard_clone
+
         .section .note.GNU-stack, "", @progbits
 
         // GNU_PROPERTY_X86_FEATURE_1_AND: IBT and SHSTK

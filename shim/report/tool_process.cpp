@@ -3,6 +3,7 @@
 // resets the exit signal.
 #include "shim/report/tool_process.hpp"
 
+#include <link.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/wait.h>
@@ -18,6 +19,12 @@
 #include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
+
+// The system call, which returns -errno. glibc's wrapper, before 2.25, overwrites the thread id that the
+// child shares with this thread, which then deadlocks on a lock that it holds. ThreadSanitizer's takes it for
+// a fork.
+extern "C" int torchguard_clone(int (*function)(void*), char* top, int flags, void* argument);
+
 namespace {
 
 constexpr int64_t kTimeLimit = 10'000'000;  // microseconds
@@ -98,7 +105,7 @@ int supervise(void* argument) {
   const uint64_t default_action[4] = {};
   syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, 8);
   if (syscall(SYS_pipe2, launch.pipe, O_CLOEXEC) != 0) return static_cast<int>(Delivery::cannot_start);
-  const int tool = report.clone(start_tool, launch.tool_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+  const int tool = torchguard_clone(start_tool, launch.tool_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   if (tool < 0) return static_cast<int>(Delivery::cannot_start);
   base::sys::close(launch.pipe[0]);
   syscall(SYS_fcntl, launch.pipe[1], F_SETFL, O_NONBLOCK);
@@ -128,7 +135,6 @@ std::string find_tool(const std::string& shim_path) {
 
 void seal(ToolRequest& report, const LogWriter& log, const Settings& settings) {
   report.log = log.path();
-  report.clone = glibc_clone();
   report.has_standard_error = is_standard_error_usable();
   report.payload.assign(reinterpret_cast<const char*>(report.events.data()),
                         report.events.size() * sizeof report.events[0]);
@@ -147,8 +153,7 @@ void seal(ToolRequest& report, const LogWriter& log, const Settings& settings) {
 }
 
 Delivery deliver(ToolRequest& report, const ucontext_t* context) {
-  auto* stacks = static_cast<char*>(
-      report.tool.empty() || report.clone == nullptr ? nullptr : base::sys::map(2 * kCloneStack));
+  auto* stacks = static_cast<char*>(report.tool.empty() ? nullptr : base::sys::map(2 * kCloneStack));
   if (stacks == nullptr) return Delivery::cannot_start;
   if (report.with_stack && context == nullptr) {
     auto* here = reinterpret_cast<ucontext_t*>(stacks);  // too large for a small thread's stack
@@ -161,9 +166,9 @@ Delivery deliver(ToolRequest& report, const ucontext_t* context) {
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof all);
   Launch launch{report, stacks + kCloneStack};
 
-  int child = report.clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK, &launch);
-  if (child < 0 && errno == EINVAL) {  // qemu-user insists on SIGCHLD
-    child = report.clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+  int child = torchguard_clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK, &launch);
+  if (child == -EINVAL) {  // qemu-user insists on SIGCHLD
+    child = torchguard_clone(supervise, stacks + 2 * kCloneStack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
   }
 
   int status = 0;

@@ -4,7 +4,7 @@
 #include <ucontext.h>
 
 #include "shim/report/log_writer.hpp"
-#include "shim/runtime/link_map.hpp"
+
 #include "trace/request.hpp"
 
 namespace torchguard::shim {
@@ -17,7 +17,7 @@ struct ToolRequest {
   base::Strings environment;
   base::Strings raw_facts;  // printed if the tool cannot run
   std::vector<trace::EventId> events;
-  Clone clone = nullptr;
+
   bool has_standard_error = false;
   bool with_stack = false;
 };

@@ -90,11 +90,6 @@ const Resolved& resolved() {
 
 const Functions& next_functions() { return resolved().next; }
 const Functions& glibc_functions() { return resolved().glibc; }
-Clone glibc_clone() {
-  const link_map* libc = _r_debug.r_map;
-  while (libc->l_next != nullptr && address_in(*libc, "gnu_get_libc_version") == nullptr) libc = libc->l_next;
-  return reinterpret_cast<Clone>(const_cast<void*>(address_in(*libc, "clone")));
-}
 
 const link_map* own_link_map() { return resolved().own; }
 bool is_first_guard() { return resolved().first && resolved().own != nullptr; }

@@ -23,9 +23,6 @@ const Functions& next_functions();
 
 // glibc's own, for calls that the shim makes for itself.
 const Functions& glibc_functions();
-// The same for clone, which ThreadSanitizer's wrapper takes for a fork.
-using Clone = int (*)(int (*)(void*), void*, int, void*, ...);
-Clone glibc_clone();
 
 // False when an earlier preload is another copy of this library.
 bool is_first_guard();

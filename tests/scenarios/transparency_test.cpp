@@ -193,4 +193,19 @@ TEST(Shim, TwoCopiesActAsOne) {
   EXPECT_EQ(run.records("process").size(), 1);
 }
 
+TEST(Transparency, AThreadIsStillItselfAfterTheToolHasRun) {
+  Sandbox box;
+  box.policy("[[rule]]\nlibrary = 'libbanned.so'\nnever = '/'\n");
+  const string program = box.program("app", R"(
+      #include <pthread.h>
+      pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+      int main(int argc, char** argv) {
+        const pid_t pid = getpid();
+        pthread_mutex_lock(&lock);
+        dlopen(argv[1], RTLD_NOW);
+        printf("%d %d\n", pthread_mutex_unlock(&lock), getpid() == pid); })");
+  EXPECT_THAT(box.run_guarded({program, box.library("libbanned.so", "")}),
+              AllOf(Prints("0 1"), Says("error[policy-violation]")));
+}
+
 }  // namespace torchguard::test

@@ -44,7 +44,7 @@ class Verdicts : public testing::Test {
 
 TEST_F(Verdicts, APartThatItsPackageWorksWithoutIsANote) {
   const string part = lacking("../torchaudio/lib/libtorchaudio_sox.so", {"libsoxy.so"});
-  EXPECT_EQ(severities(tries({base::real_path(part)}) + "import ssl\n"), "note, note");
+  EXPECT_EQ(severities(tries({base::real_path(part), box.library("libnext.so", "")})), "note, note");
 }
 
 TEST_F(Verdicts, AProbeIsANote) {

@@ -34,7 +34,9 @@ std::string scan_verdict(const ScanReport& report) {
 std::string affected_files(const scan::Finding& finding) {
   if (finding.affects.size() < 2) return "";
   base::Strings names;
-  for (const std::string& path : finding.affects) names.push_back(base::base_name(path));
+  // Many packages have a module of the same name.
+  for (const std::string& path : finding.affects)
+    names.push_back(base::base_name(base::directory_name(path)) + "/" + base::base_name(path));
   return base::list_some(names);
 }
 
