@@ -4,7 +4,6 @@
 #include <ucontext.h>
 
 #include "shim/report/log_writer.hpp"
-
 #include "trace/request.hpp"
 
 namespace torchguard::shim {
@@ -17,7 +16,6 @@ struct ToolRequest {
   base::Strings environment;
   base::Strings raw_facts;  // printed if the tool cannot run
   std::vector<trace::EventId> events;
-
   bool has_standard_error = false;
   bool with_stack = false;
 };
