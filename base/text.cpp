@@ -141,6 +141,11 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string shell_words(Strings words) {
+  std::transform(words.begin(), words.end(), words.begin(), shell_quote);
+  return join(words, " ");
+}
+
 std::string shell_quote(std::string_view text) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";

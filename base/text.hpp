@@ -60,6 +60,8 @@ std::string printable(std::string_view text);
 
 // One shell word that is also safe to print.
 std::string shell_quote(std::string_view text);
+// A command, as a shell would take it.
+std::string shell_words(Strings words);
 
 // The choices that `word` could be a slip for, best first.
 Strings nearest(std::string_view word, const Strings& choices, size_t most = 1);

@@ -52,12 +52,6 @@ std::string markup_text(std::string_view text) {
   return result;
 }
 
-std::string shell_words(const base::Strings& words) {
-  base::Strings quoted;
-  for (const std::string& word : words) quoted.push_back(base::shell_quote(word));
-  return base::join(quoted, " ");
-}
-
 std::string grouped_digits(uint64_t number) {
   return number < 1000 ? std::to_string(number)
                        : fmt::format("{},{:03}", grouped_digits(number / 1000), number % 1000);

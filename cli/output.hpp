@@ -29,9 +29,6 @@ std::string line(fmt::format_string<Arguments...> format, Arguments&&... argumen
 // Text for HTML or XML, in content or in a quoted attribute. Line breaks are kept.
 std::string markup_text(std::string_view text);
 
-// A command, as a shell would take it.
-std::string shell_words(const base::Strings& words);
-
 // "1,234".
 std::string grouped_digits(uint64_t number);
 

@@ -131,8 +131,7 @@ void add_faults_of_ending(Evidence& evidence, const Examination& how, std::vecto
   }
 }
 
-trace::Finding weighed(Evidence& evidence, const trace::Load& load) {
-  const FailedLoad failure(evidence, load);
+trace::Finding weighed(const FailedLoad& failure) {
   trace::Finding finding = diagnose_failure(failure);
   weigh(failure, finding);
   return finding;
@@ -145,10 +144,7 @@ MaybeFinding unseen_failure(Evidence& evidence, const trace::Load& load) {
   const auto missing = std::find_if(entries.begin(), entries.end(), std::mem_fn(&trace::Planned::missing));
   if (load.result || !load.open.deferred || !evidence.log.exit || missing == entries.end())
     return std::nullopt;
-  const FailedLoad failure(evidence, load, {.kind = loader::ErrorKind::not_found, .object = missing->name});
-  trace::Finding finding = diagnose_failure(failure);
-  weigh(failure, finding);
-  return finding;
+  return weighed({evidence, load, {.kind = loader::ErrorKind::not_found, .object = missing->name}});
 }
 
 bool is_stored(const trace::Log& log, trace::EventId event) {
@@ -247,7 +243,7 @@ std::vector<trace::Finding> findings_for_events(const trace::Log& log,
         if (!finding.is_note()) add_finding(findings, std::move(finding));
       }
     } else if (!is_surely_harmless(evidence, load)) {
-      trace::Finding finding = weighed(evidence, load);
+      trace::Finding finding = weighed({evidence, load});
       add_stack(log, stack, finding);
       if (!finding.is_note()) add_finding(findings, std::move(finding));
     }
@@ -293,7 +289,7 @@ std::vector<trace::Finding> all_findings(const trace::Log& log, const Examinatio
     }
     if (!load.failed()) continue;
     const bool brief = (!how.probes || findings.size() > kMostExamined) && is_surely_harmless(evidence, load);
-    add_finding(findings, brief ? probe_note(load) : weighed(evidence, load));
+    add_finding(findings, brief ? probe_note(load) : weighed({evidence, load}));
   }
   for (const trace::Decision& decision : log.decisions) {
     if (!is_stored(log, decision.id))

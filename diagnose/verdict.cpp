@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/paths.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::diagnose {
 namespace {
@@ -175,9 +176,9 @@ bool is_surely_harmless(Evidence& evidence, const trace::Load& load) {
 void weigh(const FailedLoad& failure, trace::Finding& finding) {
   finding.severity = severity_of(failure, finding);
   if (finding.is_note()) finding.summary += "; the program went on";
-  if (finding.tentative)
-    finding.summary +=
-        ", for " + base::base_name(failure.load.target()) + "; this may be related to the failure";
+  if (!finding.tentative) return;
+  finding.summary += ", for " + base::base_name(failure.load.target());
+  trace::make_tentative(finding);
 }
 
 }  // namespace torchguard::diagnose

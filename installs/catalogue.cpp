@@ -91,8 +91,8 @@ const Catalogue& catalogue() {
 
 const Family& family_of(const std::string& path) {
   static const Family none;
-  thread_local std::unordered_map<std::string, const Family*>
-      known;  // every rank of a job has the same names
+  // Every rank of a job has the same names.
+  thread_local std::unordered_map<std::string, const Family*> known;
   const auto [entry, fresh] = known.try_emplace(base::base_name(path), &none);
   if (!fresh) return *entry->second;
   for (const Family& family : catalogue().families) {

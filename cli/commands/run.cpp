@@ -84,8 +84,8 @@ int run(const RunOptions& options) {
     };
     if (diagnose::is_crash_signal(ending.signal) &&
         std::none_of(finished.findings.begin(), finished.findings.end(), is_answer))
-      console.say("to look for the cause and try cures:  torchguard doctor -- " +
-                  shell_words(options.arguments));
+      console.say("to look for the cause and try cures: torchguard doctor -- " +
+                  base::shell_words(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more
     tell(error.what());
   }

@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "installs/interpreter.hpp"
 #include "loader/elf_info.hpp"
+#include "loader/linkage.hpp"
 #include "loader/platform.hpp"
 #include "loader/static_tls.hpp"
 #include "policy/preload.hpp"
@@ -35,9 +36,7 @@ void add_to_preloads(diagnose::EnvironmentEdit& edit, base::Strings entries) {
 // A conda environment or a hand-made Python can have a loader of its own.
 loader::Platform platform_of(const std::string& python) {
   for (const std::string& program : {installs::find_python(python, environment()), std::string("/bin/sh")}) {
-    const base::MappedFile file(program);
-    loader::MemorySource source(file.bytes());
-    const std::string path = loader::read_interpreter(loader::Image(source));
+    const std::string path = loader::read_interpreter(loader::LibraryFile(program).image());
     if (!path.empty()) return loader::probe_platform(base::MappedFile(path).bytes());
   }
   return {};
@@ -74,6 +73,11 @@ policy::Policy usable_policy(const PolicyChoice& choice, const std::string& pref
     tell(found.file + " was not used, because " + found.distrust + "; " + policy::how_to_trust(found.file));
   for (const auto& [file, why] : found.unused) tell(file + " was not used, because " + why);
   return std::move(found.policy);
+}
+
+void refuse_distrusted_policy(const PolicyChoice& choice) {
+  if (const policy::Discovered found = find_policy(choice); !found.distrust.empty())
+    throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
 }
 
 std::string error_with_excerpt(const policy::InvalidPolicy& error) {

@@ -24,6 +24,9 @@ policy::Discovered find_policy(const PolicyChoice& choice, const std::string& pr
 // The same, but an unusable file is an error and one that is not trusted is reported.
 policy::Policy usable_policy(const PolicyChoice& choice, const std::string& prefix = "");
 
+// For a gate, which would be silently off if it passed for want of its policy. Throws BadInput.
+void refuse_distrusted_policy(const PolicyChoice& choice);
+
 // "FILE:LINE:COLUMN: cause", the line, and a caret under the column.
 std::string error_with_excerpt(const policy::InvalidPolicy& error);
 

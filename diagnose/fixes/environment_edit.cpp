@@ -28,6 +28,15 @@ base::Strings list_entries(const base::Environment& environment, const std::stri
   return base::split(base::value_of(environment, name), syntax_of(name).separators);
 }
 
+base::Strings entries_gained(const base::Environment& before, const base::Environment& after,
+                             const std::string& name) {
+  const base::Strings old = list_entries(before, name);
+  base::Strings entries = list_entries(after, name);
+  std::erase_if(entries,
+                [&](const std::string& entry) { return entry.empty() || base::includes(old, entry); });
+  return entries;
+}
+
 bool is_list_variable(const std::string& name) { return syntax_of(name).name != nullptr; }
 
 EnvironmentEdit& EnvironmentEdit::set(const std::string& name, const std::string& value) {

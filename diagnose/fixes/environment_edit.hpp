@@ -35,6 +35,9 @@ class EnvironmentEdit {
 
 // The entries of a list such as LD_PRELOAD, split as its reader splits it.
 base::Strings list_entries(const base::Environment& environment, const std::string& name);
+// Those of `after` that `before` lacks.
+base::Strings entries_gained(const base::Environment& before, const base::Environment& after,
+                             const std::string& name);
 bool is_list_variable(const std::string& name);
 
 }  // namespace torchguard::diagnose

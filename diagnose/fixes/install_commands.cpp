@@ -180,9 +180,7 @@ std::optional<trace::Fix> conda_build_that_fits(Evidence& evidence, const std::s
 }  // namespace
 
 trace::Fix command_fix(Strings words) {
-  Strings quoted(words.size());
-  std::transform(words.begin(), words.end(), quoted.begin(), base::shell_quote);
-  trace::Fix fix = advice(base::join(quoted, " "));
+  trace::Fix fix = advice(base::shell_words(words));
   fix.command = std::move(words);
   return fix;
 }

@@ -74,9 +74,7 @@ Judged judge(const trace::Log& log, const policy::Policy& policy, bool strict) {
 }
 
 int check(const CheckOptions& options) {
-  if (const policy::Discovered found = find_policy(options.policy); !found.distrust.empty()) {
-    throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
-  }
+  refuse_distrusted_policy(options.policy);
   Policies policies(options.policy);
   policies.of("");  // an unusable one is bad input, whatever the logs
   Gate gate;

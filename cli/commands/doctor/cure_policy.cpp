@@ -17,14 +17,6 @@ TrialSetup cured_setup(const Cure& cure, TrialSetup setup) {
   return setup;
 }
 
-base::Strings entries_gained(const TrialSetup& before, const TrialSetup& after, const std::string& variable) {
-  const base::Strings old = diagnose::list_entries(before.environment, variable);
-  base::Strings entries = diagnose::list_entries(after.environment, variable);
-  std::erase_if(entries,
-                [&](const std::string& entry) { return entry.empty() || base::includes(old, entry); });
-  return entries;
-}
-
 // The libraries of each rule, by the rest of its lines.
 using PathRules = std::map<std::string, base::Strings>;
 
@@ -63,8 +55,9 @@ bool can_be_saved(const Cure& cure, const TrialSetup& setup) {
       return false;
   }
   const TrialSetup cured = cured_setup(cure, setup);
-  const base::Strings tunables = entries_gained(setup, cured, "GLIBC_TUNABLES");
-  return entries_gained(cured, setup, "LD_PRELOAD").empty() &&
+  const base::Strings tunables =
+      diagnose::entries_gained(setup.environment, cured.environment, "GLIBC_TUNABLES");
+  return diagnose::entries_gained(cured.environment, setup.environment, "LD_PRELOAD").empty() &&
          std::all_of(tunables.begin(), tunables.end(),
                      [](const std::string& entry) { return entry.starts_with(kTlsTunable); });
 }
@@ -72,9 +65,12 @@ bool can_be_saved(const Cure& cure, const TrialSetup& setup) {
 std::string cure_as_policy(const Cure& cure, const TrialSetup& setup) {
   const TrialSetup cured = cured_setup(cure, setup);
   std::string text;
-  if (const base::Strings preloads = entries_gained(setup, cured, "LD_PRELOAD"); !preloads.empty())
+  if (const base::Strings preloads =
+          diagnose::entries_gained(setup.environment, cured.environment, "LD_PRELOAD");
+      !preloads.empty())
     text += "preload = " + diagnose::policy_list(preloads) + "\n";
-  for (const std::string& tunable : entries_gained(setup, cured, "GLIBC_TUNABLES"))
+  for (const std::string& tunable :
+       diagnose::entries_gained(setup.environment, cured.environment, "GLIBC_TUNABLES"))
     text += "static_tls = " + tunable.substr(kTlsTunable.size()) + "\n";
   PathRules rules;
   if (base::value_of(setup.environment, "LD_LIBRARY_PATH") !=

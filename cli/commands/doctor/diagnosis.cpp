@@ -98,7 +98,7 @@ void print_diagnosis(const Diagnosis& diagnosis, const Trial& first, const Cure&
     print(line("python: {}", diagnosis.python) + line("guard enabled there: {}", diagnosis.enabled));
   print_imports(diagnosis.imports);
   if (!diagnosis.command.empty())
-    print(line("{} {}", first.ok ? "ok:    " : "FAILED:", shell_words(diagnosis.command)));
+    print(line("{} {}", first.ok ? "ok:    " : "FAILED:", base::shell_words(diagnosis.command)));
   if (!diagnosis.command.empty() && !first.ok) print(line("  | {}", first.last_error()));
   for (const trace::Finding& finding : diagnosis.findings) {
     print("\n");
@@ -118,7 +118,7 @@ void print_diagnosis(const Diagnosis& diagnosis, const Trial& first, const Cure&
   if (diagnosis.saving) print_saving(*diagnosis.saving);
   if (!diagnosis.python.empty() && !diagnosis.saving)
     print(line("To check the libraries that this did not load: {}",
-               shell_words({"torchguard", "scan", "--python", diagnosis.python})));
+               base::shell_words({"torchguard", "scan", "--python", diagnosis.python})));
 }
 
 }  // namespace torchguard::cli

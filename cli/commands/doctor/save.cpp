@@ -52,8 +52,9 @@ Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string&
       .saved = true, .file = saved.file, .added = saved.added, .enabled = enabling && !enabling->was_enabled};
   if (!saved.added.empty())
     saving.undo.push_back(saved.previous ? "take those lines out of " + saved.file
-                                         : shell_words({"rm", saved.file}));
-  if (saving.enabled) saving.undo.push_back(shell_words({"torchguard", "disable", "--python", setup.python}));
+                                         : base::shell_words({"rm", saved.file}));
+  if (saving.enabled)
+    saving.undo.push_back(base::shell_words({"torchguard", "disable", "--python", setup.python}));
   return saving;
 }
 

@@ -173,7 +173,7 @@ bool TrialSetup::can_try(const trace::Fix& fix) const {
 }
 
 std::string TrialSetup::subject() const {
-  return command.empty() ? "import " + base::join(modules, ", ") : shell_words(command);
+  return command.empty() ? "import " + base::join(modules, ", ") : base::shell_words(command);
 }
 
 Trial run_trial(const TrialSetup& setup, const Watching& watching) {

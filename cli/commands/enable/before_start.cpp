@@ -18,13 +18,6 @@ struct StartAnswer {
   base::Strings settings;
 };
 
-base::Strings new_entries(const base::Environment& changed, const std::string& name) {
-  const base::Strings had = diagnose::list_entries(environment(), name);
-  base::Strings entries = diagnose::list_entries(changed, name);
-  std::erase_if(entries, [&](const std::string& entry) { return base::includes(had, entry); });
-  return entries;
-}
-
 // There is no way back from the second start, and a preload that is damaged, lacks a library or crashes
 // in its constructor would end it. `python -V` loads the same files, and stops before Python starts up.
 void try_start(const std::string& python, const base::Environment& changed) {
@@ -34,7 +27,7 @@ void try_start(const std::string& python, const base::Environment& changed) {
   spec.environment["TORCHGUARD_MODE"] = "off";
   spec.timeout = kSeconds;
   const Captured trial = capture(spec);
-  base::Strings added = new_entries(changed, "LD_PRELOAD");
+  base::Strings added = diagnose::entries_gained(environment(), changed, "LD_PRELOAD");
   for (const std::string& text : base::split(trial.output, "\n")) {
     for (const std::string& entry : added) {
       if (base::contains(text, "'" + entry + "' from LD_PRELOAD cannot be preloaded")) throw BadInput(text);
@@ -56,8 +49,8 @@ StartAnswer plan_start(const std::string& python) {
   // The shim tells of preloads and files that are not used, to the programs that they matter to.
   add_preloads(edit, found.policy, python);
   StartAnswer answer{add_static_tls(edit, found.policy, python), {}};
-  if (new_entries(edit.result(), "LD_PRELOAD").empty() &&
-      new_entries(edit.result(), "GLIBC_TUNABLES").empty())
+  if (diagnose::entries_gained(environment(), edit.result(), "LD_PRELOAD").empty() &&
+      diagnose::entries_gained(environment(), edit.result(), "GLIBC_TUNABLES").empty())
     return {};
   try_start(python, edit.result());
   for (const auto& [name, value] : edit.fix().env) answer.settings.push_back(name + "=" + value.value_or(""));

@@ -58,6 +58,7 @@ int policy_init(const PolicyInitOptions& options) {
     tell("a policy needs a good run, and this one has " + trace::headline(finding));
     return kFound;
   }
+  const std::vector<NamedRoot> roots = roots_of(log);
   base::Strings of_torch;
   base::Strings preloads;
   base::Strings unportable;
@@ -68,7 +69,7 @@ int policy_init(const PolicyInitOptions& options) {
     if (!base::contains(name, ".so") || !fits_a_policy(name) || base::contains(name, " ") ||
         policy::is_off_limits_to_presets(name))
       continue;
-    const std::string path = portable_path(base::normal_path(object->path), roots_of(log), log.process.arch);
+    const std::string path = portable_path(base::normal_path(object->path), roots, log.process.arch);
     if (base::includes(log.torch.files, object->realpath)) {
       if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
     } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||

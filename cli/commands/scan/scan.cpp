@@ -164,9 +164,7 @@ ScanReport scan_all(const ScanOptions& options) {
 }
 
 int scan_and_report(const ScanOptions& options) {
-  // A gate that passed for want of its policy would be silently off.
-  if (const policy::Discovered found = find_policy(options.policy); !found.distrust.empty())
-    throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
+  refuse_distrusted_policy(options.policy);
   const ScanReport report = scan_all(options);
   if (options.format == "text") {
     print_scan(report, options.notes);
