@@ -341,6 +341,10 @@ struct Finding {
   }
 };
 
+bool has_error(const auto& findings) {
+  return std::ranges::any_of(findings, [](const Finding& one) { return one.is_error(); });
+}
+
 struct Crash {
   static constexpr std::string_view kType = "crash";
   EventId load = 0;

@@ -43,11 +43,6 @@ void Explanation::sort() {
                    [](const auto& a, const auto& b) { return a.severity > b.severity; });
 }
 
-bool Explanation::has_error() const {
-  return std::any_of(findings.begin(), findings.end(),
-                     [](const auto& finding) { return finding.is_error(); });
-}
-
 const ProcessSummary& Explanation::main() const {
   std::vector<Kin> kin(processes.size());
   std::transform(processes.begin(), processes.end(), kin.begin(),
@@ -56,7 +51,7 @@ const ProcessSummary& Explanation::main() const {
 }
 
 std::string Explanation::verdict() const {
-  if (has_error()) return findings[0].summary;
+  if (trace::has_error(findings)) return findings[0].summary;
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
   if (main().crashed)
     return "the program crashed, and no load explains that; try: torchguard doctor -- COMMAND";

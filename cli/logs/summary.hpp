@@ -46,7 +46,6 @@ struct Explanation {
 
   void add(const trace::Finding& finding, const std::string& who);
   void sort();
-  bool has_error() const;
   const ProcessSummary& main() const;
   // One line to open with.
   std::string verdict() const;

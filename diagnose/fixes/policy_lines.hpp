@@ -1,14 +1,22 @@
-// Fixes that are lines of a policy.
+// The lines of a policy, as a person would write them, and the fixes that are such lines.
 #pragma once
 
-#include "trace/records.hpp"
+#include "policy/policy.hpp"
 
 namespace torchguard::diagnose {
 
-trace::Fix scope_rule(const std::string& library, trace::Scope scope);
+// A policy's paths and names are patterns. This one matches `text` alone.
+std::string literal_pattern(const std::string& text);
 
-// A policy's strings are patterns. This one matches exactly `text`, and has its quotes.
-std::string policy_string(const std::string& text);
-std::string policy_list(const base::Strings& texts);
+std::string toml_string(const std::string& text);
+std::string toml_items(base::Strings items);        // "a", "b"
+std::string toml_list(const base::Strings& items);  // in brackets, and an item a line if it is long
+
+enum class OneLibrary { as_string, as_list };
+
+std::string rule_lines(const policy::Rule& rule, OneLibrary form = OneLibrary::as_string);
+std::string inline_rule(const policy::Rule& rule);  // as an item of `rule = [...]`
+
+trace::Fix scope_rule(const std::string& library, trace::Scope scope);
 
 }  // namespace torchguard::diagnose

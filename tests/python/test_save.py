@@ -72,6 +72,19 @@ def test_a_scope_is_saved_for_a_command(env):
     assert env.saved()["rule"][0]["scope"] == "local" and env.works("loud", "ops")
 
 
+def test_a_scope_is_tried_and_saved_with_a_teams_inline_rules(env, tmp_path):
+    env.module(
+        "loud", library(env.site / "libloud.so", "void run() {} int f() { return *(int*)8; }"), "RTLD_GLOBAL"
+    )
+    env.shadowed()
+    assert not env.works("loud", "ops")
+    team = tmp_path / "team.toml"
+    team.write_text("version = 1\nrule = [{library = 'libold.so', never = '/old'}]\n")
+    done = env.save("--policy", team, "loud", "ops")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [rule.get("scope") for rule in tomllib.loads(team.read_text())["rule"]] == [None, "local"]
+
+
 def test_a_teams_file_keeps_its_comments_and_nothing_else_changes(env, tmp_path):
     variables = env.shadowed()
     team = tmp_path / "repo/torchguard.toml"

@@ -5,6 +5,7 @@
 
 #include "cli/command.hpp"
 #include "cli/commands/enable/policy_text.hpp"
+#include "policy/parse.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {
@@ -59,9 +60,9 @@ TEST(SavedCure, TheTeamsFileGetsPortablePathsOnceAndCanBePutBack) {
   const string real = box.file("shared/team.toml", before);
   const string file = box.link("project/torchguard.toml", real);
   chmod(real.c_str(), 0660);
-  const string cure = "preload = '" + library +
-                      "'\nstatic_tls = 8192\n[[rule]]\nlibrary = 'libomp.so'\nfrom = '" +
-                      box.path("env/lib") + "'\n";
+  const cli::PolicyCure cure{.preloads = {library},
+                             .static_tls = 8192,
+                             .rules = {{.library = {"libomp.so"}, .from = {box.path("env/lib")}}}};
 
   const cli::SavedCure saved = cli::save_cure(cure, "it \"must\"\nload", python, file);
   EXPECT_EQ(base::read_file(real), R"(# Ask first.
@@ -88,7 +89,7 @@ reason = "it \"must\"\\x0aload"
 
 TEST(SavedCure, TheEnvironmentsOwnFileIsMadeAndUnmade) {
   Sandbox box;
-  const cli::SavedCure saved = cli::save_cure("static_tls = 4096", "", paper_venv(box));
+  const cli::SavedCure saved = cli::save_cure({.static_tls = 4096}, "", paper_venv(box));
   EXPECT_EQ(saved.file, box.path("env/etc/torchguard.toml"));
   EXPECT_THAT(base::read_file(saved.file).value_or(""),
               testing::EndsWith("version = 1\nstatic_tls = 4096\n"));
@@ -96,10 +97,20 @@ TEST(SavedCure, TheEnvironmentsOwnFileIsMadeAndUnmade) {
   EXPECT_FALSE(base::exists(box.path("env/etc")));
 }
 
+TEST(SavedCure, APathThatLooksLikeAPatternMeansOnlyItself) {
+  Sandbox box;
+  const string python = paper_venv(box);
+  const cli::PolicyCure cure{.preloads = {box.file("build [\"a\"]/liballoc.so", "")}};
+  const cli::SavedCure saved = cli::save_cure(cure, "", python);
+  const policy::Policy policy = policy::parse_policy(base::read_file(saved.file).value_or(""), saved.file);
+  EXPECT_EQ(base::expand_glob(policy.preload.at(0).path), cure.preloads);
+  EXPECT_EQ(cli::save_cure(cure, "", python).added, "");
+}
+
 TEST(SavedCure, AFileThatDoesNotParseIsLeftAlone) {
   Sandbox box;
   const string file = box.policy("preload = [\n");
-  EXPECT_THAT([&] { cli::save_cure("static_tls = 4096", "", paper_venv(box), file); },
+  EXPECT_THAT([&] { cli::save_cure({.static_tls = 4096}, "", paper_venv(box), file); },
               testing::ThrowsMessage<cli::BadInput>(HasSubstr("the policy is unusable: " + file + ":2:")));
   EXPECT_EQ(base::read_file(file), "version = 1\npreload = [\n");
 }

@@ -25,11 +25,9 @@ Job read_job(const base::Strings& logs, Comparison& result) {
   std::map<std::string, Job> by_source;
   std::mutex mutex;
   result.notes = for_each_log(logs, trace::Depth::objects, [&](size_t, trace::Log& log) {
-    const auto is_error = [](const trace::Finding& finding) { return finding.is_error(); };
     const trace::Process process = log.process;
     if (!process.rank) return;
-    if (std::any_of(log.findings.begin(), log.findings.end(), is_error))
-      log = trace::read_log(log.path);  // with its failed loads
+    if (trace::has_error(log.findings)) log = trace::read_log(log.path);  // with its failed loads
     const Inventory inventory = inventory_of(log);
     const std::lock_guard lock(mutex);
     for (const auto& [source, rank] : process.ranks) {

@@ -17,10 +17,16 @@ TrialSetup cured_setup(const Cure& cure, TrialSetup setup) {
   return setup;
 }
 
-// The libraries of each rule, by the rest of its lines.
-using PathRules = std::map<std::string, base::Strings>;
+// Libraries with the same directory share a rule.
+void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
+  const auto like = std::ranges::find_if(rules, [&](const policy::Rule& other) {
+    return other.from == rule.from && other.never == rule.never && other.when == rule.when;
+  });
+  if (like == rules.end()) return rules.push_back(rule);
+  base::add_once(like->library, rule.library[0]);
+}
 
-void add_path_rules(const trace::Log& cured, const TrialSetup& plain, PathRules& rules) {
+void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vector<policy::Rule>& rules) {
   diagnose::Evidence evidence(cured);
   loader::Search search = evidence.make_search(base::value_of(plain.environment, "LD_LIBRARY_PATH"));
   for (const trace::Object* object : cured.libraries()) {
@@ -31,15 +37,18 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, PathRules&
     const std::string found = outcome.last() != nullptr ? outcome.last()->path : "";
     if (base::same_file(found, object->realpath)) continue;
     const auto directory_of = [](const std::string& path) {
-      return diagnose::policy_string(diagnose::shown(base::directory_name(path)));
+      return diagnose::shown(base::directory_name(path));
     };
     const auto is_found = [&](const std::string& copy) { return base::same_file(copy, found); };
     const base::Strings copies = evidence.copies_on_path(object->name, requester);
-    const bool was_taken_off = !found.empty() && std::none_of(copies.begin(), copies.end(), is_found);
-    base::add_once(rules[was_taken_off ? "never = " + directory_of(found)
-                                       : "from = " + directory_of(evidence.located(object->path)) +
-                                             (found.empty() ? "\nwhen = \"missing\"" : "")],
-                   object->name);
+    policy::Rule rule{.library = {diagnose::literal_pattern(object->name)}};
+    if (!found.empty() && std::none_of(copies.begin(), copies.end(), is_found)) {
+      rule.never = {directory_of(found)};  // the cure took it off the path
+    } else {
+      rule.from = {directory_of(evidence.located(object->path))};
+      if (found.empty()) rule.when = policy::When::missing;
+    }
+    add_rule(rules, rule);
   }
 }
 
@@ -62,27 +71,21 @@ bool can_be_saved(const Cure& cure, const TrialSetup& setup) {
                      [](const std::string& entry) { return entry.starts_with(kTlsTunable); });
 }
 
-std::string cure_as_policy(const Cure& cure, const TrialSetup& setup) {
+PolicyCure cure_as_policy(const Cure& cure, const TrialSetup& setup) {
   const TrialSetup cured = cured_setup(cure, setup);
-  std::string text;
-  if (const base::Strings preloads =
-          diagnose::entries_gained(setup.environment, cured.environment, "LD_PRELOAD");
-      !preloads.empty())
-    text += "preload = " + diagnose::policy_list(preloads) + "\n";
+  PolicyCure held{.preloads = diagnose::entries_gained(setup.environment, cured.environment, "LD_PRELOAD")};
   for (const std::string& tunable :
        diagnose::entries_gained(setup.environment, cured.environment, "GLIBC_TUNABLES"))
-    text += "static_tls = " + tunable.substr(kTlsTunable.size()) + "\n";
-  PathRules rules;
+    held.static_tls = std::stoull(tunable.substr(kTlsTunable.size()));
   if (base::value_of(setup.environment, "LD_LIBRARY_PATH") !=
       base::value_of(cured.environment, "LD_LIBRARY_PATH")) {
     tell("finding the libraries for which the path matters");
     run_trial(cured, {.read_logs = [&](const base::Strings& logs) {
-                for (const std::string& path : logs) add_path_rules(trace::read_log(path), setup, rules);
+                for (const std::string& path : logs) add_path_rules(trace::read_log(path), setup, held.rules);
               }});
   }
-  for (const auto& [lines, libraries] : rules)
-    text += "[[rule]]\nlibrary = " + diagnose::policy_list(libraries) + "\n" + lines + "\n";
-  return text + cured.rules;
+  held.rules.insert(held.rules.end(), cured.rules.begin(), cured.rules.end());
+  return held;
 }
 
 }  // namespace torchguard::cli

@@ -104,9 +104,9 @@ int doctor(const DoctorOptions& options) {
   } else {
     print_diagnosis(diagnosis, first, trials.cure());
   }
-  const bool has_error = std::any_of(diagnosis.findings.begin(), diagnosis.findings.end(),
-                                     std::mem_fn(&trace::Finding::is_error));
-  return (first.ok && !has_error) || (diagnosis.saving && diagnosis.saving->saved) ? kFine : kFound;
+  return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved)
+             ? kFine
+             : kFound;
 }
 
 }  // namespace

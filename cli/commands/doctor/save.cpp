@@ -23,10 +23,10 @@ std::string reason_for(const std::vector<trace::Finding>& findings) {
 
 Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string& team_file) {
   if (!can_be_saved(trials.cure(), setup)) return {.why_not = "a policy cannot hold this cure"};
-  const std::string lines = cure_as_policy(trials.cure(), setup);
-  if (lines.empty())
+  const PolicyCure cure = cure_as_policy(trials.cure(), setup);
+  if (cure.empty())
     return {.why_not = "this cure acts on a program's start, which a policy's rules cannot reach"};
-  const SavedCure saved = save_cure(lines, reason_for(trials.findings()),
+  const SavedCure saved = save_cure(cure, reason_for(trials.findings()),
                                     setup.python.empty() ? "python3" : setup.python, team_file);
   std::optional<Enabling> enabling;
   const auto take_back = [&] {

@@ -5,11 +5,13 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "cli/commands/doctor/program_output.hpp"
+#include "cli/commands/enable/policy_text.hpp"
 #include "cli/embedded.hpp"
 #include "cli/launch/finished_run.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
+#include "policy/parse.hpp"
 
 namespace torchguard::cli {
 namespace {
@@ -84,12 +86,11 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
 // The rules that are being tried follow those that the user named. A policy that was only found is left
 // out, since naming a copy of it would trust it.
 std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) {
-  const std::string text =
-      setup.policy_file.empty() ? "version = 1" : base::read_file(setup.policy_file).value_or("");
+  PolicyText policy(base::read_file(setup.policy_file).value_or("version = 1"), "");
+  for (const policy::Rule& rule : setup.rules) policy.add_rule(rule);
   std::string path = scratch / "policy.toml";
-  std::ofstream(path) << base::replace_all(text, "${POLICY_DIR}", base::directory_name(setup.policy_file))
-                      << "\n"
-                      << setup.rules;
+  std::ofstream(path) << base::replace_all(policy.text(), "${POLICY_DIR}",
+                                           base::directory_name(setup.policy_file));
   return path;
 }
 
@@ -162,7 +163,8 @@ TrialSetup TrialSetup::with(const trace::Fix& fix) const {
   TrialSetup changed = *this;
   changed.environment = diagnose::EnvironmentEdit(environment).apply(fix).result();
   if (!fix.import_first.empty()) changed.modules.insert(changed.modules.begin(), fix.import_first);
-  changed.rules += fix.policy;
+  for (const policy::Rule& rule : policy::parse_policy("version = 1\n" + fix.policy, "the fix").rules)
+    changed.rules.push_back(rule);
   changed.elsewhere = elsewhere || fix.change_directory;
   return changed;
 }

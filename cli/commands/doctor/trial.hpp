@@ -4,6 +4,7 @@
 #include <functional>
 #include "cli/command.hpp"
 #include "cli/commands/doctor/import_steps.hpp"
+#include "policy/policy.hpp"
 
 namespace torchguard::cli {
 
@@ -16,8 +17,8 @@ struct TrialSetup {
   std::string policy_file;   // that the user named
   bool is_enforced = false;  // the user runs under the guard
   base::Strings command;
-  base::Strings modules;   // to import, or with a command, to import ahead of it
-  std::string rules;       // of a policy
+  base::Strings modules;  // to import, or with a command, to import ahead of it
+  std::vector<policy::Rule> rules;
   bool elsewhere = false;  // in an empty working directory
 
   TrialSetup with(const trace::Fix& fix) const;

@@ -6,7 +6,7 @@
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/commands/enable/capture.hpp"
+#include "cli/launch/capture.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 

@@ -2,8 +2,8 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "cli/commands/enable/capture.hpp"
 #include "cli/embedded.hpp"
+#include "cli/launch/capture.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
 #include "installs/interpreter.hpp"

@@ -4,40 +4,14 @@
 
 #include "base/paths.hpp"
 #include "base/toml.hpp"
+#include "diagnose/fixes/policy_lines.hpp"
 
 namespace torchguard::cli {
 namespace {
 
-std::string toml_string(const std::string& text) {
-  return "\"" + base::replace_all(base::replace_all(base::printable(text), "\\", "\\\\"), "\"", "\\\"") +
-         "\"";
-}
-
-std::string toml_items(base::Strings items) {
-  std::ranges::transform(items, items.begin(), toml_string);
-  return base::join(items, ", ");
-}
-
 // Only a rule has a key for it.
 std::string reason_comment(const std::string& subject, const std::string& reason) {
   return reason.empty() ? "" : "# reason for " + subject + ": " + base::printable(reason) + "\n";
-}
-
-base::Strings rule_members(const policy::Rule& rule) {
-  base::Strings members;
-  for (const auto& [key, items] :
-       {std::pair{"library", rule.library}, {"from", rule.from}, {"never", rule.never}}) {
-    if (!items.empty())
-      members.push_back(
-          fmt::format("{} = {}", key, items.size() == 1 ? toml_items(items) : "[" + toml_items(items) + "]"));
-  }
-  if (rule.when != policy::When::always) members.push_back("when = " + toml_string(base::name_of(rule.when)));
-  if (rule.scope != policy::Scope::unchanged)
-    members.push_back("scope = " + toml_string(base::name_of(rule.scope)));
-  if (rule.allow_bundled) members.emplace_back("allow_bundled = true");
-  if (rule.required) members.emplace_back("required = true");
-  if (!rule.reason.empty()) members.push_back("reason = " + toml_string(rule.reason));
-  return members;
 }
 
 }  // namespace
@@ -110,9 +84,9 @@ std::string PolicyText::add_preloads(const base::Strings& paths, const std::stri
   base::Strings names;
   for (const std::string& path : paths) names.push_back(base::base_name(path));
   const std::string comment = reason_comment(base::join(names, ", "), reason);
-  std::string added = comment + "preload = [" + toml_items(paths) + "]\n";
+  std::string added = comment + "preload = [" + diagnose::toml_items(paths) + "]\n";
   if (const std::optional<Value> list = find_setting("preload")) {
-    add_to_list(*list, toml_items(paths));
+    add_to_list(*list, diagnose::toml_items(paths));
     insert(line_start(list->begin), comment);
   } else {
     add_setting(added);
@@ -133,11 +107,11 @@ std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason
 }
 
 std::string PolicyText::add_rule(const policy::Rule& rule) {
-  std::string added = "[[rule]]\n" + base::join(rule_members(rule), "\n") + "\n";
+  std::string added = diagnose::rule_lines(rule);
   const std::optional<Value> rules = find("rule", false);
   // TOML allows no [[rule]] after `rule = [...]`.
   if (rules && text_[rules->begin] == '[' && text_[rules->begin + 1] != '[') {
-    add_to_list(*rules, "{ " + base::join(rule_members(rule), ", ") + " }");
+    add_to_list(*rules, diagnose::inline_rule(rule));
   } else {
     insert(text_.size(), "\n" + added);
   }

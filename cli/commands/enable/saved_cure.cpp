@@ -1,7 +1,6 @@
 #include "cli/commands/enable/saved_cure.hpp"
 
 #include <cerrno>
-#include <functional>
 #include <set>
 
 #include "base/files.hpp"
@@ -11,6 +10,7 @@
 #include "cli/commands/policy/portable_path.hpp"
 #include "cli/launch/guard_environment.hpp"
 #include "cli/output.hpp"
+#include "diagnose/fixes/policy_lines.hpp"
 #include "installs/catalogue.hpp"
 #include "installs/interpreter.hpp"
 #include "policy/environment_policy.hpp"
@@ -82,7 +82,7 @@ std::string written_path(const std::string& path, std::vector<NamedRoot> roots, 
   const std::string normal = base::normal_path(path);
   const std::string plain = base::real_path(normal) == base::real_path(path) ? normal : base::real_path(path);
   const std::string portable = portable_path(plain, spellings, arch);
-  return portable.empty() ? plain : portable;
+  return portable.empty() ? diagnose::literal_pattern(plain) : portable;
 }
 
 // What these paths come to on this machine, so that two spellings compare equal.
@@ -106,36 +106,26 @@ bool has_rule(const policy::Policy& policy, const policy::Rule& rule, const poli
   });
 }
 
-// What `kept` does not have yet.
-policy::Policy new_part(const policy::Policy& cure, const policy::Policy& kept,
-                        const policy::Variables& variables) {
-  policy::Policy part;
-  base::Strings preloads;
-  for (const policy::Preload& entry : kept.preload) preloads.push_back(entry.path);
-  for (const policy::Preload& entry : cure.preload) {
-    if (std::ranges::includes(meaning_of(preloads, variables), meaning_of({entry.path}, variables))) continue;
-    preloads.push_back(entry.path);
-    part.preload.push_back(entry);
+// Adds what `kept`, the policy of that text, does not have yet.
+template <class Written>
+std::string add_cure(PolicyText& text, policy::Policy kept, const PolicyCure& cure, const std::string& reason,
+                     const policy::Variables& variables, const Written& written) {
+  base::Strings all_preloads;
+  base::Strings new_preloads;
+  for (const policy::Preload& entry : kept.preload) all_preloads.push_back(entry.path);
+  for (const std::string& path : cure.preloads) {
+    if (std::ranges::includes(meaning_of(all_preloads, variables), meaning_of({written(path)}, variables)))
+      continue;
+    new_preloads.push_back(all_preloads.emplace_back(written(path)));
   }
-  if (cure.static_tls > kept.static_tls) part.static_tls = cure.static_tls;
-  for (const policy::Rule& rule : cure.rules) {
-    if (!has_rule(kept, rule, variables) && !has_rule(part, rule, variables)) part.rules.push_back(rule);
-  }
-  return part;
-}
-
-std::string add_cure(PolicyText& text, policy::Policy cure, const std::string& reason,
-                     const std::function<std::string(const std::string&)>& written) {
-  std::string added;
-  base::Strings preloads;
-  for (const policy::Preload& entry : cure.preload) preloads.push_back(written(entry.path));
-  if (!preloads.empty()) added += text.add_preloads(preloads, reason);
-  if (cure.static_tls != 0) added += text.set_static_tls(cure.static_tls, reason);
-  for (policy::Rule& rule : cure.rules) {
+  std::string added = new_preloads.empty() ? "" : text.add_preloads(new_preloads, reason);
+  if (cure.static_tls > kept.static_tls) added += text.set_static_tls(cure.static_tls, reason);
+  for (policy::Rule rule : cure.rules) {
     std::ranges::transform(rule.from, rule.from.begin(), written);
     std::ranges::transform(rule.never, rule.never.begin(), written);
+    if (has_rule(kept, rule, variables)) continue;
     if (rule.reason.empty()) rule.reason = reason;
-    added += text.add_rule(rule);
+    added += text.add_rule(kept.rules.emplace_back(rule));
   }
   return added;
 }
@@ -152,14 +142,12 @@ policy::Policy parse_or_refuse(const std::string& text, const std::string& file,
 
 }  // namespace
 
-SavedCure save_cure(const std::string& toml, const std::string& reason, const std::string& python,
+SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std::string& python,
                     const std::string& team_file) {
   const std::string program = interpreter_behind(python);
   const std::string file = team_file.empty() ? own_policy_to_write(prefix_of(program))
                                              : base::join_path(base::current_directory(), team_file);
   const std::string profile = base::value_of(environment(), "TORCHGUARD_PROFILE");
-  const policy::Policy cure =
-      parse_or_refuse("version = 1\n" + toml, "the cure", "", "a policy cannot hold it");
   const std::string before = text_to_add_to(file, team_file.empty() ? kNewOwnPolicy : kNewTeamPolicy);
   const policy::Policy kept = parse_or_refuse(before, file, profile, "the policy is unusable");
   policy::Variables variables = variables_for(kept, program);
@@ -168,9 +156,9 @@ SavedCure save_cure(const std::string& toml, const std::string& reason, const st
       team_file.empty() ? own_roots(variables) : team_roots(variables, program);
 
   PolicyText text(before, profile);
-  const std::string added =
-      add_cure(text, new_part(cure, kept, variables), reason,
-               [&](const std::string& path) { return written_path(path, roots, variables.arch); });
+  const std::string added = add_cure(text, kept, cure, reason, variables, [&](const std::string& path) {
+    return written_path(path, roots, variables.arch);
+  });
   if (added.empty()) return {{file, base::read_file(file)}, ""};
   parse_or_refuse(text.text(), file, profile, "the policy would be unusable with it");
   return {replace_file(file, text.text()), added};

@@ -77,7 +77,7 @@ int explain(const ExplainOptions& options) {
   } else {
     print(options.format == "json" ? trace::to_json(explanation) : render_markdown(explanation));
   }
-  return explanation.has_error() ? kFound : kFine;
+  return trace::has_error(explanation.findings) ? kFound : kFine;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "cli/logs/select.hpp"
 #include "cli/output.hpp"
 #include "diagnose/diagnose.hpp"
+#include "diagnose/fixes/policy_lines.hpp"
 #include "installs/guard_facts.hpp"
 #include "policy/presets.hpp"
 #include "trace/finding_text.hpp"
@@ -28,9 +29,8 @@ std::vector<NamedRoot> roots_of(const trace::Log& log) {
   return roots;
 }
 
-std::string toml_list(const base::Strings& items) {
-  const std::string text = "[\"" + base::join(items, "\", \"") + "\"]";
-  return text.size() <= 90 ? text : "[\n  \"" + base::join(items, "\",\n  \"") + "\",\n]";
+std::string editable_rule(const policy::Rule& rule) {
+  return diagnose::rule_lines(rule, diagnose::OneLibrary::as_list);
 }
 
 // A package's private copy under a hashed name cannot be mistaken for another.
@@ -84,31 +84,27 @@ int policy_init(const PolicyInitOptions& options) {
     }
   }
 
-  print(
-      "# Where this project's native libraries come from. Check it with `torchguard policy check`.\nversion "
-      "= 1\n");
-  print("mode = \"enforce\"  # \"warn\" reports and changes no load\npresets = " +
-        toml_list(presets_for(log)) + "\n");
+  print("# Where this project's native libraries come from. Check it with `torchguard policy check`.\n");
+  print("version = 1\nmode = \"enforce\"  # \"warn\" reports and changes no load\n");
+  print("presets = " + diagnose::toml_list(presets_for(log)) + "\n");
   if (!preloads.empty())
-    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + toml_list(preloads) + "\n");
+    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + diagnose::toml_list(preloads) +
+          "\n");
   if (!of_torch.empty()) {
-    print(
-        "\n# The preset redirects these too, but only a rule of this file can refuse a "
-        "load.\n[[rule]]\nlibrary = " +
-        toml_list(of_torch) +
-        "\nfrom = \"${TORCH}/lib\"\nallow_bundled = true\nreason = \"torch's libraries must all come from "
-        "one build\"\n");
+    print("\n# The preset redirects these too, but only a rule of this file can refuse a load.\n");
+    print(editable_rule({.library = of_torch,
+                         .from = {"${TORCH}/lib"},
+                         .allow_bundled = true,
+                         .reason = "torch's libraries must all come from one build"}));
   }
   for (const auto& [directory, libraries] : by_directory) {
-    print(
-        "\n# These are an accelerator's, or depended on LD_LIBRARY_PATH or on a rule.\n[[rule]]\nlibrary = " +
-        toml_list(libraries) + "\nfrom = \"" + directory + "\"\n");
+    print("\n# These are an accelerator's, or depended on LD_LIBRARY_PATH or on a rule.\n");
+    print(editable_rule({.library = libraries, .from = {directory}}));
   }
   if (!unportable.empty()) {
-    print(
-        "\n# These came from a directory that is particular to one machine. Name it with a variable:\n# "
-        "[[rule]]\n# library = " +
-        base::replace_all(toml_list(unportable), "\n", "\n# ") + "\n# from = \"${env:MY_LIBRARIES}\"\n");
+    print("\n# These came from a directory that is particular to one machine. Name it with a variable:\n");
+    const std::string rule = editable_rule({.library = unportable, .from = {"${env:MY_LIBRARIES}"}});
+    for (const std::string& text : base::split(rule, "\n")) print("# " + text + "\n");
   }
   return kFine;
 }

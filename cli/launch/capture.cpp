@@ -1,4 +1,4 @@
-#include "cli/commands/enable/capture.hpp"
+#include "cli/launch/capture.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
