@@ -1,20 +1,11 @@
 // A fatal signal outside any load, which nothing else explains.
 #include <csignal>
 #include "base/paths.hpp"
+#include "diagnose/evidence/instructions.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
 
 namespace torchguard::diagnose {
-namespace {
-
-// What compilers emit for __builtin_trap and unreachable code: ud2 and ud1, or udf.
-bool is_deliberate_trap(Evidence& evidence, const Frame& frame) {
-  const std::string_view code = evidence.library(frame.module).image().bytes(frame.offset, 4);
-  if (evidence.log.process.arch == "aarch64") return code.ends_with(std::string_view("\0\0", 2));
-  return code.starts_with("\x0f\x0b") || code.starts_with("\x0f\xb9");
-}
-
-}  // namespace
 
 void add_missing_instruction(Evidence& evidence, const Frame& frame, trace::Finding& finding) {
   const std::string holder = base::base_name(frame.module);

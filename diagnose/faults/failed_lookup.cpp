@@ -102,9 +102,12 @@ class VainLookup {
     if (has_handle) finding.details.push_back({"searched", base::list_some(places_searched(), 4)});
     has_fitting_file = add_plugin(finding) || add_failed_load(finding) || add_other_copy(finding);
     if (has_fitting_file) return finding;
-    add_other_definers(finding);
+    const bool has_variant = add_other_definers(finding);
     if (plugins_ != nullptr) {
       finding.fixes.push_back(advice(plugins_->otherwise));
+    } else if (has_variant) {
+      finding.fixes.push_back(advice("see in the package's own warnings why it chose " +
+                                     base::base_name(searched_.path) + " and not a variant that has it"));
     } else if (has_handle) {
       finding.fixes.push_back(advice("use a release of " + base::base_name(searched_.path) +
                                      " that has it, or code that fits this one"));
@@ -184,17 +187,22 @@ class VainLookup {
     return that_work(evidence_, *load, ways_to_replace(evidence_, searched_.path, copy), searched_.path);
   }
 
-  // Loaded libraries, and the other variants that a package keeps beside the one that was searched.
-  void add_other_definers(trace::Finding& finding) const {
+  // Loaded libraries, and the other variants that a package keeps beside the one that was searched. Says
+  // whether there is such a variant.
+  bool add_other_definers(trace::Finding& finding) const {
     base::Strings files;
-    for (const trace::Object* object : log_.libraries()) files.push_back(object->path);
+    for (const trace::Object* object : log_.libraries()) {
+      if (has_it(object->path)) files.push_back(object->path);
+    }
+    const size_t loaded = files.size();
     if (!base::site_directory(searched_.path).empty()) {
       for (const std::string& path :
-           base::expand_glob(base::escape_glob(base::directory_name(searched_.path)) + "/*.so*"))
-        base::add_once(files, path);
+           base::expand_glob(base::escape_glob(base::directory_name(searched_.path)) + "/*.so*")) {
+        if (has_it(path)) base::add_once(files, path);
+      }
     }
-    std::erase_if(files, [&](const std::string& path) { return !has_it(path); });
     if (!files.empty()) finding.details.push_back({"it is in", base::list_some(files, 2)});
+    return files.size() > loaded;
   }
 
   Evidence& evidence_;

@@ -10,6 +10,7 @@
 // `doctor` makes a warning an error when one of its fixes works.
 #include "base/paths.hpp"
 #include "diagnose/evidence/demangle.hpp"
+#include "diagnose/evidence/instructions.hpp"
 #include "diagnose/evidence/takeovers.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/fixes.hpp"
@@ -29,7 +30,7 @@ struct Suspect {
   const Library* user = nullptr;
   Link link = Link::none;
   int weight = 0;
-  std::string entry;  // the function through which the stack enters the provider
+  std::string entry;  // the taken function through which the stack enters the provider
   bool destroys_twice = false;
 };
 
@@ -109,9 +110,8 @@ class Weighing {
       const Library* callee = stack_[i];
       const Library* caller = stack_[i + 1];
       if (callee == nullptr || caller == nullptr) continue;
-      if (callee == takeover.provider && caller != callee &&
-          is_taken_call(takeover, *caller, death_.stack[i])) {
-        suspect.entry = death_.stack[i].function;
+      if (callee == takeover.provider && caller != callee && is_taken_call(takeover, i)) {
+        if (is_taken(takeover, death_.stack[i])) suspect.entry = death_.stack[i].function;
         if (base::includes(takeover.users, caller)) suspect.user = caller;
         return true;
       }
@@ -122,18 +122,21 @@ class Weighing {
     return false;
   }
 
+  static bool is_taken(const Takeover& takeover, const Frame& frame) {
+    return std::ranges::any_of(takeover.symbols, [&](const auto& symbol) {
+      return function_name(demangle(symbol.first)) == frame.function;
+    });
+  }
+
   // A tail call leaves no frame, so either the function's name or the user's frame may be missing.
-  bool is_taken_call(const Takeover& takeover, const Library& caller, const Frame& frame) {
+  bool is_taken_call(const Takeover& takeover, size_t callee) {
+    const Library& caller = *stack_[callee + 1];
     const bool is_user = base::includes(takeover.users, &caller);
     const bool is_stranger = !process_.depends_on(caller, *takeover.provider);
-    if (is_user && is_stranger) return true;
+    if (is_user && is_stranger && calls_by_name(process_.evidence, death_.stack[callee + 1])) return true;
     const auto leads_to = [&](const Library* user) { return process_.depends_on(caller, *user); };
-    const auto is_named = [&](const auto& symbol) {
-      return function_name(demangle(symbol.first)) == frame.function;
-    };
-    return (is_user ||
-            (is_stranger && std::any_of(takeover.users.begin(), takeover.users.end(), leads_to))) &&
-           std::any_of(takeover.symbols.begin(), takeover.symbols.end(), is_named);
+    return (is_user || (is_stranger && std::ranges::any_of(takeover.users, leads_to))) &&
+           is_taken(takeover, death_.stack[callee]);
   }
 
   LinkedProcess& process_;

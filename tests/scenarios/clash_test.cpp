@@ -50,6 +50,31 @@ TEST_F(Clash, ACrashElsewhereIsNotBlamedOnIt) {
       ElementsAre("error crash libbug.so"));
 }
 
+// As Qt's core calls into its GUI library, which also answers for a helper of ICU's.
+TEST_F(Clash, ACallbackIntoTheProviderIsNoCrossing) {
+  const string core = box.library(box.site + "/tensors/libcore.so",
+                                  "int gemm(long); int each(int (*f)(void)) { return f() + gemm(7); }",
+                                  {own, rpath("$ORIGIN")});
+  const string gui =
+      box.library(box.site + "/tensors/libgui.so",
+                  "int gemm(long n) { return n; } int each(int (*)(void));\n"
+                  "int paint(void) { return *(volatile int*)8; } int run(void) { return each(paint) + 1; }",
+                  {core, rpath("$ORIGIN")});
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", gui, "call", "run"}))),
+              AllOf(testing::Contains("error crash libgui.so"),
+                    Not(testing::Contains(HasSubstr("error symbol-clash")))));
+}
+
+TEST_F(Clash, ATailCallInTheProviderStillIsACrossing) {
+  const string both =
+      box.library(box.site + "/tensors/libboth.so",
+                  "__attribute__((noinline)) static int kernel(volatile int* n) { return *n; }\n"
+                  "int gemm(int* n) { return kernel(n); }",
+                  {"-O2", user, rpath("$ORIGIN")});
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", both, "call", "run"}))),
+              ElementsAre("error symbol-clash libboth.so"));
+}
+
 TEST_F(Clash, TheOtherImportOrderIsReallyTried) {
   box.file(box.site + "/solver/__init__.py",
            "import ctypes; ctypes.CDLL('" + blas + "', ctypes.RTLD_GLOBAL)");

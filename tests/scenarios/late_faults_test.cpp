@@ -10,7 +10,7 @@ TEST(FailedLookup, CtypesFellBackOnAVariantThatLacksTheSymbol) {
   const json report =
       doctor_report(box, {kPython, "-c", "import ctypes; ctypes.CDLL('" + cpu + "').quantize"});
   ASSERT_THAT(headlines(report), ElementsAre("error failed-lookup libquant_cpu.so"));
-  EXPECT_THAT(report["findings"][0].dump(), HasSubstr("libquant_gpu.so"));
+  EXPECT_THAT(report["findings"][0].dump(), AllOf(HasSubstr("libquant_gpu.so"), HasSubstr("why it chose")));
 }
 
 TEST(FailedLookup, AnAscendOperatorIsOffItsPath) {
