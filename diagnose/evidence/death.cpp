@@ -23,10 +23,11 @@ bool is_runtime_frame(const Frame& frame) {
 
 bool Death::is_crash() const { return is_crash_signal(signal); }
 
+// A constructor that merely calls exit() has it on the stack too.
 bool Death::is_at_exit() const {
-  return std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
-    return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
-  });
+  return is_crash() && std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
+           return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
+         });
 }
 
 std::vector<Frame> Death::frames_below_runtime() const {

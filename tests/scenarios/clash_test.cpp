@@ -133,6 +133,18 @@ TEST(SharedGlobals, TwoLibrariesDestroyOneAtExit) {
   EXPECT_THAT(report["findings"][0].dump(), AllOf(HasSubstr("both destroy it"), HasSubstr("registry")));
 }
 
+// As gflags does when a flag is defined twice.
+TEST(SharedGlobals, AConstructorThatExitsHasDestroyedNothing) {
+  Sandbox box;
+  const string source =
+      "int flags; void add_flag(void) { if (flags++) exit(1); }\n"
+      "__attribute__((constructor)) static void start(void) { add_flag(); flags += 1; }";
+  const json report = doctor_report(
+      box, box.host({"global", box.library("liba.so", source), "open", box.library("libb.so", source)}));
+  ASSERT_THAT(headlines(report), testing::Contains("error symbol-clash liba.so"));
+  EXPECT_THAT(report["findings"][0]["summary"], HasSubstr("answers for 2 symbols of libb.so"));
+}
+
 TEST(SharedGlobals, AUniqueSymbolJoinsTwoLocalLibraries) {
   Sandbox box;
   const string first = box.library("libfirst.so", "//c++\ninline long facet = 8; long* used = &facet;");
