@@ -1,6 +1,7 @@
 #include "shim/crash_dump.hpp"
 
 #include <fcntl.h>
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include "base/sys.hpp"
@@ -10,6 +11,7 @@ namespace torchguard::shim {
 namespace {
 
 constinit const char* g_dump_directory = nullptr;
+constinit std::atomic<int> g_dumping_process = 0;  // not a flag, as a vfork child shares it
 
 void write_dump(int fd, int signal, const ucontext_t& context) {
   const trace::DumpHeader header{registers_of(context), base::sys::getpid(),
@@ -26,7 +28,11 @@ void write_dump(int fd, int signal, const ucontext_t& context) {
 }
 
 void dump_and_die(int signal, siginfo_t* info, void* context) {
-  if (info->si_code > 0 || info->si_pid == base::sys::getpid()) {
+  if (g_dumping_process.exchange(base::sys::getpid()) == base::sys::getpid()) {
+    // The threads of a parallel loop fault together. The first ends the process when its dump is whole.
+    constexpr timespec kPatience = {10, 0};
+    syscall(SYS_nanosleep, &kPatience, nullptr);
+  } else if (info->si_code > 0 || info->si_pid == base::sys::getpid()) {
     std::array<char, 16> name{};
     std::to_chars(name.data(), &name.back(), base::sys::getpid());
     const long directory = syscall(SYS_openat, AT_FDCWD, g_dump_directory, O_PATH);

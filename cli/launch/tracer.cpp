@@ -89,8 +89,11 @@ void Tracer::note_signal(int thread, int signal) {
   FailedProcess& process = known_[pid];
   // A handler raises the signal again when it is done. A fault that it cured, as a JVM's do, is forgotten.
   if (!is_fault && process.signal == signal) return;
+  CapturedStack stack = capture_stack(thread);
+  // The threads of a parallel loop fault together, and the first one's death ends the others in mid-capture.
+  if (ptrace(PTRACE_GETSIGINFO, thread, nullptr, &info) != 0) return;
   process.signal = signal;
-  process.stack = capture_stack(thread);
+  process.stack = std::move(stack);
 }
 
 void Tracer::note_end(int thread, int status) {

@@ -20,6 +20,13 @@ std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vect
   return frames;
 }
 
+// "" if that is not known. One that ends in a tail call to an older library leaves no frame.
+std::string owner_of_constructor(const FailedLoad& failure, const std::vector<Frame>& frames) {
+  if (frames.empty()) return "";
+  const trace::Object* object = failure.log.object_at(frames.back().module);
+  return object != nullptr && object->load < failure.load.open.id ? "" : frames.back().module;
+}
+
 base::Strings new_libraries(const FailedLoad& failure) {
   base::Strings names;
   for (const Member& member : failure.members) {
@@ -81,11 +88,12 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                                           : "ended";
   const std::vector<Frame> frames = frames_of_the_load(failure, stack);
   // An illegal instruction is the fault of the code that holds it; otherwise the constructor began it.
-  const std::string culprit = frames.empty()     ? failure.load.target()
-                              : signal == SIGILL ? frames.front().module
-                                                 : frames.back().module;
-  const std::string where = frames.empty() ? " while loading " + shown(culprit)
-                                           : " in a constructor of " + shown(frames.back().module);
+  const std::string constructor = owner_of_constructor(failure, frames);
+  const std::string culprit = signal == SIGILL && !frames.empty() ? frames.front().module
+                              : constructor.empty()               ? failure.load.target()
+                                                                  : constructor;
+  const std::string where = constructor.empty() ? " while loading " + shown(failure.load.target())
+                                                : " in a constructor of " + shown(constructor);
   trace::Finding finding =
       failure.finding(trace::Code::crash_in_load, culprit, "the process " + death + where, culprit);
   for (const Frame& frame : frames) finding.files.push_back(frame.module);

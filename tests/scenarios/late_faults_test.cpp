@@ -66,6 +66,38 @@ TEST(Crash, OfAGrandchildIsSeenWithAndWithoutPtrace) {
     EXPECT_THAT(headlines(doctor_report(box, program, options)), ElementsAre("error crash libbug.so"));
 }
 
+// The many mappings make a capture take as long as one of a real stack does.
+TEST(Crash, OfAllThreadsAtOnceKeepsItsStack) {
+  Sandbox box;
+  const string library = box.library("libbug.so", R"(#include <pthread.h>
+      #include <sys/mman.h>
+      static pthread_barrier_t start;
+      void* work(void* unused) { pthread_barrier_wait(&start); return *(void* volatile*)8; }
+      int run(void) {
+        for (int i = 0; i < 5000; i++) mmap(0, 4096, i % 2, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        pthread_t thread;
+        pthread_barrier_init(&start, 0, 8);
+        for (int i = 0; i < 8; i++) pthread_create(&thread, 0, work, 0);
+        return pthread_join(thread, 0);
+      })",
+                                     {"-pthread"});
+  for (int round = 0; round < 4; ++round) {
+    for (const Strings& options : {Strings(), Strings{"--no-ptrace"}})
+      EXPECT_THAT(headlines(doctor_report(box, box.calls(library), options)),
+                  ElementsAre("error crash libbug.so"));
+  }
+}
+
+TEST(Crash, AConstructorThatLeftNoFrameIsNotTakenForAnOlderLibrarys) {
+  Sandbox box;
+  const string registry = box.library("libregistry.so", "void add(void) { abort(); }");
+  const string plugin =
+      box.library("libplugin.so", "void add(void); __attribute__((constructor)) void start(void) { add(); }",
+                  {"-O2", registry, rpath("$ORIGIN")});
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", registry, "open", plugin}))),
+              ElementsAre("error crash-in-load libplugin.so"));
+}
+
 TEST(Crash, AnInstructionThatTheCpuLacksIsToldFromATrap) {
   Sandbox box;
   const auto text_for = [&](const string& x86_64, const string& aarch64) {
