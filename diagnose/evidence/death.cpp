@@ -30,6 +30,12 @@ bool Death::is_at_exit() const {
          });
 }
 
+// Also under an alias, such as cfree or __libc_free.
+bool Death::is_directly_in(std::string_view function) const {
+  return std::any_of(stack.begin(), std::find_if_not(stack.begin(), stack.end(), is_runtime_frame),
+                     [&](const Frame& frame) { return frame.function.ends_with(function); });
+}
+
 std::vector<Frame> Death::frames_below_runtime() const {
   return {std::find_if_not(stack.begin(), stack.end(), is_runtime_frame), stack.end()};
 }

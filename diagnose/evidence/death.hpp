@@ -14,6 +14,8 @@ struct Death {
   // By a signal that the process brings on itself, as against a kill.
   bool is_crash() const;
   bool is_at_exit() const;
+  // Whether it ended within this function of the runtimes, with nobody else's code in between.
+  bool is_directly_in(std::string_view function) const;
 
   // The stack from the first frame that is not of the C and C++ runtimes, or of the guard.
   std::vector<Frame> frames_below_runtime() const;

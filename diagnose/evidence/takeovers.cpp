@@ -20,6 +20,14 @@ bool is_writable(const Definition& definition) {
   return writable;
 }
 
+// An object with a constructor starts as zeros, and its library registers a destructor for it.
+bool may_be_constructed(const Definition& definition) {
+  const loader::LibraryFile& file = *definition.library->file;
+  const Elf64_Sym& symbol = *definition.symbol;
+  return ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && file.image().bytes(symbol.st_value, 1).empty() &&
+         file.refers_to("__cxa_atexit");
+}
+
 bool has_binding(const Elf64_Sym& symbol, int binding) { return ELF64_ST_BIND(symbol.st_info) == binding; }
 
 // Those of its relocations, once each, but for the ones that cannot be taken over.
@@ -91,6 +99,9 @@ class TakeoverSearch {
     takeover.symbols[name] = !is_writable(own)                          ? Takeover::Kind::code
                              : has_binding(*own.symbol, STB_GNU_UNIQUE) ? Takeover::Kind::unique
                                                                         : Takeover::Kind::variable;
+    if (takeover.symbols[name] == Takeover::Kind::variable && &user == own.library &&
+        may_be_constructed(own) && may_be_constructed(bound))
+      takeover.constructed_twice.emplace_back(name);
   }
 
   LinkedProcess& process_;

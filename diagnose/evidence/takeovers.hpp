@@ -17,6 +17,7 @@ struct Takeover {
   const LinkedProcess::Library* displaced = nullptr;
   LinkedProcess::Libraries users;
   std::map<std::string_view, Kind> symbols;
+  base::Strings constructed_twice;  // variables that both libraries may construct, and so destroy
 
   base::Strings symbols_of(Kind kind) const;
 };

@@ -2,7 +2,8 @@
 // is known:
 //
 //   the stack runs from a user into the library that answered         error
-//   an exit handler died, and two libraries destroy one global        error
+//   one of two libraries that destroy one global died in free()       error
+//   an exit handler that may be theirs died in another way            warning
 //   the innermost code is of that library, or of one of the users     warning
 //   the stack is elsewhere                                            nothing
 //   there is no stack, and it is of a kind that has caused crashes    warning, for the likeliest two
@@ -61,16 +62,14 @@ class Weighing {
     for (const Library* user : takeover.users) {
       if (is_innermost(user) || (is_of_fatal_load(user) && !is_innermost(suspect.user))) suspect.user = user;
     }
-    const bool shares_variable = !takeover.symbols_of(SymbolKind::variable).empty() &&
-                                 base::includes(takeover.users, takeover.displaced);
-    suspect.destroys_twice = shares_variable && death_.is_at_exit();
-    const bool is_touched = is_innermost(suspect.user) || is_innermost(takeover.provider);
-    if (find_crossing(suspect) || (suspect.destroys_twice && is_touched)) {
+    const bool is_touched = is_in_its_code(suspect);
+    suspect.destroys_twice = may_have_destroyed_twice(takeover, is_touched);
+    if (find_crossing(suspect) || (suspect.destroys_twice && is_touched && death_.is_directly_in("free"))) {
       suspect.link = Link::crossed;
+    } else if (is_touched && (suspect.destroys_twice || !are_made_for_each_other(takeover))) {
+      suspect.link = Link::touched;
     } else if (stack_.empty() ? is_of_a_harmful_kind(suspect) : suspect.destroys_twice) {
       suspect.link = Link::likely;
-    } else if (is_touched && !is_one_package(*takeover.provider, *takeover.displaced)) {
-      suspect.link = Link::touched;
     }
     suspect.weight = 4 * static_cast<int>(is_of_fatal_load(suspect.user)) +
                      2 * static_cast<int>(was_made_global_by_another(takeover)) +
@@ -87,6 +86,32 @@ class Weighing {
   bool is_one_package(const Library& a, const Library& b) const {
     const installs::Package* package = process_.evidence.owner(a.path());
     return package != nullptr && package == process_.evidence.owner(b.path());
+  }
+
+  // As LAPACK is for the BLAS that it links, whose error handler it repeats.
+  bool are_made_for_each_other(const Takeover& takeover) const {
+    return is_one_package(*takeover.provider, *takeover.displaced) ||
+           (process_.depends_on(*takeover.displaced, *takeover.provider) &&
+            takeover.symbols_of(SymbolKind::code).size() == takeover.symbols.size());
+  }
+
+  // Nearly every library uses the runtimes, so a death in one of their users says nothing.
+  bool is_in_its_code(const Suspect& suspect) const {
+    const Takeover& takeover = *suspect.takeover;
+    const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
+    return is_innermost(takeover.provider) ||
+           is_innermost(is_of_a_runtime ? takeover.displaced : suspect.user);
+  }
+
+  // A destructor can be another library's, or leave no frame. A package's own twins, such as libtorch_cpu's
+  // and libtorch_cuda's, are destroyed at every healthy exit, so they count only if the heap complained.
+  bool may_have_destroyed_twice(const Takeover& takeover, bool is_touched) const {
+    if (takeover.constructed_twice.empty() || !death_.is_at_exit()) return false;
+    const Library* last = innermost_.back();
+    const bool may_be_theirs = is_touched || death_.is_directly_in("exit") ||
+                               (last != nullptr && process_.depends_on(*takeover.displaced, *last));
+    return may_be_theirs && (!is_one_package(*takeover.provider, *takeover.displaced) ||
+                             (is_touched && death_.is_directly_in("free")));
   }
 
   // torch makes its BLAS and CUDA global in every healthy process.
@@ -166,22 +191,27 @@ base::Strings example_symbols(const Suspect& suspect) {
   constexpr size_t kExamples = 3;
   const Takeover& takeover = *suspect.takeover;
   base::Strings examples;
-  if (!suspect.entry.empty() && !suspect.destroys_twice) examples.push_back(suspect.entry);
-  const SymbolKind telling = suspect.destroys_twice     ? SymbolKind::variable
-                             : joins_runtimes(takeover) ? SymbolKind::unique
-                                                        : SymbolKind::code;
-  for (const SymbolKind kind : {telling, SymbolKind::variable, SymbolKind::unique}) {
-    for (const std::string& symbol : takeover.symbols_of(kind)) {
+  const auto add = [&](const base::Strings& symbols) {
+    for (const std::string& symbol : symbols) {
       if (examples.size() < kExamples) base::add_once(examples, function_name(short_name(symbol)));
     }
+  };
+  if (suspect.destroys_twice) {
+    add(takeover.constructed_twice);
+    return examples;
   }
+  if (!suspect.entry.empty()) examples.push_back(suspect.entry);
+  const SymbolKind telling = joins_runtimes(takeover) ? SymbolKind::unique : SymbolKind::code;
+  for (const SymbolKind kind : {telling, SymbolKind::variable, SymbolKind::unique})
+    add(takeover.symbols_of(kind));
   return examples;
 }
 
 std::string clash_summary(const Suspect& suspect) {
   const Takeover& takeover = *suspect.takeover;
   const std::string& provider = takeover.provider->name;
-  const std::string& displaced = takeover.displaced->name;
+  const std::string displaced =
+      takeover.displaced->name == provider ? "another copy of it" : takeover.displaced->name;
   if (suspect.destroys_twice)
     return provider + " and " + displaced + " share a global variable, and both destroy it at exit";
   const std::string symbols =

@@ -75,6 +75,17 @@ TEST_F(Clash, ATailCallInTheProviderStillIsACrossing) {
               ElementsAre("error symbol-clash libboth.so"));
 }
 
+TEST_F(Clash, ALibraryThatRepeatsAHelperOfItsOwnDependencyIsNoSuspect) {
+  const string base =
+      box.library("libbase.so", "int xerbla(void) { return 0; } int run(void) { return *(volatile int*)8; }");
+  const string lapack =
+      box.library("liblapack.so", "int xerbla(void) { return 0; } int solve(void) { return xerbla(); }",
+                  {base, rpath("$ORIGIN")});
+  const string app = box.library("libapp.so", "", {base, lapack, rpath("$ORIGIN")});
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", app, "call", "run"}))),
+              ElementsAre("error crash libbase.so"));
+}
+
 TEST_F(Clash, TheOtherImportOrderIsReallyTried) {
   box.file(box.site + "/solver/__init__.py",
            "import ctypes; ctypes.CDLL('" + blas + "', ctypes.RTLD_GLOBAL)");
@@ -131,6 +142,26 @@ TEST(SharedGlobals, TwoLibrariesDestroyOneAtExit) {
                                                    "open", box.library("libb.so", source, {"-lstdc++"})}));
   ASSERT_THAT(headlines(report), ElementsAre("error symbol-clash liba.so"));
   EXPECT_THAT(report["findings"][0].dump(), AllOf(HasSubstr("both destroy it"), HasSubstr("registry")));
+}
+
+// As MKL's layers and torch's own libraries share theirs.
+TEST(SharedGlobals, AnotherBugAtExitIsNotBlamedOnThem) {
+  Sandbox box;
+  const auto findings_for = [&](const string& shared, const string& bug) {
+    const string app = box.library("libapp.so", bug,
+                                   {box.library("liba.so", shared, {"-lstdc++"}),
+                                    box.library("libb.so", shared, {"-lstdc++"}), rpath("$ORIGIN")});
+    return headlines(doctor_report(box, box.host({"open", app, "call", "run"})));
+  };
+  EXPECT_THAT(
+      findings_for(
+          "void* hook; void* get(void) { return hook; }",
+          "int __cxa_atexit(void*, long, void*); int run(void) { return __cxa_atexit(free, 4096, 0); }"),
+      ElementsAre(HasSubstr("error crash")));
+  EXPECT_THAT(
+      findings_for("//c++\nstruct Status { volatile int code = 0; ~Status() { code = 1; } }; Status success;",
+                   "void end(void) { *(volatile int*)8 = 0; } int run(void) { return atexit(end); }"),
+      ElementsAre("error crash libapp.so"));
 }
 
 // As gflags does when a flag is defined twice.

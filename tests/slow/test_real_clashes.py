@@ -67,6 +67,23 @@ def test_a_static_libstdcxx_then_condas_torch(tmp_path):
     run(CONDA / "bin/python", "-c", program, check=True, **fix["env"])
 
 
+WILD = "numpy.ctypeslib.as_array(ctypes.cast(4096, ctypes.POINTER(ctypes.c_float)), (256, 256))"
+BUGS = {
+    "blas": f"a = {WILD}; a @ a",
+    "operator": f"a = torch.from_numpy({WILD}); a + a",
+    "at-exit": "c = ctypes.CDLL(None); c.__cxa_atexit(c.free, ctypes.c_void_p(4096), None)",
+}
+
+
+@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize("stack", ["conda", "debian", "pip"])
+def test_a_programs_own_crash_is_not_blamed_on_healthy_takeovers(stack, bug):
+    command = [PYTHONS[stack], "-c", f"import ctypes, torch, numpy, sklearn.ensemble; {BUGS[bug]}"]
+    assert run(*command).returncode < 0
+    report = json.loads(run(TOOL, "doctor", "--format", "json", "--", *command).stdout)
+    assert [finding["code"] for finding in report["findings"] if finding["severity"] != "note"] == ["crash"]
+
+
 @pytest.mark.parametrize("stack", ["conda", "debian", "tensorflow"])
 def test_healthy_takeovers_stay_silent(stack, python, tmp_path):
     """conda's torch has MKL, and Debian's has OpenBLAS."""

@@ -132,12 +132,6 @@ void FixTrials::try_fix(trace::Finding& finding, trace::Fix& fix, const Stage& s
     if (cure_.empty() || (!is_settled() && is_preferred_(applied))) cure_ = applied;
     return;
   }
-  // It fails in the same way without the clash, so that was not the reason.
-  if (is_a_clash(finding) && finding.tentative && fix.next_error.empty() &&
-      !has_finding(remaining, is_a_clash)) {
-    finding.severity = trace::Severity::note;
-    return;
-  }
   std::erase_if(remaining, [&](const trace::Finding& other) {
     const bool is_known =
         has_finding(findings_, [&](const auto& known) { return known.same_as(other); }) ||
@@ -146,6 +140,9 @@ void FixTrials::try_fix(trace::Finding& finding, trace::Fix& fix, const Stage& s
   });
   if (!is_settled() && !before.ok && !finding.is_note() && applied.size() < kLongestChain)
     treat(std::move(remaining), {changed, *trial, applied});
+  // It fails in the same way without the clash, and no chain from there cured it, so that was not the reason.
+  if (is_a_clash(finding) && finding.tentative && fix.next_error.empty() && cure_.empty())
+    finding.severity = trace::Severity::note;
 }
 
 // Whatever the cause, a module that fails after others may work before them.
