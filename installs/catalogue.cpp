@@ -37,8 +37,8 @@ Catalogue read_catalogue() {
   };
   const toml::table root = parse_embedded(kFiles[0]);
   const auto list = [&](const char* path) { return texts_of(root.at_path(path)); };
-  Catalogue result{{list("torch.namespaces"), list("torch.singletons"), list("torch.registrars"),
-                    list("torch.pybind11_symptoms"), list("torch.cache_variables")},
+  Catalogue result{{list("torch.namespaces"), list("torch.c_symbols"), list("torch.singletons"),
+                    list("torch.registrars"), list("torch.pybind11_symptoms"), list("torch.cache_variables")},
                    {list("places.wheel_sets"), list("places.in_site"), list("places.root_variables"),
                     list("places.in_root"), list("places.in_home_or_local"), list("places.toolkits")},
                    {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),

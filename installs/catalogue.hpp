@@ -54,7 +54,7 @@ struct LoneLibrary {
 
 struct Catalogue {
   struct Torch {
-    base::Strings namespaces, singletons, registrars, pybind11_symptoms, cache_variables;
+    base::Strings namespaces, c_symbols, singletons, registrars, pybind11_symptoms, cache_variables;
   } torch;
   struct Places {
     base::Strings wheel_sets, in_site, root_variables, in_root, in_home_or_local, toolkits;

@@ -35,7 +35,7 @@ const PythonSource::Directory& PythonSource::read(const std::string& directory) 
     const std::string text = base::read_file(path, 1 << 20).value_or("");
     for_each_imported_word(text, [&](const std::string& word, bool at_margin) {
       found.imported.insert(word);
-      if (at_margin) found.imported_outright.insert(word);
+      if (at_margin) found.imported_outright[entry.name].insert(word);
     });
     found.text += text;
   }
@@ -53,8 +53,22 @@ base::Strings PythonSource::near(const NativeFile& file) {
 
 bool PythonSource::imports_outright(const NativeFile& module) {
   return std::ranges::any_of(near(module), [&](const std::string& directory) {
-    return read(directory).imported_outright.contains(module.module_name());
+    return std::ranges::any_of(read(directory).imported_outright,
+                               [&](const auto& file) { return file.second.contains(module.module_name()); });
   });
+}
+
+bool PythonSource::is_imported_with_its_package(const NativeFile& module) {
+  base::Strings reached = {"__init__"};
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (const std::string& directory : near(module)) {
+      const auto& files = read(directory).imported_outright;
+      const auto file = files.find(reached[next] + ".py");
+      if (file == files.end()) continue;
+      for (const std::string& word : file->second) base::add_once(reached, word);
+    }
+  }
+  return base::includes(reached, module.module_name());
 }
 
 bool PythonSource::imports_from(const NativeFile& file, const Package& other) {
@@ -73,7 +87,7 @@ bool PythonSource::loads_by_hand(const NativeFile& file) {
   });
 }
 
-bool PythonSource::names(const NativeFile& file) {
+bool PythonSource::names(const NativeFile& file, std::string_view word) {
   constexpr size_t kMostDirectories = 24;
   const std::string stem = file.module_name();
   base::Strings spellings = {stem + ".so"};
@@ -84,8 +98,9 @@ bool PythonSource::names(const NativeFile& file) {
   base::Strings directories = near(file);
   for (size_t next = 0; next < directories.size() && next < kMostDirectories; ++next) {
     const Directory& directory = read(directories[next]);
-    if (std::ranges::any_of(spellings,
-                            [&](const auto& name) { return base::contains(directory.text, name); }))
+    if (base::contains(directory.text, word) && std::ranges::any_of(spellings, [&](const auto& name) {
+          return base::contains(directory.text, name);
+        }))
       return true;
     for (const std::string& below : directory.subdirectories) base::add_once(directories, below);
   }

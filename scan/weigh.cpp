@@ -56,8 +56,9 @@ Weight Scales::weigh(const Failure& failure) {
       base::matches_any(installs::catalogue().optional_parts, file.path))
     return {Severity::note, "the package works without that part"};
   if (lacks_only(failure.errors, {Kind::driver})) return {Severity::note, "that comes with a driver"};
-  if (is_essential(file)) return {Severity::error};
-  const std::optional<Weight> as_variant = weigh_variant(failure);
+  if (std::optional<Weight> weight = weigh_purpose(failure)) return *weight;
+  if (is_essential(file)) return weigh_essential(failure);
+  const std::optional<Weight> as_variant = weigh_variant(failure, variants_.of(file));
   if (as_variant && as_variant->has_stand_in) return *as_variant;
   if (lacks_only(failure.errors, {Kind::driver, Kind::optional})) return {Severity::note, "that is optional"};
   return as_variant ? *as_variant : weigh_by_use(failure);
@@ -103,8 +104,38 @@ std::optional<Weight> Scales::weigh_damage(const NativeFile& file) {
   return Weight{Severity::error};
 }
 
-std::optional<Weight> Scales::weigh_variant(const Failure& failure) {
-  const std::vector<const NativeFile*> variants = variants_.of(*failure.file);
+// Some files are not meant to load in a plain process, as ray's jemalloc and cuda-core's bridge to torch.
+std::optional<Weight> Scales::weigh_purpose(const Failure& failure) {
+  const NativeFile& file = *failure.file;
+  if (file.role == Role::library && failure.errors[0].kind == ErrorKind::static_tls &&
+      source_.names(file, "LD_PRELOAD"))
+    return Weight{Severity::note, "its package preloads it"};
+  const auto is_torchs = [](const loader::LoadError& error) {
+    return base::matches_any(installs::catalogue().torch.c_symbols, error.symbol);
+  };
+  if (std::ranges::all_of(failure.errors, is_torchs) && !file.links_torch() && !is_essential(file) &&
+      !survey_.comes_after_torch(*file.package))
+    return Weight{Severity::note, "it is for programs that have loaded torch"};
+  return std::nullopt;
+}
+
+Weight Scales::weigh_essential(const Failure& failure) {
+  const NativeFile& file = *failure.file;
+  // `import MPI` takes MPI.mpich.so or MPI.openmpi.so.
+  std::vector<const NativeFile*> namesakes = variants_.of(file);
+  std::erase_if(namesakes, [&](const NativeFile* other) {
+    return other->module_name() != file.module_name() ||
+           base::directory_name(other->path) != base::directory_name(file.path);
+  });
+  if (std::optional<Weight> weight = weigh_variant(failure, namesakes)) return *weight;
+  const bool is_of_an_optional_part =
+      lacks_only(failure.errors, {Kind::driver, Kind::optional}) && !survey_.is_torch_import(file) &&
+      base::directory_name(file.path) != file.site && !source_.is_imported_with_its_package(file);
+  return {is_of_an_optional_part ? Severity::warning : Severity::error};
+}
+
+std::optional<Weight> Scales::weigh_variant(const Failure& failure,
+                                            const std::vector<const NativeFile*>& variants) {
   const auto loads = [&](const NativeFile* file) { return survey_.fate_of(*file) == Fate::loads; };
   if (std::ranges::any_of(variants, loads)) {
     // An extension takes its CUDA build whenever torch has CUDA.

@@ -2,7 +2,9 @@
 //
 //   it is cut short, unreadable, or not what was installed                      error
 //   it lacks only a driver, or the catalogue knows its package to do without it note
-//   its package imports it outright                                             error
+//   it is meant for LD_PRELOAD, or for a torch that its package does not need   note
+//   its package imports it outright, and no variant has its name                error
+//     but it lacks only optional libraries, and no __init__.py leads to it      warning
 //   a variant of it loads, or comes nearer to loading                           note
 //   it lacks only optional libraries                                            note
 //   no variant of it loads                                                      error
@@ -35,7 +37,9 @@ class Scales {
   bool is_essential(const NativeFile& file);
   bool has_main_part(const Package& package);
   std::optional<Weight> weigh_damage(const NativeFile& file);
-  std::optional<Weight> weigh_variant(const Failure& failure);
+  std::optional<Weight> weigh_purpose(const Failure& failure);
+  Weight weigh_essential(const Failure& failure);
+  std::optional<Weight> weigh_variant(const Failure& failure, const std::vector<const NativeFile*>& variants);
   Weight weigh_by_use(const Failure& failure);
 
   const Target& target_;

@@ -96,6 +96,47 @@ TEST(Scan, VariantsPlugInsAndADriverAreNotes) {
   EXPECT_EQ(box.scan({"--strict"}).status, 1);
 }
 
+// As mpi4py has MPI.mpich and MPI.openmpi.
+TEST(Scan, AnImportedModuleMayHaveVariantsOfItsName) {
+  ScannedVenv box;
+  box.file(box.site + "/comm/run.py", "from . import MPI");
+  box.module("comm/MPI.mpich.abi3.so", kUsesF, {box.absent("libmpi.so.912")});
+  const string mpi = box.absent("libmpi.so.940");
+  box.module("comm/MPI.openmpi.abi3.so", kUsesF, {mpi});
+  EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libmpi.so.940"));
+  EXPECT_THAT(alarms_in(box.report({}, {{"LD_LIBRARY_PATH", dir(mpi)}})), IsEmpty());
+}
+
+// As CuPy's cutensor.py is.
+TEST(Scan, AWrapperOfAnOptionalLibraryIsAnErrorOnlyIfItsPackageImportsIt) {
+  ScannedVenv box;
+  box.package("arrays", kRuns);
+  box.module("arrays/_tensor.so", kUsesF,
+             {box.absent("libcutensor.so.92"), box.absent("libcutensorMg.so.92")});
+  box.file(box.site + "/arrays/tensor.py", "from . import _tensor");
+  EXPECT_THAT(box.imports("arrays"), Succeeds());
+  EXPECT_THAT(alarms_in(box.report()), ElementsAre("warning missing-library libcutensor.so.92"));
+
+  box.file(box.site + "/arrays/__init__.py", "from . import tensor");
+  EXPECT_THAT(box.imports("arrays"), FailsWith("libcutensor.so.92"));
+  EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libcutensor.so.92"));
+}
+
+TEST(Scan, FilesThatAreNotMeantForAPlainProcessAreNotes) {
+  ScannedVenv box;
+  box.package("cluster", kRuns, {}, "def start(env): env['LD_PRELOAD'] = 'liballoc.so'");
+  const string allocator =
+      box.library(box.site + "/cluster/liballoc.so",
+                  "__thread char cache[20000] __attribute__((tls_model(\"initial-exec\"))); char* get(void) "
+                  "{ return cache; }");
+  const string bridge = box.module("cluster/_bridge.so",
+                                   "int aoti_torch_get_dim(void); int (*keep)(void) = aoti_torch_get_dim;");
+  EXPECT_THAT(box.run(box.loads(allocator)), FailsWith("static TLS"));
+  EXPECT_THAT(box.imports("cluster._bridge"), FailsWith("aoti_torch_get_dim"));
+  EXPECT_THAT(headlines(box.report({"--strict"})),
+              UnorderedElementsAre("note static-tls liballoc.so", "note undefined-symbol _bridge.so"));
+}
+
 TEST(Scan, AnUnusedPlugInForANewerSystemLibraryIsANote) {
   ScannedVenv box;
   const auto fabric = [&](const string& version) {
