@@ -7,6 +7,7 @@ namespace torchguard::scan {
 std::string supplier_of(const std::string& name) {
   const installs::Family& family = installs::family_of(name);
   if (family.is_of_cuda()) return "CUDA";
+  if (family.kind == installs::Kind::torch) return "torch";
   return family.product.empty() || family.kind == installs::Kind::torch_backend ? name : family.product;
 }
 

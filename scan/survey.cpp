@@ -5,16 +5,6 @@
 #include "base/paths.hpp"
 
 namespace torchguard::scan {
-namespace {
-
-bool requires_package(const Target& target, const Package& package, const std::string& name) {
-  if (package.installed == nullptr || !package.installed->is_wheel()) return false;
-  return std::ranges::any_of(
-      installs::requirements_of(*package.installed, {target.process().python, target.process().arch}),
-      [&](const installs::Requirement& requirement) { return requirement.name == name; });
-}
-
-}  // namespace
 
 Survey::Survey(const Target& target, const Inventory& inventory, PythonSource& source, Observers observers)
     : target_(target), inventory_(inventory), source_(source), observers_(std::move(observers)) {
@@ -154,8 +144,15 @@ bool Survey::comes_after_torch(const Package& package) {
   if (!fresh || torch_imports_.empty()) return known->second;
   return known->second =
              std::ranges::any_of(package.files, [](const NativeFile* file) { return file->links_torch(); }) ||
-             !installs::wheel_set_of(package.files[0]->path).empty() ||
-             requires_package(target_, package, "torch");
+             !installs::wheel_set_of(package.files[0]->path).empty() || requires_torch(package);
+}
+
+bool Survey::requires_torch(const Package& package) const {
+  return package.installed != nullptr && package.installed->is_wheel() &&
+         std::ranges::any_of(
+             installs::requirements_of(*package.installed,
+                                       {target_.process().python, target_.process().arch}),
+             [](const installs::Requirement& requirement) { return requirement.name == "torch"; });
 }
 
 Steps Survey::steps_before(const NativeFile& file) {

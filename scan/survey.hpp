@@ -48,6 +48,7 @@ class Survey {
   Fate fate_of(const NativeFile& file) const;
   bool is_torch_import(const NativeFile& file) const { return base::includes(torch_imports_, &file); }
   bool comes_after_torch(const Package& package);
+  bool requires_torch(const Package& package) const;  // by its wheel's metadata
 
   // Goes through a file's load again, so that the process has it as its last.
   std::pair<std::unique_ptr<Process>, Load> attempt(const NativeFile& file);

@@ -19,7 +19,7 @@ struct VariantName {
       if (base::includes(installs::catalogue().scan.variant_words, base::lower_case(letters))) {
         build += word + " ";
       } else if (!letters.empty()) {
-        family += letters + " ";
+        family += word.substr(0, word.find_last_not_of("0123456789") + 1) + " ";  // scene2d is not scene3d
       }
     }
   }

@@ -104,17 +104,21 @@ std::optional<Weight> Scales::weigh_damage(const NativeFile& file) {
   return Weight{Severity::error};
 }
 
-// Some files are not meant to load in a plain process, as ray's jemalloc and cuda-core's bridge to torch.
+// Some files are not meant to load in a plain process, as ray's jemalloc and open3d's operators for torch.
 std::optional<Weight> Scales::weigh_purpose(const Failure& failure) {
   const NativeFile& file = *failure.file;
   if (file.role == Role::library && failure.errors[0].kind == ErrorKind::static_tls &&
       source_.names(file, "LD_PRELOAD"))
     return Weight{Severity::note, "its package preloads it"};
-  const auto is_torchs = [](const loader::LoadError& error) {
-    return base::matches_any(installs::catalogue().torch.c_symbols, error.symbol);
+  const auto is_torchs = [&](const loader::LoadError& error) {
+    return error.kind == ErrorKind::not_found
+               ? target_.torch.directory.empty() && is_torch_library(error.object)
+               : !file.links_torch() &&
+                     base::matches_any(installs::catalogue().torch.c_symbols, error.symbol);
   };
-  if (std::ranges::all_of(failure.errors, is_torchs) && !file.links_torch() && !is_essential(file) &&
-      !survey_.comes_after_torch(*file.package))
+  const Package& package = *file.package;
+  if (std::ranges::all_of(failure.errors, is_torchs) && !is_essential(file) && has_main_part(package) &&
+      !survey_.comes_after_torch(package) && !survey_.requires_torch(package))
     return Weight{Severity::note, "it is for programs that have loaded torch"};
   return std::nullopt;
 }

@@ -137,6 +137,26 @@ TEST(Scan, FilesThatAreNotMeantForAPlainProcessAreNotes) {
               UnorderedElementsAre("note static-tls liballoc.so", "note undefined-symbol _bridge.so"));
 }
 
+TEST(Scan, OperatorsForAnAbsentTorchMatterOnlyIfTheirPackageRequiresIt) {
+  ScannedVenv box;
+  const Strings files = {box.package("points", kRuns),
+                         box.library(box.site + "/points/torch_ops.so", kUsesF,
+                                     {box.absent("libtorch_cpu.so.9"), box.absent("libc10.so.9")})};
+  box.installed("points", "1.0", files);
+  EXPECT_THAT(box.imports("points"), Succeeds());
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());
+  box.installed("points", "1.0", files, {"torch"});
+  EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libtorch_cpu.so.9"));
+}
+
+TEST(Scan, ADigitWithinAWordMakesNoVariant) {
+  ScannedVenv box;
+  box.package("gui", kRuns);
+  box.library(box.site + "/gui/libscene2dplugin.so", kUsesF, {box.absent("libScene2D.so.6")});
+  box.library(box.site + "/gui/libscene3dplugin.so", kUsesF, {box.absent("libScene3D.so.6")});
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());
+}
+
 TEST(Scan, AnUnusedPlugInForANewerSystemLibraryIsANote) {
   ScannedVenv box;
   const auto fabric = [&](const string& version) {
