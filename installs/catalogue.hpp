@@ -67,7 +67,8 @@ struct Catalogue {
     base::Strings packages, builds;
   } index;
   struct Scan {
-    base::Strings interpreters, torch_imports, loading_calls, variant_words;
+    base::Strings interpreters, torch_imports, loading_calls, variant_words, wheel_loaders,
+        opened_if_they_fit;
   } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths

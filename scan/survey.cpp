@@ -144,20 +144,36 @@ bool Survey::comes_after_torch(const Package& package) {
   if (!fresh || torch_imports_.empty()) return known->second;
   return known->second =
              std::ranges::any_of(package.files, [](const NativeFile* file) { return file->links_torch(); }) ||
-             !installs::wheel_set_of(package.files[0]->path).empty() || requires_torch(package);
+             !installs::wheel_set_of(package.files[0]->path).empty() || requires_any(package, {"torch"});
 }
 
-bool Survey::requires_torch(const Package& package) const {
+bool Survey::requires_any(const Package& package, const base::Strings& projects) const {
   return package.installed != nullptr && package.installed->is_wheel() &&
-         std::ranges::any_of(
-             installs::requirements_of(*package.installed,
-                                       {target_.process().python, target_.process().arch}),
-             [](const installs::Requirement& requirement) { return requirement.name == "torch"; });
+         std::ranges::any_of(installs::requirements_of(*package.installed,
+                                                       {target_.process().python, target_.process().arch}),
+                             [&](const installs::Requirement& requirement) {
+                               return base::includes(projects, requirement.name);
+                             });
 }
 
 Steps Survey::steps_before(const NativeFile& file) {
   if (before_torch_import_.contains(&file)) return before_torch_import_[&file];
-  return comes_after_torch(*file.package) ? torch_steps_ : Steps();
+  const auto [known, fresh] = before_package_.try_emplace(file.package);
+  return fresh ? known->second = steps_before(*file.package) : known->second;
+}
+
+Steps Survey::steps_before(const Package& package) {
+  Steps steps = comes_after_torch(package) ? torch_steps_ : Steps();
+  if (!requires_any(package, installs::catalogue().scan.wheel_loaders)) return steps;
+  std::set<std::string> needed;
+  for (const NativeFile* file : package.files)
+    needed.insert(file->probe->elf.needed.begin(), file->probe->elf.needed.end());
+  for (const std::string& name : needed) {
+    for (const NativeFile* copy : inventory_.answering_to(name)) {
+      if (!installs::wheel_set_of(copy->path).empty()) steps.push_back({copy->path, RTLD_NOW | RTLD_GLOBAL});
+    }
+  }
+  return steps;
 }
 
 // Whoever opens a plug-in has had every chance to prepare for it. A module is helped only on some sign.

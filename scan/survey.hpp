@@ -48,7 +48,7 @@ class Survey {
   Fate fate_of(const NativeFile& file) const;
   bool is_torch_import(const NativeFile& file) const { return base::includes(torch_imports_, &file); }
   bool comes_after_torch(const Package& package);
-  bool requires_torch(const Package& package) const;  // by its wheel's metadata
+  bool requires_any(const Package& package, const base::Strings& projects) const;  // by its wheel's metadata
 
   // Goes through a file's load again, so that the process has it as its last.
   std::pair<std::unique_ptr<Process>, Load> attempt(const NativeFile& file);
@@ -62,6 +62,7 @@ class Survey {
   Steps load_alone(const NativeFile& file);
   void settle(const NativeFile& file, const Load& load);
   Steps steps_before(const NativeFile& file);
+  Steps steps_before(const Package& package);
   const NativeFile* copy_for(const NativeFile& file, const std::string& name);
   const NativeFile* definer_for(const NativeFile& file, const loader::LoadError& error);
 
@@ -73,6 +74,7 @@ class Survey {
   std::map<const NativeFile*, Steps> before_torch_import_;
   Steps torch_steps_;
   std::map<const Package*, bool> after_torch_;
+  std::map<const Package*, Steps> before_package_;
   std::map<base::FileId, Fate> fates_;
   std::set<base::FileId> imported_;
   std::set<const NativeFile*> tried_;

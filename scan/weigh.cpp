@@ -110,6 +110,8 @@ std::optional<Weight> Scales::weigh_purpose(const Failure& failure) {
   if (file.role == Role::library && failure.errors[0].kind == ErrorKind::static_tls &&
       source_.names(file, "LD_PRELOAD"))
     return Weight{Severity::note, "its package preloads it"};
+  if (base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path))
+    return Weight{Severity::note, "its package opens it only where it fits", true};
   const auto is_torchs = [&](const loader::LoadError& error) {
     return error.kind == ErrorKind::not_found
                ? target_.torch.directory.empty() && is_torch_library(error.object)
@@ -118,7 +120,7 @@ std::optional<Weight> Scales::weigh_purpose(const Failure& failure) {
   };
   const Package& package = *file.package;
   if (std::ranges::all_of(failure.errors, is_torchs) && !is_essential(file) && has_main_part(package) &&
-      !survey_.comes_after_torch(package) && !survey_.requires_torch(package))
+      !survey_.comes_after_torch(package) && !survey_.requires_any(package, {"torch"}))
     return Weight{Severity::note, "it is for programs that have loaded torch"};
   return std::nullopt;
 }

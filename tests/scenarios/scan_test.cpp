@@ -149,6 +149,17 @@ TEST(Scan, OperatorsForAnAbsentTorchMatterOnlyIfTheirPackageRequiresIt) {
   EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libtorch_cpu.so.9"));
 }
 
+TEST(Scan, APackageThatLoadsTheCudaWheelsFirstDoesNotMeetTheSystemsCopy) {
+  ScannedVenv box;
+  const string wheel = box.library(box.site + "/nvidia/nccl/lib/libnccl.so.2", defines_f(1));
+  box.env["LD_LIBRARY_PATH"] = dir(box.library("system/libnccl.so.2", ""));
+  const string module = box.package("comm", kUsesF, {wheel}, "import ctypes; ctypes.CDLL('" + wheel + "')");
+  EXPECT_THAT(box.run(box.loads(module)), FailsWith("undefined symbol"));
+  EXPECT_THAT(box.imports("comm"), Succeeds());
+  box.installed("comm", "1.0", {module}, {"cuda-pathfinder>=1.5"});
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());
+}
+
 TEST(Scan, ADigitWithinAWordMakesNoVariant) {
   ScannedVenv box;
   box.package("gui", kRuns);
