@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <set>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
@@ -187,25 +188,32 @@ const Package* find_package(const std::string& name, const base::Strings& sites)
   return nullptr;
 }
 
-std::vector<UnmetRequirement> unmet_requirements(const Package& package, const base::Strings& sites,
-                                                 const MarkerFacts& facts) {
-  std::vector<UnmetRequirement> unmet;
+bool Need::is_met() const {
+  return installed != nullptr && satisfies(installed->version, requirement.specifier).value_or(true);
+}
+
+std::vector<Need> needs_of(const Package& package, const base::Strings& sites, const MarkerFacts& facts) {
+  std::vector<Need> needs;
   std::vector<std::pair<const Package*, std::string>> asked = {{&package, ""}};
   for (size_t next = 0; next < asked.size(); ++next) {
     const auto [by, extra] = asked[next];
     for (const Requirement& requirement : requirements_for(*by, facts, extra)) {
-      const Package* installed = find_package(requirement.name, sites);
-      const auto is_it = [&](const UnmetRequirement& other) {
-        return other.requirement.name == requirement.name;
-      };
-      if (installed != nullptr) {
-        for (const std::string& more : requirement.extras) base::add_once(asked, std::pair(installed, more));
-      }
-      if (installed != nullptr && satisfies(installed->version, requirement.specifier).value_or(true))
-        continue;
-      if (std::none_of(unmet.begin(), unmet.end(), is_it))
-        unmet.push_back({requirement, &package, installed});
+      const Need& need =
+          needs.emplace_back(Need{requirement, &package, find_package(requirement.name, sites)});
+      if (!need.is_met()) continue;  // the extras of another release name other packages
+      for (const std::string& more : requirement.extras)
+        base::add_once(asked, std::pair(need.installed, more));
     }
+  }
+  return needs;
+}
+
+std::vector<Need> unmet_requirements(const Package& package, const base::Strings& sites,
+                                     const MarkerFacts& facts) {
+  std::vector<Need> unmet;
+  std::set<std::string> names;
+  for (const Need& need : needs_of(package, sites, facts)) {
+    if (!need.is_met() && names.insert(need.requirement.name).second) unmet.push_back(need);
   }
   return unmet;
 }

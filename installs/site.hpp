@@ -21,10 +21,13 @@ struct RecordedFile {
   bool is_intact(bool by_hash) const;
 };
 
-struct UnmetRequirement {
+// A requirement, and what is installed for it.
+struct Need {
   Requirement requirement;
   const Package* by = nullptr;
   const Package* installed = nullptr;  // null if none is
+
+  bool is_met() const;
 };
 
 class Site {
@@ -60,8 +63,9 @@ bool is_editable(const Package& package);
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
 
 // Also those that it takes on through an extra of another package. `sites` is the import path.
-std::vector<UnmetRequirement> unmet_requirements(const Package& package, const base::Strings& sites,
-                                                 const MarkerFacts& facts);
+std::vector<Need> needs_of(const Package& package, const base::Strings& sites, const MarkerFacts& facts);
+std::vector<Need> unmet_requirements(const Package& package, const base::Strings& sites,
+                                     const MarkerFacts& facts);
 const Package* find_package(const std::string& name, const base::Strings& sites);
 
 }  // namespace torchguard::installs

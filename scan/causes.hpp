@@ -24,7 +24,6 @@ class Causes {
   void add_note(trace::Code code, const std::string& culprit, const NativeFile& file, const std::string& what,
                 const std::string& reason);
 
-  bool has(const trace::Finding& finding) const { return by_cause_.contains(cause_of(finding)); }
   // Whether an error or a warning has this path or name as its culprit.
   bool blames(const std::string& path) const;
   const std::deque<Finding>& findings() const { return findings_; }

@@ -103,11 +103,6 @@ class FailureReport {
     trace::Finding finding = diagnose::built_for_another_python(file.path, target_.process().python,
                                                                 target_.process().interpreter);
     finding.severity = weight->severity;
-    if (!causes_.has(finding)) {
-      Process process(target_, {});
-      diagnose::Evidence evidence(process.log());
-      finding = diagnose::completed(evidence, std::move(finding));
-    }
     affect(causes_.add(std::move(finding), file.package->label()), file);
   }
 

@@ -142,19 +142,23 @@ void Inventory::add_file(const std::string& path, const std::string& site) {
 
 Role Inventory::role_of(const NativeFile& file) const {
   if (file.site.empty()) return Role::library;
+  const std::string name = file.module_name();
+  const auto has_entry = [&] {
+    const std::string entry = "PyInit_" + name;
+    return loader::LibraryFile(file.path).defines(loader::SymbolName(entry.c_str()));
+  };
   if (const std::string tag = tag_of(file.path); !tag.empty()) {
     const std::string& own = target_.abi_tag;
     const bool fits =
         tag == "abi3" || own.empty() || tag == own ||
         ((tag.starts_with(own + "-") || tag.starts_with(own + "m-")) && base::contains(tag, "linux"));
-    return fits ? Role::module : Role::other_python;
+    if (fits) return Role::module;
+    // torch.ops.load_library opens a file of operators by its path, whatever its tag.
+    return file.is_usable() && file.links_torch() && !has_entry() ? Role::library : Role::other_python;
   }
-  const std::string name = file.module_name();
   if (base::base_name(file.path) != name + ".so") return Role::library;
   if (!file.is_usable()) return name.starts_with('_') ? Role::module : Role::library;
-  const std::string entry = "PyInit_" + name;
-  return loader::LibraryFile(file.path).defines(loader::SymbolName(entry.c_str())) ? Role::module
-                                                                                   : Role::library;
+  return has_entry() ? Role::module : Role::library;
 }
 
 Package& Inventory::package_for(const NativeFile& file) {

@@ -16,6 +16,10 @@ bool is_current(const installs::Package& package) {
 }
 
 void report_lost_file(diagnose::Evidence& evidence, const installs::RecordedFile& record, Causes& causes) {
+  const installs::Site& site = installs::Site::at(record.package->home);
+  if (site.libraries().count(record.path) > 1 &&
+      diagnose::torchs_rival_of(evidence, *record.package) != nullptr)
+    return;  // the wheel that torch needs has lost it too
   const std::string name = base::base_name(record.path);
   trace::Finding finding{trace::Code::missing_library,
                          name.starts_with("lib") ? trace::Severity::warning : trace::Severity::error,
@@ -32,6 +36,10 @@ void report_changed_file(diagnose::Evidence& evidence, const installs::RecordedF
   if (file.role == Role::module && file.package->installed != lost.package)
     return causes.add_note(trace::Code::overwritten_file, file.path, file,
                            "has replaced that of " + lost.package->label(), "either serves");
+  if (file.package->installed != nullptr &&
+      file.package->installed == diagnose::torchs_rival_of(evidence, *lost.package))
+    return causes.add_note(trace::Code::overwritten_file, file.path, file,
+                           "has replaced that of " + lost.package->label(), "torch needs this copy");
   const std::string package = lost.package->label();
   causes
       .add(diagnose::completed(evidence, diagnose::overwritten_record(evidence, lost)), package,
@@ -41,15 +49,15 @@ void report_changed_file(diagnose::Evidence& evidence, const installs::RecordedF
 
 // A wheel whose libraries are only opened late, such as NVRTC's, is missed by no load.
 void report_absent_wheels(diagnose::Evidence& evidence, const installs::Package& package, Causes& causes) {
-  std::vector<installs::UnmetRequirement> absent = evidence.unmet_requirements(&package);
-  std::erase_if(absent, [](const installs::UnmetRequirement& unmet) {
+  std::vector<installs::Need> absent = evidence.unmet_requirements(&package);
+  std::erase_if(absent, [](const installs::Need& unmet) {
     return unmet.installed != nullptr ||
            std::ranges::none_of(installs::catalogue().families, [&](const auto& family) {
              return family.is_in_wheel(unmet.requirement.name);
            });
   });
   const auto tells_of_it = [&](const Finding& finding) {
-    return !finding.is_note() && std::ranges::any_of(absent, [&](const installs::UnmetRequirement& unmet) {
+    return !finding.is_note() && std::ranges::any_of(absent, [&](const installs::Need& unmet) {
       return installs::family_of(finding.culprit).is_in_wheel(unmet.requirement.name);
     });
   };

@@ -86,7 +86,7 @@ const installs::Package* Evidence::distribution(const std::string& path) {
              : installs::Site::at(site).find(base::split(normal.substr(site.size() + 1), "/.").front());
 }
 
-std::vector<installs::UnmetRequirement> Evidence::unmet_requirements(const installs::Package* package) {
+std::vector<installs::Need> Evidence::unmet_requirements(const installs::Package* package) {
   if (package == nullptr) return {};
   base::Strings path = sites();
   base::add_once(path, package->home);

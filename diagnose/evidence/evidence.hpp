@@ -45,7 +45,7 @@ class Evidence {
   const installs::Package* owner(const std::string& path);
   // The same package as Python knows it, with its requirements; conda and dpkg have other names for it.
   const installs::Package* distribution(const std::string& path);
-  std::vector<installs::UnmetRequirement> unmet_requirements(const installs::Package* package);
+  std::vector<installs::Need> unmet_requirements(const installs::Package* package);
 
   // Loadable files of this name in the likely places.
   base::Strings likely_copies(const std::string& name);

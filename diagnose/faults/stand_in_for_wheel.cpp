@@ -14,7 +14,7 @@ MaybeFinding failed_stand_in(const FailedLoad& failure) {
       kind == loader::ErrorKind::undefined_symbol ? expected_provider(failure) : failure.blamed();
   const Member* member = failure.member(provider);
   const auto absent = member == nullptr || !installs::wheel_set_of(provider).empty()
-                          ? std::vector<installs::UnmetRequirement>()
+                          ? std::vector<installs::Need>()
                           : absent_wheels(failure.evidence, member->name, failure.load.target());
   if (absent.empty())
     return ruled_out(trace::Code::wrong_library, "no library stands in for an absent wheel");

@@ -44,7 +44,7 @@ trace::Finding for_another_python(const FailedLoad& failure) {
 // The provider is at fault if the user's package asks for another release of it.
 MaybeFinding wrong_release(const FailedLoad& failure, const std::string& user, const std::string& provider) {
   Evidence& evidence = failure.evidence;
-  for (const installs::UnmetRequirement& unmet : evidence.unmet_requirements(evidence.distribution(user))) {
+  for (const installs::Need& unmet : evidence.unmet_requirements(evidence.distribution(user))) {
     if (unmet.installed == nullptr || unmet.installed != evidence.distribution(provider)) continue;
     trace::Finding finding = failure.finding(trace::Code::version_mismatch, provider,
                                              unmet.by->label() + " requires " + unmet.requirement.text() +

@@ -124,6 +124,10 @@ std::string path_of_url(std::string_view url) {
 }
 
 trace::Fix reinstall_wheel(Evidence& evidence, const Package& package) {
+  if (const Package* rival = torchs_rival_of(evidence, package)) {
+    return advice("keep what needs " + package.name + " in an environment of its own, or get its build for " +
+                  rival->name + ": torch needs that wheel, and the two own the same files");
+  }
   const Strings afresh = {"--force-reinstall", "--no-deps", "--no-cache-dir"};
   if (const auto index = installs::index_of(package))
     return wheel_fix(evidence, package, afresh + index_options(*index),
@@ -185,6 +189,23 @@ trace::Fix command_fix(Strings words) {
   return fix;
 }
 
+const Package* torchs_rival_of(Evidence& evidence, const Package& package) {
+  const Package* torch = evidence.torch().package;
+  if (torch == nullptr) return nullptr;
+  std::set<std::string> needed;
+  for (const installs::Need& need : installs::needs_of(*torch, evidence.sites(), evidence.marker_facts()))
+    needed.insert(need.requirement.name);
+  if (needed.contains(package.name)) return nullptr;
+  const installs::Site& site = installs::Site::at(package.home);
+  for (const auto& [path, record] : site.libraries()) {
+    if (record.package != &package) continue;
+    for (const installs::RecordedFile* other : site.records_of(path)) {
+      if (needed.contains(other->package->name)) return other->package;
+    }
+  }
+  return nullptr;
+}
+
 trace::Fix reinstall(Evidence& evidence, const Package* package, const std::string& otherwise) {
   switch (package == nullptr ? Manager::none : package->manager) {
     case Manager::pip:
@@ -216,7 +237,7 @@ trace::Fix install_beside(Evidence& evidence, const Package& neighbour, const St
 }
 
 std::string unmet_torch_requirement(Evidence& evidence, const Package* package) {
-  for (const installs::UnmetRequirement& unmet : evidence.unmet_requirements(package)) {
+  for (const installs::Need& unmet : evidence.unmet_requirements(package)) {
     if (unmet.requirement.name == "torch" && unmet.installed != nullptr) return unmet.requirement.text();
   }
   return "";

@@ -9,6 +9,10 @@ namespace torchguard::diagnose {
 // A command that runs as it stands.
 trace::Fix command_fix(base::Strings words);
 
+// The wheel that torch needs and that owns some of the same files as `package`, which torch does not need; or
+// null.
+const installs::Package* torchs_rival_of(Evidence& evidence, const installs::Package& package);
+
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.
 trace::Fix reinstall(Evidence& evidence, const installs::Package* package, const std::string& otherwise = "");
 

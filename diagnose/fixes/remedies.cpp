@@ -14,6 +14,9 @@ bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& 
       if (base::base_name(path) != base::base_name(name) || !record.package->is_wheel() ||
           base::link_status(path) || installs::Site::at(site).find(record.package->name) != record.package)
         continue;
+      if (installs::Site::at(site).libraries().count(path) > 1 &&
+          torchs_rival_of(evidence, *record.package) != nullptr)
+        continue;
       finding.details.push_back({"lost", path + ", which " + record.package->label() + " installed"});
       finding.fixes.push_back(reinstall(evidence, record.package));
       return true;
@@ -83,18 +86,18 @@ void add_optional_wheel(Evidence& evidence, const std::string& name, const std::
 
 }  // namespace
 
-std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const std::string& name,
-                                                      const std::string& user) {
+std::vector<installs::Need> absent_wheels(Evidence& evidence, const std::string& name,
+                                          const std::string& user) {
   const std::vector<installs::Family>& families = installs::catalogue().families;
   for (const installs::Package* package : {evidence.distribution(user), evidence.torch().package}) {
-    std::vector<installs::UnmetRequirement> absent = package != nullptr && package->is_wheel()
-                                                         ? evidence.unmet_requirements(package)
-                                                         : std::vector<installs::UnmetRequirement>();
-    const auto brings = [](const installs::Family& family, const installs::UnmetRequirement& unmet) {
+    std::vector<installs::Need> absent = package != nullptr && package->is_wheel()
+                                             ? evidence.unmet_requirements(package)
+                                             : std::vector<installs::Need>();
+    const auto brings = [](const installs::Family& family, const installs::Need& unmet) {
       return family.is_in_wheel(unmet.requirement.name);
     };
     // A meta-package asks for wheels through its extras.
-    std::erase_if(absent, [&](const installs::UnmetRequirement& unmet) {
+    std::erase_if(absent, [&](const installs::Need& unmet) {
       return unmet.installed != nullptr ||
              (unmet.requirement.extras.empty() &&
               std::none_of(families.begin(), families.end(),
@@ -109,12 +112,12 @@ std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const 
   return {};
 }
 
-void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequirement>& absent,
+void add_absent_wheels(Evidence& evidence, const std::vector<installs::Need>& absent,
                        trace::Finding& finding) {
   base::Strings names;
   base::Strings requirements;
   bool through_extras = false;
-  for (const installs::UnmetRequirement& unmet : absent) {
+  for (const installs::Need& unmet : absent) {
     const base::Strings& extras = unmet.requirement.extras;
     names.push_back(unmet.requirement.name);
     requirements.push_back(unmet.requirement.name +
@@ -139,7 +142,7 @@ bool add_package_remedy(const FailedLoad& failure, const Member& missing, trace:
   const std::string user = missing.needed_by >= 0 ? failure.members[missing.needed_by].path
                                                   : failure.log.object(failure.load.open.caller).path;
   if (add_lost_link(failure, missing, finding) || add_lost_file(evidence, missing.name, finding)) return true;
-  const std::vector<installs::UnmetRequirement> absent = absent_wheels(evidence, missing.name, user);
+  const std::vector<installs::Need> absent = absent_wheels(evidence, missing.name, user);
   if (!absent.empty()) add_absent_wheels(evidence, absent, finding);
   return !absent.empty();
 }

@@ -6,9 +6,9 @@
 namespace torchguard::diagnose {
 
 // The wheels that `user` or torch requires and lacks, if one of them would bring this library.
-std::vector<installs::UnmetRequirement> absent_wheels(Evidence& evidence, const std::string& name,
-                                                      const std::string& user);
-void add_absent_wheels(Evidence& evidence, const std::vector<installs::UnmetRequirement>& absent,
+std::vector<installs::Need> absent_wheels(Evidence& evidence, const std::string& name,
+                                          const std::string& user);
+void add_absent_wheels(Evidence& evidence, const std::vector<installs::Need>& absent,
                        trace::Finding& finding);
 
 // Whether a system library was loaded for torch or its wheels because a wheel that they require is absent.

@@ -258,6 +258,37 @@ TEST(Scan, RecordsShowWhatNoImportWould) {
   EXPECT_THAT(first_command(report["findings"][2]), HasSubstr("nvidia-cuda-nvrtc-cu12==12.8.93"));
 }
 
+TEST(Scan, NoCommandReplacesTheCopyThatTorchNeeds) {
+  ScannedVenv box;
+  box.torch_wheel("2.12.0", "13.0", {"nvidia-nccl-cu13"});
+  const string shared = box.site + "/nvidia/nccl/lib/libnccl.so.2";
+  box.installed("nvidia-nccl-cu12", "2.27", {box.library(shared, defines_f(1))});
+  const string plugin =
+      box.package("plugin", kUsesF, {shared, "-Wl,-z,now,-rpath," + base::directory_name(shared)});
+  box.installed("nvidia-nccl-cu13", "2.28", {box.library(shared, "int other() { return 2; }")});
+  EXPECT_THAT(box.imports("plugin"), FailsWith("undefined symbol"));
+  EXPECT_THAT(box.report()["findings"].dump(), testing::Not(HasSubstr("nvidia-nccl-cu12==")));
+
+  std::filesystem::remove(plugin);
+  json report = box.report();
+  EXPECT_THAT(headlines(report), ElementsAre("note overwritten-file libnccl.so.2"));
+
+  std::filesystem::remove(shared);
+  report = box.report();
+  ASSERT_THAT(headlines(report), ElementsAre("warning missing-library libnccl.so.2"));
+  EXPECT_THAT(first_command(report["findings"][0]), HasSubstr("nvidia-nccl-cu13==2.28"));
+}
+
+TEST(Scan, OperatorsNeedNoTagOfThisPython) {
+  ScannedVenv box;
+  box.torch_wheel("2.12.0", "");
+  const string operators = box.library(box.site + "/quant/_C_ops.cpython-36m-x86_64-linux-gnu.so", kRuns,
+                                       {"-Wl,--no-as-needed", box.site + "/torch/lib/libc10.so"});
+  box.file(box.site + "/quant/__init__.py", "import torch, ctypes; ctypes.CDLL('" + operators + "')");
+  EXPECT_THAT(box.imports("quant"), Succeeds());
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());
+}
+
 TEST(Scan, OddFilesAreFindingsAndDoNotStopIt) {
   ScannedVenv box;
   box.link(box.site + "/odd/libloop.so", "libloop.so");

@@ -67,10 +67,20 @@ TEST(Packages, RequirementsAreFollowedThroughExtras) {
   box.installed("nvidia-cuda-runtime", "13.0.96");
   box.installed("numpy", "2.1.0");
   Strings unmet;
-  for (const installs::UnmetRequirement& each : installs::unmet_requirements(
-           *installs::find_package("torch", {box.site}), {box.site}, {"3.11", "x86_64"}))
+  for (const installs::Need& each : installs::unmet_requirements(*installs::find_package("torch", {box.site}),
+                                                                 {box.site}, {"3.11", "x86_64"}))
     unmet.push_back(each.requirement.text());
   EXPECT_THAT(unmet, ElementsAre("numpy<2", "nvidia-cufft==12.0.*"));
+}
+
+TEST(Packages, TheExtrasOfAnotherReleaseAreNotRequired) {
+  FakeVenv box;
+  box.installed("torch", "2.12.0", {}, {"cuda-toolkit[nvtx]==13.0.2"});
+  box.installed("cuda-toolkit", "12.9.1", {}, {"nvidia-nvtx-cu12; extra == 'nvtx'"});
+  const std::vector<installs::Need> unmet = installs::unmet_requirements(
+      *installs::find_package("torch", {box.site}), {box.site}, {"3.11", "x86_64"});
+  ASSERT_EQ(unmet.size(), 1);
+  EXPECT_EQ(unmet[0].requirement.name, "cuda-toolkit");
 }
 
 }  // namespace torchguard::test
