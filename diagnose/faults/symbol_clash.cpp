@@ -95,10 +95,13 @@ class Weighing {
             takeover.symbols_of(SymbolKind::code).size() == takeover.symbols.size());
   }
 
-  // Nearly every library uses the runtimes, so a death in one of their users says nothing.
+  // Nearly every library uses the runtimes, so a death in one of their users says nothing. Many wheels also
+  // carry a few of the runtimes' functions, which matter only if the stack is in one.
   bool is_in_its_code(const Suspect& suspect) const {
     const Takeover& takeover = *suspect.takeover;
     const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
+    if (is_of_a_runtime && takeover.symbols_of(SymbolKind::unique).empty())
+      return std::ranges::any_of(death_.stack, [&](const Frame& frame) { return is_taken(takeover, frame); });
     return is_innermost(takeover.provider) ||
            is_innermost(is_of_a_runtime ? takeover.displaced : suspect.user);
   }

@@ -86,6 +86,21 @@ TEST_F(Clash, ALibraryThatRepeatsAHelperOfItsOwnDependencyIsNoSuspect) {
               ElementsAre("error crash libbase.so"));
 }
 
+// As torch's wheel carries some of libstdc++'s std::filesystem.
+TEST_F(Clash, ACopyOfARuntimesFunctionIsASuspectOnlyOnTheStack) {
+  const string wheel = box.library("libwheel.so",
+                                   "int own_bug(void) { return *(volatile int*)8; }\n"
+                                   "int __cxa_get_globals(void) { return *(volatile int*)8; }");
+  const string caller = box.library(
+      "libcaller.so", "int __cxa_get_globals(void); int run(void) { return __cxa_get_globals() + 1; }",
+      {"-lstdc++"});
+  const string app = box.library("libapp.so", "", {wheel, caller, rpath("$ORIGIN")});
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", app, "call", "own_bug"}))),
+              ElementsAre("error crash libwheel.so"));
+  EXPECT_THAT(headlines(doctor_report(box, box.host({"open", app, "call", "run"}))),
+              ElementsAre("error symbol-clash libwheel.so"));
+}
+
 TEST_F(Clash, TheOtherImportOrderIsReallyTried) {
   box.file(box.site + "/solver/__init__.py",
            "import ctypes; ctypes.CDLL('" + blas + "', ctypes.RTLD_GLOBAL)");

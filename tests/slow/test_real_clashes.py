@@ -71,6 +71,7 @@ WILD = "numpy.ctypeslib.as_array(ctypes.cast(4096, ctypes.POINTER(ctypes.c_float
 BUGS = {
     "blas": f"a = {WILD}; a @ a",
     "operator": f"a = torch.from_numpy({WILD}); a + a",
+    "terminate": "ctypes.CDLL('libstdc++.so.6')._ZSt19__throw_logic_errorPKc(b'mine')",
     "at-exit": "c = ctypes.CDLL(None); c.__cxa_atexit(c.free, ctypes.c_void_p(4096), None)",
 }
 
