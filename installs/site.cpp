@@ -168,6 +168,8 @@ std::vector<const RecordedFile*> Site::records_of(const std::string& path) const
   return records;
 }
 
+bool is_current(const Package& package) { return Site::at(package.home).find(package.name) == &package; }
+
 bool is_built_from_source(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/WHEEL", 1 << 16).value_or(""), "-linux_");
 }
@@ -179,6 +181,12 @@ bool is_editable(const Package& package) {
 
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts) {
   return requirements_for(package, facts, "");
+}
+
+bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts) {
+  return std::ranges::any_of(requirements_of(package, facts), [&](const Requirement& requirement) {
+    return base::includes(projects, requirement.name);
+  });
 }
 
 const Package* find_package(const std::string& name, const base::Strings& sites) {

@@ -55,12 +55,16 @@ bool is_library_name(std::string_view path);
 // Visits each line of `text` that may name a native library.
 void for_each_library_line(std::string_view text, const std::function<void(std::string_view)>& visit);
 
+// `pip install --target` and conda leave the records of what they replace.
+bool is_current(const Package& package);
+
 // An index takes no wheel with a plain linux tag, so such a one was compiled for the occasion.
 bool is_built_from_source(const Package& package);
 bool is_editable(const Package& package);
 
 // Those that apply, without extras.
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
+bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts);
 
 // Also those that it takes on through an extra of another package. `sites` is the import path.
 std::vector<Need> needs_of(const Package& package, const base::Strings& sites, const MarkerFacts& facts);

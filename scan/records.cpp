@@ -10,16 +10,7 @@
 namespace torchguard::scan {
 namespace {
 
-// `pip install --target` and conda leave the records of what they replace.
-bool is_current(const installs::Package& package) {
-  return installs::Site::at(package.home).find(package.name) == &package;
-}
-
 void report_lost_file(diagnose::Evidence& evidence, const installs::RecordedFile& record, Causes& causes) {
-  const installs::Site& site = installs::Site::at(record.package->home);
-  if (site.libraries().count(record.path) > 1 &&
-      diagnose::torchs_rival_of(evidence, *record.package) != nullptr)
-    return;  // the wheel that torch needs has lost it too
   const std::string name = base::base_name(record.path);
   trace::Finding finding{trace::Code::missing_library,
                          name.starts_with("lib") ? trace::Severity::warning : trace::Severity::error,
@@ -32,15 +23,16 @@ void report_lost_file(diagnose::Evidence& evidence, const installs::RecordedFile
 
 void report_changed_file(diagnose::Evidence& evidence, const installs::RecordedFile& lost,
                          const NativeFile& file, Causes& causes) {
-  // Two builds of OpenCV own one module, and either serves.
-  if (file.role == Role::module && file.package->installed != lost.package)
-    return causes.add_note(trace::Code::overwritten_file, file.path, file,
-                           "has replaced that of " + lost.package->label(), "either serves");
-  if (file.package->installed != nullptr &&
-      file.package->installed == diagnose::torchs_rival_of(evidence, *lost.package))
-    return causes.add_note(trace::Code::overwritten_file, file.path, file,
-                           "has replaced that of " + lost.package->label(), "torch needs this copy");
   const std::string package = lost.package->label();
+  const installs::Package* winner = file.package->installed;
+  const auto note = [&](const std::string& reason) {
+    causes.add_note(trace::Code::overwritten_file, file.path, file, "has replaced that of " + package,
+                    reason);
+  };
+  // Two builds of OpenCV own one module.
+  if (file.role == Role::module && winner != lost.package) return note("either serves");
+  if (winner != nullptr && winner == diagnose::torchs_rival_of(evidence, *lost.package))
+    return note("torch needs this copy");
   causes
       .add(diagnose::completed(evidence, diagnose::overwritten_record(evidence, lost)), package,
            "changed " + package)
@@ -85,13 +77,14 @@ void report_records(const Target& target, const Inventory& inventory,
           inventory.is_hidden(path))
         continue;
       if (!base::link_status(path)) {
-        if (errno == ENOENT && is_current(*record.package)) report_lost_file(evidence, record, causes);
+        if (errno == ENOENT && diagnose::should_restore(evidence, record))
+          report_lost_file(evidence, record, causes);
         continue;
       }
       const NativeFile* file = inventory.at(path);
       const bool is_in_doubt = site.libraries().count(real_path) > 1 || !record.is_intact(false);
       if (file != nullptr && is_in_doubt && installs::broken_record(path) == &record &&
-          is_current(*record.package))
+          installs::is_current(*record.package))
         report_changed_file(evidence, record, *file, causes);
     }
   }

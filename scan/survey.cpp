@@ -149,11 +149,8 @@ bool Survey::comes_after_torch(const Package& package) {
 
 bool Survey::requires_any(const Package& package, const base::Strings& projects) const {
   return package.installed != nullptr && package.installed->is_wheel() &&
-         std::ranges::any_of(installs::requirements_of(*package.installed,
-                                                       {target_.process().python, target_.process().arch}),
-                             [&](const installs::Requirement& requirement) {
-                               return base::includes(projects, requirement.name);
-                             });
+         installs::requires_any(*package.installed, projects,
+                                {target_.process().python, target_.process().arch});
 }
 
 Steps Survey::steps_before(const NativeFile& file) {

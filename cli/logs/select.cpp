@@ -163,8 +163,7 @@ base::Strings for_each_log(const base::Strings& paths, trace::Depth depth,
 trace::Log main_log(const base::Strings& paths, trace::Depth depth) {
   const auto weights = map_logs(paths, trace::Depth::objects, [](trace::Log& log) {
     log.notes.clear();
-    const bool failed = std::any_of(log.findings.begin(), log.findings.end(),
-                                    [](const auto& finding) { return finding.is_error(); });
+    const bool failed = trace::has_error(log.findings);
     return std::tuple(failed, Kin::of(log), log.path);
   });
   const bool any_failed =

@@ -23,12 +23,7 @@ void describe_overwrite(Evidence& evidence, const installs::RecordedFile& lost, 
 
 bool is_required_by(Evidence& evidence, const std::string& user, const installs::Package& package) {
   const installs::Package* of_user = evidence.distribution(user);
-  if (of_user == nullptr) return false;
-  const std::vector<installs::Requirement> wanted =
-      installs::requirements_of(*of_user, evidence.marker_facts());
-  return std::any_of(wanted.begin(), wanted.end(), [&](const installs::Requirement& requirement) {
-    return requirement.name == package.name;
-  });
+  return of_user != nullptr && installs::requires_any(*of_user, {package.name}, evidence.marker_facts());
 }
 
 }  // namespace

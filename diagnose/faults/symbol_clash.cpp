@@ -101,7 +101,7 @@ class Weighing {
     const Takeover& takeover = *suspect.takeover;
     const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
     if (is_of_a_runtime && takeover.symbols_of(SymbolKind::unique).empty())
-      return std::ranges::any_of(death_.stack, [&](const Frame& frame) { return is_taken(takeover, frame); });
+      return is_any_taken(takeover, death_.stack);
     return is_innermost(takeover.provider) ||
            is_innermost(is_of_a_runtime ? takeover.displaced : suspect.user);
   }
@@ -139,7 +139,7 @@ class Weighing {
       const Library* caller = stack_[i + 1];
       if (callee == nullptr || caller == nullptr) continue;
       if (callee == takeover.provider && caller != callee && is_taken_call(takeover, i)) {
-        if (is_taken(takeover, death_.stack[i])) suspect.entry = death_.stack[i].function;
+        if (is_any_taken(takeover, {death_.stack[i]})) suspect.entry = death_.stack[i].function;
         if (base::includes(takeover.users, caller)) suspect.user = caller;
         return true;
       }
@@ -150,9 +150,9 @@ class Weighing {
     return false;
   }
 
-  static bool is_taken(const Takeover& takeover, const Frame& frame) {
+  static bool is_any_taken(const Takeover& takeover, const std::vector<Frame>& frames) {
     return std::ranges::any_of(takeover.symbols, [&](const auto& symbol) {
-      return function_name(demangle(symbol.first)) == frame.function;
+      return std::ranges::count(frames, function_name(demangle(symbol.first)), &Frame::function) > 0;
     });
   }
 
@@ -164,7 +164,7 @@ class Weighing {
     if (is_user && is_stranger && calls_by_name(process_.evidence, death_.stack[callee + 1])) return true;
     const auto leads_to = [&](const Library* user) { return process_.depends_on(caller, *user); };
     return (is_user || (is_stranger && std::ranges::any_of(takeover.users, leads_to))) &&
-           is_taken(takeover, death_.stack[callee]);
+           is_any_taken(takeover, {death_.stack[callee]});
   }
 
   LinkedProcess& process_;

@@ -12,10 +12,7 @@ bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& 
   for (const std::string& site : evidence.sites()) {
     for (const auto& [path, record] : installs::Site::at(site).libraries()) {
       if (base::base_name(path) != base::base_name(name) || !record.package->is_wheel() ||
-          base::link_status(path) || installs::Site::at(site).find(record.package->name) != record.package)
-        continue;
-      if (installs::Site::at(site).libraries().count(path) > 1 &&
-          torchs_rival_of(evidence, *record.package) != nullptr)
+          base::link_status(path) || !should_restore(evidence, record))
         continue;
       finding.details.push_back({"lost", path + ", which " + record.package->label() + " installed"});
       finding.fixes.push_back(reinstall(evidence, record.package));
@@ -85,6 +82,12 @@ void add_optional_wheel(Evidence& evidence, const std::string& name, const std::
 }
 
 }  // namespace
+
+bool should_restore(Evidence& evidence, const installs::RecordedFile& lost) {
+  const bool is_shared = installs::Site::at(lost.package->home).libraries().count(lost.path) > 1;
+  return installs::is_current(*lost.package) &&
+         (!is_shared || torchs_rival_of(evidence, *lost.package) == nullptr);
+}
 
 std::vector<installs::Need> absent_wheels(Evidence& evidence, const std::string& name,
                                           const std::string& user) {
