@@ -1,5 +1,5 @@
-// A wheel that torch requires is absent, and a system copy of its library loaded instead. That is another
-// release, and fails later or not at all.
+// A wheel that torch requires is absent or has lost a library, and a system copy loaded instead. That is
+// another release, and fails later or not at all.
 #include "base/paths.hpp"
 #include "diagnose/faults/kinds.hpp"
 #include "diagnose/fixes/remedies.hpp"
@@ -13,16 +13,24 @@ MaybeFinding failed_stand_in(const FailedLoad& failure) {
   const std::string provider =
       kind == loader::ErrorKind::undefined_symbol ? expected_provider(failure) : failure.blamed();
   const Member* member = failure.member(provider);
-  const auto absent = member == nullptr || !installs::wheel_set_of(provider).empty()
-                          ? std::vector<installs::Need>()
-                          : absent_wheels(failure.evidence, member->name, failure.load.target());
-  if (absent.empty())
+  if (member == nullptr || !installs::wheel_set_of(provider).empty())
+    return ruled_out(trace::Code::wrong_library, "no library stands in for an absent wheel");
+  const auto absent = absent_wheels(failure.evidence, member->name, failure.load.target());
+  const bool may_be_lost =
+      !installs::family_of(member->name).wheel.empty() && base::site_directory(provider).empty();
+  if (absent.empty() && !may_be_lost)
     return ruled_out(trace::Code::wrong_library, "no library stands in for an absent wheel");
   trace::Finding finding =
       failure.finding(trace::Code::wrong_library, provider,
-                      shown(provider) + " was loaded in place of a wheel that is not installed", provider);
+                      shown(provider) + " was loaded in place of " +
+                          (absent.empty() ? "a wheel's copy that is gone" : "a wheel that is not installed"),
+                      provider);
   if (kind == loader::ErrorKind::undefined_symbol) failure.add_missing_symbols(finding);
-  add_absent_wheels(failure.evidence, absent, finding);
+  if (!absent.empty()) {
+    add_absent_wheels(failure.evidence, absent, finding);
+  } else if (!add_lost_file(failure.evidence, member->name, finding)) {
+    return ruled_out(trace::Code::wrong_library, "no wheel has lost its " + member->name);
+  }
   return finding;
 }
 

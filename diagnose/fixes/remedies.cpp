@@ -8,20 +8,6 @@
 namespace torchguard::diagnose {
 namespace {
 
-bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& finding) {
-  for (const std::string& site : evidence.sites()) {
-    for (const auto& [path, record] : installs::Site::at(site).libraries()) {
-      if (base::base_name(path) != base::base_name(name) || !record.package->is_wheel() ||
-          base::link_status(path) || !should_restore(evidence, record))
-        continue;
-      finding.details.push_back({"lost", path + ", which " + record.package->label() + " installed"});
-      finding.fixes.push_back(reinstall(evidence, record.package));
-      return true;
-    }
-  }
-  return false;
-}
-
 // Archives and copies often drop the link from a library's SONAME to its file.
 bool add_lost_link(const FailedLoad& failure, const Member& missing, trace::Finding& finding) {
   Evidence& evidence = failure.evidence;
@@ -87,6 +73,20 @@ bool should_restore(Evidence& evidence, const installs::RecordedFile& lost) {
   const bool is_shared = installs::Site::at(lost.package->home).libraries().count(lost.path) > 1;
   return installs::is_current(*lost.package) &&
          (!is_shared || torchs_rival_of(evidence, *lost.package) == nullptr);
+}
+
+bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& finding) {
+  for (const std::string& site : evidence.sites()) {
+    for (const auto& [path, record] : installs::Site::at(site).libraries()) {
+      if (base::base_name(path) != base::base_name(name) || !record.package->is_wheel() ||
+          base::link_status(path) || !should_restore(evidence, record))
+        continue;
+      finding.details.push_back({"lost", path + ", which " + record.package->label() + " installed"});
+      finding.fixes.push_back(reinstall(evidence, record.package));
+      return true;
+    }
+  }
+  return false;
 }
 
 std::vector<installs::Need> absent_wheels(Evidence& evidence, const std::string& name,

@@ -7,6 +7,8 @@ namespace torchguard::diagnose {
 
 // Whether this record's wheel is the one to bring back a file that is gone. Of two that own it, torch's is.
 bool should_restore(Evidence& evidence, const installs::RecordedFile& lost);
+// If a wheel installed a library of this name that is gone.
+bool add_lost_file(Evidence& evidence, const std::string& name, trace::Finding& finding);
 
 // The wheels that `user` or torch requires and lacks, if one of them would bring this library.
 std::vector<installs::Need> absent_wheels(Evidence& evidence, const std::string& name,

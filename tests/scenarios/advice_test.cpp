@@ -119,6 +119,21 @@ TEST_F(Advice, AnAbsentWheelIsInstalledAlsoWhenASystemCopyLoadsInItsPlace) {
   EXPECT_EQ(first_command(box.finding(box.unchanged(program), "wrong-library", system)), command);
 }
 
+TEST_F(Advice, ASystemCopyThatFailsInPlaceOfALostFileIsNoFaultOfTorch) {
+  box.torch_wheel("2.8.0", "12.8", {"nvidia-nccl-cu12==77.1"});
+  const string own =
+      box.library(box.site + "/nvidia/nccl/lib/libnccl.so.77", "int ncclResume(void) { return 1; }");
+  box.installed("nvidia-nccl-cu12", "77.1", {own});
+  const Strings program = box.loads(
+      box.library(box.site + "/torch/lib/libtorch_cuda.so",
+                  "int ncclResume(void); int run(void) { return ncclResume(); }", {own, rpath(dir(own))}));
+  std::filesystem::remove(own);
+  const string system = box.library("far/away/libnccl.so.77", "int ncclStart(void) { return 1; }");
+  box.env["LD_LIBRARY_PATH"] = dir(system);
+  EXPECT_EQ(first_command(box.explained(program, "undefined symbol", "wrong-library", system)),
+            string("-m pip install ") + kAfresh + " nvidia-nccl-cu12==77.1");
+}
+
 TEST_F(Advice, AFileThatChangedOrWasLostComesBackWithItsWheel) {
   const string part = box.library(box.site + "/pkg.libs/libpart.so.1", "int part_open(void) { return 1; }");
   const Strings program = box.loads(box.library(box.site + "/pkg/ext.so",
