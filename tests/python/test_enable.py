@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import PYTHON, SHIM, TOOL, Environment, library, run, tls_library
+from support import PYTHON, ROOT, SHIM, TOOL, Environment, library, run, tls_library
 
 GUARDED = "print('libtorchguard' in open('/proc/self/maps').read())"
 OFF = "torchguard: the guard is off: "
@@ -43,6 +43,17 @@ def test_twice_is_once_and_disable_removes_what_was_added(env):
     assert {path: path.stat().st_mtime_ns for path in env.prefix.rglob("*")} == files
     assert "enabled: yes\n" in run(*show).stdout and env.says(GUARDED, "-I") == "True\n"
     assert env.says(GUARDED, TORCHGUARD_MODE="off") == "False\n"
+    run(TOOL, "disable", "--python", env.prefix, check=True)
+    assert sorted(env.prefix.rglob("*")) == before
+
+
+@pytest.mark.parametrize("sample", sorted(ROOT.glob("tests/samples/*/hook")), ids=lambda path: path.parent.name)
+def test_a_released_hook_works_with_this_tool_and_is_removed(env, sample):
+    before = sorted(env.prefix.rglob("*"))
+    shutil.copytree(sample, env.site, dirs_exist_ok=True)
+    (source,) = env.site.glob("_torchguard_*/__init__.py")
+    source.write_text(source.read_text().replace("/srv/demo/bin/torchguard", str(TOOL)))
+    assert env.says(GUARDED) == "True\n"
     run(TOOL, "disable", "--python", env.prefix, check=True)
     assert sorted(env.prefix.rglob("*")) == before
 

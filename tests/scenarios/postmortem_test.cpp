@@ -222,7 +222,8 @@ TEST(Samples, FilesOfEachReleasedFormatOpenWhole) {
   const Strings directories = base::expand_glob(source_file("tests/samples/format-*"));
   ASSERT_THAT(directories, Not(IsEmpty()));
   for (const string& directory : directories) {
-    EXPECT_THAT(box.tool({"policy", "check", directory + "/policy.toml"}), Succeeds());
+    for (const string& policy : base::expand_glob(directory + "/*.toml"))
+      EXPECT_THAT(box.tool({"policy", "check", policy}), Succeeds());
     for (const string& log : base::expand_glob(directory + "/*.jsonl")) {
       EXPECT_THAT(box.tool({"libs", log}), AllOf(Succeeds(), Shows("libc.so.6"), IsSilent())) << log;
       EXPECT_THAT(box.tool({"explain", log}),
@@ -230,6 +231,21 @@ TEST(Samples, FilesOfEachReleasedFormatOpenWhole) {
           << log;
     }
   }
+}
+
+TEST(Samples, RecordsAndKeysThatWereAddedToFormat1KeepTheirMeaning) {
+  Sandbox box;
+  const string samples = source_file("tests/samples/format-1-42ded9d/");
+  EXPECT_THAT(
+      box.tool({"explain", samples + "redirected.jsonl"}),
+      AllOf(Succeeds(), Shows("rank 3 on node01"), Shows("libloud.so was kept out of the global scope")));
+  EXPECT_THAT(box.tool({"explain", samples + "missing-library.jsonl"}),
+              AllOf(Shows("error[missing-library]: libgone.so.1"), Shows("sick 2.1 (_C.so)"),
+                    Shows("note[missing-library]: libextra.so.2")));
+  EXPECT_THAT(box.tool({"libs", "sick", samples + "redirected.jsonl"}), Says("neither a log, nor a package"));
+  EXPECT_THAT(box.tool({"libs", "loud", samples + "redirected.jsonl"}), Shows("libloud.so"));
+  EXPECT_THAT(box.tool({"policy", "show", samples + "policy.toml"}),
+              AllOf(Shows("static_tls: 8192"), Shows("scope    local"), Shows("ignore: missing-library")));
 }
 
 }  // namespace torchguard::test
