@@ -1,4 +1,4 @@
-#include "diagnose/fixes/environment_edit.hpp"
+#include "tool/launch/environment_edit.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {

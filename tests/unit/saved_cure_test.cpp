@@ -1,10 +1,10 @@
 // Adding a cure to a policy file that people also edit.
-#include "cli/commands/enable/saved_cure.hpp"
+#include "tool/apply/saved_cure.hpp"
 
 #include <sys/stat.h>
 
-#include "cli/command.hpp"
-#include "cli/commands/enable/policy_text.hpp"
+#include "tool/cli/command.hpp"
+#include "tool/apply/policy_text.hpp"
 #include "policy/parse.hpp"
 #include "tests/support/sandbox.hpp"
 

@@ -1,5 +1,5 @@
-#include "diagnose/evidence/demangle.hpp"
-#include "diagnose/evidence/likely_directories.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/world/likely_directories.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {

@@ -1,1 +1,0 @@
-torchguard_library(diagnose USES torchguard_packages torchguard_policy torchguard_trace_reader with_elfutils with_fmt with_unwind)

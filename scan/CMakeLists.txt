@@ -1,1 +1,0 @@
-torchguard_library(scan USES torchguard_diagnose)

@@ -1,0 +1,194 @@
+#include "tool/apply/hook.hpp"
+
+#include <zlib.h>
+
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "tool/apply/layout.hpp"
+#include "tool/launch/embedded.hpp"
+#include "tool/world/guard_environment.hpp"
+#include "tool/launch/terminal.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+constexpr std::string_view kHookStart = "+torchguard-";
+constexpr std::string_view kDirectoriesLine = "# directories made for it: ";
+constexpr std::string_view kDepthLine = "# directories up to its prefix: ";
+constexpr size_t kIdLength = 8;
+// Python runs a line that starts with `import`, and would print a traceback if the package were damaged.
+// A venv reads the file twice, so a stand-in then takes the package's place.
+constexpr const char* kPthFile = R"pth(# Written by `torchguard enable`, and removed by `torchguard disable`.
+{0}{1}
+{2}{3}
+import sys; exec("try: import {4}\nexcept Exception: sys.modules['{4}'] = sys; print('torchguard: the guard is off: its hook is damaged; run `torchguard enable` again', file=sys.stderr)")
+)pth";
+
+std::string hook_name(const std::string& prefix) {
+  const std::string real = base::real_path(prefix);
+  return fmt::format("{}{:08x}.pth", kHookStart,
+                     crc32_z(0, reinterpret_cast<const Bytef*>(real.data()), real.size()));
+}
+
+std::string package_of_hook(const std::string& file) {
+  return base::directory_name(file) + "/_torchguard_" +
+         base::base_name(file).substr(kHookStart.size(), kIdLength);
+}
+
+size_t number_in_hook(const std::string& file, std::string_view label) {
+  for (const std::string& text : base::split(base::read_file(file).value_or(""), "\n")) {
+    if (text.starts_with(label)) return base::parse_integer(text.substr(label.size())).value_or(0);
+  }
+  return 0;
+}
+
+// 0 if the site directory is not in the prefix.
+size_t depth_below(const std::string& prefix, const std::string& site) {
+  const base::Strings above = base::ancestors(base::real_path(site));
+  const auto found = std::ranges::find(above, base::real_path(prefix));
+  return found == above.end() ? 0 : found - above.begin() + 1;
+}
+
+// An environment that was moved or copied has a hook with its old ID, at the same depth.
+base::Strings hooks_for(const std::string& prefix, const std::string& site) {
+  base::Strings hooks = base::expand_glob(
+      fmt::format("{}/{}{}.pth", base::escape_glob(site), kHookStart, std::string(kIdLength, '?')));
+  const size_t depth = depth_below(prefix, site);
+  std::erase_if(hooks, [&](const std::string& file) {
+    return base::base_name(file) != hook_name(prefix) &&
+           (depth == 0 || number_in_hook(file, kDepthLine) != depth);
+  });
+  return hooks;
+}
+
+std::string python_bytes(const std::string& text) {
+  std::string literal = "b\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    literal += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\x{:02x}", c);
+  }
+  return literal + "\"";
+}
+
+std::string hook_source(const Layout& layout, const std::string& site) {
+  const std::string prefix = base::real_path(layout.prefix);
+  const std::string real_site = base::real_path(site);
+  const auto path_literal = [&](const std::string& path) {
+    const bool move_together = base::is_within(real_site, prefix) && base::is_within(path, prefix);
+    return python_bytes(move_together ? std::filesystem::path(path).lexically_relative(real_site).string()
+                                      : path);
+  };
+  const auto tool = base::status(tool_path());
+  return base::replace_all(std::string(embedded_file("hook")),
+                           "PREFIX = b\"\"\nTOOL = b\"\"\nTOOL_OWNER = 0\n",
+                           fmt::format("PREFIX = {}\nTOOL = {}\nTOOL_OWNER = {}\n", path_literal(prefix),
+                                       path_literal(tool_path()), tool ? tool->st_uid : 0));
+}
+
+std::string choose_hook_file(const Layout& layout) {
+  const auto site = std::ranges::find_if(layout.sites, can_write);
+  if (site != layout.sites.end()) {
+    const base::Strings earlier = hooks_for(layout.prefix, *site);
+    return earlier.empty() ? base::join_path(*site, hook_name(layout.prefix)) : earlier[0];
+  }
+  if (!layout.user_site.empty()) return base::join_path(layout.user_site, hook_name(layout.prefix));
+  throw BadInput(
+      fmt::format("cannot write to {}, and {} reads no site directory of yours; enable it as its owner, or "
+                  "use `torchguard run`",
+                  layout.sites.empty() ? layout.prefix : layout.sites[0], layout.executable));
+}
+
+// Why a plain start of this interpreter is not guarded, or "".
+std::string why_unguarded(const std::string& executable, Start start) {
+  const PythonOutput output = run_python(
+      executable, {"raise SystemExit(b'/libtorchguard.so' not in open('/proc/self/maps', 'rb').read())"},
+      start);
+  if (output.ok) return "";
+  const std::string said = base::replace_all(base::trim(output.text), "\n", " ");
+  return said.empty() ? "it does not read the hook, or is not CPython's own program"
+                      : "it says \"" + said + "\"";
+}
+
+void write_hook(Enabling& enabling, const Layout& layout) {
+  const std::string site = base::directory_name(enabling.file);
+  const std::string package = package_of_hook(enabling.file);
+  const size_t made = std::max(missing_directories(site), number_in_hook(enabling.file, kDirectoriesLine));
+  enabling.changes.push_back(replace_file(package + "/__init__.py", hook_source(layout, site)));
+  // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
+  if (enabling.changes.back().previous != base::read_file(package + "/__init__.py") ||
+      !why_unguarded(layout.executable, Start::as_a_service).empty())
+    run_python(layout.executable,
+               {"import py_compile, sys; py_compile.compile(sys.argv[1])", package + "/__init__.py"},
+               Start::unguarded);
+  const std::string text = fmt::format(kPthFile, kDirectoriesLine, made, kDepthLine,
+                                       depth_below(layout.prefix, site), base::base_name(package));
+  enabling.changes.push_back(replace_file(enabling.file, text));
+}
+
+}  // namespace
+
+base::Strings find_hooks(const std::string& python) {
+  const std::string program = interpreter_behind(python);
+  if (!is_python_program(program)) return {};
+  const installs::Interpreter interpreter = installs::inspect_interpreter(program, environment());
+  base::Strings hooks;
+  for (const std::string& site : interpreter.site_directories()) {
+    for (const std::string& file : hooks_for(interpreter.prefix, site)) hooks.push_back(file);
+  }
+  return hooks;
+}
+
+std::string enabled_text(const std::string& python) {
+  if (!is_enabled(python)) return "no";
+  if (base::value_of(environment(), "TORCHGUARD_MODE") == "off")
+    return "yes, but TORCHGUARD_MODE=off skips it";
+  try {
+    const std::string why = why_unguarded(interpreter_behind(python), Start::as_here);
+    return why.empty() ? "yes" : "yes, but Python starts unguarded: " + why;
+  } catch (const BadInput& error) {
+    return std::string("yes, but ") + error.what();
+  }
+}
+
+Enabling enable_guard(const std::string& python) {
+  shim_path();  // or there is nothing to enable
+  const Layout layout = ask_layout(python);
+  Enabling enabling{layout.executable, choose_hook_file(layout)};
+  enabling.was_enabled = base::exists(enabling.file);
+  enabling.for_this_user = base::directory_name(enabling.file) == layout.user_site;
+  try {
+    write_hook(enabling, layout);
+    if (const std::string why = why_unguarded(layout.executable, Start::as_a_service); !why.empty())
+      throw BadInput("nothing was changed, because " + layout.executable + " still starts unguarded: " + why);
+  } catch (const BadInput&) {
+    undo(enabling);
+    throw;
+  }
+  return enabling;
+}
+
+void undo(const Enabling& enabling) {
+  if (enabling.changes.empty()) return;
+  const FileChange& source = enabling.changes[0];
+  std::error_code ignored;
+  if (source.previous != base::read_file(source.file))
+    std::filesystem::remove_all(package_of_hook(enabling.file) + "/__pycache__", ignored);
+  std::for_each(enabling.changes.rbegin(), enabling.changes.rend(),
+                [](const FileChange& change) { undo(change); });
+}
+
+void remove_hook(const std::string& file) {
+  const size_t made = number_in_hook(file, kDirectoriesLine);
+  // The .pth file goes first, or a start in between would fail to import the package.
+  for (const std::string& path : {file, package_of_hook(file)}) {
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+    if (error) throw BadInput("cannot remove " + path + ": " + base::error_text(error.value()));
+  }
+  remove_empty_directories(base::directory_name(file), made);
+}
+
+}  // namespace torchguard::cli

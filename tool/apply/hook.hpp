@@ -1,0 +1,38 @@
+// The files through which every start of an interpreter is guarded: in one of its site directories,
+// +torchguard-ID.pth, and the package _torchguard_ID that it imports, which is hook.py.
+//
+// The "+" sorts it first, since whatever Python does before it is done twice. The ID stands for the prefix,
+// since interpreters share the user's site directory and can have each other's on their path.
+//
+// Each `python` is as for --python.
+#pragma once
+
+#include "tool/apply/file_change.hpp"
+
+namespace torchguard::cli {
+
+// The .pth files that are for this interpreter.
+base::Strings find_hooks(const std::string& python);
+
+inline bool is_enabled(const std::string& python) { return !find_hooks(python).empty(); }
+
+// "no", "yes", or "yes, but ..." with the reason that a start is not guarded all the same.
+std::string enabled_text(const std::string& python);
+
+struct Enabling {
+  std::string python;  // the interpreter itself
+  std::string file;    // the .pth file
+  bool was_enabled = false;
+  bool for_this_user = false;  // it is in the user's site directory
+  std::vector<FileChange> changes;
+};
+
+// Writes the hook, and sees that a start is then guarded. Throws BadInput, with nothing changed.
+Enabling enable_guard(const std::string& python);
+
+void undo(const Enabling& enabling);
+
+// Removes one .pth file, and all that came with it. Throws BadInput.
+void remove_hook(const std::string& file);
+
+}  // namespace torchguard::cli

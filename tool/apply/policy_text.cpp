@@ -1,0 +1,121 @@
+#include "tool/apply/policy_text.hpp"
+
+#include <fmt/format.h>
+
+#include "base/paths.hpp"
+#include "base/toml.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+// Only a rule has a key for it.
+std::string reason_comment(const std::string& subject, const std::string& reason) {
+  return reason.empty() ? "" : "# reason for " + subject + ": " + base::printable(reason) + "\n";
+}
+
+}  // namespace
+
+PolicyText::PolicyText(std::string text, std::string profile)
+    : text_(std::move(text)),
+      profile_(std::move(profile)),
+      first_(text_.starts_with("\xef\xbb\xbf") ? 3 : 0),
+      newline_(base::contains(text_, "\r\n") ? "\r\n" : "\n") {
+  if (!text_.ends_with('\n')) text_ += newline_;
+}
+
+// toml++ counts from 1, and columns in characters.
+size_t PolicyText::offset_of(size_t line, size_t column) const {
+  size_t at = first_;
+  for (; line > 1; --line) at = text_.find('\n', at) + 1;
+  for (; column > 1; --column) at += base::utf8_length(std::string_view(text_).substr(at));
+  return at;
+}
+
+size_t PolicyText::line_start(size_t at) const { return std::max(text_.rfind('\n', at) + 1, first_); }
+
+std::optional<PolicyText::Value> PolicyText::find(const std::string& key, bool in_profile) const {
+  const toml::parse_result root = toml::parse(std::string_view(text_).substr(first_));
+  const toml::node* node = (in_profile ? root["profile"][profile_][key] : root[key]).node();
+  if (node == nullptr) return std::nullopt;
+  const auto offset = [&](const toml::source_position& place) { return offset_of(place.line, place.column); };
+  const toml::array* list = node->as_array();
+  return Value{offset(node->source().begin), offset(node->source().end),
+               list == nullptr || list->empty() ? 0 : offset(list->back().source().end)};
+}
+
+std::optional<PolicyText::Value> PolicyText::find_setting(const std::string& key) const {
+  const std::optional<Value> of_profile = find(key, true);
+  return of_profile ? of_profile : find(key, false);
+}
+
+void PolicyText::insert(size_t at, const std::string& lines) {
+  text_.insert(at, base::replace_all(lines, "\n", newline_));
+}
+
+// After the other settings, since a key below a [[rule]] line would belong to that rule.
+void PolicyText::add_setting(const std::string& lines) {
+  size_t last = 0;
+  for (const char* key : {"version", "mode", "presets", "preload", "static_tls"})
+    last = std::max(last, find(key, false).value_or(Value()).end);
+  insert(text_.find('\n', last) + 1, lines);
+}
+
+void PolicyText::add_to_list(const Value& list, const std::string& items) {
+  if (text_[list.begin] != '[') {  // one string
+    insert(list.end, ", " + items + "]");
+    return insert(list.begin, "[");
+  }
+  const size_t bracket = list.end - 1;
+  const size_t last = list.end_of_last_item;
+  if (last == 0) return insert(bracket, items);
+  if (line_start(bracket) < last) return insert(last, ", " + items);
+  // The bracket has a line of its own, and a comment after the last item stays with that item.
+  const size_t indented = line_start(last - 1);
+  const std::string indent = text_.substr(indented, text_.find_first_not_of(" \t", indented) - indented);
+  const bool has_comma =
+      std::ranges::any_of(base::split(text_.substr(last, bracket - last), "\n"),
+                          [](const std::string& text) { return base::trim(text).starts_with(','); });
+  insert(line_start(bracket), indent + items + ",\n");
+  if (!has_comma) insert(last, ",");
+}
+
+std::string PolicyText::add_preloads(const base::Strings& paths, const std::string& reason) {
+  base::Strings names;
+  for (const std::string& path : paths) names.push_back(base::base_name(path));
+  const std::string comment = reason_comment(base::join(names, ", "), reason);
+  std::string added = comment + "preload = [" + diagnose::toml_items(paths) + "]\n";
+  if (const std::optional<Value> list = find_setting("preload")) {
+    add_to_list(*list, diagnose::toml_items(paths));
+    insert(line_start(list->begin), comment);
+  } else {
+    add_setting(added);
+  }
+  return added;
+}
+
+std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason) {
+  const std::string comment = reason_comment("static_tls", reason);
+  std::string added = fmt::format("{}static_tls = {}\n", comment, bytes);
+  if (const std::optional<Value> number = find_setting("static_tls")) {
+    text_.replace(number->begin, number->end - number->begin, std::to_string(bytes));
+    insert(line_start(number->begin), comment);
+  } else {
+    add_setting(added);
+  }
+  return added;
+}
+
+std::string PolicyText::add_rule(const policy::Rule& rule) {
+  std::string added = diagnose::rule_lines(rule);
+  const std::optional<Value> rules = find("rule", false);
+  // TOML allows no [[rule]] after `rule = [...]`.
+  if (rules && text_[rules->begin] == '[' && text_[rules->begin + 1] != '[') {
+    add_to_list(*rules, diagnose::inline_rule(rule));
+  } else {
+    insert(text_.size(), "\n" + added);
+  }
+  return added;
+}
+
+}  // namespace torchguard::cli

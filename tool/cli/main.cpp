@@ -1,0 +1,115 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "tool/cli/commands.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/launch/reasoning.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "torchguard " TORCHGUARD_VERSION);
+    app_.footer(
+        "Start with `torchguard doctor`, or `torchguard run -- python3 -c 'import torch'`.\n"
+        "Exit status: 0 fine, 1 an error finding or a difference, 2 bad usage or unreadable input.");
+    add_verbose_flag(app_);
+    for (const Command& command : commands_) add(command);
+  }
+
+  int execute(int count, char** arguments) {
+    if (count > 1 && arguments[1][0] != '-') check_command_name(arguments[1]);
+    try {
+      app_.parse(count, arguments);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? kFine : kBadInput;
+    }
+    for (bool* flag : dashes_) *flag = base::includes(base::Strings(arguments, arguments + count), "--");
+    if (verbose_) diagnose::show_reasoning();
+    if (chosen_ != nullptr) return chosen_->run();
+    std::fputs(app_.help().c_str(), stderr);
+    return kBadInput;
+  }
+
+ private:
+  void add_verbose_flag(CLI::App& app) {
+    app.add_flag("--verbose", verbose_, "Say why each kind of fault and each fix was rejected");
+  }
+
+  CLI::App& group(const std::string& name) {
+    const auto known = app_.get_subcommands([&](const CLI::App* sub) { return sub->get_name() == name; });
+    return known.empty() ? *app_.add_subcommand(name, "Check, show or write a " + name)->require_subcommand(1)
+                         : *known[0];
+  }
+
+  void add(const Command& command) {
+    const base::Strings words = base::split(command.name, " ");
+    CLI::App& sub =
+        *(words.size() == 1 ? app_ : group(words[0])).add_subcommand(words.back(), command.description);
+    sub.callback([this, &command] { chosen_ = &command; });
+    sub.positionals_at_end(command.takes_the_rest);
+    if (command.description.empty()) sub.group("");
+    for (const Option& option : command.options)
+      std::visit([&](auto* target) { add(sub, option, *target); }, option.target);
+    add_verbose_flag(sub);
+  }
+
+  void add(CLI::App& sub, const Option& option, bool& flag) {
+    if (option.names == "--") return dashes_.push_back(&flag);
+    sub.add_flag(option.names, flag, option.help);
+  }
+
+  template <class Value>
+  static void add(CLI::App& sub, const Option& option, Value& value) {
+    CLI::Option& added = *sub.add_option(option.names, value, option.help)
+                              ->required(option.required)
+                              ->envname(option.variable);
+    if (!option.choices.empty()) added.check(CLI::IsMember(option.choices));
+    if constexpr (std::is_same_v<Value, int>) added.check(CLI::PositiveNumber);
+  }
+
+  void check_command_name(const std::string& word) const {
+    base::Strings names;
+    for (const CLI::App* sub : app_.get_subcommands({})) names.push_back(sub->get_name());
+    if (base::includes(names, word)) return;
+    const base::Strings near = base::nearest(word, names);
+    throw BadInput("there is no command `" + word + "`; " +
+                   (near.empty() ? "see torchguard --help" : "did you mean `" + near[0] + "`?"));
+  }
+
+  CLI::App app_{"Logs, enforces and explains the library loading behind `import torch`.", "torchguard"};
+  const std::vector<Command> commands_ = {
+      run_command(),      env_command(),          doctor_command(),      scan_command(),
+      enable_command(),   disable_command(),      explain_command(),     libs_command(),
+      symbols_command(),  why_command(),          diff_command(),        check_command(),
+      timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
+      report_command()};
+  const Command* chosen_ = nullptr;
+  std::vector<bool*> dashes_;
+  bool verbose_ = false;
+};
+
+}  // namespace
+}  // namespace torchguard::cli
+
+#ifdef TORCHGUARD_STATIC
+// libdw opens libdebuginfod as it starts, which would bring a second libc from LD_LIBRARY_PATH into this
+// static program. The linker sends that call here.
+extern "C" void* no_dlopen(const char* name, int flags) asm("__wrap_dlopen");
+extern "C" void* no_dlopen(const char* /*name*/, int /*flags*/) { return nullptr; }
+#endif
+
+int main(int count, char** arguments) {
+  using namespace torchguard::cli;
+  try {
+    const bool is_for_the_hook = count == 3 && std::string_view(arguments[1]) == "before-start";
+    const int status = is_for_the_hook ? before_start(arguments[2]) : CommandLine().execute(count, arguments);
+    finish_output();
+    return status;
+  } catch (const std::exception& error) {
+    tell(error.what());
+    return kBadInput;
+  }
+}

@@ -1,0 +1,67 @@
+#include "tool/diagnose/cures/policy_lines.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+std::string string_or_list(const base::Strings& items) {
+  return items.size() == 1 ? toml_string(items[0]) : toml_list(items);
+}
+
+base::Strings rule_members(const policy::Rule& rule, OneLibrary form) {
+  base::Strings members = {"library = " +
+                           (form == OneLibrary::as_list ? toml_list : string_or_list)(rule.library)};
+  if (!rule.from.empty()) members.push_back("from = " + string_or_list(rule.from));
+  if (!rule.never.empty()) members.push_back("never = " + string_or_list(rule.never));
+  if (rule.when != policy::When::always) members.push_back("when = " + toml_string(base::name_of(rule.when)));
+  if (rule.scope != policy::Scope::unchanged)
+    members.push_back("scope = " + toml_string(base::name_of(rule.scope)));
+  if (rule.allow_bundled) members.emplace_back("allow_bundled = true");
+  if (rule.required) members.emplace_back("required = true");
+  if (!rule.reason.empty()) members.push_back("reason = " + toml_string(base::printable(rule.reason)));
+  return members;
+}
+
+}  // namespace
+
+// With brackets, since a policy allows no backslash.
+std::string literal_pattern(const std::string& text) {
+  return base::replace_all(base::replace_all(base::replace_all(text, "[", "[[]"), "*", "[*]"), "?", "[?]");
+}
+
+std::string toml_string(const std::string& text) {
+  std::string quoted;
+  trace::append_json_string(quoted, text);  // JSON's escapes are TOML's
+  return quoted;
+}
+
+std::string toml_items(base::Strings items) {
+  std::ranges::transform(items, items.begin(), toml_string);
+  return base::join(items, ", ");
+}
+
+std::string toml_list(const base::Strings& items) {
+  constexpr size_t kLongestLine = 88;
+  if (const std::string line = toml_items(items); line.size() <= kLongestLine) return "[" + line + "]";
+  std::string lines;
+  for (const std::string& item : items) lines += "  " + toml_string(item) + ",\n";
+  return "[\n" + lines + "]";
+}
+
+std::string rule_lines(const policy::Rule& rule, OneLibrary form) {
+  return "[[rule]]\n" + base::join(rule_members(rule, form), "\n") + "\n";
+}
+
+std::string inline_rule(const policy::Rule& rule) {
+  return "{ " + base::join(rule_members(rule, OneLibrary::as_string), ", ") + " }";
+}
+
+trace::Fix scope_rule(const std::string& library, trace::Scope scope) {
+  trace::Fix fix;
+  fix.text = (scope == trace::Scope::local ? "keep " + library + " out of the global scope"
+                                           : "let " + library + " bind to its own symbols first") +
+             ", with scope = \"" + base::name_of(scope) + "\" in the policy";
+  fix.policy = rule_lines({.library = {literal_pattern(library)}, .scope = scope});
+  return fix;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,128 @@
+// The process died between the start of a load and its end: in a constructor, or by a kill.
+#include <csignal>
+
+#include "base/paths.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+// The frames that the loader called, without those of the C and C++ runtimes.
+std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  std::vector<Frame> frames;
+  // An exit is seen from the guard's exit handler.
+  for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&Frame::in_guard));
+       frame != stack.end(); ++frame) {
+    if (frame->in_guard() || (frame->module == failure.log.process.loader.path && !frames.empty())) break;
+    if (!frame->module.empty() && !installs::is_system_runtime(frame->module)) frames.push_back(*frame);
+  }
+  return frames;
+}
+
+// "" if that is not known. One that ends in a tail call to an older library leaves no frame.
+std::string owner_of_constructor(const FailedLoad& failure, const std::vector<Frame>& frames) {
+  if (frames.empty()) return "";
+  const trace::Object* object = failure.log.object_at(frames.back().module);
+  return object != nullptr && object->load < failure.load.open.id ? "" : frames.back().module;
+}
+
+base::Strings new_libraries(const FailedLoad& failure) {
+  base::Strings names;
+  for (const Member& member : failure.members) {
+    if (member.loaded == nullptr && !member.path.empty() && !installs::is_system_runtime(member.path))
+      base::add_once(names, base::base_name(member.path));
+  }
+  return names;
+}
+
+bool is_registration(const Frame& frame) {
+  return base::matches_any(installs::catalogue().torch.registrars, frame.function);
+}
+
+std::string package_of(const std::string& path) { return base::base_name(base::directory_name(path)); }
+
+void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
+                         const std::vector<Frame>& frames, trace::Finding& finding) {
+  for (const trace::Decision& decision : failure.log.decisions) {
+    if (decision.action != trace::Action::allowed || failure.member(decision.found) == nullptr ||
+        decision.chosen.empty())
+      continue;
+    finding.details.push_back({"conflict", decision.name + " came from " + shown(decision.found) + ", not " +
+                                               shown(decision.chosen)});
+    for (trace::Fix& fix : ways_to_replace(failure.evidence, decision.found, decision.chosen)) {
+      if (finding.fixes.empty()) finding.fixes.push_back(std::move(fix));
+    }
+    return;
+  }
+  const bool registering = std::any_of(frames.begin(), frames.end(), is_registration);
+  const std::string build = loader::read_elf_info(failure.evidence.library(victim).image()).build_id;
+  for (const trace::Object* other : failure.log.libraries()) {
+    // Packages share names such as _C.so, so for those the package counts too.
+    const std::string stem = base::library_stem(victim);
+    const bool is_namesake = base::library_stem(other->path) == stem &&
+                             (stem.starts_with("lib") || package_of(other->path) == package_of(victim));
+    if (!(is_namesake || (!build.empty() && other->build_id == build)) ||
+        other->realpath == base::real_path(failure.evidence.located(victim)))
+      continue;
+    finding.details.push_back(
+        {"conflict",
+         "another copy is already loaded, so things may be registered twice: " + shown(other->path)});
+    if (registering) finding.fixes.push_back(advice("load only one of the two copies"));
+    return;
+  }
+  if (registering) {
+    finding.details.push_back({"",
+                               "It died while registering an operator or a protobuf file. Usually an earlier "
+                               "library has registered the same name."});
+  }
+}
+
+}  // namespace
+
+trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+  const trace::Exit exit = failure.log.exit.value_or(trace::Exit());
+  const int signal = failure.load.crash ? failure.load.crash->signal : exit.signal;
+  const std::string death = signal != 0   ? "died of " + signal_name(signal)
+                            : exit.status ? "exited with status " + std::to_string(*exit.status)
+                                          : "ended";
+  const std::vector<Frame> frames = frames_of_the_load(failure, stack);
+  // An illegal instruction is the fault of the code that holds it; otherwise the constructor began it.
+  const std::string constructor = owner_of_constructor(failure, frames);
+  const std::string culprit = signal == SIGILL && !frames.empty() ? frames.front().module
+                              : constructor.empty()               ? failure.load.target()
+                                                                  : constructor;
+  const std::string where = constructor.empty() ? " while loading " + shown(failure.load.target())
+                                                : " in a constructor of " + shown(constructor);
+  trace::Finding finding =
+      failure.finding(trace::Code::crash_in_load, culprit, "the process " + death + where, culprit);
+  for (const Frame& frame : frames) finding.files.push_back(frame.module);
+  constexpr size_t kShownFrames = 5;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (i + 1 < kShownFrames || i + 1 == frames.size())
+      finding.details.push_back({"backtrace", frames[i].text()});
+  }
+  const base::Strings suspects = frames.empty() ? new_libraries(failure) : base::Strings();
+  const bool was_killed = signal == SIGKILL || (signal == 0 && !exit.status);
+  if (suspects.size() > 1 && !was_killed) {
+    finding.details.push_back({"", "There is no backtrace, so it could be any library of this load: " +
+                                       base::list_some(suspects, 4)});
+  }
+  if (signal == SIGILL && !frames.empty()) {
+    add_missing_instruction(failure.evidence, frames.front(), finding);
+  } else if (signal == SIGILL) {
+    finding.details.push_back({"", "Its code has an instruction that this CPU lacks, or a deliberate trap."});
+    finding.fixes.push_back(advice("use builds that were made for this CPU"));
+  } else if (was_killed) {
+    finding.details.push_back(
+        {"", std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
+                         "looks like this") +
+                 (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler."
+                              : ".")});
+  } else if (failure.evidence.has(culprit)) {
+    add_other_conflicts(failure, culprit, frames, finding);
+  }
+  return finding;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,76 @@
+// Libraries that are released together came from two installs.
+#include "base/paths.hpp"
+#include "tool/process/scopes.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/cures/remedies.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+// The directory that stands for the install that a file is part of.
+std::string install_of(const trace::Object& object) {
+  // uv can make each wheel's files links into its cache.
+  for (const std::string& file : {object.path, object.realpath}) {
+    if (const std::string wheels = installs::wheel_set_of(file); !wheels.empty())
+      return base::real_path(wheels);
+  }
+  const installs::Catalogue::Layouts& layouts = installs::catalogue().layouts;
+  const base::Strings above = base::ancestors(object.realpath);
+  const auto root = std::find_if(above.rbegin(), above.rend(), [&](const std::string& path) {
+    return base::matches_any(layouts.roots, path);
+  });
+  if (root != above.rend()) return *root;
+  const auto is_part = [&](const std::string& path) {
+    return base::matches_any(layouts.parts, base::base_name(path));
+  };
+  const auto part = base::site_directory(object.realpath).empty()
+                        ? std::find_if(above.begin(), above.end(), is_part)
+                        : above.begin();
+  const auto install = std::find_if_not(part, above.end(), is_part);
+  return install != above.end() ? *install : base::directory_name(object.realpath);
+}
+
+}  // namespace
+
+std::vector<trace::Finding> mixed_install(Evidence& evidence) {
+  std::vector<trace::Finding> findings;
+  std::map<std::string, std::vector<const trace::Object*>> products;
+  for (const trace::Object* object : evidence.log.libraries()) {
+    const std::string name = base::base_name(object->path);
+    const installs::Family& family = installs::family_of(name);
+    // A copy that a wheel bundles under a hashed name is private to its package.
+    const bool renamed = base::library_stem(name) != name.substr(0, name.find(".so"));
+    if (family.one_install && !renamed &&
+        !base::matches_any(installs::catalogue().layouts.strays, object->realpath))
+      products[family.product].push_back(object);
+  }
+  for (const auto& [product, parts] : products) {
+    std::map<std::string, int> votes;
+    for (const trace::Object* part : parts)
+      votes[install_of(*part)] += installs::wheel_set_of(part->path).empty() ? 2 : 3;
+    if (votes.size() < 2) continue;
+    const auto votes_of = [&](const trace::Object* object) { return votes[install_of(*object)]; };
+    const auto by_votes = [&](const trace::Object* a, const trace::Object* b) {
+      return votes_of(a) < votes_of(b);
+    };
+    const trace::Object& usual = **std::max_element(parts.begin(), parts.end(), by_votes);
+    const trace::Object& odd = **std::find_if(parts.begin(), parts.end(), [&](const trace::Object* part) {
+      return install_of(*part) != install_of(usual);
+    });
+    // A copy that stands in for an absent wheel has a finding of its own.
+    if (!were_loaded_together(evidence, usual, odd) || is_stand_in(evidence, odd)) continue;
+    trace::Finding finding =
+        about_object(evidence.log, trace::Code::mixed_install, odd,
+                     product + " is loaded from two installs; the odd part is " + shown(odd.path));
+    finding.details.push_back({"the rest", install_of(usual) + ", such as " + base::base_name(usual.path)});
+    trace::Fix fix = take_off_library_path(evidence, odd.path);
+    finding.fixes.push_back(fix.env.empty()
+                                ? advice("keep only one " + product + " install on the search path")
+                                : std::move(fix));
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,306 @@
+// A takeover that a death is blamed on. Healthy processes have takeovers too, so it is weighed by what else
+// is known:
+//
+//   the stack runs from a user into the library that answered         error
+//   one of two libraries that destroy one global died in free()       error
+//   an exit handler that may be theirs died in another way            warning
+//   the innermost code is of that library, or of one of the users     warning
+//   the stack is elsewhere                                            nothing
+//   there is no stack, and it is of a kind that has caused crashes    warning, for the likeliest two
+//
+// `doctor` makes a warning an error when one of its fixes works.
+#include "base/paths.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/process/instructions.hpp"
+#include "tool/process/takeovers.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+#include "trace/finding_text.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+using Library = LinkedProcess::Library;
+using SymbolKind = Takeover::Kind;
+
+enum class Link { none, likely, touched, crossed };
+
+struct Suspect {
+  const Takeover* takeover = nullptr;
+  const Library* user = nullptr;
+  Link link = Link::none;
+  int weight = 0;
+  std::string entry;  // the taken function through which the stack enters the provider
+  bool destroys_twice = false;
+};
+
+bool is_openmp(const Library& library) {
+  const installs::Kind kind = installs::family_of(library.path()).kind;
+  return kind == installs::Kind::gnu_openmp || kind == installs::Kind::llvm_openmp;
+}
+
+// The system's libraries and preloads stand in for others on purpose, and so do OpenMP's runtimes.
+bool is_by_design(const Takeover& takeover) {
+  const bool displaces_system = installs::is_system_runtime(takeover.displaced->path());
+  return (is_openmp(*takeover.provider) && is_openmp(*takeover.displaced)) ||
+         (takeover.provider->object->at_start && displaces_system) ||
+         (installs::is_system_runtime(takeover.provider->path()) &&
+          takeover.symbols_of(SymbolKind::unique).empty());
+}
+
+class Weighing {
+ public:
+  Weighing(LinkedProcess& process, const Death& death) : process_(process), death_(death) {
+    for (const Frame& frame : death.stack) stack_.push_back(process.at(frame.module));
+    const size_t runtime_frames = stack_.size() - death.frames_below_runtime().size();
+    innermost_.assign(stack_.begin(), stack_.begin() + std::min(runtime_frames + 1, stack_.size()));
+  }
+
+  Suspect weigh(const Takeover& takeover) {
+    Suspect suspect{&takeover, takeover.users.front()};
+    for (const Library* user : takeover.users) {
+      if (is_innermost(user) || (is_of_fatal_load(user) && !is_innermost(suspect.user))) suspect.user = user;
+    }
+    const bool is_touched = is_in_its_code(suspect);
+    suspect.destroys_twice = may_have_destroyed_twice(takeover, is_touched);
+    if (find_crossing(suspect) || (suspect.destroys_twice && is_touched && death_.is_directly_in("free"))) {
+      suspect.link = Link::crossed;
+    } else if (is_touched && (suspect.destroys_twice || !are_made_for_each_other(takeover))) {
+      suspect.link = Link::touched;
+    } else if (stack_.empty() ? is_of_a_harmful_kind(suspect) : suspect.destroys_twice) {
+      suspect.link = Link::likely;
+    }
+    suspect.weight = 4 * static_cast<int>(is_of_fatal_load(suspect.user)) +
+                     2 * static_cast<int>(was_made_global_by_another(takeover)) +
+                     static_cast<int>(process_.evidence.is_torch_file(suspect.user->path()));
+    return suspect;
+  }
+
+ private:
+  bool is_innermost(const Library* library) const { return base::includes(innermost_, library); }
+  bool is_of_fatal_load(const Library* library) const {
+    return death_.load != nullptr && library->load == death_.load;
+  }
+
+  bool is_one_package(const Library& a, const Library& b) const {
+    const installs::Package* package = process_.evidence.owner(a.path());
+    return package != nullptr && package == process_.evidence.owner(b.path());
+  }
+
+  // As LAPACK is for the BLAS that it links, whose error handler it repeats.
+  bool are_made_for_each_other(const Takeover& takeover) const {
+    return is_one_package(*takeover.provider, *takeover.displaced) ||
+           (process_.depends_on(*takeover.displaced, *takeover.provider) &&
+            takeover.symbols_of(SymbolKind::code).size() == takeover.symbols.size());
+  }
+
+  // Nearly every library uses the runtimes, so a death in one of their users says nothing. Many wheels also
+  // carry a few of the runtimes' functions, which matter only if the stack is in one.
+  bool is_in_its_code(const Suspect& suspect) const {
+    const Takeover& takeover = *suspect.takeover;
+    const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
+    if (is_of_a_runtime && takeover.symbols_of(SymbolKind::unique).empty())
+      return is_any_taken(takeover, death_.stack);
+    return is_innermost(takeover.provider) ||
+           is_innermost(is_of_a_runtime ? takeover.displaced : suspect.user);
+  }
+
+  // A destructor can be another library's, or leave no frame. A package's own twins, such as libtorch_cpu's
+  // and libtorch_cuda's, are destroyed at every healthy exit, so they count only if the heap complained.
+  bool may_have_destroyed_twice(const Takeover& takeover, bool is_touched) const {
+    if (takeover.constructed_twice.empty() || !death_.is_at_exit()) return false;
+    const Library* last = innermost_.back();
+    const bool may_be_theirs = is_touched || death_.is_directly_in("exit") ||
+                               (last != nullptr && process_.depends_on(*takeover.displaced, *last));
+    return may_be_theirs && (!is_one_package(*takeover.provider, *takeover.displaced) ||
+                             (is_touched && death_.is_directly_in("free")));
+  }
+
+  // torch makes its BLAS and CUDA global in every healthy process.
+  bool was_made_global_by_another(const Takeover& takeover) const {
+    const trace::Load* promotion = takeover.provider->promotion;
+    return promotion != nullptr && !process_.evidence.is_torch_file(promotion->target());
+  }
+
+  bool is_of_a_harmful_kind(const Suspect& suspect) const {
+    const Takeover& takeover = *suspect.takeover;
+    if (is_one_package(*takeover.provider, *takeover.displaced)) return false;
+    const bool joins_runtimes = !takeover.symbols_of(SymbolKind::unique).empty() &&
+                                installs::is_system_runtime(takeover.displaced->path());
+    return joins_runtimes || is_of_fatal_load(suspect.user) || was_made_global_by_another(takeover);
+  }
+
+  // Only the innermost call into the provider counts, and only if no stranger's code ran above it.
+  bool find_crossing(Suspect& suspect) {
+    const Takeover& takeover = *suspect.takeover;
+    for (size_t i = 0; i + 1 < stack_.size(); ++i) {
+      const Library* callee = stack_[i];
+      const Library* caller = stack_[i + 1];
+      if (callee == nullptr || caller == nullptr) continue;
+      if (callee == takeover.provider && caller != callee && is_taken_call(takeover, i)) {
+        if (is_any_taken(takeover, {death_.stack[i]})) suspect.entry = death_.stack[i].function;
+        if (base::includes(takeover.users, caller)) suspect.user = caller;
+        return true;
+      }
+      if (!is_runtime_frame(death_.stack[i]) && !base::includes(takeover.users, callee) &&
+          !process_.depends_on(*takeover.provider, *callee))
+        return false;
+    }
+    return false;
+  }
+
+  static bool is_any_taken(const Takeover& takeover, const std::vector<Frame>& frames) {
+    return std::ranges::any_of(takeover.symbols, [&](const auto& symbol) {
+      return std::ranges::count(frames, function_name(demangle(symbol.first)), &Frame::function) > 0;
+    });
+  }
+
+  // A tail call leaves no frame, so either the function's name or the user's frame may be missing.
+  bool is_taken_call(const Takeover& takeover, size_t callee) {
+    const Library& caller = *stack_[callee + 1];
+    const bool is_user = base::includes(takeover.users, &caller);
+    const bool is_stranger = !process_.depends_on(caller, *takeover.provider);
+    if (is_user && is_stranger && calls_by_name(process_.evidence, death_.stack[callee + 1])) return true;
+    const auto leads_to = [&](const Library* user) { return process_.depends_on(caller, *user); };
+    return (is_user || (is_stranger && std::ranges::any_of(takeover.users, leads_to))) &&
+           is_any_taken(takeover, {death_.stack[callee]});
+  }
+
+  LinkedProcess& process_;
+  const Death& death_;
+  LinkedProcess::Libraries stack_;      // of each frame; null where it is not known
+  LinkedProcess::Libraries innermost_;  // down to the first that is no runtime
+};
+
+bool joins_runtimes(const Takeover& takeover) {
+  return !takeover.provider->object->at_start && takeover.provider->promotion == nullptr &&
+         !takeover.symbols_of(SymbolKind::unique).empty();
+}
+
+std::string why_it_comes_first(const trace::Log& log, const Takeover& takeover) {
+  const Library& provider = *takeover.provider;
+  if (provider.role == trace::Role::program) return "the program";
+  if (provider.role == trace::Role::preload) return "global through LD_PRELOAD";
+  if (provider.object->at_start) return "global, as the program links it";
+  if (provider.promotion == nullptr) return "loaded first";
+  const std::string root = base::base_name(provider.promotion->target());
+  const std::string caller = base::base_name(log.object(provider.promotion->open.caller).path);
+  return "made global when " + caller.substr(0, caller.find(".cpython-")) + " opened " +
+         (root == base::base_name(provider.path()) ? "it" : root);
+}
+
+base::Strings example_symbols(const Suspect& suspect) {
+  constexpr size_t kExamples = 3;
+  const Takeover& takeover = *suspect.takeover;
+  base::Strings examples;
+  const auto add = [&](const base::Strings& symbols) {
+    for (const std::string& symbol : symbols) {
+      if (examples.size() < kExamples) base::add_once(examples, function_name(short_name(symbol)));
+    }
+  };
+  if (suspect.destroys_twice) {
+    add(takeover.constructed_twice);
+    return examples;
+  }
+  if (!suspect.entry.empty()) examples.push_back(suspect.entry);
+  const SymbolKind telling = joins_runtimes(takeover) ? SymbolKind::unique : SymbolKind::code;
+  for (const SymbolKind kind : {telling, SymbolKind::variable, SymbolKind::unique})
+    add(takeover.symbols_of(kind));
+  return examples;
+}
+
+std::string clash_summary(const Suspect& suspect) {
+  const Takeover& takeover = *suspect.takeover;
+  const std::string& provider = takeover.provider->name;
+  const std::string displaced =
+      takeover.displaced->name == provider ? "another copy of it" : takeover.displaced->name;
+  if (suspect.destroys_twice)
+    return provider + " and " + displaced + " share a global variable, and both destroy it at exit";
+  const std::string symbols =
+      base::count_of(takeover.symbols.size(), joins_runtimes(takeover) ? "unique symbol" : "symbol");
+  return provider + " answers for " + symbols + " of " + displaced +
+         (suspect.user == takeover.displaced ? "" : ", which " + suspect.user->name + " uses");
+}
+
+// The Python package of a file, by its place.
+std::string import_name(const std::string& path) {
+  const std::string normal = base::normal_path(path);
+  const std::string site = base::site_directory(normal);
+  return site.empty() ? "" : base::split(normal.substr(site.size() + 1), "/.").front();
+}
+
+std::vector<trace::Fix> clash_fixes(LinkedProcess& process, const Suspect& suspect) {
+  const Takeover& takeover = *suspect.takeover;
+  const Library& provider = *takeover.provider;
+  const Library& root = process.root_of(*suspect.user);
+  // Within one dlopen, the order is the linker's and no flag changes it.
+  const bool came_apart = !process.depends_on(root, provider);
+  std::vector<trace::Fix> fixes;
+  if (came_apart && provider.promotion != nullptr)
+    fixes.push_back(scope_rule(provider.name, trace::Scope::local));
+  if (provider.role == trace::Role::preload)
+    fixes.push_back(stop_preloading(process.evidence, provider.path()));
+  if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
+      !suspect.user->object->deep_bound && preloaded_allocator(process.evidence) == nullptr)
+    fixes.push_back(scope_rule(suspect.user->name, trace::Scope::isolated));
+  // Every child inherits a preload, so it must be a library that can load into any program.
+  if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
+      (joins_runtimes(takeover) || (provider.object->at_start && !process.evidence.is_python())))
+    fixes.push_back(preload(process.evidence, {takeover.displaced->path()}));
+  const std::string victim = import_name(root.path());
+  const std::string earlier = import_name(process.root_of(provider).path());
+  if (came_apart && process.evidence.is_python() && !provider.object->at_start && !victim.empty() &&
+      victim != earlier) {
+    fixes.push_back(advice("import " + victim + (earlier.empty() ? " first" : " before " + earlier)));
+    fixes.back().import_first = victim;
+  }
+  std::erase_if(fixes, [](const trace::Fix& fix) { return fix.text.empty(); });
+  if (!came_apart) fixes.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
+  return fixes;
+}
+
+trace::Finding clash_finding(LinkedProcess& process, const Death& death, const Suspect& suspect) {
+  const Takeover& takeover = *suspect.takeover;
+  Evidence& evidence = process.evidence;
+  trace::Finding finding{trace::Code::symbol_clash, trace::Severity::error, clash_summary(suspect),
+                         shown(evidence.located(takeover.provider->path()))};
+  finding.details.push_back({"answers", finding.culprit + ", " + why_it_comes_first(evidence.log, takeover)});
+  add_file(finding, "instead of", takeover.displaced->path());
+  finding.files.push_back(suspect.user->path());
+  finding.details.push_back({"such as", base::join(example_symbols(suspect), ", ")});
+  add_backtrace(death, finding);
+  finding.fixes = clash_fixes(process, suspect);
+  if (suspect.link != Link::crossed) trace::make_tentative(finding);
+  return finding;
+}
+
+}  // namespace
+
+std::vector<trace::Finding> symbol_clashes(LinkedProcess& process, const Death& death) {
+  const std::vector<Takeover> takeovers = takeovers_in(process);
+  Weighing weighing(process, death);
+  std::vector<Suspect> suspects;
+  for (const Takeover& takeover : takeovers) {
+    const Suspect suspect = is_by_design(takeover) ? Suspect() : weighing.weigh(takeover);
+    if (suspect.link != Link::none) {
+      suspects.push_back(suspect);
+    } else {
+      ruled_out(trace::Code::symbol_clash, "nothing links the death to " + takeover.provider->name +
+                                               " answering for " + takeover.displaced->name);
+    }
+  }
+  std::stable_sort(suspects.begin(), suspects.end(), [](const Suspect& a, const Suspect& b) {
+    return std::pair(a.link, a.weight) > std::pair(b.link, b.weight);
+  });
+  const size_t most = !suspects.empty() && suspects[0].link == Link::crossed ? 1 : 2;
+  std::vector<trace::Finding> findings;
+  std::set<const Library*> named;
+  for (const Suspect& suspect : suspects) {
+    if (findings.size() < most && named.insert(suspect.takeover->provider).second)
+      findings.push_back(clash_finding(process, death, suspect));
+  }
+  return findings;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,55 @@
+// Wheels bundle libraries under hashed names, so the loader takes two copies of one for different libraries.
+// Most such pairs are harmless. One is reported only if the process fails, and then only if it died in a
+// copy or the catalogue knows that there can be just one.
+#include "base/paths.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "trace/finding_text.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+bool has_hashed_name(const trace::Object& object) {
+  const std::string name = base::base_name(object.path);
+  return base::library_stem(name) != name.substr(0, name.find(".so"));
+}
+
+const installs::LoneLibrary* lone_library(const std::string& stem) {
+  for (const installs::LoneLibrary& lone : installs::catalogue().lone_libraries) {
+    if (base::matches_any(lone.stems, stem)) return &lone;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+MaybeFinding two_copies(Evidence& evidence, const Death& death) {
+  const std::vector<Frame> frames = death.frames_below_runtime();
+  const auto is_in = [&](const Frame& frame, const trace::Object* object) {
+    return frame.module == object->path || frame.module == object->realpath;
+  };
+  std::map<std::string, const trace::Object*> firsts;
+  MaybeFinding best;
+  for (const trace::Object* later : evidence.log.libraries()) {
+    const std::string stem = base::library_stem(later->path);
+    const trace::Object* first = firsts.try_emplace(stem, later).first->second;
+    if (first->realpath == later->realpath || !(has_hashed_name(*first) || has_hashed_name(*later))) continue;
+    const installs::LoneLibrary* lone = lone_library(stem);
+    const bool died_there = !frames.empty() && (is_in(frames[0], first) || is_in(frames[0], later));
+    if (!died_there && (lone == nullptr || best)) continue;
+
+    const trace::Object& bundled = has_hashed_name(*later) ? *later : *first;
+    best = about_object(evidence.log, trace::Code::duplicate_runtime, bundled,
+                        "two copies of " + stem + " were loaded, under different names");
+    best->details.insert(best->details.begin(), {"bundled", shown(bundled.path)});
+    add_file(*best, "other copy", (&bundled == later ? first : later)->path);
+    add_backtrace(death, *best);
+    best->fixes.push_back(advice(
+        lone != nullptr ? lone->fix : "install both packages from one source, so that they share " + stem));
+    best->severity = trace::Severity::error;
+    if (!died_there || lone == nullptr) trace::make_tentative(*best);
+  }
+  return best;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,103 @@
+#include "tool/diagnose/inferred_failures.hpp"
+
+#include <csignal>
+
+#include "base/paths.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "tool/process/paper_process.hpp"
+#include "tool/process/scopes.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/launch/environment_edit.hpp"
+#include "tool/process/replay.hpp"
+#include "tool/diagnose/late_faults.hpp"
+#include "installs/interpreter.hpp"
+#include "trace/planned.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+trace::Finding inferred(Evidence& evidence, const trace::Load& load, const loader::LoadError& error,
+                        const std::string& remark) {
+  trace::Finding finding = diagnose_failure(FailedLoad(evidence, load, error));
+  finding.details.push_back({"", remark});
+  return finding;
+}
+
+// The load that brought an object in; for a start-up object, the start.
+trace::Load load_of(const trace::Log& log, const loader::Object& object,
+                    const loader::Simulation& simulation) {
+  for (auto load = log.loads.rbegin(); load != log.loads.rend(); ++load) {
+    const auto maps_it = [&](const trace::Planned& entry) {
+      return base::same_file(base::join_path(log.process.cwd, entry.path), object.path);
+    };
+    if (!load->failed() && std::any_of(load->open.predicted.begin(), load->open.predicted.end(), maps_it))
+      return *load;
+  }
+  trace::Load start{{.id = 1, .call = trace::Call::exec}};
+  start.open.predicted = trace::planned_records(simulation.predict_start(log.process.loader.path, {}),
+                                                [](const auto&) { return 0; });
+  return start;
+}
+
+}  // namespace
+
+std::vector<trace::Finding> findings_without_log(const std::string& program,
+                                                 const base::Environment& environment, int status,
+                                                 const Death& death) {
+  const std::string executable = installs::executable_behind(program, environment);
+  const bool may_be_the_loaders =
+      status == 1 || status == 127 || death.signal == SIGBUS || death.signal == SIGSEGV;
+  const bool has_other_preloads = list_entries(environment, "LD_PRELOAD").size() > 1;
+  if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !ImaginedRun::can_start(executable))
+    return {};
+  ImaginedRun run(executable, environment);
+  loader::Failures failures = run.start();
+  if (failures.empty() && status == 127) failures = run.failing_calls();
+  Evidence evidence(run.log());
+  // Of the loader's failures, only a truncated file ends in a signal.
+  if (!failures.empty() && may_be_the_loaders &&
+      (death.signal == 0 || failures[0].kind == loader::ErrorKind::bad_file)) {
+    return {inferred(evidence, run.log().loads[0], failures[0],
+                     "The loader stopped the program itself; this is worked out from its files.")};
+  }
+  std::vector<trace::Finding> findings =
+      failures.empty() ? ignored_preloads(evidence) : std::vector<trace::Finding>();
+  if (death.is_crash()) add_late_faults(evidence, death, findings);
+  return findings;
+}
+
+std::optional<trace::Finding> unversioned_provider(const FailedLoad& unfinished) {
+  if (!unfinished.evidence.is_here()) return std::nullopt;
+  Replay replay(unfinished.evidence, {});
+  replay.run(unfinished.load);
+  const loader::Failures& failures = replay.failures();
+  if (failures.empty() || failures[0].kind != loader::ErrorKind::missing_version || !failures[0].ends_process)
+    return std::nullopt;
+  return inferred(unfinished.evidence, unfinished.load, failures[0],
+                  "It has no symbol versions at all, so the loader stops with \"Inconsistency detected\"; "
+                  "this is worked out from the files.");
+}
+
+std::optional<trace::Finding> lazy_binding_failure(const trace::Log& log) {
+  Evidence evidence(log);
+  if (!evidence.is_here()) return std::nullopt;
+  Replay replay(evidence, {});
+  replay.run_until(LoggedProcess::kEnd);
+  // The call may have come from a constructor, in a load that never ended.
+  for (const trace::Load& load : log.loads) {
+    if (!load.result) replay.open(load, false);
+  }
+  if (!replay.obstacles().none()) return std::nullopt;
+  loader::Simulation& simulation = replay.simulation();
+  const std::vector<loader::ObjectPtr>& objects = simulation.space().objects();
+  for (auto object = objects.rbegin(); object != objects.rend(); ++object) {
+    const loader::Failures failures = simulation.failing_calls(*object);
+    if (failures.empty()) continue;
+    return inferred(evidence, load_of(log, **object, simulation), failures[0],
+                    "Status 127 is how the loader ends a process at such a call; which symbol it was is "
+                    "worked out from the files.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,18 @@
+// A proved cure in a policy's terms.
+//
+// A directory that the cure puts on LD_LIBRARY_PATH, or takes off it, becomes a rule for just those libraries
+// whose search it changed.
+#pragma once
+
+#include "tool/doctor/fix_trials.hpp"
+#include "tool/apply/saved_cure.hpp"
+
+namespace torchguard::cli {
+
+// An install, an import order and most variables are beyond a policy.
+bool can_be_saved(const Cure& cure, const TrialSetup& setup);
+
+// This may run the cured program once more.
+PolicyCure cure_as_policy(const Cure& cure, const TrialSetup& setup);
+
+}  // namespace torchguard::cli

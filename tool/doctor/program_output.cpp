@@ -1,0 +1,52 @@
+#include "tool/doctor/program_output.hpp"
+
+#include <unistd.h>
+#include <array>
+#include <fstream>
+#include "base/files.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::cli {
+
+std::string final_traceback(const std::string& output) {
+  constexpr std::string_view kStart = "Traceback (most recent call last):";
+  constexpr size_t kMostLinesAfter = 20;  // of the exception's text, and from exit handlers
+  size_t start = output.rfind(kStart);
+  if (start == std::string::npos) return "";
+  const base::Strings lines = base::split(output.substr(start), "\n");
+  const auto is_text = [](const std::string& line) { return !line.empty() && !line.starts_with(' '); };
+  if (static_cast<size_t>(std::count_if(lines.begin(), lines.end(), is_text)) > kMostLinesAfter) return "";
+  const auto is_chained = [&] {
+    const std::string_view before(output.data(), start);
+    return before.ends_with("another exception occurred:\n\n") ||
+           before.ends_with("following exception:\n\n");
+  };
+  while (is_chained() && output.rfind(kStart, start - 1) != std::string::npos)
+    start = output.rfind(kStart, start - 1);
+  return base::trim(output.substr(start));
+}
+
+std::vector<FailedProcess> refused_programs(const std::string& output, const base::Environment& environment) {
+  std::vector<FailedProcess> programs;
+  for (const std::string& line : base::split(output, "\n")) {
+    if (!base::contains(line, ": error while loading shared libraries: ") &&
+        !base::contains(line, ": symbol lookup error: ") &&
+        !base::contains(line, "' not found (required by "))
+      continue;
+    const std::string program = installs::find_program(line.substr(0, line.find(": ")), environment);
+    if (!program.empty()) programs.push_back({.program = program, .environment = environment, .status = 127});
+  }
+  return programs;
+}
+
+void relay_output(const std::string& path, size_t& relayed) {
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(relayed));
+  std::array<char, 1 << 16> block{};
+  while (const std::streamsize count = file.read(block.data(), block.size()).gcount()) {
+    base::write_quietly(STDERR_FILENO, {block.data(), static_cast<size_t>(count)});
+    relayed += count;
+  }
+}
+
+}  // namespace torchguard::cli

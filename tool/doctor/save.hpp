@@ -1,0 +1,21 @@
+// `doctor --save`: stores a proved cure, and proves it once more as the user will meet it.
+#pragma once
+
+#include "tool/doctor/fix_trials.hpp"
+
+namespace torchguard::cli {
+
+struct Saving {
+  bool saved = false;
+  std::string why_not;
+  std::string file;
+  std::string added;     // as TOML
+  bool enabled = false;  // the guard was not enabled before
+  base::Strings undo;    // steps, as shell commands where there are any
+  TORCHGUARD_FIELDS(saved, why_not, file, added, enabled, undo)
+};
+
+// Into `team_file`, or else into the environment's own policy. If it is not saved, nothing is changed.
+Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string& team_file);
+
+}  // namespace torchguard::cli

@@ -1,0 +1,226 @@
+#include "tool/doctor/trial.hpp"
+
+#include <filesystem>
+#include <fstream>
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "tool/doctor/program_output.hpp"
+#include "tool/apply/policy_text.hpp"
+#include "tool/launch/embedded.hpp"
+#include "tool/diagnose/finished_run.hpp"
+#include "tool/world/guard_environment.hpp"
+#include "tool/process/select.hpp"
+#include "tool/launch/terminal.hpp"
+#include "policy/parse.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+class Scratch {
+ public:
+  Scratch() : path_(make_scratch_directory()) {
+    if (path_.empty()) throw BadInput("doctor needs a directory to write to; set TMPDIR");
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string operator/(const char* name) const { return base::join_path(path_, name); }
+
+ private:
+  std::string path_;
+};
+
+std::string end_of_file(const std::string& path) {
+  constexpr std::streamoff kBytes = 64 << 10;
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(std::streamoff(file.tellg()) - kBytes, 0));
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::string ending_text(const TrialSetup& setup, const ChildExit& ending) {
+  const std::string who = setup.command.empty() ? "Python" : "It";
+  if (ending.timed_out)
+    return "It did not finish in " + base::count_of(setup.timeout, "second") + "; --timeout allows more.";
+  return ending.signal != 0 ? fmt::format("{} was killed by signal {}.", who, ending.signal)
+                            : fmt::format("{} exited with status {}.", who, ending.status);
+}
+
+// For a user who does not run under the guard, as the child did.
+void leave_out_guard(trace::Fix& fix, const base::Environment& own) {
+  if (!fix.env.contains("LD_PRELOAD")) return;
+  const trace::Fix plain = diagnose::EnvironmentEdit(own).apply(fix).take_out("LD_PRELOAD", is_guard).fix();
+  fix.env = plain.env;
+  fix.text = plain.text;
+}
+
+// The kill was ours, so the finding is about the wait.
+void restate_as_hang(trace::Finding& finding, int timeout) {
+  finding.summary =
+      fmt::format("{} was still loading after {}", finding.culprit, base::count_of(timeout, "second"));
+  std::erase_if(finding.details, [](const auto& detail) { return detail.label.empty(); });
+  finding.details.push_back(
+      {"", "A constructor of this load may be waiting for a device, a lock or a slow file system."});
+}
+
+ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
+  ChildSpec spec{.arguments = setup.command,
+                 .environment = setup.environment,
+                 .output = scratch / "output",
+                 .timeout = setup.timeout};
+  if (setup.command.empty()) {
+    spec.arguments = {setup.python, "-c", std::string(embedded_file("probe")), scratch / "steps"};
+    spec.arguments.insert(spec.arguments.end(), setup.modules.begin(), setup.modules.end());
+  }
+  spec.program = spec.arguments[0];
+  if (setup.elsewhere) spec.directory = scratch / "";
+  spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
+  spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
+  spec.environment["TORCHGUARD_DETAIL"] = "libraries";
+  return spec;
+}
+
+// The rules that are being tried follow those that the user named. A policy that was only found is left
+// out, since naming a copy of it would trust it.
+std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) {
+  PolicyText policy(base::read_file(setup.policy_file).value_or("version = 1"), "");
+  for (const policy::Rule& rule : setup.rules) policy.add_rule(rule);
+  std::string path = scratch / "policy.toml";
+  std::ofstream(path) << base::replace_all(policy.text(), "${POLICY_DIR}",
+                                           base::directory_name(setup.policy_file));
+  return path;
+}
+
+void put_under_guard(const TrialSetup& setup, const std::string& policy_file, ChildSpec& spec) {
+  diagnose::EnvironmentEdit edit(spec.environment);
+  if (!is_guarded(spec.environment)) add_guard(edit);
+  if (!policy_file.empty()) {
+    const std::string python = setup.python.empty() ? "python3" : setup.python;
+    const policy::Policy policy = usable_policy({policy_file}, prefix_of(python));
+    add_preloads(edit, policy, python);
+    add_static_tls(edit, policy, python);
+    edit.set("TORCHGUARD_POLICY", policy.file);
+  }
+  // The program is examined as the user has it: the guard changes no load unless they run under it.
+  const std::string mode = base::value_of(spec.environment, "TORCHGUARD_MODE");
+  if (!setup.rules.empty()) {
+    edit.set("TORCHGUARD_MODE", "enforce");
+  } else if (mode == "off" || (mode.empty() && !setup.is_enforced)) {
+    edit.set("TORCHGUARD_MODE", "warn");
+  }
+  spec.environment = edit.result();
+}
+
+// See import_first.py.
+void import_ahead(const TrialSetup& setup, const Scratch& scratch, ChildSpec& spec) {
+  base::make_directories(scratch / "first", 0700);
+  std::ofstream(scratch / "first/sitecustomize.py") << embedded_file("import_first");
+  std::ofstream(scratch / "first/modules") << base::join(setup.modules, " ");
+  spec.environment =
+      diagnose::EnvironmentEdit(spec.environment).put_first("PYTHONPATH", {scratch / "first"}).result();
+}
+
+Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit& ending,
+                 const Scratch& scratch) {
+  constexpr size_t kShownBytes = 1500;
+  if (ending.exec_error != 0)
+    throw BadInput("cannot run " + spec.program + ": " + base::error_text(ending.exec_error));
+  Trial trial{.ok = ending.succeeded(),
+              .was_traced = ending.was_traced,
+              .timed_out = ending.timed_out,
+              .signal = ending.signal,
+              .ending = ending_text(setup, ending),
+              .steps = read_steps(scratch / "steps")};
+  const std::string output = base::trim(end_of_file(spec.output));
+  if (!setup.command.empty()) {
+    if (ending.status != 0) trial.exception = final_traceback(output);
+    return trial;
+  }
+  std::vector<ImportResult>& imports = trial.steps.imports;
+  trial.ok = trial.ok && !imports.empty() && imports.back().ok;
+  if (trial.ok) return trial;
+  if (imports.empty()) imports.push_back({setup.modules.front()});
+  imports.back().ok = false;
+  trial.exception = imports.back().error;
+  if (trial.exception.empty()) {
+    imports.back().error = output.substr(output.size() - std::min(output.size(), kShownBytes)) +
+                           (output.empty() ? "" : "\n") + trial.ending;
+  }
+  return trial;
+}
+
+}  // namespace
+
+std::string Trial::last_error() const {
+  constexpr size_t kLongest = 200;
+  return exception.empty() ? ending : exception.substr(exception.rfind('\n') + 1, kLongest);
+}
+
+TrialSetup TrialSetup::with(const trace::Fix& fix) const {
+  TrialSetup changed = *this;
+  changed.environment = diagnose::EnvironmentEdit(environment).apply(fix).result();
+  if (!fix.import_first.empty()) changed.modules.insert(changed.modules.begin(), fix.import_first);
+  for (const policy::Rule& rule : policy::parse_policy("version = 1\n" + fix.policy, "the fix").rules)
+    changed.rules.push_back(rule);
+  changed.elsewhere = elsewhere || fix.change_directory;
+  return changed;
+}
+
+bool TrialSetup::can_try(const trace::Fix& fix) const {
+  return !fix.env.empty() || !fix.policy.empty() || !fix.import_first.empty() ||
+         (fix.change_directory && command.empty());
+}
+
+std::string TrialSetup::subject() const {
+  return command.empty() ? "import " + base::join(modules, ", ") : base::shell_words(command);
+}
+
+Trial run_trial(const TrialSetup& setup, const Watching& watching) {
+  const Scratch scratch;
+  ChildSpec spec = plain_spec(setup, scratch);
+  put_under_guard(setup, setup.rules.empty() ? setup.policy_file : write_trial_policy(setup, scratch), spec);
+  const bool imports_ahead = !setup.command.empty() && !setup.modules.empty();
+  if (imports_ahead) import_ahead(setup, scratch, spec);
+  spec.traced = setup.uses_ptrace;
+  base::make_directories(spec.dump_directory = scratch / "dumps", 0700);
+  size_t shown = 0;
+  spec.while_waiting = [&] {
+    if (!watching.is_shown) return;
+    if (!setup.command.empty()) return relay_output(spec.output, shown);
+    for (const auto imports = read_steps(scratch / "steps").imports; shown < imports.size(); ++shown)
+      tell("importing " + imports[shown].module + " ...");
+  };
+
+  ChildExit ending = run_child(spec);
+  spec.while_waiting();
+  Trial trial = outcome_of(setup, spec, ending, scratch);
+  trial.is_valid = !imports_ahead || base::exists(scratch / "first/imported");
+  if (!ending.was_traced) {
+    for (FailedProcess& refused : refused_programs(end_of_file(spec.output), spec.environment))
+      ending.failures.push_back(std::move(refused));
+  }
+  FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"), {trial.exception, true});
+  if (watching.read_logs) watching.read_logs(finished.logs);
+  trial.libraries = finished.libraries;
+  trial.findings = std::move(finished.findings);
+  for (trace::Finding& finding : trial.findings) {
+    for (trace::Fix& fix : finding.fixes) {
+      if (!is_guarded(setup.environment)) leave_out_guard(fix, setup.environment);
+    }
+    if (ending.timed_out && finding.code == trace::Code::crash_in_load && finding.stack.empty())
+      restate_as_hang(finding, setup.timeout);
+  }
+  return trial;
+}
+
+Trial run_as_the_user_would(const TrialSetup& setup) {
+  const Scratch scratch;
+  ChildSpec spec = plain_spec(setup, scratch);
+  if (!setup.policy_file.empty()) put_under_guard(setup, setup.policy_file, spec);
+  return outcome_of(setup, spec, run_child(spec), scratch);
+}
+
+}  // namespace torchguard::cli

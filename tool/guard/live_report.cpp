@@ -1,0 +1,102 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/files.hpp"
+#include "tool/cli/commands.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "trace/console.hpp"
+#include "trace/finding_text.hpp"
+#include "trace/log_files.hpp"
+#include "trace/reader.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+struct ReportOptions {
+  std::string log;
+};
+
+// The host's limits are inherited, and one of them may be the very fault.
+void lift_limits() {
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+}
+
+std::string read_standard_input() {
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  for (ssize_t count = 0; (count = read(STDIN_FILENO, block.data(), block.size())) > 0;)
+    bytes.append(block.data(), count);
+  return bytes;
+}
+
+std::vector<diagnose::StackCopy::Module> parse_modules(std::string_view bytes, const trace::Log& log) {
+  std::vector<diagnose::StackCopy::Module> modules;
+  while (bytes.size() > sizeof(uint64_t)) {
+    diagnose::StackCopy::Module& module = modules.emplace_back();
+    std::memcpy(&module.bias, bytes.data(), sizeof module.bias);
+    bytes.remove_prefix(sizeof module.bias);
+    module.path = bytes.substr(0, bytes.find('\0'));
+    bytes.remove_prefix(std::min(module.path.size() + 1, bytes.size()));
+    if (modules.size() == 1) module.path = log.process.program;
+  }
+  return modules;
+}
+
+int report(const ReportOptions& options) {
+  lift_limits();
+  const std::string input = read_standard_input();
+  trace::RequestHeader header;
+  if (input.size() >= sizeof header) std::memcpy(&header, input.data(), sizeof header);
+  const bool has_events = input.size() >= sizeof header && header.events <= input.size() - sizeof header;
+  const std::string_view body =
+      has_events ? std::string_view(input).substr(sizeof header + header.events) : "";
+  if (!has_events || header.magic != trace::RequestHeader::kMagic || header.records > body.size() ||
+      header.modules > body.size() - header.records) {
+    throw BadInput("`report` is for the libtorchguard.so of the same release; to read a log, use `explain`");
+  }
+  // If the disk filled up within the first record, the records that were sent are all there is.
+  const bool sent_whole = body.starts_with(R"({"type":"process")");
+  trace::Log log = sent_whole ? trace::Log() : trace::read_log(options.log);
+  trace::read_lines(body.substr(0, header.records), log);
+
+  const diagnose::StackCopy stack{header.registers,
+                                  parse_modules(body.substr(header.records, header.modules), log),
+                                  std::string(body.substr(header.records + header.modules))};
+  std::vector<trace::EventId> events(header.events / sizeof(trace::EventId));
+  input.copy(reinterpret_cast<char*>(events.data()), events.size() * sizeof events[0], sizeof header);
+  for (const trace::EventId event : events) {  // failing makes the shim print the raw facts
+    const auto is_it = [&](const auto& record) { return record.id == event; };
+    if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it) &&
+        std::none_of(log.lookups.begin(), log.lookups.end(), is_it))
+      return kBadInput;
+  }
+  trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,
+                         environment());
+  for (const trace::Finding& finding : diagnose::findings_for_events(log, events, diagnose::unwind(stack))) {
+    if (trace::Finding shown = finding; !trace::apply_ignores(log.policy.ignore, shown)) {
+      console.finding(finding);
+      if (finding.code == trace::Code::crash_in_load && finding.fixes.empty() && log.process.run.empty())
+        console.say("to look for the cause and try cures: torchguard doctor -- COMMAND");
+    }
+    if (header.records == 0)
+      trace::append_to_log(options.log.c_str(), trace::to_json(finding, trace::Members::non_empty));
+  }
+  return kFine;
+}
+
+}  // namespace
+
+Command report_command() {
+  return make_command("report", "", report, [](ReportOptions& o) { return OptionList{log_option(o.log)}; });
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,158 @@
+#include <mutex>
+#include <set>
+
+#include "base/paths.hpp"
+#include "tool/cli/commands.hpp"
+#include "tool/process/select.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/process/failed_load.hpp"
+#include "tool/process/takeovers.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+struct SymbolsOptions {
+  std::string log;
+  std::string format;
+  bool takeovers = false;
+};
+
+struct Edge {
+  std::set<std::string> symbols;
+  uint64_t count = 0;
+};
+
+// By the real paths of user and provider.
+using Edges = std::map<std::pair<std::string, std::string>, Edge>;
+
+struct EdgeEntry {
+  std::string from;
+  std::string to;
+  uint64_t count = 0;
+  base::Strings symbols;
+  TORCHGUARD_FIELDS(from, to, count, symbols)
+};
+
+struct EdgeList {
+  std::vector<EdgeEntry> bindings;
+  TORCHGUARD_FIELDS(bindings)
+};
+
+void add_edges(const trace::Log& log, Edges& edges) {
+  std::map<Edge*, uint64_t> counts;
+  const auto add = [&](trace::ObjectId from, trace::ObjectId to, const base::Strings& names, uint64_t count) {
+    Edge& edge = edges[{log.object(from).realpath, log.object(to).realpath}];
+    edge.symbols.insert(names.begin(), names.end());
+    if (names.empty()) edge.count = std::max(edge.count, counts[&edge] += count);
+  };
+  for (const trace::Bindings& bindings : log.bindings)
+    add(bindings.from, bindings.to, bindings.symbols, bindings.count);
+  // Like LD_DEBUG, count a dlsym as a binding of the object that was searched.
+  for (const trace::Lookup& lookup : log.lookups) {
+    if (lookup.provider != 0)
+      add(lookup.handle != 0 ? lookup.handle : lookup.caller, lookup.provider, {lookup.symbol}, 1);
+  }
+}
+
+struct TakeoverEntry {
+  std::string provider;
+  std::string displaced;
+  base::Strings users;
+  base::Strings symbols;
+  TORCHGUARD_FIELDS(provider, displaced, users, symbols)
+};
+
+struct TakeoverList {
+  std::vector<TakeoverEntry> takeovers;
+  TORCHGUARD_FIELDS(takeovers)
+};
+
+TakeoverList takeovers_of(const trace::Log& log) {
+  diagnose::Evidence evidence(log);
+  if (!evidence.is_here())
+    throw BadInput("takeovers are worked out from the libraries, and this run's are not on this machine");
+  if (log.process.forked) throw BadInput(log.path + " is of a fork child; name its parent's log");
+  if (evidence.lacks_files()) tell("note: some of the libraries are gone, so takeovers may be missing");
+  diagnose::LinkedProcess process(evidence, nullptr);
+  TakeoverList list;
+  for (const diagnose::Takeover& takeover : diagnose::takeovers_in(process)) {
+    TakeoverEntry entry{diagnose::shown(takeover.provider->path()),
+                        diagnose::shown(takeover.displaced->path())};
+    for (const auto* user : takeover.users) entry.users.push_back(diagnose::shown(user->path()));
+    for (const auto& [symbol, kind] : takeover.symbols) entry.symbols.emplace_back(symbol);
+    list.takeovers.push_back(std::move(entry));
+  }
+  return list;
+}
+
+void print_takeover(const TakeoverEntry& entry) {
+  base::Strings users;
+  for (const std::string& user : entry.users) users.push_back(base::base_name(user));
+  base::Strings examples = entry.symbols;
+  for (size_t i = 0; i < std::min<size_t>(examples.size(), 3); ++i)
+    examples[i] = diagnose::function_name(diagnose::short_name(examples[i]));
+  print(line("{} answers for {} of {}", entry.provider, base::count_of(entry.symbols.size(), "symbol"),
+             entry.displaced));
+  print(line("  used by: {}", base::list_some(users)) + line("  such as: {}", base::list_some(examples)));
+}
+
+int takeovers(const SymbolsOptions& options) {
+  const TakeoverList list = takeovers_of(main_log(select_logs(options.log), trace::Depth::events));
+  if (options.format == "json") print(trace::to_json(list));
+  if (options.format == "text" && list.takeovers.empty()) print("no takeovers\n");
+  for (const TakeoverEntry& entry : list.takeovers) {
+    if (options.format == "text") print_takeover(entry);
+    if (options.format != "tsv") continue;
+    for (const std::string& symbol : entry.symbols)
+      print(base::printable(entry.displaced) + "\t" + base::printable(symbol) + "\t" +
+            base::printable(entry.provider) + "\n");
+  }
+  return kFine;
+}
+
+int symbols(const SymbolsOptions& options) {
+  if (options.takeovers) return takeovers(options);
+  Edges edges;
+  std::mutex mutex;
+  bool only_counts = false;
+  for_each_log(select_logs(options.log), trace::Depth::bindings, [&](size_t, const trace::Log& log) {
+    const std::lock_guard lock(mutex);
+    add_edges(log, edges);
+    only_counts = only_counts || log.process.detail == trace::BindingDetail::libraries;
+  });
+  if (only_counts)
+    tell("note: this run had TORCHGUARD_DETAIL=libraries, so its bindings are counted and not named");
+
+  EdgeList list;
+  for (const auto& [ends, edge] : edges) {
+    const uint64_t count = std::max<uint64_t>(edge.count, edge.symbols.size());
+    if (options.format == "json")
+      list.bindings.push_back({ends.first, ends.second, count, {edge.symbols.begin(), edge.symbols.end()}});
+    if (options.format == "text")
+      print(line("{} -> {}: {}", ends.first, ends.second, base::count_of(count, "symbol")));
+    const std::string from = base::printable(ends.first) + "\t";
+    const std::string to = "\t" + base::printable(ends.second) + "\n";
+    for (const std::string& symbol : edge.symbols) {
+      if (options.format == "text") print(line("  {}", diagnose::demangle(symbol)));
+      if (options.format == "tsv") print(from + base::printable(symbol).append(to));
+    }
+  }
+  if (options.format == "json") print(trace::to_json(list));
+  return kFine;
+}
+
+}  // namespace
+
+Command symbols_command() {
+  return make_command("symbols", "List symbol bindings", symbols, [](SymbolsOptions& o) {
+    return OptionList{
+        format_option(o.format, {"text", "tsv", "json"}),
+        {"--takeovers",
+         "Only those where a library answers for symbols that its user has from another, by pair",
+         &o.takeovers},
+        log_option(o.log)};
+  });
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,158 @@
+#include "tool/job/why.hpp"
+
+#include <set>
+
+#include "base/paths.hpp"
+#include "tool/cli/commands.hpp"
+#include "tool/process/select.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/process/failed_load.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+struct WhyOptions {
+  std::string name;
+  std::string log;
+  std::string format;
+};
+
+using diagnose::shown;
+
+struct Answer {
+  std::string process;
+  std::vector<LibraryStory> libraries;
+  std::vector<SymbolStory> symbols;
+  base::Strings notes;
+  TORCHGUARD_FIELDS(process, libraries, symbols, notes)
+
+  bool empty() const { return libraries.empty() && symbols.empty(); }
+};
+
+struct Answers {
+  std::vector<Answer> answers;
+  base::Strings suggestions;
+  TORCHGUARD_FIELDS(answers, suggestions)
+};
+
+std::string library_text(const LibraryStory& story) {
+  std::string text = story.path.empty() ? line("{} was not found", story.name)
+                                        : line("{} => {}, through {}", base::base_name(story.name),
+                                               shown(story.path), diagnose::step_phrase(story.found_by));
+  if (!story.asked_by.empty()) text += line("  asked for by: {}", diagnose::chain_text(story.asked_by));
+  base::Strings others;
+  for (const std::string& path : story.also_needed_by) others.push_back(base::base_name(path));
+  if (!others.empty()) text += line("  also needed by: {}", base::list_some(others, 5));
+  if (!story.error.empty())
+    text += line("  the load did not succeed, so this search is predicted: {}", story.error);
+  size_t unreached = 0;
+  for (const CandidateStory& candidate : story.candidates) {
+    unreached += static_cast<size_t>(candidate.fate == Fate::not_reached);
+    if (candidate.fate == Fate::not_reached) continue;
+    text +=
+        line("  {:14}{}[{}]{}", candidate.outcome, candidate.path.empty() ? "" : shown(candidate.path) + "  ",
+             candidate.source, candidate.detail.empty() ? "" : ": " + candidate.detail);
+  }
+  return unreached == 0 ? text
+                        : text + line("  {:14}{}", "not reached", base::count_of(unreached, "more place"));
+}
+
+std::string symbol_text(const SymbolStory& story) {
+  constexpr size_t kShownUsers = 8;
+  std::string text =
+      line("{}{}", story.demangled, story.demangled == story.symbol ? "" : "  [" + story.symbol + "]");
+  for (const SymbolUse& use : story.uses) {
+    text += use.provider.empty() ? "  not found\n" : line("  provided by: {}", shown(use.provider));
+    for (const std::string& path : use.displaced) text += line("    a takeover, in place of {}", shown(path));
+    for (size_t i = 0; i < use.users.size() && i < kShownUsers; ++i)
+      text += line("    for {}", shown(use.users[i]));
+    if (use.users.size() > kShownUsers) text += line("    and {} more", use.users.size() - kShownUsers);
+  }
+  if (story.uses.empty()) text += "  no other object is bound to it\n";
+  for (const std::string& path : story.other_definers)
+    text += line("  {}: {}", story.uses.empty() ? "defined in" : "also defined in", shown(path));
+  return text;
+}
+
+std::string answer_text(const Answer& answer) {
+  constexpr size_t kShownSymbols = 40;
+  std::string text;
+  for (const LibraryStory& story : answer.libraries) text += library_text(story);
+  for (size_t i = 0; i < answer.symbols.size() && i < kShownSymbols; ++i)
+    text += symbol_text(answer.symbols[i]);
+  if (answer.symbols.size() > kShownSymbols)
+    text += line("and {} more; --format json lists them all", answer.symbols.size() - kShownSymbols);
+  for (const std::string& note : answer.notes) text += line("note: {}", note);
+  return text;
+}
+
+Answer answer_from(const trace::Log& log, const std::string& query, bool with_symbols) {
+  diagnose::Evidence evidence(log);
+  Answer answer{log.who(), library_stories(evidence, query)};
+  if (with_symbols && (answer.libraries.empty() || base::has_wildcard(query)))
+    answer.symbols = symbol_stories(evidence, query);
+  if (answer.empty()) answer.libraries = library_stories(evidence, query, true);
+  if (!answer.empty() && evidence.lacks_files()) {
+    answer.notes.emplace_back(
+        "not all of the libraries are on this machine, so other copies and definers may be missing here");
+  }
+  if (!answer.symbols.empty() && log.process.detail == trace::BindingDetail::libraries)
+    answer.notes.emplace_back("this run had TORCHGUARD_DETAIL=libraries, so its bindings have no names");
+  return answer;
+}
+
+base::Strings near_names(const trace::Log& log, const std::string& query) {
+  std::set<std::string> names;
+  for (const trace::Object* object : log.libraries()) names.insert(base::base_name(object->path));
+  for (const trace::Load& load : log.loads) {
+    for (const trace::Planned& entry : load.open.predicted) names.insert(base::base_name(entry.name));
+  }
+  for (const trace::Lookup& lookup : log.lookups) names.insert(lookup.symbol);
+  for (const trace::Bindings& bindings : log.bindings) {
+    for (const std::string& symbol : bindings.symbols)
+      names.insert(query.starts_with("_Z") ? symbol : diagnose::function_name(diagnose::demangle(symbol)));
+  }
+  names.erase("");
+  return base::nearest(query.substr(0, query.find('(')), {names.begin(), names.end()}, 5);
+}
+
+int why(const WhyOptions& options) {
+  const base::Strings paths = select_logs(options.log);
+  const bool with_symbols = !base::contains(options.name, ".so");
+  Answers result;
+  result.answers =
+      map_logs(paths, with_symbols ? trace::Depth::bindings : trace::Depth::events,
+               [&](const trace::Log& log) { return answer_from(log, options.name, with_symbols); });
+  std::erase_if(result.answers, [](const Answer& answer) { return answer.empty(); });
+  if (result.answers.empty()) {
+    result.suggestions = near_names(main_log(paths, trace::Depth::bindings), options.name);
+    tell("no library or symbol of this run matches " + options.name +
+         (result.suggestions.empty() ? "" : "; did you mean " + base::join(result.suggestions, ", ") + "?"));
+  }
+  if (options.format == "json") {
+    print(trace::to_json(result));
+  } else {
+    std::vector<std::pair<std::string, std::string>> texts;
+    for (const Answer& answer : result.answers) texts.emplace_back(answer.process, answer_text(answer));
+    print_by_process(texts);
+  }
+  return result.answers.empty() ? kFound : kFine;
+}
+
+}  // namespace
+
+Command why_command() {
+  return make_command(
+      "why", "Say why a library came from its path, or who provides a symbol", why, [](WhyOptions& o) {
+        return OptionList{
+            format_option(o.format),
+            {.names = "NAME",
+             .help = "A library, a package, part of a name, or a symbol: mangled, demangled or a glob",
+             .target = &o.name,
+             .required = true},
+            log_option(o.log)};
+      });
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,55 @@
+// Follows a process and all its descendants with ptrace, to see how each one fails.
+//
+// A tracer sees a signal before any handler does, so it has the stack of the fault itself even under Python's
+// faulthandler, and before `main`. It runs on a thread of its own, whose end lets go of every descendant that
+// outlives the first process.
+#pragma once
+
+#include <atomic>
+#include <thread>
+#include "base/text.hpp"
+#include "tool/launch/stack_capture.hpp"
+
+namespace torchguard::cli {
+
+struct FailedProcess {
+  int pid = 0;
+  int image = 0;  // the process that started its program: itself, or the one that it is a fork of
+  std::string program;
+  base::Environment environment;
+  int status = 0;
+  int signal = 0;
+  CapturedStack stack{};  // if it brought the signal on itself
+};
+
+class Tracer {
+ public:
+  // Returns once it has attached, or has been denied.
+  explicit Tracer(int pid);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer() { thread_.join(); }
+
+  bool is_attached() const { return is_attached_; }
+  // A SIGCHLD is raised when this becomes true. The rest may be read only then.
+  bool has_ended() const { return has_ended_; }
+
+  int wait_status() const { return wait_status_; }
+  const std::vector<FailedProcess>& failures() const { return failures_; }
+
+ private:
+  void follow(int first);
+  void resume(int thread, int status);
+  void note_signal(int thread, int signal);
+  void note_end(int thread, int status);
+
+  std::map<int, FailedProcess> known_;  // by pid: those that have started a program or had a signal
+  std::map<int, int> images_;           // by thread
+  std::vector<FailedProcess> failures_;
+  int wait_status_ = 0;
+  bool is_attached_ = false;
+  std::atomic<bool> has_ended_ = false;
+  std::thread thread_;
+};
+
+}  // namespace torchguard::cli

@@ -1,0 +1,63 @@
+#include "tool/process/death.hpp"
+
+#include <csignal>
+#include <utility>
+#include "installs/catalogue.hpp"
+
+namespace torchguard::diagnose {
+
+bool is_crash_signal(int signal) {
+  return base::includes(std::array{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP}, signal);
+}
+
+std::string signal_name(int signal) {
+  static const std::map<int, std::string> names = {
+      {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
+      {SIGABRT, "SIGABRT"}, {SIGTRAP, "SIGTRAP"}, {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"}};
+  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
+}
+
+bool is_runtime_frame(const Frame& frame) {
+  return frame.in_guard() || installs::is_system_runtime(frame.module);
+}
+
+bool Death::is_crash() const { return is_crash_signal(signal); }
+
+// A constructor that merely calls exit() has it on the stack too.
+bool Death::is_at_exit() const {
+  return is_crash() && std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
+           return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
+         });
+}
+
+// Also under an alias, such as cfree or __libc_free.
+bool Death::is_directly_in(std::string_view function) const {
+  return std::any_of(stack.begin(), std::find_if_not(stack.begin(), stack.end(), is_runtime_frame),
+                     [&](const Frame& frame) { return frame.function.ends_with(function); });
+}
+
+std::vector<Frame> Death::frames_below_runtime() const {
+  return {std::find_if_not(stack.begin(), stack.end(), is_runtime_frame), stack.end()};
+}
+
+std::string Death::stack_line() const {
+  constexpr size_t kShown = 3;
+  base::Strings parts;
+  std::string module;
+  for (const Frame& frame : frames_below_runtime()) {
+    if (parts.size() < kShown && !is_runtime_frame(frame) &&
+        std::exchange(module, frame.module) != frame.module)
+      parts.push_back(frame.text());
+  }
+  return base::join(parts, " <- ");
+}
+
+void add_backtrace(const Death& death, trace::Finding& finding) {
+  for (const Frame& frame : death.stack) {
+    if (!frame.in_guard()) finding.stack.push_back(frame.text());
+  }
+  if (const std::string line = death.stack_line(); !line.empty())
+    finding.details.push_back({"backtrace", line});
+}
+
+}  // namespace torchguard::diagnose

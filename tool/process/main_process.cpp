@@ -1,0 +1,27 @@
+#include "tool/process/main_process.hpp"
+
+namespace torchguard::cli {
+
+Kin Kin::of(const trace::Log& log) {
+  const trace::Process& process = log.process;
+  return {process.host, process.program, process.pid,      process.parent,
+          process.rank, process.forked,  log.torch.loaded, log.objects.size()};
+}
+
+size_t main_process(const std::vector<Kin>& processes) {
+  std::map<std::pair<std::string, int>, const Kin*> by_pid;
+  for (const Kin& process : processes) by_pid[{process.host, process.pid}] = &process;
+  const auto weight = [&](const Kin& process) {
+    const auto found = by_pid.find({process.host, process.parent});
+    const Kin* parent = found == by_pid.end() ? nullptr : found->second;
+    const bool is_worker = parent != nullptr && parent->rank == process.rank &&
+                           (parent->has_torch || !process.has_torch) &&
+                           (process.forked || parent->program == process.program);
+    return std::tuple(!is_worker, process.rank.has_value(), !process.forked, process.libraries);
+  };
+  return std::max_element(processes.begin(), processes.end(),
+                          [&](const Kin& a, const Kin& b) { return weight(a) < weight(b); }) -
+         processes.begin();
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,31 @@
+#include "tool/process/overloads.hpp"
+
+#include "tool/launch/demangle.hpp"
+
+namespace torchguard::diagnose {
+
+std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
+  const std::string& symbol = failure.error.symbol;
+  const std::string marker = overload_marker(symbol);
+  const std::string wanted = demangle(symbol);
+  const std::string name = function_name(wanted);
+  std::vector<Overload> found;
+  for (const std::string& path : marker.empty() ? base::Strings() : failure.scope()) {
+    if (path == failure.blamed() || !failure.evidence.has(path)) continue;
+    for (const loader::Export& offered : failure.evidence.library(path).exports()) {
+      if (offered.name == symbol || !base::contains(offered.name, marker)) continue;
+      std::string demangled = demangle(offered.name);
+      if (function_name(demangled) == name)
+        found.push_back({path, std::string(offered.name), std::move(demangled)});
+    }
+  }
+  const auto likeness = [&](const Overload& other) {
+    return std::mismatch(wanted.begin(), wanted.end(), other.demangled.begin(), other.demangled.end()).first -
+           wanted.begin();
+  };
+  std::stable_sort(found.begin(), found.end(),
+                   [&](const Overload& a, const Overload& b) { return likeness(a) > likeness(b); });
+  return found;
+}
+
+}  // namespace torchguard::diagnose

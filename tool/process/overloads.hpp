@@ -1,0 +1,17 @@
+// Symbols that are on offer under the same C++ name as a missing one.
+#pragma once
+
+#include "tool/process/failed_load.hpp"
+
+namespace torchguard::diagnose {
+
+struct Overload {
+  std::string provider;
+  std::string symbol;
+  std::string demangled;
+};
+
+// From the load's scope, the likest first.
+std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure);
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,143 @@
+#include "tool/process/scopes.hpp"
+
+#include <dlfcn.h>
+
+namespace torchguard::diagnose {
+
+LoggedProcess::LoggedProcess(Evidence& evidence) : evidence_(evidence), log_(evidence.log) {
+  for (const trace::Object* object : log_.libraries()) {
+    if (object->bypassed && object->needed_by == 0) bypassed_.insert(object->id);
+    // A fork child's log does not say how its inherited objects were opened.
+    if ((object->at_start() || object->inherited) && add(*object)) space_.started_with(model(object->id));
+  }
+  for (const trace::Load& load : log_.loads) {
+    if (!load.failed()) events_[load.open.id] = &load;
+  }
+  for (const trace::Close& close : log_.closes) events_[close.id] = &close;
+}
+
+const loader::ObjectPtr& LoggedProcess::model(trace::ObjectId id) {
+  if (const loader::ObjectPtr& known = models_[id]) return known;
+  const std::vector<const trace::Object*> chain = log_.chain(id);
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+    const trace::Object& record = **link;
+    loader::ObjectPtr& object = models_[record.id];
+    if (object) continue;
+    object = evidence_.make_model(record);
+    if (!record.opened) object->parent = models_[record.needed_by];
+    ids_[object.get()] = record.id;
+  }
+  if (!models_[id]) models_[id] = std::make_shared<loader::Object>();
+  return models_[id];
+}
+
+const trace::Object& LoggedProcess::record(const loader::ObjectPtr& object) const {
+  const auto found = ids_.find(object.get());
+  return log_.object(found == ids_.end() ? 0 : found->second);
+}
+
+bool LoggedProcess::add(const trace::Object& record) {
+  if (record.id == 0 || record.link_namespace != 0 || !loaded_.insert(record.id).second) return false;
+  space_.add(model(record.id));
+  for (size_t i = 0; i < std::min(record.needed.size(), record.needs.size()); ++i) {
+    if (record.needs[i] != 0) space_.add_name(record.needed[i], model(record.needs[i]));
+  }
+  return true;
+}
+
+void LoggedProcess::open(trace::ObjectId root, int flags) {
+  std::vector<trace::ObjectId> wanted = {root};
+  for (size_t next = 0; next < wanted.size(); ++next) {
+    const trace::Object& record = log_.object(wanted[next]);
+    if (!add(record)) continue;
+    loader::Namespace::came_with(model(record.id), model(root), flags);
+    wanted.insert(wanted.end(), record.needs.begin(), record.needs.end());
+  }
+  if (is_loaded(root)) space_.opened(model(root), flags);
+}
+
+// No event brings these, but ids are given in the order of loading.
+void LoggedProcess::add_bypassed(trace::ObjectId below) {
+  while (!bypassed_.empty() && *bypassed_.begin() < below)
+    open(bypassed_.extract(bypassed_.begin()).value(), 0);
+}
+
+void LoggedProcess::advance_to(trace::EventId event) {
+  for (; !events_.empty() && events_.begin()->first < event; events_.erase(events_.begin())) {
+    if (const auto* const* close = std::get_if<const trace::Close*>(&events_.begin()->second)) {
+      for (const trace::ObjectId id : (*close)->unloaded) {
+        if (loaded_.erase(id) == 0) continue;
+        space_.remove(model(id));
+        model(id)->leads_group = false;
+      }
+      continue;
+    }
+    const trace::Load& load = *std::get<const trace::Load*>(events_.begin()->second);
+    // A load that never ended may have mapped its objects all the same.
+    const trace::Object* root =
+        load.result ? &log_.object(load.result->object) : log_.object_at(load.target());
+    if (root == nullptr) continue;
+    add_bypassed(root->id);
+    open(root->id, load.open.flags);
+  }
+  if (event == kEnd) add_bypassed(INT32_MAX);
+}
+
+loader::Prediction LoggedProcess::prediction_of(const trace::Load& load) {
+  loader::Prediction prediction;
+  for (const trace::Planned& entry : load.open.predicted) {
+    loader::Resolution resolution{entry.name,
+                                  entry.by ? prediction[*entry.by].object : model(load.open.caller)};
+    if (!resolution.requester) break;  // the log is damaged
+    for (const trace::Passed& lost : entry.passed) {
+      resolution.search.passed.push_back(
+          {lost.path, {lost.found_by}, std::make_shared<loader::Probe>(loader::Probe{lost.verdict})});
+    }
+    const auto is_earlier = [&](const loader::Resolution& other) {
+      return other.fresh && other.object->path == entry.path;
+    };
+    if (entry.object != 0) {
+      resolution.object = model(entry.object);
+    } else if (const auto earlier = std::find_if(prediction.begin(), prediction.end(), is_earlier);
+               earlier != prediction.end()) {
+      resolution.object = earlier->object;
+    } else if (!entry.missing()) {
+      const trace::Object* mapped = load.succeeded() ? log_.object_at(entry.path) : nullptr;
+      resolution.object = mapped != nullptr ? model(mapped->id) : evidence_.make_model(entry);
+      resolution.fresh = true;
+      if (entry.by) resolution.object->parent = resolution.requester;
+      loader::Place place{entry.found_by};
+      if (entry.found_by == trace::Step::rpath || entry.found_by == trace::Step::runpath)
+        place = evidence_.search().place_of(entry.path, entry.name, *resolution.requester);
+      resolution.search.winner = {entry.path, place,
+                                  std::make_shared<loader::Probe>(loader::Probe{trace::Verdict::usable})};
+    }
+    prediction.push_back(std::move(resolution));
+  }
+  return prediction;
+}
+
+loader::Prediction LoggedProcess::map(const trace::Load& load) {
+  advance_to(load.open.id);
+  loader::Prediction prediction = prediction_of(load);
+  loader::commit(prediction, space_);
+  for (const loader::Resolution& resolution : prediction) {
+    if (resolution.fresh)
+      loader::Namespace::came_with(resolution.object, prediction[0].object, load.open.flags);
+  }
+  return prediction;
+}
+
+bool were_loaded_together(Evidence& evidence, const trace::Object& a, const trace::Object& b) {
+  LoggedProcess process(evidence);
+  const auto has_both_before = [&](trace::EventId event) {
+    process.advance_to(event);
+    return process.is_loaded(a.id) && process.is_loaded(b.id);
+  };
+  const std::vector<trace::Close>& closes = evidence.log.closes;
+  return std::any_of(closes.begin(), closes.end(),
+                     [&](const trace::Close& close) { return has_both_before(close.id); }) ||
+         has_both_before(LoggedProcess::kEnd);
+}
+
+}  // namespace torchguard::diagnose

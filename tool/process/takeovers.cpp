@@ -1,0 +1,130 @@
+#include "tool/process/takeovers.hpp"
+
+#include <unordered_map>
+#include "tool/launch/demangle.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+using Definition = LinkedProcess::Definition;
+
+bool is_writable(const Definition& definition) {
+  const Elf64_Sym& symbol = *definition.symbol;
+  if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS) return true;
+  bool writable = false;
+  for (const Elf64_Phdr& segment : definition.library->file->image().segments()) {
+    if (symbol.st_value - segment.p_vaddr >= segment.p_memsz) continue;
+    if (segment.p_type == PT_GNU_RELRO) return false;
+    writable = writable || (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0);
+  }
+  return writable;
+}
+
+// An object with a constructor starts as zeros, and its library registers a destructor for it.
+bool may_be_constructed(const Definition& definition) {
+  const loader::LibraryFile& file = *definition.library->file;
+  const Elf64_Sym& symbol = *definition.symbol;
+  return ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && file.image().bytes(symbol.st_value, 1).empty() &&
+         file.refers_to("__cxa_atexit");
+}
+
+bool has_binding(const Elf64_Sym& symbol, int binding) { return ELF64_ST_BIND(symbol.st_info) == binding; }
+
+// Those of its relocations, once each, but for the ones that cannot be taken over.
+std::vector<size_t> open_references(const loader::LibraryFile& file) {
+  const loader::Relocations relocations(file.image());
+  std::vector<size_t> indexes;
+  std::vector<bool> seen;
+  for (size_t i = 0; i < relocations.size(); ++i) {
+    const size_t index = ELF64_R_SYM(relocations[i].r_info);
+    const Elf64_Sym* symbol = file.symbols().at(index);
+    if (index == 0 || symbol == nullptr) continue;
+    if (index >= seen.size()) seen.resize(index + 1);
+    if (seen[index]) continue;
+    seen[index] = true;
+    const bool is_defined = symbol->st_shndx != SHN_UNDEF;
+    if (has_binding(*symbol, STB_LOCAL) || ELF64_ST_VISIBILITY(symbol->st_other) != STV_DEFAULT ||
+        (is_defined && has_binding(*symbol, STB_WEAK)))
+      continue;
+    indexes.push_back(index);
+  }
+  return indexes;
+}
+
+// The compiler makes a symbol unique for every static of an inline function or template, and merging them
+// is what it is for. It matters only for state that is shared across loads, and for std:: only in a runtime.
+bool is_ordinary_merge(std::string_view name, const Definition& bound, const Definition& own) {
+  if (name.starts_with("_ZTI") || name.starts_with("_ZTS") || name.starts_with("_ZGV"))
+    return true;  // type data, guards
+  if (!has_binding(*own.symbol, STB_GNU_UNIQUE)) return false;
+  return !is_writable(own) || (bound.library->load != nullptr && bound.library->load == own.library->load) ||
+         (demangle(name).starts_with("std::") &&
+          !own.library->file->defines(loader::SymbolName("__cxa_throw")));
+}
+
+class TakeoverSearch {
+ public:
+  explicit TakeoverSearch(LinkedProcess& process) : process_(process) {}
+
+  void add_references_of(const LinkedProcess::Library& user) {
+    const loader::SymbolTable& table = user.file->symbols();
+    for (const size_t index : open_references(*user.file)) {
+      const char* text = table.string(table.at(index)->st_name);
+      const loader::SymbolName name(text, table.version_of(index));
+      Definition bound = LinkedProcess::first_definition(*user.scope, name);
+      if (bound.library == nullptr) continue;
+      if (has_binding(*bound.symbol, STB_GNU_UNIQUE)) bound = unique_.try_emplace(text, bound).first->second;
+      if (bound.library != &user)
+        add(user, text, bound, LinkedProcess::first_definition(process_.closure(user), name));
+    }
+    user.file->release_pages();
+  }
+
+  std::vector<Takeover> found;
+
+ private:
+  void add(const LinkedProcess::Library& user, std::string_view name, const Definition& bound,
+           const Definition& own) {
+    // The linker's own marks, such as _end, have no type or no size.
+    if (own.library == nullptr || own.library == bound.library || has_binding(*own.symbol, STB_WEAK) ||
+        own.symbol->st_size == 0 || is_ordinary_merge(name, bound, own))
+      return;
+    // A program holds copies of its libraries' variables.
+    if (bound.library->role == trace::Role::program && ELF64_ST_TYPE(own.symbol->st_info) == STT_OBJECT)
+      return;
+    const auto [entry, is_new] = pairs_.try_emplace({bound.library, own.library}, found.size());
+    if (is_new) found.push_back({bound.library, own.library});
+    Takeover& takeover = found[entry->second];
+    base::add_once(takeover.users, &user);
+    takeover.symbols[name] = !is_writable(own)                          ? Takeover::Kind::code
+                             : has_binding(*own.symbol, STB_GNU_UNIQUE) ? Takeover::Kind::unique
+                                                                        : Takeover::Kind::variable;
+    if (takeover.symbols[name] == Takeover::Kind::variable && &user == own.library &&
+        may_be_constructed(own) && may_be_constructed(bound))
+      takeover.constructed_twice.emplace_back(name);
+  }
+
+  LinkedProcess& process_;
+  std::unordered_map<std::string_view, Definition> unique_;
+  std::map<std::pair<const void*, const void*>, size_t> pairs_;
+};
+
+}  // namespace
+
+base::Strings Takeover::symbols_of(Kind kind) const {
+  base::Strings names;
+  for (const auto& [name, its_kind] : symbols) {
+    if (its_kind == kind) names.emplace_back(name);
+  }
+  return names;
+}
+
+std::vector<Takeover> takeovers_in(LinkedProcess& process) {
+  TakeoverSearch search(process);
+  for (const LinkedProcess::Library* user : process.libraries()) search.add_references_of(*user);
+  std::stable_sort(search.found.begin(), search.found.end(),
+                   [](const Takeover& a, const Takeover& b) { return a.symbols.size() > b.symbols.size(); });
+  return std::move(search.found);
+}
+
+}  // namespace torchguard::diagnose

@@ -1,0 +1,28 @@
+// A takeover is a reference that went to another library than the first which defines the symbol among its
+// user's own dependencies. Healthy processes have several, so one is never a fault by itself.
+//
+// Definitions that are meant to be merged are left out. A unique symbol has one definition in
+// the whole process, whatever the scopes: the first that anyone was bound to.
+#pragma once
+
+#include "tool/process/linked_process.hpp"
+
+namespace torchguard::diagnose {
+
+// All those from one library to another.
+struct Takeover {
+  enum class Kind { code, variable, unique };  // constants count as code
+
+  const LinkedProcess::Library* provider = nullptr;
+  const LinkedProcess::Library* displaced = nullptr;
+  LinkedProcess::Libraries users;
+  std::map<std::string_view, Kind> symbols;
+  base::Strings constructed_twice;  // variables that both libraries may construct, and so destroy
+
+  base::Strings symbols_of(Kind kind) const;
+};
+
+// The largest first.
+std::vector<Takeover> takeovers_in(LinkedProcess& process);
+
+}  // namespace torchguard::diagnose

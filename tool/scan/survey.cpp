@@ -1,0 +1,212 @@
+#include "tool/scan/survey.hpp"
+
+#include <dlfcn.h>
+
+#include "base/paths.hpp"
+
+namespace torchguard::scan {
+
+Survey::Survey(const Target& target, const Inventory& inventory, PythonSource& source, Observers observers)
+    : target_(target), inventory_(inventory), source_(source), observers_(std::move(observers)) {
+  if (target.torch.directory.empty()) return;
+  for (const std::string& pattern : installs::catalogue().scan.torch_imports) {
+    for (const std::string& path :
+         base::expand_glob(base::escape_glob(target.torch.directory) + "/" + pattern)) {
+      const NativeFile* file = inventory.at(path);
+      if (file != nullptr && file->role != Role::other_python) torch_imports_.push_back(file);
+    }
+  }
+}
+
+void Survey::run(const std::vector<const Package*>& packages) {
+  const auto needs_torch = [&](const Package* package) {
+    return comes_after_torch(*package) || (!torch_imports_.empty() && torch_imports_[0]->package == package);
+  };
+  if (std::ranges::any_of(packages, needs_torch)) import_torch();
+
+  size_t done = 0;
+  const auto pass = [&](const std::function<bool(const NativeFile&)>& is_chosen, bool imports) {
+    for (const Package* package : packages) {
+      observers_.progress(done++, 3 * packages.size(), package->label());
+      load_together(*package, is_chosen, imports);
+    }
+  };
+  // A damaged file is a fault of its own, whoever else meets it.
+  const auto is_left = [&](const NativeFile& file) {
+    return file.role == Role::library && (!file.is_usable() || fate_of(file) == Fate::untried);
+  };
+  const auto retry = [&] {
+    for (const NativeFile* file : std::exchange(doubtful_, {})) {
+      const bool is_another_name = file->role == Role::library && fate_of(*file) == Fate::fails;
+      if (!is_another_name) load_alone(*file);
+    }
+  };
+  pass([](const NativeFile& file) { return file.role == Role::module; }, true);
+  for (const auto& [id, fate] : fates_) imported_.insert(id);
+  retry();
+  pass([&](const NativeFile& file) { return is_left(file) && !inventory_.is_linked(file); }, false);
+  retry();
+  pass(is_left, false);
+  retry();
+}
+
+void Survey::import_torch() {
+  for (const NativeFile* file : torch_imports_) {
+    before_torch_import_[file] = torch_steps_;
+    torch_steps_ = load_alone(*file);
+  }
+}
+
+void Survey::load_together(const Package& package, const std::function<bool(const NativeFile&)>& is_chosen,
+                           bool imports) {
+  constexpr size_t kMostLoads = 100;  // of one process, since reading its log takes more than linear time
+  std::optional<Process> process;
+  const auto finish = [&] {
+    if (!process) return;
+    observers_.process(*process, package, imports);
+    process.reset();
+    target_.program->files.drop_unused();
+  };
+  size_t loads = 0;
+  for (const NativeFile* file : package.files) {
+    if (tried_.contains(file) || !is_chosen(*file)) continue;
+    Steps steps = steps_before(*file);
+    if (!process) process.emplace(target_, steps);
+    const Load load = process->open(*file, flags_for(*file));
+    if (load.failures.empty()) {
+      settle(*file, load);
+      steps.push_back(process->steps().back());
+      observers_.load(*file, load, steps);
+    } else {
+      doubtful_.push_back(file);
+    }
+    if (++loads % kMostLoads == 0) finish();
+  }
+  finish();
+}
+
+Steps Survey::load_alone(const NativeFile& file) {
+  const auto [process, load] = attempt(file);
+  settle(file, load);
+  Steps steps = process->steps();
+  if (load.failures.empty()) {
+    observers_.load(file, load, steps);
+  } else {
+    steps.push_back({file.path, flags_for(file)});
+    Failure& failure = failures_.emplace_back(Failure{&file, load.failures, {&file}});
+    for (const loader::Resolution& resolution : load.prediction) {
+      const NativeFile* member = resolution.fresh ? inventory_.at(resolution.object->path) : nullptr;
+      if (member != nullptr && member->package == file.package) base::add_once(failure.members, member);
+    }
+  }
+  observers_.process(*process, *file.package, file.role == Role::module || is_torch_import(file));
+  target_.program->files.drop_unused();
+  return steps;
+}
+
+std::pair<std::unique_ptr<Process>, Load> Survey::attempt(const NativeFile& file) {
+  auto process = std::make_unique<Process>(target_, steps_before(file));
+  Load load = process->open_with_helpers(file, flags_for(file), [&](const loader::LoadError& error) {
+    return error.kind == loader::ErrorKind::not_found          ? copy_for(file, error.object)
+           : error.kind == loader::ErrorKind::undefined_symbol ? definer_for(file, error)
+                                                               : nullptr;
+  });
+  return {std::move(process), std::move(load)};
+}
+
+void Survey::settle(const NativeFile& file, const Load& load) {
+  const bool works = load.failures.empty();
+  tried_.insert(&file);
+  for (const loader::Resolution& resolution : load.prediction) {
+    if (!resolution.object) continue;
+    Fate& fate = fates_[resolution.object->file];
+    if (works || fate == Fate::untried) fate = works ? Fate::loads : Fate::blocked;
+  }
+  fates_[file.probe->file] = works ? Fate::loads : Fate::fails;
+}
+
+Fate Survey::fate_of(const NativeFile& file) const {
+  if (!file.is_usable()) return tried_.contains(&file) ? Fate::fails : Fate::untried;
+  const auto found = fates_.find(file.probe->file);
+  return found == fates_.end() ? Fate::untried : found->second;
+}
+
+// ctypes binds at once, as `import` does.
+int Survey::flags_for(const NativeFile& file) const {
+  return RTLD_NOW |
+         (is_torch_import(file) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0))
+              ? RTLD_GLOBAL
+              : 0);
+}
+
+bool Survey::comes_after_torch(const Package& package) {
+  const auto [known, fresh] = after_torch_.try_emplace(&package);
+  if (!fresh || torch_imports_.empty()) return known->second;
+  return known->second =
+             std::ranges::any_of(package.files, [](const NativeFile* file) { return file->links_torch(); }) ||
+             !installs::wheel_set_of(package.files[0]->path).empty() || requires_any(package, {"torch"});
+}
+
+bool Survey::requires_any(const Package& package, const base::Strings& projects) const {
+  return package.installed != nullptr && package.installed->is_wheel() &&
+         installs::requires_any(*package.installed, projects,
+                                {target_.process().python, target_.process().arch});
+}
+
+Steps Survey::steps_before(const NativeFile& file) {
+  if (before_torch_import_.contains(&file)) return before_torch_import_[&file];
+  const auto [known, fresh] = before_package_.try_emplace(file.package);
+  return fresh ? known->second = steps_before(*file.package) : known->second;
+}
+
+Steps Survey::steps_before(const Package& package) {
+  Steps steps = comes_after_torch(package) ? torch_steps_ : Steps();
+  if (!requires_any(package, installs::catalogue().scan.wheel_loaders)) return steps;
+  std::set<std::string> needed;
+  for (const NativeFile* file : package.files)
+    needed.insert(file->probe->elf.needed.begin(), file->probe->elf.needed.end());
+  for (const std::string& name : needed) {
+    for (const NativeFile* copy : inventory_.answering_to(name)) {
+      if (!installs::wheel_set_of(copy->path).empty()) steps.push_back({copy->path, RTLD_NOW | RTLD_GLOBAL});
+    }
+  }
+  return steps;
+}
+
+// Whoever opens a plug-in has had every chance to prepare for it. A module is helped only on some sign.
+const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& name) {
+  std::vector<const NativeFile*> copies = inventory_.answering_to(name);
+  std::stable_partition(copies.begin(), copies.end(),
+                        [&](const NativeFile* copy) { return copy->package == file.package; });
+  if (copies.empty() || (file.role == Role::library && !is_torch_import(file)))
+    return copies.empty() ? nullptr : copies[0];
+  for (const NativeFile* copy : copies) {
+    if (imported_.contains(copy->probe->file) && fate_of(*copy) == Fate::loads &&
+        (copy->package == file.package || source_.imports_from(file, *copy->package)))
+      return copy;
+  }
+  if (!source_.loads_by_hand(file) && !(copies[0]->package == file.package && source_.names(*copies[0])))
+    return nullptr;
+  if (!is_torch_import(file)) assumptions_.emplace(file.path, copies[0]->path);
+  return copies[0];
+}
+
+const NativeFile* Survey::definer_for(const NativeFile& file, const loader::LoadError& error) {
+  constexpr size_t kMostSiblings = 400;
+  if (file.site.empty() || file.package->files.size() > kMostSiblings ||
+      (file.role == Role::module && !source_.loads_by_hand(file)))
+    return nullptr;
+  const loader::SymbolName symbol(error.symbol.c_str(),
+                                  error.version.empty() ? nullptr : error.version.c_str());
+  for (const NativeFile* sibling : file.package->files) {
+    const Elf64_Sym* definition = target_.program->files.at(sibling->path).symbols().find(symbol);
+    // A file that the load asks for by name is no helper: another copy of it has won.
+    if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL && sibling->is_usable() &&
+        sibling->role != Role::other_python && !is_torch_library(sibling->path) &&
+        !base::includes(target_.program->search.probe(error.object)->elf.needed, sibling->probe->elf.soname))
+      return sibling;
+  }
+  return nullptr;
+}
+
+}  // namespace torchguard::scan

@@ -1,0 +1,167 @@
+#include "tool/world/guard_environment.hpp"
+
+#include <sys/auxv.h>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "tool/launch/terminal.hpp"
+#include "installs/interpreter.hpp"
+#include "loader/elf_info.hpp"
+#include "loader/linkage.hpp"
+#include "loader/platform.hpp"
+#include "loader/static_tls.hpp"
+#include "policy/preload.hpp"
+
+namespace torchguard::cli {
+namespace {
+
+std::string option_or_variable(const std::string& option, const char* variable) {
+  return option.empty() ? base::value_of(environment(), variable) : option;
+}
+
+installs::Interpreter interpreter_named(const std::string& python) {
+  const std::string program = installs::find_python(python, environment());
+  return program.empty() ? installs::Interpreter{"/usr"}
+                         : installs::inspect_interpreter(program, environment());
+}
+
+// A preloaded AddressSanitizer stops the program unless it comes first.
+void add_to_preloads(diagnose::EnvironmentEdit& edit, base::Strings entries) {
+  const base::Strings before = diagnose::list_entries(edit.result(), "LD_PRELOAD");
+  if (!before.empty() && base::library_stem(before[0]) == "libasan")
+    entries.insert(entries.begin(), before[0]);
+  edit.put_first("LD_PRELOAD", entries);
+}
+
+// A conda environment or a hand-made Python can have a loader of its own.
+loader::Platform platform_of(const std::string& python) {
+  for (const std::string& program : {installs::find_python(python, environment()), std::string("/bin/sh")}) {
+    const std::string path = loader::read_interpreter(loader::LibraryFile(program).image());
+    if (!path.empty()) return loader::probe_platform(base::MappedFile(path).bytes());
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string tool_path() {
+  const std::string self = base::link_target("/proc/self/exe");
+  return self.empty() ? base::real_path(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : self;
+}
+
+std::string prefix_of(const std::string& python) { return interpreter_named(python).prefix; }
+
+std::string shim_path() {
+  const std::string prefix = base::directory_name(base::directory_name(tool_path()));
+  for (const char* directory : {TORCHGUARD_LIBDIR, "lib", "lib64"}) {
+    std::string path = base::join_path(base::join_path(prefix, directory), "libtorchguard.so");
+    if (base::exists(path)) return path;
+  }
+  throw BadInput(base::join_path(prefix, "lib/libtorchguard.so") +
+                 " is missing; keep bin/ and lib/ together");
+}
+
+policy::Discovered find_policy(const PolicyChoice& choice, const std::string& prefix) {
+  return policy::discover(option_or_variable(choice.file, "TORCHGUARD_POLICY"), base::current_directory(),
+                          option_or_variable(choice.profile, "TORCHGUARD_PROFILE"), prefix, environment());
+}
+
+policy::Policy usable_policy(const PolicyChoice& choice, const std::string& prefix) {
+  policy::Discovered found = find_policy(choice, prefix);
+  if (found.error) throw BadInput(found.error->what());
+  if (!found.distrust.empty())
+    tell(found.file + " was not used, because " + found.distrust + "; " + policy::how_to_trust(found.file));
+  for (const auto& [file, why] : found.unused) tell(file + " was not used, because " + why);
+  return std::move(found.policy);
+}
+
+void refuse_distrusted_policy(const PolicyChoice& choice) {
+  if (const policy::Discovered found = find_policy(choice); !found.distrust.empty())
+    throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
+}
+
+std::string error_with_excerpt(const policy::InvalidPolicy& error) {
+  std::string text = line("{}", error.what());
+  if (error.line.empty()) return text;
+  const std::string excerpt = base::replace_all(error.line, "\t", " ");
+  std::string indent;
+  for (size_t at = 0, column = 1; at < excerpt.size() && column < error.column; ++column) {
+    const size_t length = std::max<size_t>(base::utf8_length(std::string_view(excerpt).substr(at)), 1);
+    indent +=
+        length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3 ? "  " : " ";  // CJK is two cells wide
+    at += length;
+  }
+  return text + line("  {}", excerpt) + "  " + indent + "^\n";
+}
+
+policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
+  const installs::Interpreter interpreter = interpreter_named(python);
+  const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
+  return {named.empty() ? installs::torch_to_import("", interpreter.import_path())
+                        : base::normal_path(base::join_path(base::current_directory(), named)),
+          interpreter.prefix, policy.file.empty() ? "/" : base::directory_name(policy.file),
+          loader::machine_name(loader::kHostMachine), &environment()};
+}
+
+void add_guard(diagnose::EnvironmentEdit& edit) {
+  const std::string path = shim_path();
+  if (path.find_first_of(":;$") != std::string::npos)
+    throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
+  // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
+  const bool by_name = base::contains(path, " ");
+  add_to_preloads(edit, {by_name ? base::base_name(path) : path});
+  if (by_name) edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
+}
+
+bool is_guard(const std::string& preload_entry) {
+  return base::base_name(preload_entry).starts_with("libtorchguard");
+}
+
+bool is_guarded(const base::Environment& environment) {
+  const base::Strings entries = diagnose::list_entries(environment, "LD_PRELOAD");
+  return std::any_of(entries.begin(), entries.end(), is_guard);
+}
+
+base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python) {
+  if (policy.preload.empty()) return {};
+  base::Strings preloads;
+  base::Strings objections;
+  for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables_for(policy, python))) {
+    if (file.objection.empty()) {
+      preloads.push_back(file.path);
+    } else {
+      objections.push_back(file.place + ": " + file.path + " is not preloaded: " + file.objection);
+    }
+  }
+  add_to_preloads(edit, preloads);
+  return objections;
+}
+
+std::string add_static_tls(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
+                           const std::string& python) {
+  if (policy.static_tls == 0) return "";
+  const std::string tunables = base::value_of(edit.result(), "GLIBC_TUNABLES");
+  if (loader::TlsLimits::of({.has_tls_tunables = true}, tunables).optional < policy.static_tls)
+    edit.set_tunable("glibc.rtld.optional_static_tls", std::to_string(policy.static_tls));
+  // On aarch64 any library with TLS may take from that room, though it could do without. The room for
+  // more namespaces is only for those that cannot.
+  if (loader::kHostMachine == EM_AARCH64 && !base::contains(tunables, "glibc.rtld.nns="))
+    edit.set_tunable("glibc.rtld.nns", "16");
+  if (platform_of(python).has_tls_tunables) return "";
+  return "`static_tls` has no effect on a glibc before 2.32; name the library that needs the room in "
+         "`preload`";
+}
+
+void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
+                          const std::string& python) {
+  const policy::Policy policy = usable_policy(choice, prefix_of(python));
+  add_guard(edit);
+  for (const std::string& objection : add_preloads(edit, policy, python)) tell(objection);
+  if (const std::string remark = add_static_tls(edit, policy, python); !remark.empty()) tell(remark);
+  // A policy that was only found stays unnamed, since naming it would trust it.
+  if (policy.named) edit.set("TORCHGUARD_POLICY", policy.file);
+  if (!choice.profile.empty()) edit.set("TORCHGUARD_PROFILE", choice.profile);
+}
+
+}  // namespace torchguard::cli

@@ -1,0 +1,105 @@
+#include "tool/world/likely_directories.hpp"
+
+#include <chrono>
+#include <set>
+
+#include "base/files.hpp"
+#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::diagnose {
+namespace {
+
+class Collector {
+ public:
+  void add(const std::string& root, const base::Strings& patterns) {
+    for (const std::string& pattern : patterns) {
+      if (!root.starts_with('/') || found.size() >= kMost || std::chrono::steady_clock::now() > deadline_)
+        return;
+      for (const std::string& match : base::expand_glob(base::escape_glob(root) + pattern)) {
+        const std::string directory =
+            base::same_file(match, base::normal_path(match)) ? base::normal_path(match) : match;
+        if (base::is_directory(directory) && !installs::is_stub_path(directory + "/lib") &&
+            seen_.insert(base::file_id(directory)).second) {
+          found.push_back(directory);
+        }
+      }
+    }
+  }
+
+  base::Strings found;
+
+ private:
+  static constexpr size_t kMost = 2000;
+  std::chrono::steady_clock::time_point deadline_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(3);
+  std::set<base::FileId> seen_;
+};
+
+}  // namespace
+
+base::Strings site_directories(const trace::Log& log) {
+  base::Environment environment = log.process.environment;
+  if (!log.process.home.empty()) environment["HOME"] = log.process.home;
+  if (log.process.interpreter.empty()) return {};
+  return installs::inspect_interpreter(log.process.interpreter, environment, "python" + log.process.python)
+      .import_path();
+}
+
+base::Strings likely_directories(const trace::Log& log) {
+  const auto variable = [&](const std::string& name) {
+    return base::value_of(log.process.environment, name);
+  };
+  base::Strings sites = site_directories(log);
+  base::Strings in_use;
+  for (const trace::Load& load : log.loads) {
+    for (const trace::Planned& entry : load.open.predicted) {
+      if (entry.path.starts_with('/')) base::add_once(in_use, base::directory_name(entry.path));
+    }
+  }
+  for (const std::string& directory : in_use) base::add_once(sites, base::site_directory(directory + "/x"));
+  for (const std::string& site : base::Strings(sites)) {  // some distributions split wheels between the two
+    base::add_once(sites, base::replace_all(site, "/lib64/", "/lib/"));
+    base::add_once(sites, base::replace_all(site, "/lib/", "/lib64/"));
+  }
+
+  Collector places;
+  places.add(log.torch.directory, {"/lib"});
+  const installs::Catalogue::Places& known = installs::catalogue().places;
+  for (const std::string& site : sites) {
+    places.add(site, known.wheel_sets);
+    places.add(site, known.in_site);
+  }
+  for (const std::string& root : {log.process.prefix, variable("CONDA_PREFIX"), variable("VIRTUAL_ENV")})
+    places.add(root, known.in_root);
+  for (const std::string& name : known.root_variables) places.add(variable(name), known.in_root);
+  for (const std::string& directory : in_use) places.add(directory, {"", "/lib", "/../lib", "/../lib64"});
+  for (const std::string& directory : base::split(variable("PATH"), ":"))
+    places.add(directory, {"/../lib", "/../lib64", "/../lib/*-linux-gnu"});
+  for (const std::string& directory : base::split(variable("LD_LIBRARY_PATH"), ":")) {
+    places.add(directory, {"/lib", "/lib64", "/../lib", "/../lib64"});
+  }
+  for (const std::string& directory : configured_directories()) places.add(directory, {""});
+  for (const std::string& root : {log.process.home, std::string("/usr/local")})
+    places.add(root, known.in_home_or_local);
+  places.add("/", known.toolkits);
+  return std::move(places.found);
+}
+
+base::Strings configured_directories(const std::string& file, int depth) {
+  base::Strings directories;
+  for (const std::string& raw : base::split(base::read_file(file, 1 << 16).value_or(""), "\n")) {
+    const std::string line = base::trim(raw.substr(0, raw.find('#')));
+    if (line.starts_with('/')) directories.push_back(line);
+    if (!line.starts_with("include ") || depth >= 4) continue;
+    for (const std::string& included :
+         base::expand_glob(base::join_path(base::directory_name(file), base::trim(line.substr(8))))) {
+      for (const std::string& directory : configured_directories(included, depth + 1))
+        directories.push_back(directory);
+    }
+  }
+  return directories;
+}
+
+}  // namespace torchguard::diagnose
