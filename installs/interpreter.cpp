@@ -113,15 +113,6 @@ std::string find_program(const std::string& name, const base::Environment& envir
   return "";
 }
 
-std::string find_python(const std::string& name, const base::Environment& environment) {
-  std::string program = find_program(name, environment);
-  if (!base::is_directory(program.empty() ? name : program)) return program;
-  for (const char* inside : {"/bin/python3", "/bin/python"}) {
-    if (base::exists(name + inside)) return find_program(name + inside, environment);
-  }
-  return "";
-}
-
 std::string executable_behind(const std::string& program, const base::Environment& environment) {
   const std::string start = base::read_file(program, 4096).value_or("");
   if (!start.starts_with("#!")) return program;
@@ -129,16 +120,6 @@ std::string executable_behind(const std::string& program, const base::Environmen
   std::erase_if(words, [](const std::string& word) { return word.empty() || word.starts_with('-'); });
   if (words.empty()) return program;
   return words[0].ends_with("/env") && words.size() > 1 ? find_program(words[1], environment) : words[0];
-}
-
-std::string python_behind(const std::string& command, const base::Environment& environment) {
-  const std::string program = find_program(command, environment);
-  std::string executable = executable_behind(program, environment);
-  if (base::base_name(executable).starts_with("python")) return executable;
-  // pip and uv start a script through sh when the interpreter's path is long or may move.
-  const std::string bin = base::directory_name(base::real_path(program));
-  const bool in_environment = base::exists(bin + "/../pyvenv.cfg") || base::exists(bin + "/../conda-meta");
-  return !program.empty() && in_environment && base::exists(bin + "/python") ? bin + "/python" : "";
 }
 
 std::string python_constant(const std::string& file, const std::string& name) {

@@ -25,14 +25,8 @@ Interpreter inspect_interpreter(const std::string& path, const base::Environment
 // The first `name` on PATH, or `name` itself if it has a slash; "" if there is none.
 std::string find_program(const std::string& name, const base::Environment& environment);
 
-// The same, but `name` may also be an environment's directory.
-std::string find_python(const std::string& name, const base::Environment& environment);
-
 // A script's interpreter, through `env` if need be; any other program itself.
 std::string executable_behind(const std::string& program, const base::Environment& environment);
-
-// The Python that a command runs, as far as its files tell; "" if they do not.
-std::string python_behind(const std::string& command, const base::Environment& environment);
 
 bool is_torch_package(const std::string& directory);
 

@@ -7,14 +7,17 @@ namespace torchguard::installs {
 
 enum class Manager { none, pip, uv, conda, dpkg, rpm };
 
+class Site;
+
 struct Package {
   std::string name;
   std::string version;
   Manager manager = Manager::none;
-  std::string home;      // its site-packages; for conda, the environment
-  std::string metadata;  // its dist-info directory, or its record in conda-meta
-  std::string url;       // where it came from, if not from an index; for conda, the channel
-  std::string build;     // conda's
+  std::string home;            // its site-packages; for conda, the environment
+  std::string metadata;        // its dist-info directory, or its record in conda-meta
+  std::string url;             // where it came from, if not from an index; for conda, the channel
+  std::string build;           // conda's
+  const Site* site = nullptr;  // that has its dist-info, if one does
 
   std::string label() const { return version.empty() ? name : name + " " + version; }
   bool is_wheel() const { return manager == Manager::pip || manager == Manager::uv; }

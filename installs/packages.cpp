@@ -11,7 +11,6 @@
 #include "installs/interpreter.hpp"
 
 namespace torchguard::installs {
-namespace {
 
 // Packages by the paths of their libraries.
 struct Listing {
@@ -20,6 +19,8 @@ struct Listing {
 
   Package* find(const std::string& path) const { return owners.contains(path) ? owners.at(path) : nullptr; }
 };
+
+namespace {
 
 // The text between `lead` and the first of `ends`.
 std::string text_after(std::string_view text, std::string_view lead, std::string_view ends) {
@@ -82,8 +83,12 @@ Listing list_dpkg() {
   return listing;
 }
 
-class Owners {
+}  // namespace
+
+class Installed::Owners {
  public:
+  explicit Owners(Installed& installed) : installed_(installed) {}
+
   const Package* of(const std::string& path) {
     const std::lock_guard lock(mutex_);
     const auto [known, fresh] = known_.try_emplace(path);
@@ -103,8 +108,8 @@ class Owners {
     return wheel != nullptr ? wheel : by_directory(path);
   }
 
-  static const Package* by_record(const std::string& path) {
-    const std::vector<const RecordedFile*> records = records_of(path);
+  const Package* by_record(const std::string& path) {
+    const std::vector<const RecordedFile*> records = installed_.records_of(path);
     const auto fits = [&](const RecordedFile* record) { return record->is_intact(false); };
     const bool by_hash = std::count_if(records.begin(), records.end(), fits) > 1;
     for (const RecordedFile* record : records) {
@@ -160,7 +165,8 @@ class Owners {
     const std::string top = site.empty() || base::directory_name(path) == site
                                 ? ""
                                 : base::split(path.substr(site.size() + 1), "/").front();
-    if (const Package* named = top.empty() ? nullptr : Site::at(site).find(top.substr(0, top.find('.'))))
+    if (const Package* named =
+            top.empty() ? nullptr : installed_.site(site).find(top.substr(0, top.find('.'))))
       return named;
     for (const std::string& directory : base::ancestors(path)) {
       if (directory == site) break;
@@ -170,6 +176,7 @@ class Owners {
     return top.empty() ? nullptr : &others_.emplace_back(Package{top});
   }
 
+  Installed& installed_;
   std::mutex mutex_;
   std::unordered_map<std::string, const Package*> known_;
   std::map<std::string, Listing> conda_;
@@ -178,35 +185,39 @@ class Owners {
   int rpm_queries_ = 0;
 };
 
-}  // namespace
+Installed::Installed() : owners_(std::make_unique<Owners>(*this)) {}
+Installed::~Installed() = default;
 
-const Package* owner_of(const std::string& path) {
-  static Owners owners;
-  return owners.of(path);
+const Site& Installed::site(const std::string& directory) {
+  const std::string real = base::real_path(directory);
+  const std::lock_guard lock(mutex_);
+  return sites_.try_emplace(real, real).first->second;
 }
 
-std::vector<const RecordedFile*> records_of(const std::string& path) {
+const Package* Installed::owner_of(const std::string& path) { return owners_->of(path); }
+
+std::vector<const RecordedFile*> Installed::records_of(const std::string& path) {
   constexpr size_t kDeepestPackage = 8;
   const std::string listed = as_listed(path);
-  if (const std::string site = base::site_directory(listed); !site.empty())
-    return Site::at(site).records_of(listed);
+  if (const std::string home = base::site_directory(listed); !home.empty())
+    return site(home).records_of(listed);
   // `pip install --target` makes a site of any directory, and some wheels put libraries in the prefix.
   base::Strings sites = base::ancestors(listed);
   sites.resize(std::min(sites.size(), kDeepestPackage));
   std::erase_if(sites, [](const std::string& directory) {
     return directory.starts_with("/usr/lib") || directory.size() <= 4;
   });
-  for (const std::string& site :
+  for (const std::string& home :
        base::expand_glob(base::escape_glob(base::directory_name(listed)) + "/python3*/site-packages"))
-    sites.push_back(site);
-  for (const std::string& site : sites) {
-    if (std::vector<const RecordedFile*> records = Site::at(site).records_of(listed); !records.empty())
+    sites.push_back(home);
+  for (const std::string& home : sites) {
+    if (std::vector<const RecordedFile*> records = site(home).records_of(listed); !records.empty())
       return records;
   }
   return {};
 }
 
-const RecordedFile* broken_record(const std::string& path) {
+const RecordedFile* Installed::broken_record(const std::string& path) {
   const Package* owner = owner_of(path);
   if (owner == nullptr || !owner->is_wheel()) return nullptr;  // conda rewrites files as it installs them
   const std::vector<const RecordedFile*> records = records_of(path);

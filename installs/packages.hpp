@@ -2,17 +2,31 @@
 // read once. Safe from several threads.
 #pragma once
 
+#include <memory>
+
 #include "installs/site.hpp"
 
 namespace torchguard::installs {
 
-// Null for a file of no known package. Of two wheels that list it, the one whose file it now is.
-const Package* owner_of(const std::string& path);
+class Installed {
+ public:
+  Installed();
+  ~Installed();
 
-// What each wheel that lists this file says of it.
-std::vector<const RecordedFile*> records_of(const std::string& path);
+  const Site& site(const std::string& directory);
+  // Null for a file of no known package. Of two wheels that list it, the one whose file it now is.
+  const Package* owner_of(const std::string& path);
+  // What each wheel that lists this file says of it.
+  std::vector<const RecordedFile*> records_of(const std::string& path);
+  // A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.
+  const RecordedFile* broken_record(const std::string& path);
 
-// A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.
-const RecordedFile* broken_record(const std::string& path);
+ private:
+  class Owners;
+
+  std::mutex mutex_;
+  std::map<std::string, Site> sites_;
+  std::unique_ptr<Owners> owners_;
+};
 
 }  // namespace torchguard::installs

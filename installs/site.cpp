@@ -108,14 +108,6 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
   }
 }
 
-const Site& Site::at(const std::string& directory) {
-  static std::mutex mutex;
-  static std::map<std::string, Site> sites;
-  const std::string real = base::real_path(directory);
-  const std::lock_guard lock(mutex);
-  return sites.try_emplace(real, real).first->second;
-}
-
 Site::Site(const std::string& directory) {
   for (const std::string& entry : base::list_directory(directory)) {
     if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
@@ -123,7 +115,7 @@ Site::Site(const std::string& directory) {
     const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
     if (parts.size() < 2 || entry.starts_with('~')) continue;  // pip leaves "~orch" when it is interrupted
     packages_.push_back(
-        {normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info)});
+        {normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info), "", this});
   }
 }
 
@@ -168,7 +160,7 @@ std::vector<const RecordedFile*> Site::records_of(const std::string& path) const
   return records;
 }
 
-bool is_current(const Package& package) { return Site::at(package.home).find(package.name) == &package; }
+bool is_current(const Package& package) { return package.site->find(package.name) == &package; }
 
 bool is_built_from_source(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/WHEEL", 1 << 16).value_or(""), "-linux_");
@@ -189,9 +181,9 @@ bool requires_any(const Package& package, const base::Strings& projects, const M
   });
 }
 
-const Package* find_package(const std::string& name, const base::Strings& sites) {
-  for (const std::string& site : sites) {
-    if (const Package* package = Site::at(site).find(name)) return package;
+const Package* find_package(const std::string& name, const Sites& sites) {
+  for (const Site* site : sites) {
+    if (const Package* package = site->find(name)) return package;
   }
   return nullptr;
 }
@@ -200,7 +192,7 @@ bool Need::is_met() const {
   return installed != nullptr && satisfies(installed->version, requirement.specifier).value_or(true);
 }
 
-std::vector<Need> needs_of(const Package& package, const base::Strings& sites, const MarkerFacts& facts) {
+std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts) {
   std::vector<Need> needs;
   std::vector<std::pair<const Package*, std::string>> asked = {{&package, ""}};
   for (size_t next = 0; next < asked.size(); ++next) {
@@ -216,8 +208,7 @@ std::vector<Need> needs_of(const Package& package, const base::Strings& sites, c
   return needs;
 }
 
-std::vector<Need> unmet_requirements(const Package& package, const base::Strings& sites,
-                                     const MarkerFacts& facts) {
+std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts) {
   std::vector<Need> unmet;
   std::set<std::string> names;
   for (const Need& need : needs_of(package, sites, facts)) {

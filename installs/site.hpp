@@ -32,8 +32,7 @@ struct Need {
 
 class Site {
  public:
-  // Each directory is read once, and only as far as it is asked about. Safe from several threads.
-  static const Site& at(const std::string& directory);
+  // It is read only as far as it is asked about. Safe from several threads.
 
   explicit Site(const std::string& directory);
 
@@ -49,6 +48,8 @@ class Site {
   mutable std::once_flag indexed_;
   mutable std::multimap<std::string, RecordedFile> libraries_;
 };
+
+using Sites = std::vector<const Site*>;  // in the order of the import path
 
 bool is_library_name(std::string_view path);
 
@@ -66,10 +67,9 @@ bool is_editable(const Package& package);
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
 bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts);
 
-// Also those that it takes on through an extra of another package. `sites` is the import path.
-std::vector<Need> needs_of(const Package& package, const base::Strings& sites, const MarkerFacts& facts);
-std::vector<Need> unmet_requirements(const Package& package, const base::Strings& sites,
-                                     const MarkerFacts& facts);
-const Package* find_package(const std::string& name, const base::Strings& sites);
+// Also those that it takes on through an extra of another package.
+std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts);
+std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts);
+const Package* find_package(const std::string& name, const Sites& sites);
 
 }  // namespace torchguard::installs

@@ -6,13 +6,13 @@
 
 namespace torchguard::installs {
 
-TorchBuild TorchBuild::at(const std::string& directory) {
+TorchBuild TorchBuild::at(const std::string& directory, Installed& installed) {
   TorchBuild build{directory};
   if (directory.empty()) return build;
   const std::string facts = directory + "/version.py";
   const std::string cuda = python_constant(facts, "cuda");
   build.cuda = base::parse_integer(cuda.substr(0, cuda.find('.'))).value_or(0);
-  build.package = Site::at(base::directory_name(directory)).find("torch");
+  build.package = installed.site(base::directory_name(directory)).find("torch");
   build.version = build.package != nullptr ? build.package->version : python_constant(facts, "__version__");
   return build;
 }

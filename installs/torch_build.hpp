@@ -7,7 +7,7 @@ namespace torchguard::installs {
 
 struct TorchBuild {
   // Empty for "".
-  static TorchBuild at(const std::string& directory);
+  static TorchBuild at(const std::string& directory, Installed& installed);
 
   std::string directory;
   std::string version;

@@ -1,9 +1,15 @@
-torchguard_embed(cli/embedded_files.inc doctor/import_first.py doctor/probe.py apply/hook.py apply/layout.py report/report.html)
-file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(REMOVE_ITEM sources cli/main.cpp)
-torchguard_library(cli SOURCES ${sources}
-                   USES torchguard_packages torchguard_policy torchguard_trace_reader with_elfutils with_fmt with_unwind pthread)
-target_compile_definitions(torchguard_cli PRIVATE TORCHGUARD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+torchguard_embed(tool/embedded_files.inc doctor/import_first.py doctor/probe.py apply/hook.py apply/layout.py report/report.html)
+
+# Each folder may use only those before it. scripts/check-includes reads this list.
+set(TOOL_FOLDERS launch world process diagnose report apply scan job guard doctor cli)
+set(below torchguard_packages torchguard_policy torchguard_trace_reader with_elfutils with_fmt with_unwind pthread)
+foreach(folder IN LISTS TOOL_FOLDERS)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+  list(REMOVE_ITEM sources cli/main.cpp)
+  torchguard_library(${folder} SOURCES ${sources} USES ${below})
+  set(below torchguard_${folder})
+endforeach()
+target_compile_definitions(torchguard_world PRIVATE TORCHGUARD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
 add_executable(tool cli/main.cpp)
 set_target_properties(tool PROPERTIES OUTPUT_NAME torchguard RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -22,30 +22,13 @@ std::string fix_text(const Fix& fix) {
   return fix.text + (*fix.verified ? "  # tried: this cured it" : "  # tried: this did not cure it");
 }
 
-bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding) {
+const Ignore* ignore_for(const std::vector<Ignore>& ignores, Code code, const std::string& culprit) {
   for (const Ignore& ignore : ignores) {
-    if (ignore.code != finding.code || !(base::glob_match(ignore.culprit, finding.culprit) ||
-                                         base::glob_match(ignore.culprit, base::base_name(finding.culprit))))
-      continue;
-    if (!finding.is_note()) finding.summary += " (ignored: " + ignore.reason + ")";
-    finding.severity = Severity::note;
-    return true;
+    if (ignore.code == code && (base::glob_match(ignore.culprit, culprit) ||
+                                base::glob_match(ignore.culprit, base::base_name(culprit))))
+      return &ignore;
   }
-  return false;
-}
-
-constexpr std::string_view kDoubt = "; this may be related to the failure";
-
-void make_tentative(Finding& finding) {
-  finding.severity = Severity::warning;
-  finding.tentative = true;
-  finding.summary += kDoubt;
-}
-
-void make_certain(Finding& finding) {
-  finding.severity = Severity::error;
-  if (std::exchange(finding.tentative, false) && finding.summary.ends_with(kDoubt))
-    finding.summary.resize(finding.summary.size() - kDoubt.size());
+  return nullptr;
 }
 
 std::string headline(const Finding& finding) {

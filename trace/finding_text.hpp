@@ -7,13 +7,8 @@ namespace torchguard::trace {
 
 inline constexpr size_t kMostFindingLines = 12;
 
-// Drops the finding to a note if one of these matches it, and says whether one did.
-bool apply_ignores(const std::vector<Ignore>& ignores, Finding& finding);
-
-// A tentative finding is a warning that says of itself that it may be related to the failure. A trial can
-// settle that.
-void make_tentative(Finding& finding);
-void make_certain(Finding& finding);
+// The first of these that matches, or null.
+const Ignore* ignore_for(const std::vector<Ignore>& ignores, Code code, const std::string& culprit);
 
 // "error[code]: summary".
 std::string headline(const Finding& finding);

@@ -54,11 +54,6 @@ std::vector<const Object*> Log::chain(ObjectId id) const {
   return result;
 }
 
-bool Log::is_torch_file(const Object& object) const {
-  return base::includes(torch.files, object.realpath) ||
-         base::is_within(base::normal_path(object.path), torch.directory);
-}
-
 std::string Log::who() const {
   return (process.rank ? "rank " + std::to_string(*process.rank) : "process " + std::to_string(process.pid)) +
          " on " + process.host;

@@ -47,8 +47,6 @@ struct Log {
   // An object, the one that needed it, and so on up to the program. Safe against a looping log.
   std::vector<const Object*> chain(ObjectId id) const;
 
-  bool is_torch_file(const Object& object) const;
-
   // "rank 5 on node07", or "process 1234 on node07".
   std::string who() const;
 };

@@ -295,9 +295,10 @@ struct Fix {
   bool change_directory = false;
   std::optional<bool> verified;
   Strings command;
-  Text next_error;  // what failed instead, when it was tried
-  Text policy;      // TOML that cures the fault when it follows `version = 1`
-  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy)
+  Text next_error;               // what failed instead, when it was tried
+  Text policy;                   // TOML that cures the fault when it follows `version = 1`
+  std::map<Text, Scope> scopes;  // what that says, by library
+  TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy, scopes)
 };
 
 struct Detail {
@@ -325,24 +326,17 @@ struct Finding {
   EventId event = 0;
   std::vector<OwnedFile> packages;
   bool tentative = false;  // it may be related to the program's failure, and gets one line there
-  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event, packages, tentative)
-
-  Strings files;  // that it names besides the culprit, until their packages are looked up
+  Text cause;              // the same in findings that are one fault, where code and culprit do not tell
+  Text statement;          // the summary of a tentative one, without the doubt
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event, packages, tentative,
+                    cause, statement)
 
   bool is_error() const { return severity == Severity::error; }
   bool is_note() const { return severity == Severity::note; }
-  bool same_as(const Finding& other) const {
-    // A package that was built for something else is one fault, however many of its files fail.
-    if (code == Code::version_mismatch && other.code == code && summary == other.summary &&
-        !packages.empty() && !other.packages.empty() && packages[0].package == other.packages[0].package)
-      return true;
-    return code == other.code && culprit == other.culprit && (event == 0) == (other.event == 0) &&
-           (event != 0 || summary == other.summary);
-  }
 };
 
 bool has_error(const auto& findings) {
-  return std::ranges::any_of(findings, [](const Finding& one) { return one.is_error(); });
+  return std::ranges::any_of(findings, [](const auto& one) { return one.is_error(); });
 }
 
 struct Crash {

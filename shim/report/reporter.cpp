@@ -12,7 +12,7 @@ namespace torchguard::shim {
 
 void Reporter::notice(const trace::Finding& finding) {
   if (!said_.insert(key_of(finding.code, finding.summary)).second) return;
-  if (trace::Finding shown = finding; !trace::apply_ignores(ignores_, shown)) console_.finding(finding);
+  if (trace::ignore_for(ignores_, finding.code, finding.culprit) == nullptr) console_.finding(finding);
   log_.write_important(finding);
   log_.keep();
 }

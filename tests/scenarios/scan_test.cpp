@@ -415,7 +415,7 @@ TEST(Scan, BadInputNamesItsCause) {
   };
   refused({"scan", "--python", box.python, "torhc"}, "no package `torhc` is installed");
   refused({"scan", "--python", "/no/python"}, "there is no /no/python");
-  refused({"scan", "--python", box.file("notes", "text")}, "is not an ELF program");
+  refused({"scan", "--python", box.file("notes", "text")}, "is not Python");
   refused({"scan", "--root", "/no/root"}, "No such file");
   refused({"scan", "--root", box.cwd}, "no Python was found");
 }

@@ -1,4 +1,4 @@
-// The table in diagnose/verdict.hpp, and what a team can do about a verdict: [[ignore]] and --strict.
+// The table in tool/diagnose/verdict.cpp, and what a team can do about a verdict: [[ignore]] and --strict.
 #include "tests/support/fake_venv.hpp"
 
 namespace torchguard::test {

@@ -3,7 +3,7 @@
 
 namespace torchguard::test {
 
-using diagnose::EnvironmentEdit;
+using tool::EnvironmentEdit;
 
 TEST(EnvironmentEdit, MadeTwiceIsMadeOnce) {
   const auto edited = [](const base::Environment& before) {
@@ -16,14 +16,16 @@ TEST(EnvironmentEdit, MadeTwiceIsMadeOnce) {
 
 TEST(EnvironmentEdit, ALineKeepsTheShellsValueWhereItCan) {
   const base::Environment before = {{"LD_LIBRARY_PATH", "/old:/b"}};
-  EXPECT_EQ(EnvironmentEdit(before).put_first("LD_LIBRARY_PATH", {"/a b"}).fix().text,
+  EXPECT_EQ(EnvironmentEdit(before).put_first("LD_LIBRARY_PATH", {"/a b"}).shell_lines().at(0),
             R"(export LD_LIBRARY_PATH='/a b'${LD_LIBRARY_PATH:+":$LD_LIBRARY_PATH"})");
-  EXPECT_EQ(EnvironmentEdit(before).put_first("LD_LIBRARY_PATH", {"/b"}).fix().text,
+  EXPECT_EQ(EnvironmentEdit(before).put_first("LD_LIBRARY_PATH", {"/b"}).shell_lines().at(0),
             "export LD_LIBRARY_PATH=/b:/old");
-  EXPECT_EQ(
-      EnvironmentEdit(before).take_out("LD_LIBRARY_PATH", [](const string&) { return true; }).fix().text,
-      "unset LD_LIBRARY_PATH");
-  EXPECT_THAT(EnvironmentEdit(before).put_first("LD_PRELOAD", {"/a b"}).fix().env, IsEmpty());
+  EXPECT_EQ(EnvironmentEdit(before)
+                .take_out("LD_LIBRARY_PATH", [](const string&) { return true; })
+                .shell_lines()
+                .at(0),
+            "unset LD_LIBRARY_PATH");
+  EXPECT_THAT(EnvironmentEdit(before).put_first("LD_PRELOAD", {"/a b"}).changed(), IsEmpty());
 }
 
 }  // namespace torchguard::test

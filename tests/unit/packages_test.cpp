@@ -6,8 +6,10 @@
 namespace torchguard::test {
 namespace {
 
+installs::Installed installed;  // each test has a directory of its own
+
 string owner_label(const string& path) {
-  const installs::Package* package = installs::owner_of(path);
+  const installs::Package* package = installed.owner_of(path);
   return package != nullptr ? package->label() : "none";
 }
 
@@ -19,8 +21,8 @@ TEST(Packages, OfTwoWheelsThatListAFileTheOwnerIsTheOneWhoseHashItHas) {
   box.installed("nvidia-nccl-cu12", "2.21.5", {box.file(nccl, "twelve..")});
   box.installed("nvidia-nccl-cu13", "2.29.7", {box.file(nccl, "thirteen")});
   EXPECT_EQ(owner_label(nccl), "nvidia-nccl-cu13 2.29.7");
-  ASSERT_NE(installs::broken_record(nccl), nullptr);
-  EXPECT_EQ(installs::broken_record(nccl)->package->name, "nvidia-nccl-cu12");
+  ASSERT_NE(installed.broken_record(nccl), nullptr);
+  EXPECT_EQ(installed.broken_record(nccl)->package->name, "nvidia-nccl-cu12");
 }
 
 TEST(Packages, AFileThatUvLinksFromItsCacheIsItsWheels) {
@@ -28,8 +30,8 @@ TEST(Packages, AFileThatUvLinksFromItsCacheIsItsWheels) {
   const string library = box.link(box.site + "/pkg/libx.so", box.file("cache/archive/pkg/libx.so", "x"));
   box.file(box.installed("Some.Pkg", "1.0", {library}) + "/INSTALLER", "uv");
   EXPECT_EQ(owner_label(library), "some-pkg 1.0");
-  EXPECT_EQ(installs::owner_of(library)->manager, installs::Manager::uv);
-  EXPECT_EQ(installs::broken_record(library), nullptr);
+  EXPECT_EQ(installed.owner_of(library)->manager, installs::Manager::uv);
+  EXPECT_EQ(installed.broken_record(library), nullptr);
 }
 
 TEST(Packages, CondaKnowsItsFilesUntilPipReplacesThem) {
@@ -44,7 +46,7 @@ TEST(Packages, CondaKnowsItsFilesUntilPipReplacesThem) {
            json{{"files", {c10.substr(box.path("env/").size())}}}.dump());
   box.installed("torch", "2.8.0", {c10});
   EXPECT_EQ(owner_label(mkl), "mkl 2024.2.2");
-  EXPECT_EQ(installs::owner_of(mkl)->url, "https://conda.anaconda.org/conda-forge");
+  EXPECT_EQ(installed.owner_of(mkl)->url, "https://conda.anaconda.org/conda-forge");
   EXPECT_EQ(owner_label(c10), "torch 2.8.0");
 }
 
@@ -67,8 +69,9 @@ TEST(Packages, RequirementsAreFollowedThroughExtras) {
   box.installed("nvidia-cuda-runtime", "13.0.96");
   box.installed("numpy", "2.1.0");
   Strings unmet;
-  for (const installs::Need& each : installs::unmet_requirements(*installs::find_package("torch", {box.site}),
-                                                                 {box.site}, {"3.11", "x86_64"}))
+  for (const installs::Need& each :
+       installs::unmet_requirements(*installs::find_package("torch", {&installed.site(box.site)}),
+                                    {&installed.site(box.site)}, {"3.11", "x86_64"}))
     unmet.push_back(each.requirement.text());
   EXPECT_THAT(unmet, ElementsAre("numpy<2", "nvidia-cufft==12.0.*"));
 }
@@ -77,8 +80,9 @@ TEST(Packages, TheExtrasOfAnotherReleaseAreNotRequired) {
   FakeVenv box;
   box.installed("torch", "2.12.0", {}, {"cuda-toolkit[nvtx]==13.0.2"});
   box.installed("cuda-toolkit", "12.9.1", {}, {"nvidia-nvtx-cu12; extra == 'nvtx'"});
-  const std::vector<installs::Need> unmet = installs::unmet_requirements(
-      *installs::find_package("torch", {box.site}), {box.site}, {"3.11", "x86_64"});
+  const std::vector<installs::Need> unmet =
+      installs::unmet_requirements(*installs::find_package("torch", {&installed.site(box.site)}),
+                                   {&installed.site(box.site)}, {"3.11", "x86_64"});
   ASSERT_EQ(unmet.size(), 1);
   EXPECT_EQ(unmet[0].requirement.name, "cuda-toolkit");
 }

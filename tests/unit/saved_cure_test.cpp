@@ -3,16 +3,16 @@
 
 #include <sys/stat.h>
 
-#include "tool/cli/command.hpp"
-#include "tool/apply/policy_text.hpp"
 #include "policy/parse.hpp"
 #include "tests/support/sandbox.hpp"
+#include "tool/apply/policy_text.hpp"
+#include "tool/cli/command.hpp"
 
 namespace torchguard::test {
 namespace {
 
 string with_a_preload(const string& text, const string& profile = "") {
-  cli::PolicyText policy(text, profile);
+  tool::PolicyText policy(text, profile);
   policy.add_preloads({"/b.so"}, "");
   return policy.text();
 }
@@ -44,7 +44,7 @@ TEST(SavedCure, APreloadJoinsTheListHoweverThatIsWritten) {
 }
 
 TEST(SavedCure, ARuleJoinsAnInlineList) {
-  cli::PolicyText policy("version = 1\nrule = [{library = 'a.so', never = '/x'}]\n", "");
+  tool::PolicyText policy("version = 1\nrule = [{library = 'a.so', never = '/x'}]\n", "");
   policy.add_rule({.library = {"b.so"}, .scope = policy::Scope::local});
   EXPECT_EQ(
       policy.text(),
@@ -60,11 +60,11 @@ TEST(SavedCure, TheTeamsFileGetsPortablePathsOnceAndCanBePutBack) {
   const string real = box.file("shared/team.toml", before);
   const string file = box.link("project/torchguard.toml", real);
   chmod(real.c_str(), 0660);
-  const cli::PolicyCure cure{.preloads = {library},
-                             .static_tls = 8192,
-                             .rules = {{.library = {"libomp.so"}, .from = {box.path("env/lib")}}}};
+  const tool::PolicyCure cure{.preloads = {library},
+                              .static_tls = 8192,
+                              .rules = {{.library = {"libomp.so"}, .from = {box.path("env/lib")}}}};
 
-  const cli::SavedCure saved = cli::save_cure(cure, "it \"must\"\nload", python, file);
+  const tool::SavedCure saved = tool::save_cure(cure, "it \"must\"\nload", python, file);
   EXPECT_EQ(base::read_file(real), R"(# Ask first.
 version = 1
 # reason for static_tls: it "must"\x0aload
@@ -82,36 +82,36 @@ reason = "it \"must\"\\x0aload"
 )");
   EXPECT_EQ(base::link_target(file), real);
   EXPECT_EQ(base::status(real)->st_mode & ALLPERMS, 0660U);
-  EXPECT_EQ(cli::save_cure(cure, "again", python, file).added, "");
-  cli::undo(saved);
+  EXPECT_EQ(tool::save_cure(cure, "again", python, file).added, "");
+  tool::undo(saved);
   EXPECT_EQ(base::read_file(real), before);
 }
 
 TEST(SavedCure, TheEnvironmentsOwnFileIsMadeAndUnmade) {
   Sandbox box;
-  const cli::SavedCure saved = cli::save_cure({.static_tls = 4096}, "", paper_venv(box));
+  const tool::SavedCure saved = tool::save_cure({.static_tls = 4096}, "", paper_venv(box));
   EXPECT_EQ(saved.file, box.path("env/etc/torchguard.toml"));
   EXPECT_THAT(base::read_file(saved.file).value_or(""),
               testing::EndsWith("version = 1\nstatic_tls = 4096\n"));
-  cli::undo(saved);
+  tool::undo(saved);
   EXPECT_FALSE(base::exists(box.path("env/etc")));
 }
 
 TEST(SavedCure, APathThatLooksLikeAPatternMeansOnlyItself) {
   Sandbox box;
   const string python = paper_venv(box);
-  const cli::PolicyCure cure{.preloads = {box.file("build [\"a\"]/liballoc.so", "")}};
-  const cli::SavedCure saved = cli::save_cure(cure, "", python);
+  const tool::PolicyCure cure{.preloads = {box.file("build [\"a\"]/liballoc.so", "")}};
+  const tool::SavedCure saved = tool::save_cure(cure, "", python);
   const policy::Policy policy = policy::parse_policy(base::read_file(saved.file).value_or(""), saved.file);
   EXPECT_EQ(base::expand_glob(policy.preload.at(0).path), cure.preloads);
-  EXPECT_EQ(cli::save_cure(cure, "", python).added, "");
+  EXPECT_EQ(tool::save_cure(cure, "", python).added, "");
 }
 
 TEST(SavedCure, AFileThatDoesNotParseIsLeftAlone) {
   Sandbox box;
   const string file = box.policy("preload = [\n");
-  EXPECT_THAT([&] { cli::save_cure({.static_tls = 4096}, "", paper_venv(box), file); },
-              testing::ThrowsMessage<cli::BadInput>(HasSubstr("the policy is unusable: " + file + ":2:")));
+  EXPECT_THAT([&] { tool::save_cure({.static_tls = 4096}, "", paper_venv(box), file); },
+              testing::ThrowsMessage<tool::BadInput>(HasSubstr("the policy is unusable: " + file + ":2:")));
   EXPECT_EQ(base::read_file(file), "version = 1\npreload = [\n");
 }
 

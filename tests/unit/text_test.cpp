@@ -1,6 +1,6 @@
+#include "tests/support/sandbox.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/world/likely_directories.hpp"
-#include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {
 
@@ -30,27 +30,27 @@ TEST(Paths, RealPathAndGlobFollowTheFileSystem) {
 
 TEST(Names, LongSignaturesAreShownFromWhereTheyDiffer) {
   const std::string start = "_ZN2at4wrapE250" + std::string(250, 'x');
-  EXPECT_EQ(diagnose::short_name_beside(start + "ib", start + "lb"), "at::wrap(..., int, bool)");
-  EXPECT_EQ(diagnose::short_name_beside("_ZN2at4wrapEbi", "_ZN2at4wrapEbl"), "at::wrap(bool, int)");
+  EXPECT_EQ(tool::short_name_beside(start + "ib", start + "lb"), "at::wrap(..., int, bool)");
+  EXPECT_EQ(tool::short_name_beside("_ZN2at4wrapEbi", "_ZN2at4wrapEbl"), "at::wrap(bool, int)");
 }
 
 TEST(Names, OverloadsShareAFunctionName) {
-  using diagnose::demangle;
-  using diagnose::function_name;
+  using tool::demangle;
+  using tool::function_name;
   EXPECT_EQ(demangle("_ZN3c104failERKSs"),
             demangle("_ZN3c104failERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"));
   EXPECT_EQ(function_name(demangle("_ZNK2at10TensorBase8data_ptrIfEEPT_v")), "at::TensorBase::data_ptr");
   EXPECT_EQ(function_name(demangle("_ZN3c10lsERSoNS_10DeviceTypeE")), "c10::operator<<");
   EXPECT_EQ(function_name(demangle("_ZTVN3c105ErrorE")), "vtable for c10::Error");
-  EXPECT_EQ(diagnose::overload_marker("_ZN3c105ErrorC2ESsSs"), "5Error");
-  EXPECT_EQ(diagnose::outer_namespace("_ZNK2at10TensorBase4nameEv"), "at");
+  EXPECT_EQ(tool::overload_marker("_ZN3c105ErrorC2ESsSs"), "5Error");
+  EXPECT_EQ(tool::outer_namespace("_ZNK2at10TensorBase4nameEv"), "at");
   EXPECT_EQ(demangle("_Znot_mangled"), "_Znot_mangled");
 }
 
 TEST(Places, LdSoConfIsReadWithItsIncludes) {
   const Sandbox box;
   box.file("etc/conf.d/a.conf", "/opt/a # comment\ninclude ../main.conf.absent\n");
-  EXPECT_THAT(diagnose::configured_directories(box.file("etc/main.conf", "include conf.d/*.conf\n/opt/b\n")),
+  EXPECT_THAT(tool::configured_directories(box.file("etc/main.conf", "include conf.d/*.conf\n/opt/b\n")),
               ElementsAre("/opt/a", "/opt/b"));
 }
 

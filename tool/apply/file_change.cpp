@@ -8,9 +8,9 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "tool/cli/command.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 std::string nearest_existing(std::string path) {
@@ -85,4 +85,4 @@ void remove_empty_directories(std::string directory, size_t count) {
   for (; count > 0 && rmdir(directory.c_str()) == 0; --count) directory = base::directory_name(directory);
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

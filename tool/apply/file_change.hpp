@@ -1,11 +1,9 @@
 // Writing a file so that no reader sees half of it, and so that it can be taken back.
 #pragma once
 
-#include <optional>
-
 #include "base/text.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct FileChange {
   std::string file;
@@ -28,4 +26,4 @@ void undo(const FileChange& change);
 // Removes up to `count` directories from the end of this path, as far as they are empty.
 void remove_empty_directories(std::string directory, size_t count);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

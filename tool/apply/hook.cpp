@@ -1,18 +1,17 @@
 #include "tool/apply/hook.hpp"
 
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <filesystem>
 
 #include "base/files.hpp"
-#include "base/paths.hpp"
 #include "tool/apply/layout.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/world/guard_environment.hpp"
-#include "tool/launch/terminal.hpp"
-#include "installs/interpreter.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 constexpr std::string_view kHookStart = "+torchguard-";
@@ -47,14 +46,14 @@ size_t number_in_hook(const std::string& file, std::string_view label) {
 
 // 0 if the site directory is not in the prefix.
 size_t depth_below(const std::string& prefix, const std::string& site) {
-  const base::Strings above = base::ancestors(base::real_path(site));
+  const Strings above = base::ancestors(base::real_path(site));
   const auto found = std::ranges::find(above, base::real_path(prefix));
   return found == above.end() ? 0 : found - above.begin() + 1;
 }
 
 // An environment that was moved or copied has a hook with its old ID, at the same depth.
-base::Strings hooks_for(const std::string& prefix, const std::string& site) {
-  base::Strings hooks = base::expand_glob(
+Strings hooks_for(const std::string& prefix, const std::string& site) {
+  Strings hooks = base::expand_glob(
       fmt::format("{}/{}{}.pth", base::escape_glob(site), kHookStart, std::string(kIdLength, '?')));
   const size_t depth = depth_below(prefix, site);
   std::erase_if(hooks, [&](const std::string& file) {
@@ -91,7 +90,7 @@ std::string hook_source(const Layout& layout, const std::string& site) {
 std::string choose_hook_file(const Layout& layout) {
   const auto site = std::ranges::find_if(layout.sites, can_write);
   if (site != layout.sites.end()) {
-    const base::Strings earlier = hooks_for(layout.prefix, *site);
+    const Strings earlier = hooks_for(layout.prefix, *site);
     return earlier.empty() ? base::join_path(*site, hook_name(layout.prefix)) : earlier[0];
   }
   if (!layout.user_site.empty()) return base::join_path(layout.user_site, hook_name(layout.prefix));
@@ -130,11 +129,9 @@ void write_hook(Enabling& enabling, const Layout& layout) {
 
 }  // namespace
 
-base::Strings find_hooks(const std::string& python) {
-  const std::string program = interpreter_behind(python);
-  if (!is_python_program(program)) return {};
-  const installs::Interpreter interpreter = installs::inspect_interpreter(program, environment());
-  base::Strings hooks;
+Strings find_hooks(const std::string& python) {
+  const installs::Interpreter interpreter = interpreter_at(python);
+  Strings hooks;
   for (const std::string& site : interpreter.site_directories()) {
     for (const std::string& file : hooks_for(interpreter.prefix, site)) hooks.push_back(file);
   }
@@ -146,7 +143,7 @@ std::string enabled_text(const std::string& python) {
   if (base::value_of(environment(), "TORCHGUARD_MODE") == "off")
     return "yes, but TORCHGUARD_MODE=off skips it";
   try {
-    const std::string why = why_unguarded(interpreter_behind(python), Start::as_here);
+    const std::string why = why_unguarded(python, Start::as_here);
     return why.empty() ? "yes" : "yes, but Python starts unguarded: " + why;
   } catch (const BadInput& error) {
     return std::string("yes, but ") + error.what();
@@ -191,4 +188,4 @@ void remove_hook(const std::string& file) {
   remove_empty_directories(base::directory_name(file), made);
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,16 +3,16 @@
 //
 // The "+" sorts it first, since whatever Python does before it is done twice. The ID stands for the prefix,
 // since interpreters share the user's site directory and can have each other's on their path.
-//
-// Each `python` is as for --python.
-#pragma once
 
 #include "tool/apply/file_change.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::cli {
+#pragma once
+
+namespace torchguard::tool {
 
 // The .pth files that are for this interpreter.
-base::Strings find_hooks(const std::string& python);
+Strings find_hooks(const std::string& python);
 
 inline bool is_enabled(const std::string& python) { return !find_hooks(python).empty(); }
 
@@ -35,4 +35,4 @@ void undo(const Enabling& enabling);
 // Removes one .pth file, and all that came with it. Throws BadInput.
 void remove_hook(const std::string& file);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,22 +1,17 @@
 #include "tool/apply/layout.hpp"
 
-#include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/launch/embedded.hpp"
 #include "tool/launch/capture.hpp"
-#include "tool/world/guard_environment.hpp"
-#include "tool/launch/terminal.hpp"
-#include "installs/interpreter.hpp"
+#include "tool/launch/embedded.hpp"
+#include "tool/launch/environment_edit.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
-ChildSpec plain_python(const std::string& executable, const base::Strings& source_and_arguments,
-                       Start start) {
+ChildSpec plain_python(const std::string& executable, const Strings& source_and_arguments, Start start) {
   constexpr int kSeconds = 120;
   ChildSpec spec{executable, {executable, "-B", "-c"}};
   spec.arguments.insert(spec.arguments.end(), source_and_arguments.begin(), source_and_arguments.end());
-  spec.environment = diagnose::EnvironmentEdit(environment()).take_out("LD_PRELOAD", is_guard).result();
+  spec.environment = EnvironmentEdit(environment()).take_out("LD_PRELOAD", is_guard).result();
   for (const char* name : {"PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONVERBOSE"})
     spec.environment.erase(name);
   std::erase_if(spec.environment, [&](const auto& variable) {
@@ -31,8 +26,7 @@ ChildSpec plain_python(const std::string& executable, const base::Strings& sourc
 
 }  // namespace
 
-PythonOutput run_python(const std::string& executable, const base::Strings& source_and_arguments,
-                        Start start) {
+PythonOutput run_python(const std::string& executable, const Strings& source_and_arguments, Start start) {
   ChildSpec spec = plain_python(executable, source_and_arguments, start);
   if (start != Start::as_here) spec.directory = "/";
   const Captured captured = capture(spec);
@@ -40,33 +34,14 @@ PythonOutput run_python(const std::string& executable, const base::Strings& sour
 }
 
 Layout ask_layout(const std::string& python) {
-  const std::string program = installs::find_python(python, environment());
-  if (!base::exists(program))
-    throw BadInput("there is no " + python + "; name the interpreter with --python");
-  // In this directory, since pyenv chooses by it.
   const Captured captured =
-      capture(plain_python(program, {std::string(embedded_file("layout"))}, Start::unguarded));
-  const base::Strings fields = base::split(captured.output, base::kNul);
+      capture(plain_python(python, {std::string(embedded_file("layout"))}, Start::unguarded));
+  const Strings fields = base::split(captured.output, base::kNul);
   if (!captured.ending.succeeded() || fields.size() < 5) {
-    throw BadInput(program + " does not run as Python 3.5 or later" +
+    throw BadInput(python + " does not run as Python 3.5 or later" +
                    (captured.ending.succeeded() ? "" : ": " + captured.cause()));
   }
   return {fields[1], fields[2], fields[3], {fields.begin() + 4, fields.end() - 1}};
 }
 
-bool is_python_program(const std::string& path) {
-  return base::contains(path, "/") && base::link_status(path) && !base::is_directory(path) &&
-         base::contains(base::base_name(path) + base::base_name(base::real_path(path)), "python");
-}
-
-std::string interpreter_behind(const std::string& python) {
-  std::string program = installs::find_python(python, environment());
-  if (base::read_file(program, 2) != "#!") return program.empty() ? python : program;
-  try {
-    return ask_layout(program).executable;
-  } catch (const BadInput&) {
-    return program;
-  }
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

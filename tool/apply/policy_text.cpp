@@ -6,7 +6,7 @@
 #include "base/toml.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // Only a rule has a key for it.
@@ -80,13 +80,13 @@ void PolicyText::add_to_list(const Value& list, const std::string& items) {
   if (!has_comma) insert(last, ",");
 }
 
-std::string PolicyText::add_preloads(const base::Strings& paths, const std::string& reason) {
-  base::Strings names;
+std::string PolicyText::add_preloads(const Strings& paths, const std::string& reason) {
+  Strings names;
   for (const std::string& path : paths) names.push_back(base::base_name(path));
   const std::string comment = reason_comment(base::join(names, ", "), reason);
-  std::string added = comment + "preload = [" + diagnose::toml_items(paths) + "]\n";
+  std::string added = comment + "preload = [" + toml_items(paths) + "]\n";
   if (const std::optional<Value> list = find_setting("preload")) {
-    add_to_list(*list, diagnose::toml_items(paths));
+    add_to_list(*list, toml_items(paths));
     insert(line_start(list->begin), comment);
   } else {
     add_setting(added);
@@ -107,15 +107,15 @@ std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason
 }
 
 std::string PolicyText::add_rule(const policy::Rule& rule) {
-  std::string added = diagnose::rule_lines(rule);
+  std::string added = rule_lines(rule);
   const std::optional<Value> rules = find("rule", false);
   // TOML allows no [[rule]] after `rule = [...]`.
   if (rules && text_[rules->begin] == '[' && text_[rules->begin + 1] != '[') {
-    add_to_list(*rules, diagnose::inline_rule(rule));
+    add_to_list(*rules, inline_rule(rule));
   } else {
     insert(text_.size(), "\n" + added);
   }
   return added;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "policy/policy.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 class PolicyText {
  public:
@@ -12,7 +13,7 @@ class PolicyText {
   PolicyText(std::string text, std::string profile);
 
   // Each returns what it added, as a person would write it.
-  std::string add_preloads(const base::Strings& paths, const std::string& reason);
+  std::string add_preloads(const Strings& paths, const std::string& reason);
   std::string set_static_tls(uint64_t bytes, const std::string& reason);
   std::string add_rule(const policy::Rule& rule);
 
@@ -39,4 +40,4 @@ class PolicyText {
   std::string newline_;
 };
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,7 +2,7 @@
 
 #include "base/paths.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 bool fits_a_policy(const std::string& text) {
   return base::printable(text) == text && text.find_first_of("\"\\$*?[{:,;") == std::string::npos;
@@ -17,4 +17,4 @@ std::string portable_path(const std::string& path, std::vector<NamedRoot> roots,
   return "";
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

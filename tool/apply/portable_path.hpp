@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct NamedRoot {
   std::string directory;
@@ -16,4 +16,4 @@ bool fits_a_policy(const std::string& text);
 // The path below the first root that holds it, or else below a system directory; "" if there is none.
 std::string portable_path(const std::string& path, std::vector<NamedRoot> roots, const std::string& arch);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,22 +1,21 @@
 #include "tool/apply/saved_cure.hpp"
 
+#include <fmt/format.h>
+
 #include <cerrno>
 #include <set>
 
 #include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/apply/layout.hpp"
-#include "tool/apply/policy_text.hpp"
-#include "tool/apply/portable_path.hpp"
-#include "tool/world/guard_environment.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
 #include "installs/catalogue.hpp"
-#include "installs/interpreter.hpp"
 #include "policy/environment_policy.hpp"
 #include "policy/parse.hpp"
+#include "tool/apply/policy_text.hpp"
+#include "tool/apply/portable_path.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/world/guard_environment.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 constexpr const char* kNewTeamPolicy = "version = 1\n";
@@ -52,7 +51,7 @@ std::vector<NamedRoot> team_roots(const policy::Variables& variables, const std:
   if (!variables.torch.empty())
     roots = {{variables.torch, "${TORCH}"}, {base::directory_name(variables.torch), "${SITE}"}};
   for (const NamedRoot& prefix : own_roots(variables)) {
-    for (const std::string& site : installs::inspect_interpreter(python, environment()).site_directories()) {
+    for (const std::string& site : interpreter_at(python).site_directories()) {
       if (base::directory_name(base::directory_name(site)) == prefix.directory + "/lib")
         roots.push_back({site, "${PREFIX}/lib/python3*/" + base::base_name(site)});
     }
@@ -82,16 +81,16 @@ std::string written_path(const std::string& path, std::vector<NamedRoot> roots, 
   const std::string normal = base::normal_path(path);
   const std::string plain = base::real_path(normal) == base::real_path(path) ? normal : base::real_path(path);
   const std::string portable = portable_path(plain, spellings, arch);
-  return portable.empty() ? diagnose::literal_pattern(plain) : portable;
+  return portable.empty() ? literal_pattern(plain) : portable;
 }
 
 // What these paths come to on this machine, so that two spellings compare equal.
-std::set<std::string> meaning_of(const base::Strings& paths, const policy::Variables& variables) {
+std::set<std::string> meaning_of(const Strings& paths, const policy::Variables& variables) {
   std::set<std::string> files;
   for (const std::string& path : paths) {
     const policy::Expansion expansion = policy::expand_path(path, variables);
     if (!expansion.usable()) continue;
-    const base::Strings matches = base::expand_glob(expansion.pattern);
+    const Strings matches = base::expand_glob(expansion.pattern);
     if (matches.empty()) files.insert(expansion.pattern);
     for (const std::string& match : matches) files.insert(base::real_path(match));
   }
@@ -110,8 +109,8 @@ bool has_rule(const policy::Policy& policy, const policy::Rule& rule, const poli
 template <class Written>
 std::string add_cure(PolicyText& text, policy::Policy kept, const PolicyCure& cure, const std::string& reason,
                      const policy::Variables& variables, const Written& written) {
-  base::Strings all_preloads;
-  base::Strings new_preloads;
+  Strings all_preloads;
+  Strings new_preloads;
   for (const policy::Preload& entry : kept.preload) all_preloads.push_back(entry.path);
   for (const std::string& path : cure.preloads) {
     if (std::ranges::includes(meaning_of(all_preloads, variables), meaning_of({written(path)}, variables)))
@@ -144,16 +143,15 @@ policy::Policy parse_or_refuse(const std::string& text, const std::string& file,
 
 SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std::string& python,
                     const std::string& team_file) {
-  const std::string program = interpreter_behind(python);
-  const std::string file = team_file.empty() ? own_policy_to_write(prefix_of(program))
+  const std::string file = team_file.empty() ? own_policy_to_write(prefix_of(python))
                                              : base::join_path(base::current_directory(), team_file);
   const std::string profile = base::value_of(environment(), "TORCHGUARD_PROFILE");
   const std::string before = text_to_add_to(file, team_file.empty() ? kNewOwnPolicy : kNewTeamPolicy);
   const policy::Policy kept = parse_or_refuse(before, file, profile, "the policy is unusable");
-  policy::Variables variables = variables_for(kept, program);
+  policy::Variables variables = variables_for(kept, python);
   variables.policy_directory = base::real_path(variables.policy_directory);
   const std::vector<NamedRoot> roots =
-      team_file.empty() ? own_roots(variables) : team_roots(variables, program);
+      team_file.empty() ? own_roots(variables) : team_roots(variables, python);
 
   PolicyText text(before, profile);
   const std::string added = add_cure(text, kept, cure, reason, variables, [&](const std::string& path) {
@@ -164,4 +162,4 @@ SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std
   return {replace_file(file, text.text()), added};
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,14 +1,15 @@
 // Keeps a proved cure in a policy file.
 #pragma once
 
-#include "tool/apply/file_change.hpp"
 #include "policy/policy.hpp"
+#include "tool/apply/file_change.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 // Its paths are absolute and literal, not patterns.
 struct PolicyCure {
-  base::Strings preloads;
+  Strings preloads;
   uint64_t static_tls = 0;
   std::vector<policy::Rule> rules;
 
@@ -25,4 +26,4 @@ struct SavedCure : FileChange {
 SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std::string& python,
                     const std::string& team_file = "");
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,29 +2,22 @@
 // file has to compile that library.
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <stdexcept>
 #include <variant>
 
-#include "base/text.hpp"
+#include "tool/world/guard_environment.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 inline constexpr int kFine = 0;
 inline constexpr int kFound = 1;  // an error finding, or a difference
 inline constexpr int kBadInput = 2;
 
-// Ends the command with its message and kBadInput.
-struct BadInput : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 struct Option {
   std::string names;  // "--flag", "POSITIONAL", or both with a comma
   std::string help;
-  std::variant<std::string*, bool*, int*, base::Strings*> target;
-  base::Strings choices{};
+  std::variant<std::string*, bool*, int*, Strings*> target;
+  Strings choices{};
   std::string variable{};  // gives the default
   bool required = false;
 };
@@ -37,20 +30,27 @@ struct Command {
   bool takes_the_rest = false;  // every word from the first positional on belongs to that
 };
 
-// `declare` lists the options that fill in an `Options`, which `run` then gets.
-template <class Options, class Declare>
-Command make_command(std::string name, std::string description, int (*run)(const Options&),
+// `declare` lists the options that fill in an `Options`, which `run` then gets. It returns the exit status;
+// or whether all is fine; or nothing, if it can only fail by bad input.
+template <class Result, class Options, class Declare>
+Command make_command(std::string name, std::string description, Result (*run)(const Options&),
                      const Declare& declare) {
   const auto options = std::make_shared<Options>();
-  return {std::move(name), std::move(description), declare(*options),
-          [run, options] { return run(*options); }};
+  return {std::move(name), std::move(description), declare(*options), [run, options]() -> int {
+            if constexpr (std::is_void_v<Result>) {
+              run(*options);
+              return kFine;
+            } else {
+              return std::is_same_v<Result, int> ? run(*options) : run(*options) ? kFine : kFound;
+            }
+          }};
 }
 
 // The options that several commands share.
 
 using OptionList = std::vector<Option>;
 
-inline Option format_option(std::string& format, const base::Strings& choices = {"text", "json"}) {
+inline Option format_option(std::string& format, const Strings& choices = {"text", "json"}) {
   format = choices.front();
   return {"--format", "Default: " + format, &format, choices};
 }
@@ -72,11 +72,6 @@ inline Option dashes_option(bool& has_dashes) { return {"--", "", &has_dashes}; 
 
 inline Option strict_option(bool& strict) { return {"--strict", "Fail on warnings too", &strict}; }
 
-struct PolicyChoice {
-  std::string file;
-  std::string profile;
-};
-
 inline Option policy_option(PolicyChoice& choice, const char* names = "--policy") {
   return {names, "Policy file (default: TORCHGUARD_POLICY, or the nearest torchguard.toml)", &choice.file};
 }
@@ -85,4 +80,7 @@ inline Option profile_option(PolicyChoice& choice) {
   return {"--profile", "A [profile.NAME] of the policy (default: TORCHGUARD_PROFILE)", &choice.profile};
 }
 
-}  // namespace torchguard::cli
+// Every command, in the order of --help.
+std::vector<Command> all_commands();
+
+}  // namespace torchguard::tool

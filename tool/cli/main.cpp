@@ -1,11 +1,12 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
-#include "tool/cli/commands.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/cli/command.hpp"
+#include "tool/guard/commands.hpp"
 #include "tool/launch/reasoning.hpp"
+#include "tool/launch/terminal.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 class CommandLine {
@@ -26,8 +27,8 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kFine : kBadInput;
     }
-    for (bool* flag : dashes_) *flag = base::includes(base::Strings(arguments, arguments + count), "--");
-    if (verbose_) diagnose::show_reasoning();
+    for (bool* flag : dashes_) *flag = base::includes(Strings(arguments, arguments + count), "--");
+    if (verbose_) show_reasoning();
     if (chosen_ != nullptr) return chosen_->run();
     std::fputs(app_.help().c_str(), stderr);
     return kBadInput;
@@ -45,7 +46,7 @@ class CommandLine {
   }
 
   void add(const Command& command) {
-    const base::Strings words = base::split(command.name, " ");
+    const Strings words = base::split(command.name, " ");
     CLI::App& sub =
         *(words.size() == 1 ? app_ : group(words[0])).add_subcommand(words.back(), command.description);
     sub.callback([this, &command] { chosen_ = &command; });
@@ -71,28 +72,23 @@ class CommandLine {
   }
 
   void check_command_name(const std::string& word) const {
-    base::Strings names;
+    Strings names;
     for (const CLI::App* sub : app_.get_subcommands({})) names.push_back(sub->get_name());
     if (base::includes(names, word)) return;
-    const base::Strings near = base::nearest(word, names);
+    const Strings near = base::nearest(word, names);
     throw BadInput("there is no command `" + word + "`; " +
                    (near.empty() ? "see torchguard --help" : "did you mean `" + near[0] + "`?"));
   }
 
   CLI::App app_{"Logs, enforces and explains the library loading behind `import torch`.", "torchguard"};
-  const std::vector<Command> commands_ = {
-      run_command(),      env_command(),          doctor_command(),      scan_command(),
-      enable_command(),   disable_command(),      explain_command(),     libs_command(),
-      symbols_command(),  why_command(),          diff_command(),        check_command(),
-      timeline_command(), policy_check_command(), policy_show_command(), policy_init_command(),
-      report_command()};
+  const std::vector<Command> commands_ = all_commands();
   const Command* chosen_ = nullptr;
   std::vector<bool*> dashes_;
   bool verbose_ = false;
 };
 
 }  // namespace
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool
 
 #ifdef TORCHGUARD_STATIC
 // libdw opens libdebuginfod as it starts, which would bring a second libc from LD_LIBRARY_PATH into this
@@ -102,10 +98,12 @@ extern "C" void* no_dlopen(const char* /*name*/, int /*flags*/) { return nullptr
 #endif
 
 int main(int count, char** arguments) {
-  using namespace torchguard::cli;
+  using namespace torchguard::tool;
   try {
+    // The hook of `enable` runs at every start of Python, so it goes without the option parser.
     const bool is_for_the_hook = count == 3 && std::string_view(arguments[1]) == "before-start";
-    const int status = is_for_the_hook ? before_start(arguments[2]) : CommandLine().execute(count, arguments);
+    if (is_for_the_hook) before_start(arguments[2]);
+    const int status = is_for_the_hook ? kFine : CommandLine().execute(count, arguments);
     finish_output();
     return status;
   } catch (const std::exception& error) {

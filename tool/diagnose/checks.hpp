@@ -1,36 +1,29 @@
-// From a log to its findings. The live report and the post-mortem commands both come through here.
+// From a process to its faults. checks.cpp has the only list of the checks, and every command comes through
+// it.
 #pragma once
 
-#include "tool/launch/backtrace.hpp"
+#include "tool/diagnose/fault.hpp"
 #include "tool/process/failed_load.hpp"
+#include "tool/world/inventory.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-// The cause of one failed load, as an error.
-trace::Finding diagnose_failure(const FailedLoad& failure);
+// Why one load failed. It counts as fatal until its caller gives it other facts.
+Fault diagnose_failure(const FailedLoad& failure);
 
-// The findings for events that the shim has just seen, without those that the log already holds.
-std::vector<trace::Finding> findings_for_events(const trace::Log& log,
-                                                const std::vector<trace::EventId>& events,
-                                                const std::vector<Frame>& stack);
+// What is wrong with the libraries that did load. With `together`, a program would have them all at once.
+Faults faults_of_loaded(Process& process, bool together = true);
 
-struct Examination {
-  bool probes = false;      // look at the disk also for a failure that is only a note
-  std::string exception{};  // what ended the program, if that is known
-  std::optional<std::vector<trace::Ignore>> ignores{};  // in place of those that the run had
-  std::vector<Frame> stack{};                           // at the signal that ended it, if that was seen
-  bool has_trials = false;                              // so a weak suspicion is worth having, as a note
-};
+// What the installs show, and no load does.
+Faults faults_of_installs(Process& process, const Inventory& inventory);
 
-// Everything, errors first. Findings that were stored on the machine itself are kept as they are.
-std::vector<trace::Finding> all_findings(const trace::Log& log, const Examination& how = {});
+// Adds what `process.death` points to, unless `faults` already explain it.
+void add_late_faults(Process& process, Faults& faults);
 
-// Adds what every finding gets: the packages of its files, and the switches that may get round it.
-trace::Finding completed(Evidence& evidence, trace::Finding finding);
+// Symbols that were bound to the wrong library. This reads every library of the process.
+Faults clashes_behind(Process& process);
 
-// Adds a finding unless the list has the same one; the graver of the two stays.
-void add_finding(std::vector<trace::Finding>& findings, trace::Finding finding);
+// Adds what every fault gets: its cause, the packages of its files, and the switches that may get round it.
+Fault completed(Process& process, Fault fault);
 
-void sort_by_severity(std::vector<trace::Finding>& findings);
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

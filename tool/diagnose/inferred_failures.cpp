@@ -2,25 +2,20 @@
 
 #include <csignal>
 
-#include "base/paths.hpp"
-#include "tool/diagnose/checks.hpp"
-#include "tool/process/paper_process.hpp"
-#include "tool/process/scopes.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/environment_edit.hpp"
-#include "tool/process/replay.hpp"
-#include "tool/diagnose/late_faults.hpp"
 #include "installs/interpreter.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 #include "trace/planned.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-trace::Finding inferred(Evidence& evidence, const trace::Load& load, const loader::LoadError& error,
-                        const std::string& remark) {
-  trace::Finding finding = diagnose_failure(FailedLoad(evidence, load, error));
-  finding.details.push_back({"", remark});
-  return finding;
+Fault inferred(Process& process, const trace::Load& load, const loader::LoadError& error,
+               const std::string& remark) {
+  Fault fault = diagnose_failure(FailedLoad(process, load, error));
+  fault.explain(remark);
+  return fault;
 }
 
 // The load that brought an object in; for a start-up object, the start.
@@ -30,8 +25,7 @@ trace::Load load_of(const trace::Log& log, const loader::Object& object,
     const auto maps_it = [&](const trace::Planned& entry) {
       return base::same_file(base::join_path(log.process.cwd, entry.path), object.path);
     };
-    if (!load->failed() && std::any_of(load->open.predicted.begin(), load->open.predicted.end(), maps_it))
-      return *load;
+    if (!load->failed() && std::ranges::any_of(load->open.predicted, maps_it)) return *load;
   }
   trace::Load start{{.id = 1, .call = trace::Call::exec}};
   start.open.predicted = trace::planned_records(simulation.predict_start(log.process.loader.path, {}),
@@ -41,48 +35,49 @@ trace::Load load_of(const trace::Log& log, const loader::Object& object,
 
 }  // namespace
 
-std::vector<trace::Finding> findings_without_log(const std::string& program,
-                                                 const base::Environment& environment, int status,
-                                                 const Death& death) {
+Faults faults_without_log(const std::string& program, const base::Environment& environment, int status,
+                          const Death& death) {
   const std::string executable = installs::executable_behind(program, environment);
   const bool may_be_the_loaders =
       status == 1 || status == 127 || death.signal == SIGBUS || death.signal == SIGSEGV;
   const bool has_other_preloads = list_entries(environment, "LD_PRELOAD").size() > 1;
-  if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !ImaginedRun::can_start(executable))
+  if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !World::can_start(executable))
     return {};
-  ImaginedRun run(executable, environment);
-  loader::Failures failures = run.start();
-  if (failures.empty() && status == 127) failures = run.failing_calls();
-  Evidence evidence(run.log());
+  PaperRun run(World::of_program(executable, environment));
+  loader::Failures failures = run.start().failures;
+  for (const loader::ObjectPtr& object : run.simulation().space().objects()) {
+    if (failures.empty() && status == 127) failures = run.simulation().failing_calls(object);
+  }
+  Process process = run.process();
+  process.death = death;
   // Of the loader's failures, only a truncated file ends in a signal.
   if (!failures.empty() && may_be_the_loaders &&
       (death.signal == 0 || failures[0].kind == loader::ErrorKind::bad_file)) {
-    return {inferred(evidence, run.log().loads[0], failures[0],
+    return {inferred(process, run.log().loads[0], failures[0],
                      "The loader stopped the program itself; this is worked out from its files.")};
   }
-  std::vector<trace::Finding> findings =
-      failures.empty() ? ignored_preloads(evidence) : std::vector<trace::Finding>();
-  if (death.is_crash()) add_late_faults(evidence, death, findings);
-  return findings;
+  Faults faults = failures.empty() ? ignored_preloads(process) : Faults();
+  if (death.is_crash()) add_late_faults(process, faults);
+  return faults;
 }
 
-std::optional<trace::Finding> unversioned_provider(const FailedLoad& unfinished) {
-  if (!unfinished.evidence.is_here()) return std::nullopt;
-  Replay replay(unfinished.evidence, {});
+MaybeFault unversioned_provider(const FailedLoad& unfinished) {
+  if (!unfinished.process.world.is_here()) return std::nullopt;
+  Replay replay(unfinished.process, unfinished.process.world.variables());
   replay.run(unfinished.load);
   const loader::Failures& failures = replay.failures();
   if (failures.empty() || failures[0].kind != loader::ErrorKind::missing_version || !failures[0].ends_process)
     return std::nullopt;
-  return inferred(unfinished.evidence, unfinished.load, failures[0],
+  return inferred(unfinished.process, unfinished.load, failures[0],
                   "It has no symbol versions at all, so the loader stops with \"Inconsistency detected\"; "
                   "this is worked out from the files.");
 }
 
-std::optional<trace::Finding> lazy_binding_failure(const trace::Log& log) {
-  Evidence evidence(log);
-  if (!evidence.is_here()) return std::nullopt;
-  Replay replay(evidence, {});
-  replay.run_until(LoggedProcess::kEnd);
+MaybeFault lazy_binding_failure(Process& process) {
+  const trace::Log& log = process.log;
+  if (!process.world.is_here()) return std::nullopt;
+  Replay replay(process, process.world.variables());
+  replay.run_until(Scopes::kEnd);
   // The call may have come from a constructor, in a load that never ended.
   for (const trace::Load& load : log.loads) {
     if (!load.result) replay.open(load, false);
@@ -93,11 +88,11 @@ std::optional<trace::Finding> lazy_binding_failure(const trace::Log& log) {
   for (auto object = objects.rbegin(); object != objects.rend(); ++object) {
     const loader::Failures failures = simulation.failing_calls(*object);
     if (failures.empty()) continue;
-    return inferred(evidence, load_of(log, **object, simulation), failures[0],
+    return inferred(process, load_of(log, **object, simulation), failures[0],
                     "Status 127 is how the loader ends a process at such a call; which symbol it was is "
                     "worked out from the files.");
   }
   return std::nullopt;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,6 +1,9 @@
 #include "tool/diagnose/variants.hpp"
 
-namespace torchguard::scan {
+#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
+
+namespace torchguard::tool {
 namespace {
 
 std::string without_digits(std::string text) {
@@ -8,52 +11,45 @@ std::string without_digits(std::string text) {
   return text;
 }
 
-// "q/libq_cuda118.so" is the family "q libq so", in the build "cuda118".
+// "q/libq_cuda118.so" is the family "libq so", in the build "cuda118".
 struct VariantName {
   std::string family;
   std::string build;
 
-  explicit VariantName(const NativeFile& file) {
-    for (const std::string& word : base::split(file.path.substr(file.site.size()), "/._-")) {
+  explicit VariantName(const std::string& path) {
+    // Many packages have a module of one name, but a library is the same wherever it lies.
+    const std::string name = base::base_name(path);
+    for (const std::string& word : base::split(name.starts_with("lib") ? name : path, "/._-")) {
       const std::string letters = without_digits(word);
       if (base::includes(installs::catalogue().scan.variant_words, base::lower_case(letters))) {
         build += word + " ";
       } else if (!letters.empty()) {
-        family += word.substr(0, word.find_last_not_of("0123456789") + 1) + " ";  // scene2d is not scene3d
+        family += word.substr(0, word.find_last_not_of("0123456789") + 1) + " ";
       }
     }
   }
 };
 
-// As libcore6.so and libcore7.so need libavcodec.so.60 and .61. Other numbered files are unrelated.
-bool need_other_releases(const NativeFile& a, const NativeFile& b) {
-  return std::ranges::any_of(a.probe->elf.needed, [&](const std::string& name) {
-    return !base::includes(b.probe->elf.needed, name) &&
-           std::ranges::any_of(b.probe->elf.needed, [&](const std::string& other) {
-             return without_digits(other) == without_digits(name);
-           });
+bool needs_other_release(const Variant& a, const Variant& b) {
+  const std::string stem = base::library_stem(a.path);
+  const std::string number = stem.substr(stem.find_last_not_of("0123456789") + 1);
+  return std::ranges::any_of(a.needed, [&](const std::string& name) {
+    return !base::includes(b.needed, name) &&
+           (name.ends_with(".so." + number) || std::ranges::count(b.needed, without_digits(name), without_digits) > 0);
   });
 }
 
+
 }  // namespace
 
-std::vector<const NativeFile*> Variants::of(const NativeFile& file) {
-  constexpr size_t kLargestFamily = 64;
-  const auto [families, fresh] = families_.try_emplace(file.package);
-  if (fresh) {
-    for (const NativeFile* member : file.package->files)
-      families->second[VariantName(*member).family].push_back(member);
-  }
-  const VariantName name(file);
-  const std::vector<const NativeFile*>& family = families->second[name.family];
-  std::vector<const NativeFile*> variants;
-  if (family.size() > kLargestFamily) return variants;
-  for (const NativeFile* other : family) {
-    if (other != &file && other->role != Role::other_python &&
-        (VariantName(*other).build != name.build || need_other_releases(file, *other)))
-      variants.push_back(other);
-  }
-  return variants;
+std::string variant_family(const std::string& path) { return VariantName(path).family; }
+
+bool are_variants(const Variant& a, const Variant& b) {
+  const VariantName first(a.path), second(b.path);
+  const std::string stem = base::library_stem(a.path);
+  return first.family == second.family &&
+         (first.build != second.build || needs_other_release(a, b) || needs_other_release(b, a) ||
+          (stem.starts_with("lib") && stem == base::library_stem(b.path)) || a.is_absent || b.is_absent);
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

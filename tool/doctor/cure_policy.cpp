@@ -1,21 +1,15 @@
 #include "tool/doctor/cure_policy.hpp"
 
-#include "base/paths.hpp"
-#include "tool/process/select.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/doctor/cure_trials.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
-#include "tool/launch/environment_edit.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
+#include "trace/reader.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls=";
-
-TrialSetup cured_setup(const Cure& cure, TrialSetup setup) {
-  for (const trace::Fix& fix : cure) setup = setup.with(fix);
-  return setup;
-}
 
 // Libraries with the same directory share a rule.
 void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
@@ -27,25 +21,24 @@ void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
 }
 
 void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vector<policy::Rule>& rules) {
-  diagnose::Evidence evidence(cured);
-  loader::Search search = evidence.make_search(base::value_of(plain.environment, "LD_LIBRARY_PATH"));
+  Process process(cured);
+  const World before = process.world.with(plain.environment);
+  loader::Search& search = before.search();
   for (const trace::Object* object : cured.libraries()) {
     if (object->at_start() || object->found_by == trace::Step::policy || base::contains(object->name, "/"))
       continue;
-    const loader::ObjectPtr requester = evidence.model_of(object->needed_by);
+    const loader::ObjectPtr requester = process.model_of(object->needed_by);
     const loader::Outcome outcome = search.find(object->name, *requester);
     const std::string found = outcome.last() != nullptr ? outcome.last()->path : "";
     if (base::same_file(found, object->realpath)) continue;
-    const auto directory_of = [](const std::string& path) {
-      return diagnose::shown(base::directory_name(path));
-    };
+    const auto directory_of = [](const std::string& path) { return shown(base::directory_name(path)); };
     const auto is_found = [&](const std::string& copy) { return base::same_file(copy, found); };
-    const base::Strings copies = evidence.copies_on_path(object->name, requester);
-    policy::Rule rule{.library = {diagnose::literal_pattern(object->name)}};
-    if (!found.empty() && std::none_of(copies.begin(), copies.end(), is_found)) {
+    const Strings copies = process.copies_on_path(object->name, requester);
+    policy::Rule rule{.library = {literal_pattern(object->name)}};
+    if (!found.empty() && std::ranges::none_of(copies, is_found)) {
       rule.never = {directory_of(found)};  // the cure took it off the path
     } else {
-      rule.from = {directory_of(evidence.located(object->path))};
+      rule.from = {directory_of(process.world.located(object->path))};
       if (found.empty()) rule.when = policy::When::missing;
     }
     add_rule(rules, rule);
@@ -54,38 +47,36 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vecto
 
 }  // namespace
 
-bool can_be_saved(const Cure& cure, const TrialSetup& setup) {
-  for (const trace::Fix& fix : cure) {
-    const auto is_held = [](const auto& entry) {
-      return base::includes(base::Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, entry.first);
-    };
-    if (!fix.import_first.empty() || fix.change_directory ||
-        !std::all_of(fix.env.begin(), fix.env.end(), is_held))
-      return false;
-  }
-  const TrialSetup cured = cured_setup(cure, setup);
-  const base::Strings tunables =
-      diagnose::entries_gained(setup.environment, cured.environment, "GLIBC_TUNABLES");
-  return diagnose::entries_gained(cured.environment, setup.environment, "LD_PRELOAD").empty() &&
-         std::all_of(tunables.begin(), tunables.end(),
-                     [](const std::string& entry) { return entry.starts_with(kTlsTunable); });
+bool can_be_saved(const Cures& chain, const TrialSetup& setup) {
+  const Cure cure = whole_of(chain);
+  const auto is_held = [](const Change& change) {
+    const auto* set = std::get_if<SetVariable>(&change);
+    return set == nullptr
+               ? std::holds_alternative<AddRule>(change)
+               : base::includes(Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, set->name);
+  };
+  const base::Environment cured = cure.applied_to(setup.environment);
+  const Strings tunables = entries_gained(setup.environment, cured, "GLIBC_TUNABLES");
+  return std::ranges::all_of(cure.changes, is_held) &&
+         entries_gained(cured, setup.environment, "LD_PRELOAD").empty() &&
+         std::ranges::all_of(tunables,
+                             [](const std::string& entry) { return entry.starts_with(kTlsTunable); });
 }
 
-PolicyCure cure_as_policy(const Cure& cure, const TrialSetup& setup) {
-  const TrialSetup cured = cured_setup(cure, setup);
-  PolicyCure held{.preloads = diagnose::entries_gained(setup.environment, cured.environment, "LD_PRELOAD")};
-  for (const std::string& tunable :
-       diagnose::entries_gained(setup.environment, cured.environment, "GLIBC_TUNABLES"))
+PolicyCure cure_as_policy(const Cures& chain, const TrialSetup& setup) {
+  const TrialSetup cured = setup.with(whole_of(chain));
+  PolicyCure held{.preloads = entries_gained(setup.environment, cured.variables(), "LD_PRELOAD")};
+  for (const std::string& tunable : entries_gained(setup.environment, cured.variables(), "GLIBC_TUNABLES"))
     held.static_tls = std::stoull(tunable.substr(kTlsTunable.size()));
   if (base::value_of(setup.environment, "LD_LIBRARY_PATH") !=
-      base::value_of(cured.environment, "LD_LIBRARY_PATH")) {
+      base::value_of(cured.variables(), "LD_LIBRARY_PATH")) {
     tell("finding the libraries for which the path matters");
-    run_trial(cured, {.read_logs = [&](const base::Strings& logs) {
+    run_trial(cured, {.read_logs = [&](const Strings& logs) {
                 for (const std::string& path : logs) add_path_rules(trace::read_log(path), setup, held.rules);
               }});
   }
-  held.rules.insert(held.rules.end(), cured.rules.begin(), cured.rules.end());
+  for (const AddRule& add : cured.cure.all<AddRule>()) held.rules.push_back(add.rule);
   return held;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

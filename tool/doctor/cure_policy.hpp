@@ -4,15 +4,15 @@
 // whose search it changed.
 #pragma once
 
-#include "tool/doctor/fix_trials.hpp"
 #include "tool/apply/saved_cure.hpp"
+#include "tool/doctor/trial.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 // An install, an import order and most variables are beyond a policy.
-bool can_be_saved(const Cure& cure, const TrialSetup& setup);
+bool can_be_saved(const Cures& chain, const TrialSetup& setup);
 
 // This may run the cured program once more.
-PolicyCure cure_as_policy(const Cure& cure, const TrialSetup& setup);
+PolicyCure cure_as_policy(const Cures& chain, const TrialSetup& setup);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,44 +1,57 @@
 #include "tool/doctor/diagnosis.hpp"
 
-#include <array>
 #include "tool/apply/hook.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/process/death.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
-bool has_alarm(const std::vector<trace::Finding>& findings) {
-  return !std::all_of(findings.begin(), findings.end(), std::mem_fn(&trace::Finding::is_note));
+bool has_alarm(const auto& findings) {
+  return std::ranges::any_of(findings, [](const auto& finding) { return !finding.is_note(); });
 }
 
-void print_indented(const std::string& text) {
-  for (const std::string& part : base::split(base::trim(text), "\n"))
-    print(part.empty() ? "\n" : line("    {}", part));
+Strings indented(const std::string& text) {
+  Strings lines = base::split(base::trim(text), "\n");
+  for (std::string& each : lines) each.insert(0, each.empty() ? 0 : 4, ' ');
+  return lines;
 }
 
-void print_imports(const std::vector<ImportResult>& imports) {
-  for (const ImportResult& result : imports) {
-    if (result.ok)
-      print(line("ok:     {}{}  {}", result.module, result.version.empty() ? "" : " " + result.version,
-                 result.file));
-    if (!result.ok) print(line("FAILED: import {}", result.module));
+std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const Trial& first) {
+  std::vector<trace::Detail> rows;
+  if (!diagnosis.python.empty())
+    rows = {{"python", diagnosis.python}, {"", "guard enabled there: " + diagnosis.enabled}};
+  for (const ImportResult& result : diagnosis.imports) {
+    rows.push_back(result.ok ? trace::Detail{"ok", result.module +
+                                                       (result.version.empty() ? "" : " " + result.version) +
+                                                       "  " + result.file}
+                             : trace::Detail{"FAILED", "import " + result.module});
     for (const std::string& warning : result.warnings)
-      print(line("  warned: {}", base::replace_all(warning, "\n", " ").substr(0, 300)));
-    for (const std::string& text : base::split(result.error, "\n")) print(line("  | {}", text));
+      rows.push_back({"", "  warned: " + base::replace_all(warning, "\n", " ").substr(0, 300)});
+    for (const std::string& text : base::split(result.error, "\n")) rows.push_back({"", "  | " + text});
   }
+  if (diagnosis.command.empty()) return rows;
+  rows.push_back({first.ok ? "ok" : "FAILED", base::shell_words(diagnosis.command)});
+  if (!first.ok) rows.push_back({"", "  | " + first.last_error()});
+  return rows;
 }
 
-// An exception that speaks of nothing native, in a run where every load worked, is Python's own.
+// An exception that speaks of nothing native, in a run where every library that was there loaded, is Python's
+// own.
 bool is_pythons_own(const Trial& trial) {
   const std::string error = base::lower_case(trial.last_error());
   const auto is_quoted = [&](const char* word) { return base::contains(error, word); };
   constexpr std::array kNativeWords = {".so", "symbol", "librar", "signal", "dlopen", "regist"};
-  return !trial.exception.empty() && std::none_of(kNativeWords.begin(), kNativeWords.end(), is_quoted);
+  return !trial.exception.empty() && !trial.has_failed_loads && std::ranges::none_of(kNativeWords, is_quoted);
 }
 
-std::string conclusion_without_cure(const Diagnosis& diagnosis, const Trial& first) {
-  if (diagnosis.findings.size() == 1 && diagnosis.findings[0].code == trace::Code::crash &&
+std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
+  const std::string subject = diagnosis.command.empty() ? "import" : "command";
+  if (!diagnosis.cure.empty())
+    return first.ok ? "The " + subject + " works, and this removes the finding:"
+                    : "This made the " + subject + " work:";
+  if (first.ok)
+    return (diagnosis.healthy ? "Healthy" : "The " + subject + " works, with the warnings above") + ": " +
+           base::count_of(diagnosis.libraries, "library", "libraries") + " loaded.";
+  if (diagnosis.findings.size() == 1 && diagnosis.findings[0].code == Code::crash &&
       diagnosis.findings[0].fixes.empty())
     return "No failed load, look-up or symbol clash is on the way to this crash.";
   if (has_alarm(diagnosis.findings))
@@ -48,77 +61,64 @@ std::string conclusion_without_cure(const Diagnosis& diagnosis, const Trial& fir
   return "No failed load, look-up or clash explains this, so torchguard cannot tell what does.";
 }
 
-void print_cure(const Diagnosis& diagnosis, const Cure& cure, bool has_worked, const std::string& subject) {
-  print(has_worked ? line("The {} works, and this removes the finding:", subject)
-                   : line("This made the {} work:", subject));
-  std::string rules;
-  for (const trace::Fix& fix : cure) {
-    print(line("  {}", fix.text));
-    rules += fix.policy;
-  }
-  if (rules.empty() || diagnosis.saving) return;
-  print("Run under the guard, with these lines in torchguard.toml after `version = 1`:\n");
-  print_indented(rules);
-}
-
-void print_saving(const Saving& saving) {
-  if (!saving.saved) return print(line("Nothing was saved: {}", saving.why_not));
-  print(saving.added.empty() ? line("{} has it already.", saving.file) : line("Saved in {}:", saving.file));
-  print_indented(saving.added);
-  print(saving.enabled ? "The guard is now enabled in this environment, and it works with no variable.\n"
-                       : "It works with that file.\n");
-  if (!saving.undo.empty()) print(line("To undo: {}", base::join(saving.undo, "; ")));
+Strings saving_lines(const Saving& saving) {
+  if (!saving.saved) return {"Nothing was saved: " + saving.why_not};
+  Strings lines =
+      Strings{saving.added.empty() ? saving.file + " has it already." : "Saved in " + saving.file + ":"} +
+      indented(saving.added);
+  lines.emplace_back(saving.enabled
+                         ? "The guard is now enabled in this environment, and it works with no variable."
+                         : "It works with that file.");
+  if (!saving.undo.empty()) lines.push_back("To undo: " + base::join(saving.undo, "; "));
+  return lines;
 }
 
 }  // namespace
 
-Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const FixTrials& trials) {
-  Diagnosis diagnosis{.healthy = first.ok && !has_alarm(trials.findings()),
+Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTrials& trials) {
+  Diagnosis diagnosis{.healthy = first.ok && !has_alarm(trials.faults()),
                       .python = setup.python,
-                      .imports = first.steps.imports,
-                      .findings = trials.findings(),
+                      .imports = first.imports,
+                      .findings = reported(trials.faults()),
                       .libraries = first.libraries,
                       .command = setup.command,
                       .ending = first.ending};
-  for (const trace::Fix& fix : trials.cure()) diagnosis.cure.push_back(fix.text);
+  for (const Cure& cure : trials.cure()) diagnosis.cure.push_back(fix_of(cure).text);
   if (!setup.python.empty()) diagnosis.enabled = enabled_text(setup.python);
   if (trials.is_erratic())
     diagnosis.notes.emplace_back("it worked when it was run again unchanged, so no fix could be proved");
   const auto has_stack = [](const trace::Finding& finding) { return !finding.stack.empty(); };
-  if (diagnose::is_crash_signal(first.signal) && !first.was_traced &&
-      std::none_of(diagnosis.findings.begin(), diagnosis.findings.end(), has_stack))
+  if (is_crash_signal(first.signal) && !first.was_traced &&
+      std::ranges::none_of(diagnosis.findings, has_stack))
     diagnosis.notes.emplace_back(
         "without ptrace there is no backtrace of a crash before main, or under a handler of the program's");
   return diagnosis;
 }
 
-void print_diagnosis(const Diagnosis& diagnosis, const Trial& first, const Cure& cure) {
-  const std::string subject = diagnosis.command.empty() ? "import" : "command";
-  if (!diagnosis.python.empty())
-    print(line("python: {}", diagnosis.python) + line("guard enabled there: {}", diagnosis.enabled));
-  print_imports(diagnosis.imports);
-  if (!diagnosis.command.empty())
-    print(line("{} {}", first.ok ? "ok:    " : "FAILED:", base::shell_words(diagnosis.command)));
-  if (!diagnosis.command.empty() && !first.ok) print(line("  | {}", first.last_error()));
-  for (const trace::Finding& finding : diagnosis.findings) {
-    print("\n");
-    print_finding(finding);
-  }
-  if (!first.ok || !diagnosis.findings.empty()) print("\n");
-  for (const std::string& note : diagnosis.notes) print(line("note: {}", note));
-  if (!cure.empty()) {
-    print_cure(diagnosis, cure, first.ok, subject);
-  } else if (first.ok) {
-    print(line("{}: {} loaded.",
-               diagnosis.healthy ? "Healthy" : "The " + subject + " works, with the warnings above",
-               base::count_of(diagnosis.libraries, "library", "libraries")));
-  } else {
-    print(line("{}", conclusion_without_cure(diagnosis, first)));
-  }
-  if (diagnosis.saving) print_saving(*diagnosis.saving);
-  if (!diagnosis.python.empty() && !diagnosis.saving)
-    print(line("To check the libraries that this did not load: {}",
-               base::shell_words({"torchguard", "scan", "--python", diagnosis.python})));
+Report report_of(const Diagnosis& diagnosis, const Trial& first, const Cures& cure) {
+  Report report{
+      .title = "doctor",
+      .layout = Report::Layout::story,
+      .verdict = has_error(diagnosis.findings) ? diagnosis.findings[0].summary : conclusion(diagnosis, first),
+      .rows = opening_rows(diagnosis, first),
+      .findings = diagnosis.findings,
+      .cases = {{diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command),
+                 first.ok ? "" : first.last_error()}},
+      .json = trace::to_json(diagnosis)};
+  Strings& lines = report.closing;
+  if (!first.ok || !diagnosis.findings.empty()) lines.emplace_back();
+  for (const std::string& note : diagnosis.notes) lines.push_back("note: " + note);
+  lines.push_back(conclusion(diagnosis, first));
+  for (const std::string& text : diagnosis.cure) lines.push_back("  " + text);
+  const std::string rules = fix_of(whole_of(cure)).policy;
+  if (diagnosis.saving) lines = lines + saving_lines(*diagnosis.saving);
+  if (!diagnosis.saving && !rules.empty())
+    lines = lines + Strings{"Run under the guard, with these lines in torchguard.toml after `version = 1`:"} +
+            indented(rules);
+  if (!diagnosis.saving && !diagnosis.python.empty())
+    lines.push_back("To check the libraries that this did not load: " +
+                    base::shell_words({"torchguard", "scan", "--python", diagnosis.python}));
+  return report;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,51 +1,39 @@
+#include "tool/doctor/doctor.hpp"
+
 #include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
+#include "tool/apply/hook.hpp"
 #include "tool/doctor/cure_policy.hpp"
 #include "tool/doctor/diagnosis.hpp"
-#include "tool/apply/hook.hpp"
-#include "tool/world/guard_environment.hpp"
 #include "tool/launch/terminal.hpp"
-#include "installs/interpreter.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
-struct DoctorOptions {
-  std::string python;
-  std::string format;
-  int timeout = 300;
-  bool save = false;
-  bool no_ptrace = false;
-  PolicyChoice policy;
-  bool has_dashes = false;
-  base::Strings arguments;
-};
-
-std::string named_python(const DoctorOptions& options) {
-  std::string python = installs::find_python(options.python, environment());
-  if (!base::exists(python))
-    throw BadInput("there is no " + options.python + "; name the interpreter with --python");
-  return python;
+// It is started as the user starts it, through any wrapper.
+void choose_python(const DoctorOptions& options, TrialSetup& setup) {
+  setup.python = named_python(options.python);
+  setup.launcher = base::is_directory(options.python) ? setup.python
+                                                      : installs::find_program(options.python, environment());
 }
 
 // The words are a script, a program or the names of modules. A bare name is a program only after `--`.
 void choose_subject(const DoctorOptions& options, TrialSetup& setup) {
-  const base::Strings words = options.arguments.empty() ? base::Strings{"torch"} : options.arguments;
+  const Strings words = options.arguments.empty() ? Strings{"torch"} : options.arguments;
   const bool is_script = words[0].ends_with(".py");
   const std::string program = installs::find_program(words[0], environment());
   if ((is_script || base::contains(words[0], "/")) && !base::exists(words[0]) && !base::exists(program))
     throw BadInput("there is no " + words[0]);
   if (is_script && base::exists(words[0])) {
-    setup.command = words;
-    setup.command.insert(setup.command.begin(), setup.python = named_python(options));
+    choose_python(options, setup);
+    setup.command = Strings{setup.launcher} + words;
   } else if (!program.empty() && !base::is_directory(program) &&
              (options.has_dashes || program == words[0]) && !options.arguments.empty()) {
     setup.command = words;
-    setup.python = installs::python_behind(words[0], environment());
+    setup.python = python_of_command(words[0]);
   } else {
     setup.modules = words;
-    setup.python = named_python(options);
+    choose_python(options, setup);
   }
   for (const std::string& module : setup.modules) {
     if (module.empty() || module.starts_with('.') || module.starts_with('-') || module.ends_with(".py") ||
@@ -67,7 +55,7 @@ TrialSetup setup_for(const DoctorOptions& options) {
           "--save needs to know where: name the command's environment with --python, or a policy file with "
           "--policy");
     }
-    setup.python = named_python(options);
+    choose_python(options, setup);
   }
   setup.is_enforced = !options.policy.file.empty() || is_guarded(environment()) ||
                       (!setup.python.empty() && is_enabled(setup.python));
@@ -82,16 +70,18 @@ TrialSetup setup_for(const DoctorOptions& options) {
   return setup;
 }
 
-int doctor(const DoctorOptions& options) {
+}  // namespace
+
+bool doctor(const DoctorOptions& options) {
   const TrialSetup setup = setup_for(options);
   if (!setup.command.empty()) {
     tell(
         fmt::format("this runs the command several times ({} at most), with no input; the output of its "
                     "first run follows",
-                    FixTrials::most_runs(setup) + (options.save ? 2 : 0)));
+                    CureTrials::most_runs(setup) + (options.save ? 2 : 0)));
   }
   const Trial first = run_trial(setup, {.is_shown = true});
-  FixTrials trials(setup, [&](const Cure& cure) { return !options.save || can_be_saved(cure, setup); });
+  CureTrials trials(setup, [&](const Cures& cure) { return !options.save || can_be_saved(cure, setup); });
   trials.treat(first);
   Diagnosis diagnosis = diagnosis_of(setup, first, trials);
   if (options.save) {
@@ -99,36 +89,10 @@ int doctor(const DoctorOptions& options) {
                            ? Saving{.why_not = first.ok ? "it works as it is" : "no cure was proved"}
                            : save(trials, setup, options.policy.file);
   }
-  if (options.format == "json") {
-    print(trace::to_json(diagnosis));
-  } else {
-    print_diagnosis(diagnosis, first, trials.cure());
-  }
+  print_report(report_of(diagnosis, first, trials.cure()), options.format);
   return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved)
-             ? kFine
-             : kFound;
+             ? true
+             : false;
 }
 
-}  // namespace
-
-Command doctor_command() {
-  return make_command(
-      "doctor", "Import modules or run a command, explain a failure and try the fixes", doctor,
-      [](DoctorOptions& o) {
-        return OptionList{
-            format_option(o.format),
-            python_option(o.python),
-            {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
-            {"--save", "Keep the proved cure in the environment's policy, and enable the guard there",
-             &o.save},
-            {"--policy", "Run under this policy file; with --save, add the cure to it instead",
-             &o.policy.file},
-            {"--no-ptrace", "Catch crashes with signal handlers, for a command that cannot be traced",
-             &o.no_ptrace},
-            dashes_option(o.has_dashes),
-            {"WHAT", "Modules to import, in order (default: torch); a script; or after --, a command",
-             &o.arguments}};
-      });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

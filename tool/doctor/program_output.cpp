@@ -1,21 +1,54 @@
 #include "tool/doctor/program_output.hpp"
 
 #include <unistd.h>
-#include <array>
+
 #include <fstream>
+
 #include "base/files.hpp"
 #include "installs/interpreter.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
+
+std::vector<ImportResult> read_imports(const std::string& path) {
+  std::vector<ImportResult> imports;
+  const Strings fields = base::split(base::read_file(path).value_or(""), base::kNul);
+  for (size_t i = 0; i + 4 < fields.size(); i += 4) {
+    const std::string& kind = fields[i];
+    if (kind == "begin") imports.push_back({fields[i + 1]});
+    if (imports.empty()) continue;
+    ImportResult& last = imports.back();
+    if (kind == "imported") last = {fields[i + 1], true, fields[i + 2], fields[i + 3], "", last.warnings};
+    if (kind == "warning") base::add_once(last.warnings, fields[i + 1] + ": " + base::trim(fields[i + 2]));
+    if (kind != "failed") continue;
+    last.error = base::trim("." + fields[i + 2]).substr(1);
+    last.traceback = base::trim(fields[i + 3]);
+  }
+  return imports;
+}
+
+Strings packages_being_imported(const std::string& traceback, const Strings& import_path) {
+  Strings names;
+  for (const std::string& text : base::split(traceback, "\n")) {
+    const Strings parts = base::split(text, "\"'");
+    if (parts.size() < 3) continue;
+    std::string below = parts[0].ends_with("No module named ") ? parts[1] : "";
+    for (const std::string& site : import_path) {
+      if (text.ends_with(", in <module>") && parts[1].starts_with(site + "/"))
+        below = parts[1].substr(site.size() + 1);
+    }
+    if (!below.empty()) base::add_once(names, below.substr(0, below.find_first_of("/.")));
+  }
+  return names;
+}
 
 std::string final_traceback(const std::string& output) {
   constexpr std::string_view kStart = "Traceback (most recent call last):";
   constexpr size_t kMostLinesAfter = 20;  // of the exception's text, and from exit handlers
   size_t start = output.rfind(kStart);
   if (start == std::string::npos) return "";
-  const base::Strings lines = base::split(output.substr(start), "\n");
+  const Strings lines = base::split(output.substr(start), "\n");
   const auto is_text = [](const std::string& line) { return !line.empty() && !line.starts_with(' '); };
-  if (static_cast<size_t>(std::count_if(lines.begin(), lines.end(), is_text)) > kMostLinesAfter) return "";
+  if (static_cast<size_t>(std::ranges::count_if(lines, is_text)) > kMostLinesAfter) return "";
   const auto is_chained = [&] {
     const std::string_view before(output.data(), start);
     return before.ends_with("another exception occurred:\n\n") ||
@@ -49,4 +82,4 @@ void relay_output(const std::string& path, size_t& relayed) {
   }
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,9 +1,28 @@
 // What a program printed, where that is the only witness.
 #pragma once
 
+#include "tool/launch/basics.hpp"
 #include "tool/launch/tracer.hpp"
+#include "trace/json.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
+
+// What probe.py reported of one import.
+struct ImportResult {
+  std::string module;
+  bool ok = false;
+  std::string version;
+  std::string file;
+  std::string error;  // the end of its traceback
+  Strings warnings;
+  TORCHGUARD_FIELDS(module, ok, version, file, error, warnings)
+  std::string traceback;
+};
+
+std::vector<ImportResult> read_imports(const std::string& path);
+
+// The top-level packages that Python was importing, or could not find, at a traceback.
+Strings packages_being_imported(const std::string& traceback, const Strings& import_path);
 
 // The Python traceback that the output ends with, and those that led to it; "" if there is none.
 std::string final_traceback(const std::string& output);
@@ -14,4 +33,4 @@ std::vector<FailedProcess> refused_programs(const std::string& output, const bas
 // Copies what a file has gained since the last call to standard error.
 void relay_output(const std::string& path, size_t& relayed);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,33 +1,32 @@
 #include "tool/doctor/save.hpp"
 
-#include "base/paths.hpp"
-#include "tool/doctor/cure_policy.hpp"
 #include "tool/apply/hook.hpp"
-#include "tool/apply/saved_cure.hpp"
+#include "tool/doctor/cure_policy.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // Without paths, as the file may be checked in.
-std::string reason_for(const std::vector<trace::Finding>& findings) {
-  base::Strings faults;
-  for (const trace::Finding& finding : findings) {
-    if (!finding.is_note() && finding.code != trace::Code::crash_in_load)
-      base::add_once(faults, base::name_of(finding.code) + " of " + base::base_name(finding.culprit));
+std::string reason_for(const Faults& found) {
+  Strings faults;
+  for (const Fault& fault : found) {
+    if (!fault.is_note() && fault.code != Code::crash_in_load)
+      base::add_once(faults, base::name_of(fault.code) + " of " + base::base_name(fault.culprit));
   }
   return "proved by torchguard doctor to cure " + (faults.empty() ? "a crash" : base::list_some(faults));
 }
 
 }  // namespace
 
-Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string& team_file) {
+Saving save(const CureTrials& trials, const TrialSetup& setup, const std::string& team_file) {
   if (!can_be_saved(trials.cure(), setup)) return {.why_not = "a policy cannot hold this cure"};
   const PolicyCure cure = cure_as_policy(trials.cure(), setup);
   if (cure.empty())
     return {.why_not = "this cure acts on a program's start, which a policy's rules cannot reach"};
-  const SavedCure saved = save_cure(cure, reason_for(trials.findings()),
-                                    setup.python.empty() ? "python3" : setup.python, team_file);
+  const SavedCure saved = save_cure(cure, reason_for(trials.faults()),
+                                    setup.python.empty() ? python_if_any() : setup.python, team_file);
   std::optional<Enabling> enabling;
   const auto take_back = [&] {
     if (enabling) undo(*enabling);
@@ -58,4 +57,4 @@ Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string&
   return saving;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,9 +1,9 @@
 // `doctor --save`: stores a proved cure, and proves it once more as the user will meet it.
 #pragma once
 
-#include "tool/doctor/fix_trials.hpp"
+#include "tool/doctor/cure_trials.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct Saving {
   bool saved = false;
@@ -11,11 +11,11 @@ struct Saving {
   std::string file;
   std::string added;     // as TOML
   bool enabled = false;  // the guard was not enabled before
-  base::Strings undo;    // steps, as shell commands where there are any
+  Strings undo;          // steps, as shell commands where there are any
   TORCHGUARD_FIELDS(saved, why_not, file, added, enabled, undo)
 };
 
 // Into `team_file`, or else into the environment's own policy. If it is not saved, nothing is changed.
-Saving save(const FixTrials& trials, const TrialSetup& setup, const std::string& team_file);
+Saving save(const CureTrials& trials, const TrialSetup& setup, const std::string& team_file);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,18 +2,17 @@
 
 #include <filesystem>
 #include <fstream>
-#include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/doctor/program_output.hpp"
-#include "tool/apply/policy_text.hpp"
-#include "tool/launch/embedded.hpp"
-#include "tool/diagnose/finished_run.hpp"
-#include "tool/world/guard_environment.hpp"
-#include "tool/process/select.hpp"
-#include "tool/launch/terminal.hpp"
-#include "policy/parse.hpp"
 
-namespace torchguard::cli {
+#include "base/files.hpp"
+#include "tool/apply/policy_text.hpp"
+#include "tool/doctor/trial_faults.hpp"
+#include "tool/launch/embedded.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
+#include "tool/world/guard_environment.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
 namespace {
 
 class Scratch {
@@ -49,34 +48,23 @@ std::string ending_text(const TrialSetup& setup, const ChildExit& ending) {
                             : fmt::format("{} exited with status {}.", who, ending.status);
 }
 
-// For a user who does not run under the guard, as the child did.
-void leave_out_guard(trace::Fix& fix, const base::Environment& own) {
-  if (!fix.env.contains("LD_PRELOAD")) return;
-  const trace::Fix plain = diagnose::EnvironmentEdit(own).apply(fix).take_out("LD_PRELOAD", is_guard).fix();
-  fix.env = plain.env;
-  fix.text = plain.text;
-}
-
-// The kill was ours, so the finding is about the wait.
-void restate_as_hang(trace::Finding& finding, int timeout) {
-  finding.summary =
-      fmt::format("{} was still loading after {}", finding.culprit, base::count_of(timeout, "second"));
-  std::erase_if(finding.details, [](const auto& detail) { return detail.label.empty(); });
-  finding.details.push_back(
-      {"", "A constructor of this load may be waiting for a device, a lock or a slow file system."});
+Strings imported_first(const TrialSetup& setup) {
+  Strings modules;
+  for (const ImportFirst& order : setup.cure.all<ImportFirst>())
+    modules.insert(modules.begin(), order.module);
+  return modules;
 }
 
 ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
   ChildSpec spec{.arguments = setup.command,
-                 .environment = setup.environment,
+                 .environment = setup.variables(),
                  .output = scratch / "output",
                  .timeout = setup.timeout};
-  if (setup.command.empty()) {
-    spec.arguments = {setup.python, "-c", std::string(embedded_file("probe")), scratch / "steps"};
-    spec.arguments.insert(spec.arguments.end(), setup.modules.begin(), setup.modules.end());
-  }
+  if (setup.command.empty())
+    spec.arguments = Strings{setup.launcher, "-c", std::string(embedded_file("probe")), scratch / "steps"} +
+                     imported_first(setup) + setup.modules;
   spec.program = spec.arguments[0];
-  if (setup.elsewhere) spec.directory = scratch / "";
+  if (!setup.cure.all<LeaveDirectory>().empty()) spec.directory = scratch / "";
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
@@ -87,7 +75,7 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
 // out, since naming a copy of it would trust it.
 std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) {
   PolicyText policy(base::read_file(setup.policy_file).value_or("version = 1"), "");
-  for (const policy::Rule& rule : setup.rules) policy.add_rule(rule);
+  for (const AddRule& add : setup.cure.all<AddRule>()) policy.add_rule(add.rule);
   std::string path = scratch / "policy.toml";
   std::ofstream(path) << base::replace_all(policy.text(), "${POLICY_DIR}",
                                            base::directory_name(setup.policy_file));
@@ -95,10 +83,10 @@ std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) 
 }
 
 void put_under_guard(const TrialSetup& setup, const std::string& policy_file, ChildSpec& spec) {
-  diagnose::EnvironmentEdit edit(spec.environment);
+  EnvironmentEdit edit(spec.environment);
   if (!is_guarded(spec.environment)) add_guard(edit);
   if (!policy_file.empty()) {
-    const std::string python = setup.python.empty() ? "python3" : setup.python;
+    const std::string python = setup.python.empty() ? python_if_any() : setup.python;
     const policy::Policy policy = usable_policy({policy_file}, prefix_of(python));
     add_preloads(edit, policy, python);
     add_static_tls(edit, policy, python);
@@ -106,7 +94,7 @@ void put_under_guard(const TrialSetup& setup, const std::string& policy_file, Ch
   }
   // The program is examined as the user has it: the guard changes no load unless they run under it.
   const std::string mode = base::value_of(spec.environment, "TORCHGUARD_MODE");
-  if (!setup.rules.empty()) {
+  if (!setup.cure.all<AddRule>().empty()) {
     edit.set("TORCHGUARD_MODE", "enforce");
   } else if (mode == "off" || (mode.empty() && !setup.is_enforced)) {
     edit.set("TORCHGUARD_MODE", "warn");
@@ -118,9 +106,8 @@ void put_under_guard(const TrialSetup& setup, const std::string& policy_file, Ch
 void import_ahead(const TrialSetup& setup, const Scratch& scratch, ChildSpec& spec) {
   base::make_directories(scratch / "first", 0700);
   std::ofstream(scratch / "first/sitecustomize.py") << embedded_file("import_first");
-  std::ofstream(scratch / "first/modules") << base::join(setup.modules, " ");
-  spec.environment =
-      diagnose::EnvironmentEdit(spec.environment).put_first("PYTHONPATH", {scratch / "first"}).result();
+  std::ofstream(scratch / "first/modules") << base::join(imported_first(setup), " ");
+  spec.environment = EnvironmentEdit(spec.environment).put_first("PYTHONPATH", {scratch / "first"}).result();
 }
 
 Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit& ending,
@@ -133,18 +120,18 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
               .timed_out = ending.timed_out,
               .signal = ending.signal,
               .ending = ending_text(setup, ending),
-              .steps = read_steps(scratch / "steps")};
+              .imports = read_imports(scratch / "steps")};
   const std::string output = base::trim(end_of_file(spec.output));
   if (!setup.command.empty()) {
     if (ending.status != 0) trial.exception = final_traceback(output);
     return trial;
   }
-  std::vector<ImportResult>& imports = trial.steps.imports;
+  std::vector<ImportResult>& imports = trial.imports;
   trial.ok = trial.ok && !imports.empty() && imports.back().ok;
   if (trial.ok) return trial;
   if (imports.empty()) imports.push_back({setup.modules.front()});
   imports.back().ok = false;
-  trial.exception = imports.back().error;
+  trial.exception = imports.back().traceback;
   if (trial.exception.empty()) {
     imports.back().error = output.substr(output.size() - std::min(output.size(), kShownBytes)) +
                            (output.empty() ? "" : "\n") + trial.ending;
@@ -159,19 +146,15 @@ std::string Trial::last_error() const {
   return exception.empty() ? ending : exception.substr(exception.rfind('\n') + 1, kLongest);
 }
 
-TrialSetup TrialSetup::with(const trace::Fix& fix) const {
+TrialSetup TrialSetup::with(const Cure& more) const {
   TrialSetup changed = *this;
-  changed.environment = diagnose::EnvironmentEdit(environment).apply(fix).result();
-  if (!fix.import_first.empty()) changed.modules.insert(changed.modules.begin(), fix.import_first);
-  for (const policy::Rule& rule : policy::parse_policy("version = 1\n" + fix.policy, "the fix").rules)
-    changed.rules.push_back(rule);
-  changed.elsewhere = elsewhere || fix.change_directory;
+  changed.cure = cure.followed_by(more);
   return changed;
 }
 
-bool TrialSetup::can_try(const trace::Fix& fix) const {
-  return !fix.env.empty() || !fix.policy.empty() || !fix.import_first.empty() ||
-         (fix.change_directory && command.empty());
+bool TrialSetup::can_try(const Cure& more) const {
+  return !more.all<SetVariable>().empty() || !more.all<AddRule>().empty() ||
+         !more.all<ImportFirst>().empty() || (!more.all<LeaveDirectory>().empty() && command.empty());
 }
 
 std::string TrialSetup::subject() const {
@@ -181,8 +164,10 @@ std::string TrialSetup::subject() const {
 Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   const Scratch scratch;
   ChildSpec spec = plain_spec(setup, scratch);
-  put_under_guard(setup, setup.rules.empty() ? setup.policy_file : write_trial_policy(setup, scratch), spec);
-  const bool imports_ahead = !setup.command.empty() && !setup.modules.empty();
+  put_under_guard(setup,
+                  setup.cure.all<AddRule>().empty() ? setup.policy_file : write_trial_policy(setup, scratch),
+                  spec);
+  const bool imports_ahead = !setup.command.empty() && !imported_first(setup).empty();
   if (imports_ahead) import_ahead(setup, scratch, spec);
   spec.traced = setup.uses_ptrace;
   base::make_directories(spec.dump_directory = scratch / "dumps", 0700);
@@ -190,7 +175,7 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   spec.while_waiting = [&] {
     if (!watching.is_shown) return;
     if (!setup.command.empty()) return relay_output(spec.output, shown);
-    for (const auto imports = read_steps(scratch / "steps").imports; shown < imports.size(); ++shown)
+    for (const auto imports = read_imports(scratch / "steps"); shown < imports.size(); ++shown)
       tell("importing " + imports[shown].module + " ...");
   };
 
@@ -205,14 +190,8 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"), {trial.exception, true});
   if (watching.read_logs) watching.read_logs(finished.logs);
   trial.libraries = finished.libraries;
-  trial.findings = std::move(finished.findings);
-  for (trace::Finding& finding : trial.findings) {
-    for (trace::Fix& fix : finding.fixes) {
-      if (!is_guarded(setup.environment)) leave_out_guard(fix, setup.environment);
-    }
-    if (ending.timed_out && finding.code == trace::Code::crash_in_load && finding.stack.empty())
-      restate_as_hang(finding, setup.timeout);
-  }
+  trial.has_failed_loads = finished.has_failed_loads;
+  trial.faults = faults_of_trial(setup, trial, std::move(finished));
   return trial;
 }
 
@@ -223,4 +202,4 @@ Trial run_as_the_user_would(const TrialSetup& setup) {
   return outcome_of(setup, spec, run_child(spec), scratch);
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

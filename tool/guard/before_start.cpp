@@ -4,18 +4,17 @@
 // variable to set, if Python is to start again; and "end". Installed hooks outlive this release, so that
 // form must stay.
 #include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
+#include "tool/guard/commands.hpp"  // keep
 #include "tool/launch/capture.hpp"
-#include "tool/world/guard_environment.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 struct StartAnswer {
   std::string remark;
-  base::Strings settings;
+  Strings settings;
 };
 
 // There is no way back from the second start, and a preload that is damaged, lacks a library or crashes
@@ -27,7 +26,7 @@ void try_start(const std::string& python, const base::Environment& changed) {
   spec.environment["TORCHGUARD_MODE"] = "off";
   spec.timeout = kSeconds;
   const Captured trial = capture(spec);
-  base::Strings added = diagnose::entries_gained(environment(), changed, "LD_PRELOAD");
+  Strings added = entries_gained(environment(), changed, "LD_PRELOAD");
   for (const std::string& text : base::split(trial.output, "\n")) {
     for (const std::string& entry : added) {
       if (base::contains(text, "'" + entry + "' from LD_PRELOAD cannot be preloaded")) throw BadInput(text);
@@ -44,22 +43,23 @@ StartAnswer plan_start(const std::string& python) {
       base::value_of(environment(), "TORCHGUARD_POLICY"), base::current_directory(),
       base::value_of(environment(), "TORCHGUARD_PROFILE"), prefix_of(python), environment());
   if (found.error) throw BadInput(found.error->what());
-  diagnose::EnvironmentEdit edit(environment());
+  EnvironmentEdit edit(environment());
   if (!is_guarded(environment())) add_guard(edit);
   // The shim tells of preloads and files that are not used, to the programs that they matter to.
   add_preloads(edit, found.policy, python);
   StartAnswer answer{add_static_tls(edit, found.policy, python), {}};
-  if (diagnose::entries_gained(environment(), edit.result(), "LD_PRELOAD").empty() &&
-      diagnose::entries_gained(environment(), edit.result(), "GLIBC_TUNABLES").empty())
+  if (entries_gained(environment(), edit.result(), "LD_PRELOAD").empty() &&
+      entries_gained(environment(), edit.result(), "GLIBC_TUNABLES").empty())
     return {};
   try_start(python, edit.result());
-  for (const auto& [name, value] : edit.fix().env) answer.settings.push_back(name + "=" + value.value_or(""));
+  for (const std::string& name : edit.changed())
+    answer.settings.push_back(name + "=" + base::value_of(edit.result(), name));
   return answer;
 }
 
 }  // namespace
 
-int before_start(const std::string& python) {
+void before_start(const std::string& python) {
   StartAnswer answer;
   try {
     answer = plan_start(python);
@@ -70,7 +70,6 @@ int before_start(const std::string& python) {
   }
   answer.settings.emplace_back("end");
   print(base::printable(answer.remark) + std::string(base::kNul) + base::join(answer.settings, base::kNul));
-  return kFine;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

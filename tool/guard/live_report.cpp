@@ -1,24 +1,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstring>
-
-#include "base/files.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/logged_faults.hpp"
+#include "tool/guard/commands.hpp"  // keep
 #include "trace/console.hpp"
 #include "trace/finding_text.hpp"
 #include "trace/log_files.hpp"
 #include "trace/reader.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct ReportOptions {
-  std::string log;
-};
 
 // The host's limits are inherited, and one of them may be the very fault.
 void lift_limits() {
@@ -38,10 +29,10 @@ std::string read_standard_input() {
   return bytes;
 }
 
-std::vector<diagnose::StackCopy::Module> parse_modules(std::string_view bytes, const trace::Log& log) {
-  std::vector<diagnose::StackCopy::Module> modules;
+std::vector<StackCopy::Module> parse_modules(std::string_view bytes, const trace::Log& log) {
+  std::vector<StackCopy::Module> modules;
   while (bytes.size() > sizeof(uint64_t)) {
-    diagnose::StackCopy::Module& module = modules.emplace_back();
+    StackCopy::Module& module = modules.emplace_back();
     std::memcpy(&module.bias, bytes.data(), sizeof module.bias);
     bytes.remove_prefix(sizeof module.bias);
     module.path = bytes.substr(0, bytes.find('\0'));
@@ -51,7 +42,9 @@ std::vector<diagnose::StackCopy::Module> parse_modules(std::string_view bytes, c
   return modules;
 }
 
-int report(const ReportOptions& options) {
+}  // namespace
+
+bool report_live(const GuardOptions& options) {
   lift_limits();
   const std::string input = read_standard_input();
   trace::RequestHeader header;
@@ -68,35 +61,31 @@ int report(const ReportOptions& options) {
   trace::Log log = sent_whole ? trace::Log() : trace::read_log(options.log);
   trace::read_lines(body.substr(0, header.records), log);
 
-  const diagnose::StackCopy stack{header.registers,
-                                  parse_modules(body.substr(header.records, header.modules), log),
-                                  std::string(body.substr(header.records + header.modules))};
+  const StackCopy stack{header.registers, parse_modules(body.substr(header.records, header.modules), log),
+                        std::string(body.substr(header.records + header.modules))};
   std::vector<trace::EventId> events(header.events / sizeof(trace::EventId));
   input.copy(reinterpret_cast<char*>(events.data()), events.size() * sizeof events[0], sizeof header);
   for (const trace::EventId event : events) {  // failing makes the shim print the raw facts
     const auto is_it = [&](const auto& record) { return record.id == event; };
-    if (log.load(event) == nullptr && std::none_of(log.decisions.begin(), log.decisions.end(), is_it) &&
-        std::none_of(log.lookups.begin(), log.lookups.end(), is_it))
-      return kBadInput;
+    if (log.load(event) == nullptr && std::ranges::none_of(log.decisions, is_it) &&
+        std::ranges::none_of(log.lookups, is_it))
+      return false;
   }
   trace::Console console(header.silent != 0 ? trace::Verbosity::quiet : trace::Verbosity::normal,
                          environment());
-  for (const trace::Finding& finding : diagnose::findings_for_events(log, events, diagnose::unwind(stack))) {
-    if (trace::Finding shown = finding; !trace::apply_ignores(log.policy.ignore, shown)) {
+  Process process(log);
+  process.death.stack = unwind(stack);
+  for (const Fault& fault : faults_of_events(process, events)) {
+    const trace::Finding finding = finding_of(fault);
+    if (trace::ignore_for(log.policy.ignore, finding.code, finding.culprit) == nullptr) {
       console.finding(finding);
-      if (finding.code == trace::Code::crash_in_load && finding.fixes.empty() && log.process.run.empty())
+      if (finding.code == Code::crash_in_load && finding.fixes.empty() && log.process.run.empty())
         console.say("to look for the cause and try cures: torchguard doctor -- COMMAND");
     }
     if (header.records == 0)
       trace::append_to_log(options.log.c_str(), trace::to_json(finding, trace::Members::non_empty));
   }
-  return kFine;
+  return true;
 }
 
-}  // namespace
-
-Command report_command() {
-  return make_command("report", "", report, [](ReportOptions& o) { return OptionList{log_option(o.log)}; });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

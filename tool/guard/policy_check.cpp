@@ -1,15 +1,12 @@
+#include <cerrno>
+
 #include "base/files.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/world/guard_environment.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "tool/guard/commands.hpp"  // keep
 #include "tool/launch/terminal.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct PolicyCheckOptions {
-  PolicyChoice policy;
-  std::string format;
-};
 
 struct Validity {
   bool valid = false;
@@ -19,7 +16,23 @@ struct Validity {
   TORCHGUARD_FIELDS(valid, file, rules, findings)
 };
 
-int policy_check(const PolicyCheckOptions& options) {
+std::string error_with_excerpt(const policy::InvalidPolicy& error) {
+  std::string text = line("{}", error.what());
+  if (error.line.empty()) return text;
+  const std::string excerpt = base::replace_all(error.line, "\t", " ");
+  std::string indent;
+  for (size_t at = 0, column = 1; at < excerpt.size() && column < error.column; ++column) {
+    const size_t length = std::max<size_t>(base::utf8_length(std::string_view(excerpt).substr(at)), 1);
+    indent +=
+        length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3 ? "  " : " ";  // CJK is two cells wide
+    at += length;
+  }
+  return text + line("  {}", excerpt) + "  " + indent + "^\n";
+}
+
+}  // namespace
+
+bool check_policy(const GuardOptions& options) {
   const policy::Discovered found = find_policy(options.policy);
   if (found.file.empty())
     throw BadInput(
@@ -27,24 +40,20 @@ int policy_check(const PolicyCheckOptions& options) {
   if (!base::read_file(found.file, 1))
     throw BadInput("cannot read " + found.file + ": " + base::error_text(errno));
   const std::vector<policy::Rule>& rules = found.policy.rules;
-  Validity validity{
-      !found.error && found.distrust.empty(), found.file,
-      static_cast<size_t>(std::count_if(rules.begin(), rules.end(),
-                                        [](const policy::Rule& rule) { return rule.preset.empty(); }))};
+  Validity validity{!found.error && found.distrust.empty(), found.file,
+                    static_cast<size_t>(std::ranges::count_if(
+                        rules, [](const policy::Rule& rule) { return rule.preset.empty(); }))};
   const policy::InvalidPolicy error =
       found.error.value_or(policy::InvalidPolicy(found.file + " would not be used, because " +
                                                  found.distrust + "; " + policy::how_to_trust(found.file)));
   if (!validity.valid)
-    validity.findings.push_back({trace::Code::policy_invalid,
-                                 trace::Severity::error,
-                                 error.what(),
-                                 found.file,
-                                 {{"line", error.line}}});
+    validity.findings.push_back(
+        finding_of({Code::policy_invalid, kFatal, error.what(), found.file, {{"line", error.line}}}));
 
   if (options.format == "json") {
     print(trace::to_json(validity));
   } else if (validity.valid) {
-    const base::Strings& profiles = found.policy.profiles;
+    const Strings& profiles = found.policy.profiles;
     print(line(
         "{} is valid: {}, {}{}", found.file, base::count_of(validity.rules, "rule"),
         found.policy.presets.empty() ? "no presets" : "presets " + base::join(found.policy.presets, ", "),
@@ -52,16 +61,7 @@ int policy_check(const PolicyCheckOptions& options) {
   } else {
     print(error_with_excerpt(error));
   }
-  return validity.valid ? kFine : kFound;
+  return validity.valid;
 }
 
-}  // namespace
-
-Command policy_check_command() {
-  return make_command("policy check", "Validate a policy file", policy_check, [](PolicyCheckOptions& o) {
-    return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
-                      profile_option(o.policy)};
-  });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,20 +1,16 @@
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/apply/portable_path.hpp"
-#include "tool/process/select.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
+#include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
 #include "policy/presets.hpp"
+#include "tool/apply/portable_path.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/diagnose/logged_faults.hpp"
+#include "tool/guard/commands.hpp"  // keep
+#include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
 #include "trace/finding_text.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct PolicyInitOptions {
-  std::string log;
-};
 
 std::vector<NamedRoot> roots_of(const trace::Log& log) {
   const trace::Process& process = log.process;
@@ -29,9 +25,7 @@ std::vector<NamedRoot> roots_of(const trace::Log& log) {
   return roots;
 }
 
-std::string editable_rule(const policy::Rule& rule) {
-  return diagnose::rule_lines(rule, diagnose::OneLibrary::as_list);
-}
+std::string editable_rule(const policy::Rule& rule) { return rule_lines(rule, OneLibrary::as_list); }
 
 // A package's private copy under a hashed name cannot be mistaken for another.
 bool is_of_an_accelerator(const trace::Object& object) {
@@ -41,8 +35,8 @@ bool is_of_an_accelerator(const trace::Object& object) {
          base::library_stem(name) == name.substr(0, name.find(".so"));
 }
 
-base::Strings presets_for(const trace::Log& log) {
-  base::Strings presets = {"torch", "cuda-wheels"};
+Strings presets_for(const trace::Log& log) {
+  Strings presets = {"torch", "cuda-wheels"};
   for (const trace::Object* object : log.libraries()) {
     for (const auto& [preset, paths] : installs::catalogue().platforms) {
       if (base::matches_any(paths, object->realpath)) base::add_once(presets, preset);
@@ -51,18 +45,21 @@ base::Strings presets_for(const trace::Log& log) {
   return presets;
 }
 
-int policy_init(const PolicyInitOptions& options) {
+}  // namespace
+
+bool init_policy(const GuardOptions& options) {
   const trace::Log log = main_log(select_logs(options.log), trace::Depth::events);
-  for (const trace::Finding& finding : diagnose::all_findings(log)) {
-    if (!finding.is_error() && finding.code != trace::Code::wrong_library) continue;
-    tell("a policy needs a good run, and this one has " + trace::headline(finding));
-    return kFound;
+  Process process(log);
+  for (const Fault& fault : faults_of(process)) {
+    if (!fault.is_error() && fault.code != Code::wrong_library) continue;
+    tell("a policy needs a good run, and this one has " + trace::headline(finding_of(fault)));
+    return false;
   }
   const std::vector<NamedRoot> roots = roots_of(log);
-  base::Strings of_torch;
-  base::Strings preloads;
-  base::Strings unportable;
-  std::map<std::string, base::Strings> by_directory;
+  Strings of_torch;
+  Strings preloads;
+  Strings unportable;
+  std::map<std::string, Strings> by_directory;
   for (const trace::Object* object : log.libraries()) {
     const std::string name = base::base_name(object->name);
     const std::string pattern = name.substr(0, name.find(".so")) + ".so*";
@@ -86,10 +83,9 @@ int policy_init(const PolicyInitOptions& options) {
 
   print("# Where this project's native libraries come from. Check it with `torchguard policy check`.\n");
   print("version = 1\nmode = \"enforce\"  # \"warn\" reports and changes no load\n");
-  print("presets = " + diagnose::toml_list(presets_for(log)) + "\n");
+  print("presets = " + toml_list(presets_for(log)) + "\n");
   if (!preloads.empty())
-    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + diagnose::toml_list(preloads) +
-          "\n");
+    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + toml_list(preloads) + "\n");
   if (!of_torch.empty()) {
     print("\n# The preset redirects these too, but only a rule of this file can refuse a load.\n");
     print(editable_rule({.library = of_torch,
@@ -106,14 +102,7 @@ int policy_init(const PolicyInitOptions& options) {
     const std::string rule = editable_rule({.library = unportable, .from = {"${env:MY_LIBRARIES}"}});
     for (const std::string& text : base::split(rule, "\n")) print("# " + text + "\n");
   }
-  return kFine;
+  return true;
 }
 
-}  // namespace
-
-Command policy_init_command() {
-  return make_command("policy init", "Write a portable policy from a good run", policy_init,
-                      [](PolicyInitOptions& o) { return OptionList{log_option(o.log)}; });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,31 +1,23 @@
-#include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/apply/hook.hpp"
-#include "tool/apply/layout.hpp"
-#include "tool/world/guard_environment.hpp"
-#include "tool/launch/terminal.hpp"
 #include "policy/preload.hpp"
+#include "tool/apply/hook.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/guard/commands.hpp"  // keep
+#include "tool/launch/terminal.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct PolicyShowOptions {
-  PolicyChoice policy;
-  std::string python;
-  std::string format;
-};
 
 struct ShownPath {
   std::string written;
-  base::Strings expanded;
+  Strings expanded;
   std::string remark;
   TORCHGUARD_FIELDS(written, expanded, remark)
 };
 
 struct ShownRule {
   std::string source;
-  base::Strings library;
+  Strings library;
   std::vector<ShownPath> from;
   std::vector<ShownPath> never;
   bool required = false;
@@ -41,24 +33,24 @@ struct ShownPolicy {
   bool named = false;
   std::string profile;
   std::string mode;
-  base::Strings presets;
+  Strings presets;
   base::Environment variables;
   std::vector<ShownPath> preload;
   std::vector<ShownRule> rules;
   std::vector<trace::Ignore> ignore;
   uint64_t static_tls = 0;
-  base::Strings environment_files;
+  Strings environment_files;
   bool enabled = false;
   TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules, ignore, static_tls,
                     environment_files, enabled)
 };
 
-std::vector<ShownPath> shown_paths(const base::Strings& paths, const policy::Variables& variables) {
+std::vector<ShownPath> shown_paths(const Strings& paths, const policy::Variables& variables) {
   std::vector<ShownPath> result;
   for (const std::string& path : paths) {
     const policy::Expansion expansion = policy::expand_path(path, variables);
     ShownPath& entry = result.emplace_back(
-        ShownPath{path, expansion.usable() ? base::expand_glob(expansion.pattern) : base::Strings(), ""});
+        ShownPath{path, expansion.usable() ? base::expand_glob(expansion.pattern) : Strings(), ""});
     if (!expansion.usable()) {
       entry.remark = expansion.needs_torch ? "idle: no torch was found" : expansion.unset + " is not set";
     } else if (entry.expanded.empty()) {
@@ -105,8 +97,10 @@ void print_policy(const ShownPolicy& shown, const std::string& python) {
   }
 }
 
-int policy_show(const PolicyShowOptions& options) {
-  const std::string python = interpreter_behind(options.python);
+}  // namespace
+
+void show_policy(const GuardOptions& options) {
+  const std::string python = python_if_any(options.python);
   const policy::Policy policy = usable_policy(options.policy, prefix_of(python));
   const policy::Variables variables = variables_for(policy, python);
   const auto forced = base::named<policy::Mode>(base::value_of(environment(), "TORCHGUARD_MODE"));
@@ -137,17 +131,6 @@ int policy_show(const PolicyShowOptions& options) {
   } else {
     print_policy(shown, python);
   }
-  return kFine;
 }
 
-}  // namespace
-
-Command policy_show_command() {
-  return make_command("policy show", "Print the rules in effect, with variables expanded", policy_show,
-                      [](PolicyShowOptions& o) {
-                        return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
-                                          profile_option(o.policy), python_option(o.python)};
-                      });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

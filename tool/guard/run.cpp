@@ -1,29 +1,17 @@
-#include <unistd.h>
-
-#include <cstring>
 #include <fstream>
 
-#include "base/files.hpp"
-#include "base/paths.hpp"
 #include "base/sys.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/diagnose/finished_run.hpp"
-#include "tool/world/guard_environment.hpp"
-#include "tool/process/select.hpp"
-#include "tool/job/summary.hpp"
+#include "tool/guard/commands.hpp"  // keep
+#include "tool/job/finished_run.hpp"
 #include "tool/launch/terminal.hpp"
-#include "tool/process/death.hpp"
-#include "installs/interpreter.hpp"
+#include "tool/process/select.hpp"
+#include "tool/report/report.hpp"
+#include "tool/world/python.hpp"
 #include "trace/console.hpp"
 #include "trace/log_files.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct RunOptions {
-  PolicyChoice policy;
-  base::Strings arguments;
-};
 
 // Where this run's logs will be. Without a usable default directory, a scratch one stands in.
 std::string choose_log_directory(base::Environment& variables) {
@@ -43,20 +31,22 @@ std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
   if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
     return end + "; the guard is off (TORCHGUARD_MODE=off)";
   if (finished.logs.empty())
-    return end + "; " + tally(finished.findings) + "; no log: nothing called dlopen under the guard";
+    return end + "; " + tally(reported(finished.faults)) + "; no log: nothing called dlopen under the guard";
   const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
   const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
   return fmt::format("{}; {} in {}; {}; details: torchguard explain{}", end,
                      base::count_of(finished.libraries, "library", "libraries"),
-                     base::count_of(finished.logs.size(), "process", "processes"), tally(finished.findings),
-                     is_usual ? "" : " " + base::shell_quote(directory));
+                     base::count_of(finished.logs.size(), "process", "processes"),
+                     tally(reported(finished.faults)), is_usual ? "" : " " + base::shell_quote(directory));
 }
 
-int run(const RunOptions& options) {
+}  // namespace
+
+int run_guarded(const GuardOptions& options) {
   const std::string& program = options.arguments.at(0);
-  const std::string python = installs::python_behind(program, environment());
-  diagnose::EnvironmentEdit edit(environment());
-  add_guard_and_policy(edit, options.policy, python.empty() ? "python3" : python);
+  const std::string python = python_of_command(program);
+  EnvironmentEdit edit(environment());
+  add_guard_and_policy(edit, options.policy, python.empty() ? python_if_any() : python);
   ChildSpec spec{program, options.arguments, edit.result()};
   const int64_t started = base::sys::microseconds(CLOCK_REALTIME);
   const std::string id = fmt::format("{:x}.{:x}", started, getpid());
@@ -64,7 +54,7 @@ int run(const RunOptions& options) {
   const std::string directory = choose_log_directory(spec.environment);
 
   const ChildExit ending = run_child(spec);
-  const base::Strings logs = base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl");
+  const Strings logs = base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl");
   // Or `check` would take an older run for this one.
   if (logs.empty() && !base::list_directory(directory).empty())
     std::ofstream(base::join_path(directory, trace::kNoLogFile))
@@ -77,13 +67,10 @@ int run(const RunOptions& options) {
     const FinishedRun finished = examine(spec, ending, logs);
     const bool quiet = base::value_of(environment(), "TORCHGUARD_VERBOSITY") == "quiet";
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
-    for (const trace::Finding& finding : finished.unsaid) console.finding(finding);
+    for (const Fault& fault : finished.unsaid) console.finding(finding_of(fault));
     console.say(closing_line(ending, finished, spec.environment));
-    const auto is_answer = [](const trace::Finding& finding) {
-      return finding.is_error() && !finding.fixes.empty();
-    };
-    if (diagnose::is_crash_signal(ending.signal) &&
-        std::none_of(finished.findings.begin(), finished.findings.end(), is_answer))
+    const auto is_answer = [](const Fault& fault) { return fault.is_error() && !fault.cures.empty(); };
+    if (is_crash_signal(ending.signal) && std::ranges::none_of(finished.faults, is_answer))
       console.say("to look for the cause and try cures: torchguard doctor -- " +
                   base::shell_words(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more
@@ -94,20 +81,4 @@ int run(const RunOptions& options) {
   return end_like(ending);
 }
 
-}  // namespace
-
-Command run_command() {
-  Command command =
-      make_command("run", "Run a command under the guard, and keep its exit status", run, [](RunOptions& o) {
-        return OptionList{policy_option(o.policy),
-                          profile_option(o.policy),
-                          {.names = "COMMAND",
-                           .help = "The command and its arguments, after --",
-                           .target = &o.arguments,
-                           .required = true}};
-      });
-  command.takes_the_rest = true;
-  return command;
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

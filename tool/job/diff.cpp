@@ -1,16 +1,10 @@
-#include "tool/cli/commands.hpp"
 #include "tool/job/builds.hpp"
-#include "tool/process/select.hpp"
+#include "tool/job/commands.hpp"  // keep
 #include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct DiffOptions {
-  std::string log;
-  std::string other_log;
-  std::string format;
-};
 
 void print_comparison(Comparison comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
@@ -37,7 +31,9 @@ void print_comparison(Comparison comparison, bool of_ranks) {
   for (const std::string& note : comparison.notes) print(line("note: {}", note));
 }
 
-int diff(const DiffOptions& options) {
+}  // namespace
+
+bool diff_logs(const LogOptions& options) {
   const bool of_ranks = options.other_log.empty();
   const Comparison comparison =
       of_ranks ? compare_ranks(select_logs(options.log))
@@ -48,17 +44,7 @@ int diff(const DiffOptions& options) {
   } else {
     print_comparison(comparison, of_ranks);
   }
-  return comparison.differences.empty() && comparison.missing_ranks.empty() ? kFine : kFound;
+  return comparison.differences.empty() && comparison.missing_ranks.empty();
 }
 
-}  // namespace
-
-Command diff_command() {
-  return make_command("diff", "Compare two runs, or the ranks of one job", diff, [](DiffOptions& o) {
-    return OptionList{format_option(o.format),
-                      log_option(o.log),
-                      {"OTHER", "The later run; without it, the ranks in LOG are compared", &o.other_log}};
-  });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

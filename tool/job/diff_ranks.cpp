@@ -3,15 +3,15 @@
 #include <set>
 
 #include "tool/job/builds.hpp"
-#include "tool/process/select.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 struct Rank {
   std::string host;
-  Inventory inventory;
+  Builds builds;
 };
 
 struct Job {
@@ -21,20 +21,20 @@ struct Job {
 
 // Workers inherit their rank's variables, and so fold into it. A launcher has no rank, or only that of
 // an outer launcher: the job is that of the launcher that gave the most ranks, and then the innermost.
-Job read_job(const base::Strings& logs, Comparison& result) {
+Job read_job(const Strings& logs, Comparison& result) {
   std::map<std::string, Job> by_source;
   std::mutex mutex;
   result.notes = for_each_log(logs, trace::Depth::objects, [&](size_t, trace::Log& log) {
     const trace::Process process = log.process;
     if (!process.rank) return;
     if (trace::has_error(log.findings)) log = trace::read_log(log.path);  // with its failed loads
-    const Inventory inventory = inventory_of(log);
+    const Builds builds = builds_of(log);
     const std::lock_guard lock(mutex);
     for (const auto& [source, rank] : process.ranks) {
       Job& job = by_source[source];
       job.world_size = std::max(job.world_size, rank.world_size);
       job.ranks[rank.rank].host = process.host;
-      job.ranks[rank.rank].inventory.merge(inventory);
+      job.ranks[rank.rank].builds.merge(builds);
     }
   });
   Job* best = nullptr;
@@ -49,7 +49,7 @@ Job read_job(const base::Strings& logs, Comparison& result) {
       "torchguard diff A B");
 }
 
-std::string ranks_text(const Job& job, const std::vector<int>& ranks, base::Strings& hosts) {
+std::string ranks_text(const Job& job, const std::vector<int>& ranks, Strings& hosts) {
   for (const int rank : ranks) base::add_once(hosts, job.ranks.at(rank).host);
   return (ranks.size() == 1 ? "rank " : "ranks ") + ranges_text(ranks) + " on " + base::list_some(hosts);
 }
@@ -58,9 +58,9 @@ void compare_library(const Job& job, const std::string& name, Comparison& result
   const std::string not_loaded = "-";
   std::map<std::string, std::vector<int>> variants;
   for (const auto& [number, rank] : job.ranks) {
-    const auto found = rank.inventory.libraries.find(name);
-    if (found != rank.inventory.libraries.end() || !rank.inventory.cut_short) {
-      variants[found == rank.inventory.libraries.end() ? not_loaded : found->second.id].push_back(number);
+    const auto found = rank.builds.libraries.find(name);
+    if (found != rank.builds.libraries.end() || !rank.builds.cut_short) {
+      variants[found == rank.builds.libraries.end() ? not_loaded : found->second.id].push_back(number);
     }
   }
   const auto usual = std::max_element(variants.begin(), variants.end(), [](const auto& a, const auto& b) {
@@ -69,14 +69,14 @@ void compare_library(const Job& job, const std::string& name, Comparison& result
   const auto text_of = [&](const auto& variant) {
     return variant.first == not_loaded
                ? "not loaded"
-               : build_text(job.ranks.at(variant.second[0]).inventory.libraries.at(name));
+               : build_text(job.ranks.at(variant.second[0]).builds.libraries.at(name));
   };
   for (const auto& variant : variants) {
     if (&variant == &*usual) continue;
     const auto& [id, ranks] = variant;
-    Difference difference{id == not_loaded             ? Change::removed
-                          : usual->first == not_loaded ? Change::added
-                                                       : Change::changed,
+    Difference difference{id == not_loaded             ? DifferenceKind::removed
+                          : usual->first == not_loaded ? DifferenceKind::added
+                                                       : DifferenceKind::changed,
                           "", name, ranks};
     const char* verb = id == not_loaded             ? " did not load "
                        : id.empty()                 ? " did not find "
@@ -92,7 +92,7 @@ void compare_library(const Job& job, const std::string& name, Comparison& result
 
 }  // namespace
 
-Comparison compare_ranks(const base::Strings& logs) {
+Comparison compare_ranks(const Strings& logs) {
   constexpr int kLargestJob = 1 << 20;
   Comparison result;
   const Job job = read_job(logs, result);
@@ -100,7 +100,7 @@ Comparison compare_ranks(const base::Strings& logs) {
   std::map<std::string, RankGroup> groups;
   for (const auto& [number, rank] : job.ranks) {
     std::string signature;
-    for (const auto& [name, build] : rank.inventory.libraries) {
+    for (const auto& [name, build] : rank.builds.libraries) {
       names.insert(name);
       signature.append(name).append(build.id);
     }
@@ -111,8 +111,9 @@ Comparison compare_ranks(const base::Strings& logs) {
     return std::pair(b.ranks.size(), a.ranks[0]) < std::pair(a.ranks.size(), b.ranks[0]);
   });
   for (const std::string& name : names) compare_library(job, name, result);
-  std::stable_partition(result.differences.begin(), result.differences.end(),
-                        [](const Difference& difference) { return difference.kind == Change::changed; });
+  std::stable_partition(
+      result.differences.begin(), result.differences.end(),
+      [](const Difference& difference) { return difference.kind == DifferenceKind::changed; });
   for (int rank = 0; rank < std::min(std::max(job.world_size, job.ranks.rbegin()->first), kLargestJob);
        ++rank) {
     if (!job.ranks.contains(rank)) result.missing_ranks.push_back(rank);
@@ -130,4 +131,4 @@ Comparison compare_ranks(const base::Strings& logs) {
   return result;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

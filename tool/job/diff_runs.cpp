@@ -1,15 +1,13 @@
 // Two runs: "it worked yesterday".
+#include <fmt/format.h>
+
 #include <set>
 
-#include "base/paths.hpp"
 #include "tool/job/builds.hpp"
 #include "tool/job/package_names.hpp"
-#include "tool/launch/terminal.hpp"
 #include "tool/launch/demangle.hpp"
-#include "tool/process/process.hpp"
-#include "installs/requirements.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // Directories that hold the same builds in both runs.
@@ -24,7 +22,7 @@ void note_move(std::string from, std::string to, Moves& moves) {
   moves.emplace(from, to);
 }
 
-void compare_libraries(const Inventory& before, const Inventory& after, Comparison& result, Moves& moves) {
+void compare_libraries(const Builds& before, const Builds& after, Comparison& result, Moves& moves) {
   size_t unreached = 0;
   for (const auto& [name, old] : before.libraries) {
     const auto now = after.libraries.find(name);
@@ -32,7 +30,7 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
       ++unreached;
     } else if (now == after.libraries.end()) {
       result.differences.push_back(
-          {Change::removed, name + " is no longer loaded", name, {}, {}, "", build_text(old), ""});
+          {DifferenceKind::removed, name + " is no longer loaded", name, {}, {}, "", build_text(old), ""});
     } else if (now->second.id == old.id) {
       note_move(old.path, now->second.path, moves);
     } else {
@@ -40,7 +38,7 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
                          : old.id.empty()       ? " is now found"
                                                 : " is another build";
       result.differences.push_back(
-          {Change::changed, name + what, name, {}, {}, "", build_text(old), build_text(now->second)});
+          {DifferenceKind::changed, name + what, name, {}, {}, "", build_text(old), build_text(now->second)});
     }
   }
   for (const auto& [name, now] : after.libraries) {
@@ -48,7 +46,8 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
     if (before.cut_short) {
       ++unreached;
     } else {
-      result.differences.push_back({Change::added, name + " is new", name, {}, {}, "", "", build_text(now)});
+      result.differences.push_back(
+          {DifferenceKind::added, name + " is new", name, {}, {}, "", "", build_text(now)});
     }
   }
   if (unreached > 0)
@@ -57,12 +56,12 @@ void compare_libraries(const Inventory& before, const Inventory& after, Comparis
 }
 
 std::string comparable_value(const trace::Log& log, const std::string& name, const Moves& moves) {
-  base::Strings entries = base::split(base::value_of(log.process.environment, name), ":");
+  Strings entries = base::split(base::value_of(log.process.environment, name), ":");
   std::erase_if(entries,
                 [](const std::string& entry) { return base::base_name(entry) == "libtorchguard.so"; });
   for (std::string& entry : entries) {
-    const auto move = std::find_if(moves.begin(), moves.end(),
-                                   [&](const auto& pair) { return base::is_within(entry, pair.first); });
+    const auto move =
+        std::ranges::find_if(moves, [&](const auto& pair) { return base::is_within(entry, pair.first); });
     if (move != moves.end()) entry = base::normal_path(move->second + "/" + entry.substr(move->first.size()));
   }
   return base::join(entries, ":");
@@ -78,7 +77,7 @@ void compare_variables(const trace::Log& before, const trace::Log& after, const 
       return log.process.environment.contains(name) ? log.process.environment.at(name) : "(unset)";
     };
     result.differences.push_back(
-        {Change::variable, name + " changed", "", {}, {}, name, value(before), value(after)});
+        {DifferenceKind::variable, name + " changed", "", {}, {}, name, value(before), value(after)});
   }
 }
 
@@ -101,8 +100,8 @@ std::map<std::pair<std::string, std::string>, std::string> providers_in(const tr
   return providers;
 }
 
-void compare_providers(const trace::Log& before, const trace::Log& after, const Inventory& old,
-                       const Inventory& now, Comparison& result) {
+void compare_providers(const trace::Log& before, const trace::Log& after, const Builds& old,
+                       const Builds& now, Comparison& result) {
   if (before.process.detail == trace::BindingDetail::libraries ||
       after.process.detail == trace::BindingDetail::libraries) {
     result.notes.emplace_back("symbols were not compared, because a run had TORCHGUARD_DETAIL=libraries");
@@ -112,7 +111,7 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   auto later = providers_in(after);
   // Bindings within one object have no names. If the same build names a symbol that it defines in only
   // one run, it served itself in the other.
-  diagnose::Evidence evidence(after);
+  Process process(after);
   const auto add_own = [&](const auto& named, auto& other, const trace::Log& other_log) {
     if (other_log.process.detail == trace::BindingDetail::all) return;
     for (const auto& [key, provider] : named) {
@@ -122,7 +121,7 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
           a->second.id != b->second.id)
         continue;
       if (other_log.object_at((&other_log == &before ? a : b)->second.path) == nullptr) continue;
-      if (evidence.library(b->second.path).defines(loader::SymbolName(key.second.c_str())))
+      if (process.library(b->second.path).defines(loader::SymbolName(key.second.c_str())))
         other.emplace(key, key.first);
     }
   };
@@ -141,10 +140,10 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   for (auto& [ends, change] : changes) {
     std::sort(change.symbols.begin(), change.symbols.end());
     change.symbols.erase(std::unique(change.symbols.begin(), change.symbols.end()), change.symbols.end());
-    change.kind = Change::provider;
+    change.kind = DifferenceKind::provider;
     change.summary =
         fmt::format("{} now provides {}, such as {}", change.after,
-                    base::count_of(change.symbols.size(), "symbol"), diagnose::short_name(change.symbols[0]));
+                    base::count_of(change.symbols.size(), "symbol"), short_name(change.symbols[0]));
     result.differences.push_back(std::move(change));
   }
 }
@@ -159,30 +158,32 @@ std::string version_in(const trace::Log& log, const std::string& package) {
 }
 
 // Puts each difference down to a package that was upgraded, added or removed, if there is one.
-void explain_by_packages(const trace::Log& before, const trace::Log& after, const Inventory& old,
-                         const Inventory& now, Comparison& result) {
+void explain_by_packages(const trace::Log& before, const trace::Log& after, const Builds& old,
+                         const Builds& now, Comparison& result) {
   if (before.packages.empty() || after.packages.empty()) return;
+  const auto disk = std::make_shared<Disk>();
+  const Process earlier(before, disk), later(after, disk);
   for (Difference& difference : result.differences) {
     const bool is_now =
         now.libraries.contains(difference.library) && !now.libraries.at(difference.library).path.empty();
     if (!is_now && !old.libraries.contains(difference.library)) continue;
     const std::string name =
-        package_in(is_now ? after : before, (is_now ? now : old).libraries.at(difference.library).path).name;
+        package_in(is_now ? later : earlier, (is_now ? now : old).libraries.at(difference.library).path).name;
     const PackageChange change{name, version_in(before, name), version_in(after, name)};
     if (change.before == change.after) continue;
     difference.package = name;
-    auto known = std::find_if(result.packages.begin(), result.packages.end(),
-                              [&](const PackageChange& other) { return other.name == name; });
+    auto known =
+        std::ranges::find_if(result.packages, [&](const PackageChange& other) { return other.name == name; });
     if (known == result.packages.end()) known = result.packages.insert(known, change);
-    known->libraries += static_cast<size_t>(difference.kind != Change::provider);
+    known->libraries += static_cast<size_t>(difference.kind != DifferenceKind::provider);
   }
 }
 
 }  // namespace
 
 Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
-  const Inventory old = inventory_of(before);
-  const Inventory now = inventory_of(after);
+  const Builds old = builds_of(before);
+  const Builds now = builds_of(after);
   Comparison result;
   Moves moves;
   compare_libraries(old, now, result, moves);
@@ -195,18 +196,19 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
   const auto suspicion = [&](const Difference& difference) {
     if (base::includes(now.culprits, difference.library) || base::includes(old.culprits, difference.library))
       return 0;
-    if (difference.kind == Change::changed)
+    if (difference.kind == DifferenceKind::changed)
       return old.libraries.at(difference.library).found_by != now.libraries.at(difference.library).found_by
                  ? 1
                  : 2;
     return 2 + static_cast<int>(difference.kind);
   };
-  std::stable_sort(result.differences.begin(), result.differences.end(),
-                   [&](const auto& a, const auto& b) { return suspicion(a) < suspicion(b); });
+  std::ranges::stable_sort(result.differences,
+                           [&](const auto& a, const auto& b) { return suspicion(a) < suspicion(b); });
   explain_by_packages(before, after, old, now, result);
-  const size_t shown = result.packages.size() +
-                       std::count_if(result.differences.begin(), result.differences.end(),
-                                     [](const Difference& difference) { return difference.package.empty(); });
+  const size_t shown =
+      result.packages.size() + std::ranges::count_if(result.differences, [](const Difference& difference) {
+        return difference.package.empty();
+      });
   result.summary =
       result.differences.empty()
           ? "no differences: both runs loaded the same " + base::count_of(now.libraries.size(), "build")
@@ -214,4 +216,4 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
   return result;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,68 +1,65 @@
-#include "tool/cli/commands.hpp"
-#include "tool/report/redact.hpp"
-#include "tool/report/render.hpp"
+#include "tool/diagnose/logged_faults.hpp"
+#include "tool/job/commands.hpp"  // keep
+#include "tool/job/summary.hpp"
 #include "tool/process/select.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/diagnose/checks.hpp"
+#include "tool/report/redact.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct ExplainOptions {
-  std::string log;
-  std::string format;
-  bool redact = false;
-};
 
 struct Account {
   trace::Process process;
   ProcessSummary summary;
-  std::vector<trace::Finding> findings;
-  base::Strings gaps;
+  Faults faults;
+  Strings gaps;
 };
 
-Explanation explain_logs(const base::Strings& paths, Redactor& redactor) {
+Explanation explain_logs(const Strings& paths, Redactor& redactor) {
   constexpr size_t kFewLogs = 8;
   const bool few = paths.size() <= kFewLogs;
   Explanation explanation;
+  const auto disk = std::make_shared<Disk>();
   const auto account_for = [&](trace::Log& log) {
-    Account account{log.process, summarise(log), diagnose::all_findings(log, {.probes = few}), gaps_in(log)};
+    Process process(log, disk);
+    Account account{log.process, summarise(log), faults_of(process, {.probes = few}), gaps_in(process)};
     log.notes.clear();
     return account;
   };
-  std::map<std::string, base::Strings> gaps;
+  std::map<std::string, Strings> gaps;
+  Faults faults;
   for (Account& account : map_logs(paths, few ? trace::Depth::bindings : trace::Depth::events, account_for,
                                    &explanation.notes)) {
     redactor.learn(account.process);
-    for (const trace::Finding& finding : account.findings) explanation.add(finding, account.summary.who);
+    for (Fault& fault : account.faults) fault.processes = {account.summary.who};
+    add_faults(faults, std::move(account.faults));
     for (const std::string& gap : account.gaps) gaps[gap].push_back(account.summary.who);
     explanation.processes.push_back(std::move(account.summary));
   }
   for (const auto& [gap, who] : gaps)
     explanation.notes.push_back(paths.size() == 1 ? gap : gap + " (" + base::list_some(who, 2) + ")");
-  explanation.sort();
+  sort_by_severity(faults);
+  explanation.findings = reported(faults);
   return explanation;
 }
 
-void print_text(const Explanation& explanation) {
-  for (const trace::Detail& row : summary_rows(explanation)) print(line("{:9}{}", row.label + ":", row.text));
-  for (const std::string& note : explanation.notes) print(line("note:    {}", note));
-  bool after_note = false;
-  for (const SharedFinding& finding : explanation.findings) {
-    if (!std::exchange(after_note, finding.is_note())) print("\n");
-    print_finding(finding);
-    if (explanation.processes.size() > 1 && !finding.is_note())
-      print(line("  in: {}", base::list_some(finding.processes)));
-  }
-}
+}  // namespace
 
-int explain(const ExplainOptions& options) {
-  const base::Strings paths = select_logs(options.log);
+bool explain_run(const LogOptions& options) {
+  const Strings paths = select_logs(options.log);
   Redactor redactor;
   Explanation explanation = explain_logs(paths, redactor);
   const std::string main_path = explanation.main().log;
   if (options.redact) redactor.apply(explanation);
-  if (options.format == "html") {
+  Report report{.verdict = explanation.verdict(),
+                .rows = summary_rows(explanation),
+                .not_checked = explanation.notes,
+                .findings = explanation.findings,
+                .json = options.format == "json" ? trace::to_json(explanation) : ""};
+  for (const ProcessSummary& process : explanation.processes) report.cases.push_back({process.who});
+  if (options.format == "markdown") {  // which is for a bug report
+    for (const auto& [name, value] : explanation.main().environment)
+      report.rows.push_back({"", name + "=" + value});
+  } else if (options.format == "html") {
     trace::Log main = trace::read_log(main_path);
     if (options.redact) {
       redactor.apply(main.objects);
@@ -71,23 +68,10 @@ int explain(const ExplainOptions& options) {
         redactor.apply(load.result);
       }
     }
-    print(render_html(explanation, main));
-  } else if (options.format == "text") {
-    print_text(explanation);
-  } else {
-    print(options.format == "json" ? trace::to_json(explanation) : render_markdown(explanation));
+    report.more_html = charts_html(main);
   }
-  return trace::has_error(explanation.findings) ? kFound : kFine;
+  print_report(report, options.format);
+  return !trace::has_error(explanation.findings);
 }
 
-}  // namespace
-
-Command explain_command() {
-  return make_command("explain", "Summarise a run and show its findings", explain, [](ExplainOptions& o) {
-    return OptionList{format_option(o.format, {"text", "json", "markdown", "html"}),
-                      log_option(o.log),
-                      {"--redact", "Leave out the home directory, user and host", &o.redact}};
-  });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,22 +2,21 @@
 
 #include <set>
 
-#include "base/paths.hpp"
 #include "tool/process/failed_load.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 TreeRow row_for(const trace::Object& object, size_t depth) {
-  std::string reason = diagnose::step_phrase(object.found_by);
+  std::string reason = step_phrase(object.found_by);
   if (object.at_start())
-    reason = object.role == trace::Role::none ? "at start, " + diagnose::step_phrase(object.step)
+    reason = object.role == trace::Role::none ? "at start, " + step_phrase(object.step)
                                               : base::name_of(object.role);
   if (object.opened) reason = object.found_by == trace::Step::path ? "dlopen" : "dlopen, " + reason;
   if (object.bypassed) reason += ", not through a hook";
   return {depth,
           base::base_name(object.name.empty() ? object.path : object.name),
-          diagnose::shown(object.path),
+          shown(object.path),
           reason,
           false,
           object.found_by == trace::Step::policy};
@@ -55,4 +54,4 @@ std::vector<TreeRow> load_tree(const trace::Log& log) {
   return rows;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

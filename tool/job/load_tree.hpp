@@ -3,7 +3,7 @@
 
 #include "trace/log.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct TreeRow {
   size_t depth = 0;
@@ -17,4 +17,4 @@ struct TreeRow {
 // Depth first.
 std::vector<TreeRow> load_tree(const trace::Log& log);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

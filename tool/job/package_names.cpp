@@ -1,32 +1,28 @@
 #include "tool/job/package_names.hpp"
 
-#include "base/files.hpp"
-#include "base/paths.hpp"
-#include "installs/packages.hpp"
-
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // The library itself, or failing that, one that has taken its place.
-const installs::Package* present_owner(const std::string& path) {
-  if (base::exists(path)) return installs::owner_of(path);
+const installs::Package* present_owner(installs::Installed& installed, const std::string& path) {
+  if (base::exists(path)) return installed.owner_of(path);
   const std::string directory = base::escape_glob(base::directory_name(path));
   const std::string pattern =
       base::site_directory(path).empty() ? base::escape_glob(base::library_stem(path)) + ".so*" : "*.so*";
-  const base::Strings others = base::expand_glob(directory + "/" + pattern);
-  return others.empty() ? nullptr : installs::owner_of(others[0]);
+  const Strings others = base::expand_glob(directory + "/" + pattern);
+  return others.empty() ? nullptr : installed.owner_of(others[0]);
 }
 
 }  // namespace
 
-LoggedPackage package_in(const trace::Log& log, const std::string& path) {
+LoggedPackage package_in(const Process& process, const std::string& path) {
   const std::string normal = base::normal_path(path);
   const std::string site = base::site_directory(normal);
-  const installs::Package* owner = present_owner(normal);
-  base::Strings names = {owner != nullptr ? owner->name : ""};
+  const installs::Package* owner = present_owner(process.world.disk().installed, normal);
+  Strings names = {owner != nullptr ? owner->name : ""};
   if (!site.empty()) names.push_back(base::split(normal.substr(site.size() + 1), "/.").front());
   for (const std::string& name : names) {
-    for (const trace::Packages& listed : log.packages) {
+    for (const trace::Packages& listed : process.log.packages) {
       for (const auto& [known, version] : listed.versions) {
         if (installs::normal_name(known) == installs::normal_name(name))
           return {installs::normal_name(name), version};
@@ -36,13 +32,13 @@ LoggedPackage package_in(const trace::Log& log, const std::string& path) {
   return {names.front().empty() ? names.back() : names.front(), ""};
 }
 
-bool is_named_by(const trace::Log& log, const std::string& path, const std::string& word) {
+bool is_named_by(const Process& process, const std::string& path, const std::string& word) {
   const std::string site = base::site_directory(path);
   const std::string below =
       site.empty() ? base::base_name(path) : base::normal_path(path).substr(site.size());
   return base::contains(base::lower_case(base::base_name(path)), base::lower_case(word)) ||
          below.starts_with("/" + word + "/") ||
-         installs::normal_name(package_in(log, path).name) == installs::normal_name(word);
+         installs::normal_name(package_in(process, path).name) == installs::normal_name(word);
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

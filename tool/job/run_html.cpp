@@ -1,31 +1,10 @@
-#include "base/paths.hpp"
-#include "tool/report/render.hpp"
-#include "tool/launch/embedded.hpp"
+#include <fmt/format.h>
+
 #include "tool/job/load_tree.hpp"
-#include "tool/launch/terminal.hpp"
-#include "trace/finding_text.hpp"
+#include "tool/job/summary.hpp"  // keep
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-std::string findings_html(const Explanation& explanation) {
-  std::string out = "<h2>Findings</h2>\n";
-  if (explanation.findings.empty()) out += "<p>None.</p>\n";
-  for (const SharedFinding& finding : explanation.findings) {
-    const std::string who = html_row("in", markup_text(base::list_some(finding.processes, 8)));
-    out += finding_html(finding, explanation.processes.size() > 1 ? who : "");
-  }
-  return out;
-}
-
-std::string summary_html(const Explanation& explanation) {
-  std::string out = "<h2>Run</h2>\n<dl>";
-  const std::vector<trace::Detail> rows = summary_rows(explanation);
-  for (size_t i = 1; i < rows.size(); ++i)
-    out += html_row(rows[i].label, markup_text(rows[i].text));  // the verdict is above
-  for (const std::string& note : explanation.notes) out += html_row("note", markup_text(note));
-  return out + "</dl>\n";
-}
 
 std::string tree_html(const trace::Log& log) {
   std::string out =
@@ -69,8 +48,7 @@ std::string times_html(const trace::Log& log) {
   for (const trace::Load& load : log.loads) {
     if (load.result && !load.open.deferred) loads.push_back(&load);
   }
-  std::stable_sort(loads.begin(), loads.end(),
-                   [](const auto* a, const auto* b) { return a->duration() > b->duration(); });
+  std::ranges::stable_sort(loads, [](const auto* a, const auto* b) { return a->duration() > b->duration(); });
   loads.resize(std::min(loads.size(), kBars));
   std::string out = "<h2>Slowest loads</h2>\n<div id=\"times\">\n";
   for (const trace::Load* load : loads) {
@@ -85,35 +63,8 @@ std::string times_html(const trace::Log& log) {
 
 }  // namespace
 
-std::string html_row(const std::string& label, const std::string& markup) {
-  return "<dt>" + markup_text(label) + "</dt><dd>" + markup + "</dd>";
+std::string charts_html(const trace::Log& log) {
+  return tree_html(log) + static_tls_html(log) + times_html(log);
 }
 
-std::string finding_html(const trace::Finding& finding, const std::string& more_rows) {
-  std::string out =
-      fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
-                  base::name_of(finding.severity), base::name_of(finding.code), markup_text(finding.summary));
-  if (!finding.is_note()) {
-    for (const trace::Detail& detail : finding.details)
-      out += html_row(detail.label, markup_text(detail.text));
-    for (const trace::Fix& fix : finding.fixes)
-      out += html_row("fix", "<code>" + markup_text(trace::fix_text(fix)) + "</code>");
-  }
-  out += more_rows + "</dl>";
-  if (!finding.stack.empty())
-    out += "<details><summary>Call stack</summary><pre>" + markup_text(base::join(finding.stack, "\n")) +
-           "</pre></details>";
-  return out + "</section>\n";
-}
-
-std::string html_page(const std::string& verdict, const std::string& body) {
-  return base::replace_all(std::string(embedded_file("report")), "<!--body-->",
-                           "<p id=\"verdict\">" + markup_text(verdict) + "</p>\n" + body);
-}
-
-std::string render_html(const Explanation& explanation, const trace::Log& main) {
-  return html_page(explanation.verdict(), findings_html(explanation) + summary_html(explanation) +
-                                              tree_html(main) + static_tls_html(main) + times_html(main));
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,11 +1,9 @@
 #include "tool/job/summary.hpp"
 
 #include "tool/launch/terminal.hpp"
-#include "tool/process/death.hpp"
-#include "tool/process/process.hpp"
-#include "trace/finding_text.hpp"
+#include "tool/launch/tracer.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 std::string ending_of(const trace::Log& log) {
@@ -28,20 +26,6 @@ std::string policy_of(const trace::PolicyInUse& policy) {
 }
 
 }  // namespace
-
-void Explanation::add(const trace::Finding& finding, const std::string& who) {
-  auto same = std::find_if(findings.begin(), findings.end(), [&](const SharedFinding& other) {
-    return other.same_as(finding) && other.severity == finding.severity;
-  });
-  if (same == findings.end())
-    same = findings.insert(findings.end(), {finding, {}, trace::finding_text(finding)});
-  if (same->processes.empty() || same->processes.back() != who) same->processes.push_back(who);
-}
-
-void Explanation::sort() {
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const auto& a, const auto& b) { return a.severity > b.severity; });
-}
 
 const ProcessSummary& Explanation::main() const {
   std::vector<Kin> kin(processes.size());
@@ -67,7 +51,7 @@ ProcessSummary summarise(const trace::Log& log) {
                          log.loads.size()};
   summary.kin = Kin::of(log);
   summary.failed = log.exit && log.exit->failed();
-  summary.crashed = log.exit && diagnose::is_crash_signal(log.exit->signal);
+  summary.crashed = log.exit && is_crash_signal(log.exit->signal);
   std::map<int, trace::Time> busy_until;  // by thread, so that nested loads count once
   for (const trace::Load& load : log.loads) {
     summary.failed_loads += static_cast<size_t>(load.failed());
@@ -90,15 +74,16 @@ std::string thinning_of(const trace::Log& log) {
          " did not fit the guard's limits";
 }
 
-base::Strings gaps_in(const trace::Log& log) {
-  base::Strings gaps = log.notes;
+Strings gaps_in(Process& process) {
+  const trace::Log& log = process.log;
+  Strings gaps = log.notes;
   if (!log.exit && !log.process.forked) {
     gaps.emplace_back(
         "the log has no exit record: the process was killed, called _exit or exec, or is still running; "
         "if it crashed, try: torchguard doctor -- COMMAND");
   }
   if (std::string thinned = thinning_of(log); !thinned.empty()) gaps.push_back(std::move(thinned));
-  if (diagnose::Evidence(log).lacks_files()) {
+  if (process.lacks_files()) {
     gaps.emplace_back(
         "not all of the libraries are on this machine, so their symbols and other copies could not be "
         "checked");
@@ -109,7 +94,7 @@ base::Strings gaps_in(const trace::Log& log) {
 std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
   const std::vector<ProcessSummary>& all = explanation.processes;
   const ProcessSummary& main = explanation.main();
-  std::vector<trace::Detail> rows = {{"verdict", explanation.verdict()}};
+  std::vector<trace::Detail> rows;
   if (all.size() > 1)
     rows.push_back({"run", base::count_of(all.size(), "process", "processes") + "; the main one is shown"});
   rows.push_back({"process", fmt::format("{}, {}: {}", main.program, main.who, main.ending)});
@@ -125,4 +110,4 @@ std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
   return rows;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "tool/process/main_process.hpp"
-#include "trace/log.hpp"
+#include "tool/process/process.hpp"
+#include "tool/report/report.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct ProcessSummary {
   std::string log;
@@ -32,20 +33,12 @@ struct ProcessSummary {
   bool crashed = false;
 };
 
-struct SharedFinding : trace::Finding {
-  base::Strings processes;
-  std::string text;  // as it is printed
-  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, packages, processes, text)
-};
-
 struct Explanation {
-  std::vector<SharedFinding> findings;
+  std::vector<Reported> findings;
   std::vector<ProcessSummary> processes;
-  base::Strings notes;
+  Strings notes;
   TORCHGUARD_FIELDS(findings, processes, notes)
 
-  void add(const trace::Finding& finding, const std::string& who);
-  void sort();
   const ProcessSummary& main() const;
   // One line to open with.
   std::string verdict() const;
@@ -56,21 +49,12 @@ ProcessSummary summarise(const trace::Log& log);
 // A line about the records that the guard left out, or "".
 std::string thinning_of(const trace::Log& log);
 // What is missing from a log, or from this machine, for a full account.
-base::Strings gaps_in(const trace::Log& log);
+Strings gaps_in(Process& process);
 
 // Label and text for each line of a summary.
 std::vector<trace::Detail> summary_rows(const Explanation& explanation);
 
-// "no findings", or "1 error, 2 notes".
-template <class Findings>
-std::string tally(const Findings& findings) {
-  base::Strings parts;
-  for (trace::Severity severity : {trace::Severity::error, trace::Severity::warning, trace::Severity::note}) {
-    const auto count = std::count_if(findings.begin(), findings.end(),
-                                     [&](const auto& finding) { return finding.severity == severity; });
-    if (count > 0) parts.push_back(base::count_of(count, base::name_of(severity)));
-  }
-  return parts.empty() ? "no findings" : base::join(parts, ", ");
-}
+// The load tree, the static TLS area and the load times of one process.
+std::string charts_html(const trace::Log& log);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,22 +1,12 @@
-#include <mutex>
-#include <set>
-
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/process/select.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/job/commands.hpp"  // keep
 #include "tool/launch/demangle.hpp"
+#include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
+#include "tool/process/select.hpp"
 #include "tool/process/takeovers.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct SymbolsOptions {
-  std::string log;
-  std::string format;
-  bool takeovers = false;
-};
 
 struct Edge {
   std::set<std::string> symbols;
@@ -30,7 +20,7 @@ struct EdgeEntry {
   std::string from;
   std::string to;
   uint64_t count = 0;
-  base::Strings symbols;
+  Strings symbols;
   TORCHGUARD_FIELDS(from, to, count, symbols)
 };
 
@@ -41,7 +31,7 @@ struct EdgeList {
 
 void add_edges(const trace::Log& log, Edges& edges) {
   std::map<Edge*, uint64_t> counts;
-  const auto add = [&](trace::ObjectId from, trace::ObjectId to, const base::Strings& names, uint64_t count) {
+  const auto add = [&](trace::ObjectId from, trace::ObjectId to, const Strings& names, uint64_t count) {
     Edge& edge = edges[{log.object(from).realpath, log.object(to).realpath}];
     edge.symbols.insert(names.begin(), names.end());
     if (names.empty()) edge.count = std::max(edge.count, counts[&edge] += count);
@@ -58,8 +48,8 @@ void add_edges(const trace::Log& log, Edges& edges) {
 struct TakeoverEntry {
   std::string provider;
   std::string displaced;
-  base::Strings users;
-  base::Strings symbols;
+  Strings users;
+  Strings symbols;
   TORCHGUARD_FIELDS(provider, displaced, users, symbols)
 };
 
@@ -69,17 +59,16 @@ struct TakeoverList {
 };
 
 TakeoverList takeovers_of(const trace::Log& log) {
-  diagnose::Evidence evidence(log);
-  if (!evidence.is_here())
+  Process process(log);
+  if (!process.world.is_here())
     throw BadInput("takeovers are worked out from the libraries, and this run's are not on this machine");
   if (log.process.forked) throw BadInput(log.path + " is of a fork child; name its parent's log");
-  if (evidence.lacks_files()) tell("note: some of the libraries are gone, so takeovers may be missing");
-  diagnose::LinkedProcess process(evidence, nullptr);
+  if (process.lacks_files()) tell("note: some of the libraries are gone, so takeovers may be missing");
+  LinkMap map(process, nullptr);
   TakeoverList list;
-  for (const diagnose::Takeover& takeover : diagnose::takeovers_in(process)) {
-    TakeoverEntry entry{diagnose::shown(takeover.provider->path()),
-                        diagnose::shown(takeover.displaced->path())};
-    for (const auto* user : takeover.users) entry.users.push_back(diagnose::shown(user->path()));
+  for (const Takeover& takeover : takeovers_in(map)) {
+    TakeoverEntry entry{shown(takeover.provider->path()), shown(takeover.displaced->path())};
+    for (const auto* user : takeover.users) entry.users.push_back(shown(user->path()));
     for (const auto& [symbol, kind] : takeover.symbols) entry.symbols.emplace_back(symbol);
     list.takeovers.push_back(std::move(entry));
   }
@@ -87,17 +76,17 @@ TakeoverList takeovers_of(const trace::Log& log) {
 }
 
 void print_takeover(const TakeoverEntry& entry) {
-  base::Strings users;
+  Strings users;
   for (const std::string& user : entry.users) users.push_back(base::base_name(user));
-  base::Strings examples = entry.symbols;
+  Strings examples = entry.symbols;
   for (size_t i = 0; i < std::min<size_t>(examples.size(), 3); ++i)
-    examples[i] = diagnose::function_name(diagnose::short_name(examples[i]));
+    examples[i] = function_name(short_name(examples[i]));
   print(line("{} answers for {} of {}", entry.provider, base::count_of(entry.symbols.size(), "symbol"),
              entry.displaced));
   print(line("  used by: {}", base::list_some(users)) + line("  such as: {}", base::list_some(examples)));
 }
 
-int takeovers(const SymbolsOptions& options) {
+void print_takeovers(const LogOptions& options) {
   const TakeoverList list = takeovers_of(main_log(select_logs(options.log), trace::Depth::events));
   if (options.format == "json") print(trace::to_json(list));
   if (options.format == "text" && list.takeovers.empty()) print("no takeovers\n");
@@ -108,11 +97,12 @@ int takeovers(const SymbolsOptions& options) {
       print(base::printable(entry.displaced) + "\t" + base::printable(symbol) + "\t" +
             base::printable(entry.provider) + "\n");
   }
-  return kFine;
 }
 
-int symbols(const SymbolsOptions& options) {
-  if (options.takeovers) return takeovers(options);
+}  // namespace
+
+void list_symbols(const LogOptions& options) {
+  if (options.takeovers) return print_takeovers(options);
   Edges edges;
   std::mutex mutex;
   bool only_counts = false;
@@ -134,25 +124,11 @@ int symbols(const SymbolsOptions& options) {
     const std::string from = base::printable(ends.first) + "\t";
     const std::string to = "\t" + base::printable(ends.second) + "\n";
     for (const std::string& symbol : edge.symbols) {
-      if (options.format == "text") print(line("  {}", diagnose::demangle(symbol)));
+      if (options.format == "text") print(line("  {}", demangle(symbol)));
       if (options.format == "tsv") print(from + base::printable(symbol).append(to));
     }
   }
   if (options.format == "json") print(trace::to_json(list));
-  return kFine;
 }
 
-}  // namespace
-
-Command symbols_command() {
-  return make_command("symbols", "List symbol bindings", symbols, [](SymbolsOptions& o) {
-    return OptionList{
-        format_option(o.format, {"text", "tsv", "json"}),
-        {"--takeovers",
-         "Only those where a library answers for symbols that its user has from another, by pair",
-         &o.takeovers},
-        log_option(o.log)};
-  });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,15 +1,11 @@
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/process/select.hpp"
+#include <utility>
+
+#include "tool/job/commands.hpp"  // keep
 #include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct TimelineOptions {
-  std::string log;
-  std::string format;
-};
 
 // The members are those of Chrome's trace event format.
 struct TraceEvent {
@@ -32,7 +28,7 @@ struct ProcessEvents {
 ProcessEvents events_of(const trace::Log& log) {
   ProcessEvents result{log.process.started,
                        {{"process_name", "__metadata", "M", 0, 0, 0, 0, {{"name", log.who()}}}}};
-  std::map<trace::EventId, base::Strings> brought;
+  std::map<trace::EventId, Strings> brought;
   for (const trace::Object* object : log.libraries())
     brought[object->load].push_back(base::base_name(object->path));
   for (const trace::Load& load : log.loads) {
@@ -56,7 +52,9 @@ ProcessEvents events_of(const trace::Log& log) {
   return result;
 }
 
-int timeline(const TimelineOptions& options) {
+}  // namespace
+
+void print_timeline(const LogOptions& options) {
   std::vector<ProcessEvents> processes = map_logs(select_logs(options.log), trace::Depth::events, events_of);
   const int64_t start =
       std::min_element(processes.begin(), processes.end(), [](const auto& a, const auto& b) {
@@ -72,16 +70,6 @@ int timeline(const TimelineOptions& options) {
     }
   }
   print("]}\n");
-  return kFine;
 }
 
-}  // namespace
-
-Command timeline_command() {
-  return make_command("timeline", "Write load times as Chrome trace JSON, for Perfetto", timeline,
-                      [](TimelineOptions& o) {
-                        return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
-                      });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

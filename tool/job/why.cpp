@@ -2,29 +2,20 @@
 
 #include <set>
 
-#include "base/paths.hpp"
-#include "tool/cli/commands.hpp"
-#include "tool/process/select.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/job/commands.hpp"  // keep
 #include "tool/launch/demangle.hpp"
+#include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
+#include "tool/process/select.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
-
-struct WhyOptions {
-  std::string name;
-  std::string log;
-  std::string format;
-};
-
-using diagnose::shown;
 
 struct Answer {
   std::string process;
   std::vector<LibraryStory> libraries;
   std::vector<SymbolStory> symbols;
-  base::Strings notes;
+  Strings notes;
   TORCHGUARD_FIELDS(process, libraries, symbols, notes)
 
   bool empty() const { return libraries.empty() && symbols.empty(); }
@@ -32,24 +23,24 @@ struct Answer {
 
 struct Answers {
   std::vector<Answer> answers;
-  base::Strings suggestions;
+  Strings suggestions;
   TORCHGUARD_FIELDS(answers, suggestions)
 };
 
 std::string library_text(const LibraryStory& story) {
   std::string text = story.path.empty() ? line("{} was not found", story.name)
                                         : line("{} => {}, through {}", base::base_name(story.name),
-                                               shown(story.path), diagnose::step_phrase(story.found_by));
-  if (!story.asked_by.empty()) text += line("  asked for by: {}", diagnose::chain_text(story.asked_by));
-  base::Strings others;
+                                               shown(story.path), step_phrase(story.found_by));
+  if (!story.asked_by.empty()) text += line("  asked for by: {}", chain_text(story.asked_by));
+  Strings others;
   for (const std::string& path : story.also_needed_by) others.push_back(base::base_name(path));
   if (!others.empty()) text += line("  also needed by: {}", base::list_some(others, 5));
   if (!story.error.empty())
     text += line("  the load did not succeed, so this search is predicted: {}", story.error);
   size_t unreached = 0;
   for (const CandidateStory& candidate : story.candidates) {
-    unreached += static_cast<size_t>(candidate.fate == Fate::not_reached);
-    if (candidate.fate == Fate::not_reached) continue;
+    unreached += static_cast<size_t>(candidate.fate == CandidateFate::not_reached);
+    if (candidate.fate == CandidateFate::not_reached) continue;
     text +=
         line("  {:14}{}[{}]{}", candidate.outcome, candidate.path.empty() ? "" : shown(candidate.path) + "  ",
              candidate.source, candidate.detail.empty() ? "" : ": " + candidate.detail);
@@ -87,13 +78,13 @@ std::string answer_text(const Answer& answer) {
   return text;
 }
 
-Answer answer_from(const trace::Log& log, const std::string& query, bool with_symbols) {
-  diagnose::Evidence evidence(log);
-  Answer answer{log.who(), library_stories(evidence, query)};
+Answer answer_from(Process process, const std::string& query, bool with_symbols) {
+  const trace::Log& log = process.log;
+  Answer answer{log.who(), library_stories(process, query)};
   if (with_symbols && (answer.libraries.empty() || base::has_wildcard(query)))
-    answer.symbols = symbol_stories(evidence, query);
-  if (answer.empty()) answer.libraries = library_stories(evidence, query, true);
-  if (!answer.empty() && evidence.lacks_files()) {
+    answer.symbols = symbol_stories(process, query);
+  if (answer.empty()) answer.libraries = library_stories(process, query, true);
+  if (!answer.empty() && process.lacks_files()) {
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
   }
@@ -102,7 +93,7 @@ Answer answer_from(const trace::Log& log, const std::string& query, bool with_sy
   return answer;
 }
 
-base::Strings near_names(const trace::Log& log, const std::string& query) {
+Strings near_names(const trace::Log& log, const std::string& query) {
   std::set<std::string> names;
   for (const trace::Object* object : log.libraries()) names.insert(base::base_name(object->path));
   for (const trace::Load& load : log.loads) {
@@ -111,19 +102,22 @@ base::Strings near_names(const trace::Log& log, const std::string& query) {
   for (const trace::Lookup& lookup : log.lookups) names.insert(lookup.symbol);
   for (const trace::Bindings& bindings : log.bindings) {
     for (const std::string& symbol : bindings.symbols)
-      names.insert(query.starts_with("_Z") ? symbol : diagnose::function_name(diagnose::demangle(symbol)));
+      names.insert(query.starts_with("_Z") ? symbol : function_name(demangle(symbol)));
   }
   names.erase("");
   return base::nearest(query.substr(0, query.find('(')), {names.begin(), names.end()}, 5);
 }
 
-int why(const WhyOptions& options) {
-  const base::Strings paths = select_logs(options.log);
+}  // namespace
+
+bool answer_why(const LogOptions& options) {
+  const Strings paths = select_logs(options.log);
   const bool with_symbols = !base::contains(options.name, ".so");
   Answers result;
-  result.answers =
-      map_logs(paths, with_symbols ? trace::Depth::bindings : trace::Depth::events,
-               [&](const trace::Log& log) { return answer_from(log, options.name, with_symbols); });
+  const auto disk = std::make_shared<Disk>();
+  result.answers = map_logs(
+      paths, with_symbols ? trace::Depth::bindings : trace::Depth::events,
+      [&](const trace::Log& log) { return answer_from(Process(log, disk), options.name, with_symbols); });
   std::erase_if(result.answers, [](const Answer& answer) { return answer.empty(); });
   if (result.answers.empty()) {
     result.suggestions = near_names(main_log(paths, trace::Depth::bindings), options.name);
@@ -137,22 +131,7 @@ int why(const WhyOptions& options) {
     for (const Answer& answer : result.answers) texts.emplace_back(answer.process, answer_text(answer));
     print_by_process(texts);
   }
-  return result.answers.empty() ? kFound : kFine;
+  return !result.answers.empty();
 }
 
-}  // namespace
-
-Command why_command() {
-  return make_command(
-      "why", "Say why a library came from its path, or who provides a symbol", why, [](WhyOptions& o) {
-        return OptionList{
-            format_option(o.format),
-            {.names = "NAME",
-             .help = "A library, a package, part of a name, or a symbol: mangled, demangled or a glob",
-             .target = &o.name,
-             .required = true},
-            log_option(o.log)};
-      });
-}
-
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,10 +3,10 @@
 
 #include "tool/process/process.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
-enum class Fate { lost, absent, chosen, hidden, not_reached };
-TORCHGUARD_NAMES(Fate, "", "absent", "chosen", "hidden", "not-reached")
+enum class CandidateFate { lost, absent, chosen, hidden, not_reached };
+TORCHGUARD_NAMES(CandidateFate, "", "absent", "chosen", "hidden", "not-reached")
 
 struct CandidateStory {
   std::string path;
@@ -14,10 +14,10 @@ struct CandidateStory {
   std::string source;   // "RUNPATH of libfoo.so"
   std::string outcome;  // the name of `fate`, or of the verdict of one that lost
   std::string detail;
-  Fate fate = Fate::lost;
+  CandidateFate fate = CandidateFate::lost;
   TORCHGUARD_FIELDS(path, found_by, source, outcome, detail)
 
-  CandidateStory& ends_as(Fate value) {
+  CandidateStory& ends_as(CandidateFate value) {
     fate = value;
     outcome = base::name_of(value);
     return *this;
@@ -28,8 +28,8 @@ struct LibraryStory {
   std::string name;
   std::string path;  // empty if it was not found
   trace::Step found_by{};
-  base::Strings asked_by;  // nearest first
-  base::Strings also_needed_by;
+  Strings asked_by;  // nearest first
+  Strings also_needed_by;
   std::string error;  // of the load, if that failed; the search is then a prediction
   std::vector<CandidateStory> candidates;
   TORCHGUARD_FIELDS(name, path, found_by, asked_by, also_needed_by, error, candidates)
@@ -37,8 +37,8 @@ struct LibraryStory {
 
 struct SymbolUse {
   std::string provider;  // empty when nothing provided it
-  base::Strings users;
-  base::Strings displaced;  // in a takeover: the definers that users have among their own dependencies
+  Strings users;
+  Strings displaced;  // in a takeover: the definers that users have among their own dependencies
   TORCHGUARD_FIELDS(provider, users, displaced)
 };
 
@@ -46,13 +46,12 @@ struct SymbolStory {
   std::string symbol;
   std::string demangled;
   std::vector<SymbolUse> uses;
-  base::Strings other_definers;
+  Strings other_definers;
   TORCHGUARD_FIELDS(symbol, demangled, uses, other_definers)
 };
 
 // `loosely`, the query is a package or a part of a file's name.
-std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query,
-                                          bool loosely = false);
-std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std::string& query);
+std::vector<LibraryStory> library_stories(Process& process, const std::string& query, bool loosely = false);
+std::vector<SymbolStory> symbol_stories(Process& process, const std::string& query);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

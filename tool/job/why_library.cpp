@@ -1,15 +1,15 @@
 // The log names only the candidates that exist. The others follow from the search paths that it holds:
 // every place before the winner that is not named had no such file.
-#include "base/paths.hpp"
-#include "tool/job/why.hpp"
 #include "tool/job/package_names.hpp"
+#include "tool/job/why.hpp"
+#include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 bool answers_to(const std::string& query, std::initializer_list<std::string> names) {
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
+  return std::ranges::any_of(names, [&](const std::string& name) {
     return !name.empty() &&
            (name == query || base::normal_path(name) == query ||
             base::glob_match(query, base::base_name(name)) ||
@@ -19,9 +19,9 @@ bool answers_to(const std::string& query, std::initializer_list<std::string> nam
 
 class SearchRetold {
  public:
-  SearchRetold(diagnose::Evidence& evidence, LibraryStory& story, std::vector<trace::Passed> passed)
-      : evidence_(evidence), story_(story), passed_(std::move(passed)) {
-    for (const trace::Decision& decision : evidence.log.decisions) {
+  SearchRetold(Process& process, LibraryStory& story, std::vector<trace::Passed> passed)
+      : process_(process), story_(story), passed_(std::move(passed)) {
+    for (const trace::Decision& decision : process.log.decisions) {
       if (decision.name != story.name) continue;
       allowed_ = decision.chosen;
       if (decision.action == trace::Action::redirected && !decision.found.empty()) {
@@ -35,26 +35,26 @@ class SearchRetold {
   void tell(const loader::Object& requester) {
     for (const loader::Place& place : base::contains(story_.name, "/")
                                           ? std::vector<loader::Place>()
-                                          : evidence_.search().places(requester)) {
+                                          : process_.world.search().places(requester)) {
       const trace::Step step = place.step;
-      const std::string source = diagnose::step_phrase(step) +
-                                 (place.owner != nullptr ? " of " + base::base_name(place.owner->path) : "");
+      const std::string source =
+          step_phrase(step) + (place.owner != nullptr ? " of " + base::base_name(place.owner->path) : "");
       story_.candidates.push_back(
           {place.directory != nullptr ? place.directory->path + story_.name : "", step, source, "", ""});
       settle(story_.candidates.back());
     }
     for (const trace::Passed& lost : passed_)
-      story_.candidates.push_back({lost.path, lost.found_by, diagnose::step_phrase(lost.found_by),
-                                   base::name_of(lost.verdict), lost.detail});
+      story_.candidates.push_back(
+          {lost.path, lost.found_by, step_phrase(lost.found_by), base::name_of(lost.verdict), lost.detail});
     if (!won_ && !story_.path.empty())
       story_.candidates.push_back(
-          CandidateStory{story_.path, story_.found_by, diagnose::step_phrase(story_.found_by)}.ends_as(
-              Fate::chosen));
+          CandidateStory{story_.path, story_.found_by, step_phrase(story_.found_by)}.ends_as(
+              CandidateFate::chosen));
     const auto is_allowed = [&](const CandidateStory& candidate) { return candidate.path == allowed_; };
-    if (!allowed_.empty() && std::none_of(story_.candidates.begin(), story_.candidates.end(), is_allowed)) {
+    if (!allowed_.empty() && std::ranges::none_of(story_.candidates, is_allowed)) {
       story_.candidates.push_back(
           CandidateStory{allowed_, trace::Step::policy, "the policy", "", "the copy that the policy allows"}
-              .ends_as(Fate::hidden));
+              .ends_as(CandidateFate::hidden));
     }
   }
 
@@ -64,19 +64,19 @@ class SearchRetold {
     if (path.empty() || (step != candidate.found_by && step != trace::Step::policy)) return false;
     if (candidate.found_by == trace::Step::cache) {
       return step == trace::Step::cache ||
-             (evidence_.is_here() && evidence_.search().cached_path(story_.name, {}) == path);
+             (process_.world.is_here() && process_.world.search().cached_path(story_.name, {}) == path);
     }
-    const std::string directory = base::normal_path(evidence_.located(base::directory_name(candidate.path)));
-    const std::string actual = base::normal_path(evidence_.located(base::directory_name(path)));
+    const std::string directory =
+        base::normal_path(process_.world.located(base::directory_name(candidate.path)));
+    const std::string actual = base::normal_path(process_.world.located(base::directory_name(path)));
     return actual == directory ||
-           (base::is_within(actual, directory) && base::includes(evidence_.log.process.loader.subdirectories,
+           (base::is_within(actual, directory) && base::includes(process_.log.process.loader.subdirectories,
                                                                  actual.substr(directory.size() + 1) + "/"));
   }
 
   void settle(CandidateStory& candidate) {
-    const auto lost = std::find_if(passed_.begin(), passed_.end(), [&](const trace::Passed& file) {
-      return leads_to(candidate, file.path, file.found_by);
-    });
+    const auto lost = std::ranges::find_if(
+        passed_, [&](const trace::Passed& file) { return leads_to(candidate, file.path, file.found_by); });
     if (lost != passed_.end()) {
       candidate = {lost->path, candidate.found_by, candidate.source, base::name_of(lost->verdict),
                    lost->detail};
@@ -85,25 +85,25 @@ class SearchRetold {
       passed_.erase(lost);
     } else if (!won_ && leads_to(candidate, story_.path, story_.found_by)) {
       candidate.path = story_.path;
-      candidate.ends_as(Fate::chosen);
+      candidate.ends_as(CandidateFate::chosen);
       won_ = ended_ = true;
     } else if (!ended_) {
-      candidate.ends_as(Fate::absent);
+      candidate.ends_as(CandidateFate::absent);
     } else {
-      if (candidate.found_by == trace::Step::cache && evidence_.is_here())
-        candidate.path = evidence_.search().cached_path(story_.name, {});
-      const bool is_there = evidence_.is_here() && base::exists(candidate.path) &&
+      if (candidate.found_by == trace::Step::cache && process_.world.is_here())
+        candidate.path = process_.world.search().cached_path(story_.name, {});
+      const bool is_there = process_.world.is_here() && base::exists(candidate.path) &&
                             !base::same_file(candidate.path, story_.path);
       candidate.ends_as(is_there ||
                                 (!allowed_.empty() && candidate.path == allowed_ && allowed_ != story_.path)
-                            ? Fate::hidden
-                            : Fate::not_reached);
-      if (candidate.fate == Fate::hidden && candidate.path == allowed_)
+                            ? CandidateFate::hidden
+                            : CandidateFate::not_reached);
+      if (candidate.fate == CandidateFate::hidden && candidate.path == allowed_)
         candidate.detail = "the copy that the policy allows";
     }
   }
 
-  diagnose::Evidence& evidence_;
+  Process& process_;
   LibraryStory& story_;
   std::vector<trace::Passed> passed_;
   std::string allowed_;
@@ -111,8 +111,8 @@ class SearchRetold {
   bool ended_ = false;
 };
 
-LibraryStory story_of(diagnose::Evidence& evidence, const trace::Object& object) {
-  const trace::Log& log = evidence.log;
+LibraryStory story_of(Process& process, const trace::Object& object) {
+  const trace::Log& log = process.log;
   LibraryStory story{object.name.empty() ? object.path : object.name, object.path, object.search_step()};
   for (const trace::Object* link : log.chain(object.needed_by)) story.asked_by.push_back(link->path);
   for (const trace::Object* other : log.libraries()) {
@@ -120,43 +120,42 @@ LibraryStory story_of(diagnose::Evidence& evidence, const trace::Object& object)
       story.also_needed_by.push_back(other->path);
   }
   if (story.found_by != trace::Step::path && object.needed_by != 0)
-    SearchRetold(evidence, story, object.passed).tell(*evidence.model_of(object.needed_by));
+    SearchRetold(process, story, object.passed).tell(*process.model_of(object.needed_by));
   return story;
 }
 
 }  // namespace
 
-std::vector<LibraryStory> library_stories(diagnose::Evidence& evidence, const std::string& query,
-                                          bool loosely) {
+std::vector<LibraryStory> library_stories(Process& process, const std::string& query, bool loosely) {
   const auto matches = [&](const std::string& path, std::initializer_list<std::string> names) {
-    return loosely ? !path.empty() && is_named_by(evidence.log, path, query) : answers_to(query, names);
+    return loosely ? !path.empty() && is_named_by(process, path, query) : answers_to(query, names);
   };
   std::vector<LibraryStory> stories;
-  for (const trace::Object* object : evidence.log.libraries()) {
+  for (const trace::Object* object : process.log.libraries()) {
     if (matches(object->path, {object->name, object->path, object->realpath, object->soname}))
-      stories.push_back(story_of(evidence, *object));
+      stories.push_back(story_of(process, *object));
   }
-  for (const trace::Load& load : evidence.log.loads) {
+  for (const trace::Load& load : process.log.loads) {
     if (load.succeeded()) continue;
-    const diagnose::FailedLoad failure(evidence, load);
-    for (const diagnose::Member& member : failure.members) {
+    const FailedLoad failure(process, load);
+    for (const Member& member : failure.members) {
       const auto is_told = [&](const LibraryStory& other) {
         return other.name == member.name && other.path == member.path;
       };
       if (member.loaded != nullptr ||
           !matches(member.path.empty() ? member.name : member.path, {member.name, member.path}) ||
-          std::any_of(stories.begin(), stories.end(), is_told))
+          std::ranges::any_of(stories, is_told))
         continue;
       LibraryStory& story = stories.emplace_back(LibraryStory{member.name, member.path, member.found_by});
       story.error = load.failed() ? load.outcome().error : "the log does not say how the load ended";
       for (int i = member.needed_by; i >= 0; i = failure.members[i].needed_by)
         story.asked_by.push_back(failure.members[i].path);
-      for (const trace::Object* link : evidence.log.chain(load.open.caller))
+      for (const trace::Object* link : process.log.chain(load.open.caller))
         story.asked_by.push_back(link->path);
-      SearchRetold(evidence, story, member.planned->passed).tell(*failure.requester_of(member));
+      SearchRetold(process, story, member.planned->passed).tell(*failure.requester_of(member));
     }
   }
   return stories;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,12 +1,11 @@
 #include <cctype>
 
-#include "base/paths.hpp"
+#include "loader/error_text.hpp"
 #include "tool/job/why.hpp"
 #include "tool/launch/demangle.hpp"
-#include "tool/process/failed_load.hpp"
 #include "tool/process/takeovers.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 class SymbolQuery {
@@ -21,7 +20,7 @@ class SymbolQuery {
         continue;
       }
       if (word.size() > marker_.size() &&
-          !base::includes(base::Strings{"std", "string", "operator", "vtable", "typeinfo", "for"}, word))
+          !base::includes(Strings{"std", "string", "operator", "vtable", "typeinfo", "for"}, word))
         marker_ = word;
       word.clear();
     }
@@ -32,9 +31,9 @@ class SymbolQuery {
     if (!base::contains(symbol, marker_)) return false;
     if (is_glob_ && base::glob_match(text_, std::string(symbol))) return true;
     if (!symbol.starts_with("_Z")) return false;
-    const std::string demangled = diagnose::demangle(symbol);
-    const std::string name = diagnose::function_name(demangled);
-    return demangled == diagnose::simplify(text_) || name == text_ || name.ends_with("::" + text_) ||
+    const std::string demangled = demangle(symbol);
+    const std::string name = function_name(demangled);
+    return demangled == simplify(text_) || name == text_ || name.ends_with("::" + text_) ||
            (is_glob_ && (base::glob_match(text_, demangled) || base::glob_match(text_, name)));
   }
 
@@ -45,19 +44,19 @@ class SymbolQuery {
 };
 
 void add_use(SymbolStory& story, const std::string& provider, const std::string& user) {
-  auto use = std::find_if(story.uses.begin(), story.uses.end(),
-                          [&](const SymbolUse& other) { return other.provider == provider; });
+  auto use =
+      std::ranges::find_if(story.uses, [&](const SymbolUse& other) { return other.provider == provider; });
   if (use == story.uses.end()) use = story.uses.insert(use, {provider, {}});
   base::add_once(use->users, user);
 }
 
-void mark_takeovers(diagnose::Evidence& evidence, std::map<std::string, SymbolStory>& stories) {
+void mark_takeovers(Process& process, std::map<std::string, SymbolStory>& stories) {
   const auto is_contested = [](const auto& entry) {
     return entry.second.uses.size() + entry.second.other_definers.size() > 1;
   };
-  if (evidence.log.process.forked || std::none_of(stories.begin(), stories.end(), is_contested)) return;
-  diagnose::LinkedProcess process(evidence, nullptr);
-  for (const diagnose::Takeover& takeover : diagnose::takeovers_in(process)) {
+  if (process.log.process.forked || std::ranges::none_of(stories, is_contested)) return;
+  LinkMap map(process, nullptr);
+  for (const Takeover& takeover : takeovers_in(map)) {
     for (auto& [symbol, story] : stories) {
       for (SymbolUse& use : story.uses) {
         if (use.provider == takeover.provider->path() && takeover.symbols.contains(symbol))
@@ -69,8 +68,8 @@ void mark_takeovers(diagnose::Evidence& evidence, std::map<std::string, SymbolSt
 
 }  // namespace
 
-std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std::string& query) {
-  const trace::Log& log = evidence.log;
+std::vector<SymbolStory> symbol_stories(Process& process, const std::string& query) {
+  const trace::Log& log = process.log;
   const SymbolQuery wanted(query);
   std::map<std::string, SymbolStory> stories;
   for (const trace::Bindings& bindings : log.bindings) {
@@ -94,20 +93,19 @@ std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std:
       add_use(stories[error.symbol], "", error.object);
   }
   for (const trace::Object* object : log.libraries()) {
-    if (!evidence.has(object->realpath)) continue;
-    for (const loader::Export& offered : evidence.library(object->realpath).exports()) {
+    if (!process.has(object->realpath)) continue;
+    for (const loader::Export& offered : process.library(object->realpath).exports()) {
       if (!wanted.matches(offered.name)) continue;
       SymbolStory& story = stories[std::string(offered.name)];
       const auto is_provider = [&](const SymbolUse& use) { return use.provider == object->path; };
-      if (std::none_of(story.uses.begin(), story.uses.end(), is_provider))
-        base::add_once(story.other_definers, object->path);
+      if (std::ranges::none_of(story.uses, is_provider)) base::add_once(story.other_definers, object->path);
     }
   }
-  mark_takeovers(evidence, stories);
+  mark_takeovers(process, stories);
   std::vector<SymbolStory> result;
   for (auto& [symbol, story] : stories) {
     story.symbol = symbol;
-    story.demangled = diagnose::demangle(symbol);
+    story.demangled = demangle(symbol);
     result.push_back(std::move(story));
   }
   std::stable_partition(result.begin(), result.end(),
@@ -115,4 +113,4 @@ std::vector<SymbolStory> symbol_stories(diagnose::Evidence& evidence, const std:
   return result;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

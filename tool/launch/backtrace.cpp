@@ -4,20 +4,17 @@
 #include <fmt/format.h>
 #include <libunwind.h>
 
-#include <cstring>
 #include <list>
-#include <memory>
 
 #include "base/paths.hpp"
-#include "tool/launch/demangle.hpp"
-#include "loader/elf_info.hpp"
 #include "loader/linkage.hpp"
+#include "tool/launch/demangle.hpp"
 
 // Exported for remote unwinders such as this one, but declared in no header.
 extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
                                                   unw_proc_info_t*, int, void*);
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 // The process's address space, as far as the stack copy and the files on disk give it.
@@ -156,4 +153,4 @@ std::vector<Frame> unwind(const StackCopy& stack) {
   return frames;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

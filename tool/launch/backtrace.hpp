@@ -2,12 +2,10 @@
 // the frames (libdw). No ptrace is needed.
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "base/text.hpp"
 #include "trace/request.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 struct StackCopy {
   struct Module {
@@ -33,4 +31,4 @@ struct Frame {
 // Innermost first.
 std::vector<Frame> unwind(const StackCopy& stack);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

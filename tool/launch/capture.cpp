@@ -1,21 +1,18 @@
 #include "tool/launch/capture.hpp"
 
 #include <fcntl.h>
-#include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
 #include "base/files.hpp"
-#include "tool/cli/command.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 std::string Captured::cause() const {
   if (ending.exec_error != 0) return base::error_text(ending.exec_error);
   if (ending.timed_out) return "it did not finish";
   if (ending.signal != 0) return "it was killed by signal " + std::to_string(ending.signal);
-  const base::Strings lines = base::split(base::trim(output), "\n");
+  const Strings lines = base::split(base::trim(output), "\n");
   return lines.empty() ? "it exited with status " + std::to_string(ending.status) : lines.back();
 }
 
@@ -38,4 +35,4 @@ Captured capture(ChildSpec spec) {
   return captured;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,7 +3,7 @@
 
 #include "tool/launch/child.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct Captured {
   ChildExit ending;
@@ -15,4 +15,4 @@ struct Captured {
 
 Captured capture(ChildSpec spec);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

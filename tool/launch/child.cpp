@@ -5,19 +5,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
 
 #include "base/files.hpp"
-#include "tool/cli/command.hpp"
-#include "tool/launch/terminal.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
-std::vector<char*> pointers_to(base::Strings& strings) {
+std::vector<char*> pointers_to(Strings& strings) {
   std::vector<char*> pointers;
   for (std::string& text : strings) pointers.push_back(text.data());
   pointers.push_back(nullptr);
@@ -35,8 +32,8 @@ void become(const ChildSpec& spec, bool is_traced) {
     dup2(STDOUT_FILENO, STDERR_FILENO);
   }
   if (!spec.directory.empty() && chdir(spec.directory.c_str()) != 0) return;
-  base::Strings arguments = spec.arguments;
-  base::Strings variables;
+  Strings arguments = spec.arguments;
+  Strings variables;
   for (const auto& [name, value] : spec.environment) variables.push_back(name + "=" + value);
   if (!is_traced && !spec.dump_directory.empty())
     variables.push_back(trace::kDumpVariable + ("=" + spec.dump_directory));
@@ -138,4 +135,4 @@ std::string make_scratch_directory() {
   return "";
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,13 +3,14 @@
 
 #include <functional>
 
+#include "tool/launch/basics.hpp"
 #include "tool/launch/tracer.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct ChildSpec {
   std::string program;
-  base::Strings arguments;  // with argv[0]
+  Strings arguments;  // with argv[0]
   base::Environment environment;
   std::string directory{};
   std::string output{};  // a file for stdout and stderr; with one, the child is detached from the terminal
@@ -40,4 +41,4 @@ int end_like(const ChildExit& ending);
 // A new private directory, or "" if there is nowhere to write.
 std::string make_scratch_directory();
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

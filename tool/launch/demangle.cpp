@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/text.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 constexpr size_t kLongestName = 200;
@@ -75,7 +75,7 @@ std::string function_name(const std::string& demangled) {
 
 std::string overload_marker(std::string_view symbol) {
   if (!symbol.starts_with("_Z")) return "";
-  const base::Strings parts = base::split(function_name(demangle(symbol)), ": ~");
+  const Strings parts = base::split(function_name(demangle(symbol)), ": ~");
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
     std::string marker = std::to_string(part->size()) + *part;
     if (!part->empty() && base::contains(symbol, marker)) return marker;
@@ -98,4 +98,4 @@ bool uses_cxx11_abi(std::string_view symbol) {
   return base::contains(symbol, "7__cxx11") || base::contains(symbol, "B5cxx11");
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

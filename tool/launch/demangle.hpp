@@ -1,10 +1,9 @@
 // C++ symbol names.
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "base/text.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 // With std::string spelt as such under either ABI. A name that is not mangled is returned as it is.
 std::string demangle(std::string_view symbol);
@@ -29,4 +28,4 @@ std::string outer_namespace(std::string_view symbol);
 
 bool uses_cxx11_abi(std::string_view symbol);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,14 +1,14 @@
-// Files of this folder that are compiled into the tool.
+// Files that are compiled into the tool.
 #pragma once
 
-#include <string_view>
+#include "base/text.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 // By the file's name without its extension.
 inline std::string_view embedded_file(std::string_view name) {
   constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
-#include "cli/embedded_files.inc"
+#include "tool/embedded_files.inc"
   };
   for (const auto& [known, text] : kFiles) {
     if (known == name) return text;
@@ -16,4 +16,4 @@ inline std::string_view embedded_file(std::string_view name) {
   return {};
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

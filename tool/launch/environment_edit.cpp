@@ -1,6 +1,6 @@
 #include "tool/launch/environment_edit.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct ListSyntax {
@@ -24,14 +24,14 @@ ListSyntax syntax_of(const std::string& name) {
 
 }  // namespace
 
-base::Strings list_entries(const base::Environment& environment, const std::string& name) {
+Strings list_entries(const base::Environment& environment, const std::string& name) {
   return base::split(base::value_of(environment, name), syntax_of(name).separators);
 }
 
-base::Strings entries_gained(const base::Environment& before, const base::Environment& after,
-                             const std::string& name) {
-  const base::Strings old = list_entries(before, name);
-  base::Strings entries = list_entries(after, name);
+Strings entries_gained(const base::Environment& before, const base::Environment& after,
+                       const std::string& name) {
+  const Strings old = list_entries(before, name);
+  Strings entries = list_entries(after, name);
   std::erase_if(entries,
                 [&](const std::string& entry) { return entry.empty() || base::includes(old, entry); });
   return entries;
@@ -46,13 +46,8 @@ EnvironmentEdit& EnvironmentEdit::set(const std::string& name, const std::string
   return *this;
 }
 
-EnvironmentEdit& EnvironmentEdit::apply(const trace::Fix& fix) {
-  for (const auto& [name, value] : fix.env) set(name, value.value_or(""));
-  return *this;
-}
-
-EnvironmentEdit& EnvironmentEdit::put_first(const std::string& name, const base::Strings& entries) {
-  base::Strings list;
+EnvironmentEdit& EnvironmentEdit::put_first(const std::string& name, const Strings& entries) {
+  Strings list;
   for (const std::string& entry : entries) {
     if (entry.find_first_of(syntax_of(name).unsafe) != std::string::npos) return *this;
     base::add_once(list, entry);
@@ -64,14 +59,14 @@ EnvironmentEdit& EnvironmentEdit::put_first(const std::string& name, const base:
 
 EnvironmentEdit& EnvironmentEdit::take_out(const std::string& name,
                                            const std::function<bool(const std::string&)>& matches) {
-  base::Strings entries = list_entries(after_, name);
+  Strings entries = list_entries(after_, name);
   return std::erase_if(entries, matches) == 0 ? *this : set(name, base::join(entries, ":"));
 }
 
 EnvironmentEdit& EnvironmentEdit::set_tunable(const std::string& tunable, const std::string& value) {
   const std::string name = "GLIBC_TUNABLES";
   take_out(name, [&](const std::string& entry) { return entry.starts_with(tunable + "="); });
-  base::Strings entries = list_entries(after_, name);
+  Strings entries = list_entries(after_, name);
   entries.push_back(tunable + "=" + value);
   return set(name, base::join(entries, ":"));
 }
@@ -91,18 +86,10 @@ std::string EnvironmentEdit::shell_line(const std::string& name) const {
                 : start + added + "${" + name + ":+\":$" + name + "\"}";
 }
 
-base::Strings EnvironmentEdit::shell_lines() const {
-  base::Strings lines;
+Strings EnvironmentEdit::shell_lines() const {
+  Strings lines;
   for (const std::string& name : changed_) lines.push_back(shell_line(name));
   return lines;
 }
 
-trace::Fix EnvironmentEdit::fix() const {
-  trace::Fix fix;
-  fix.text = base::join(shell_lines(), "; ");
-  for (const std::string& name : changed_)
-    fix.env[name] = after_.contains(name) ? std::optional(after_.at(name)) : std::nullopt;
-  return fix;
-}
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -3,7 +3,9 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
-namespace torchguard::diagnose {
+#include <memory>
+
+namespace torchguard::tool {
 namespace {
 
 spdlog::logger& reasoning_logger() {
@@ -24,9 +26,9 @@ void reason(const std::string& line) {
   if (is_reasoning_shown()) reasoning_logger().debug(spdlog::string_view_t(base::printable(line)));
 }
 
-std::nullopt_t ruled_out(trace::Code kind, const std::string& why) {
+std::nullopt_t ruled_out(Code kind, const std::string& why) {
   reason("  not " + base::name_of(kind) + ": " + why);
   return std::nullopt;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,11 +1,9 @@
 // The tool's --verbose: why each kind of fault and each fix was taken or rejected.
 #pragma once
 
-#include <optional>
+#include "tool/launch/basics.hpp"
 
-#include "trace/records.hpp"
-
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 void show_reasoning();
 bool is_reasoning_shown();
@@ -13,6 +11,6 @@ bool is_reasoning_shown();
 void reason(const std::string& line);
 
 // For a kind of fault to return.
-std::nullopt_t ruled_out(trace::Code kind, const std::string& why);
+std::nullopt_t ruled_out(Code kind, const std::string& why);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -4,13 +4,13 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
-#include <unistd.h>
-#include <cstring>
+
 #include <sstream>
+
 #include "base/paths.hpp"
 #include "loader/linkage.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // Where each file's first page is.
@@ -45,15 +45,15 @@ std::string CapturedStack::program() const {
   return mappings.empty() ? "" : mappings[0].second;
 }
 
-std::vector<diagnose::Frame> CapturedStack::unwound() const {
-  diagnose::StackCopy copy{registers, {}, memory};
+std::vector<Frame> CapturedStack::unwound() const {
+  StackCopy copy{registers, {}, memory};
   for (const auto& [start, path] : file_mappings(maps)) {
     if (path.starts_with("/dev/") || (!copy.modules.empty() && copy.modules.back().path == path)) continue;
     const loader::LibraryFile file(path);
     if (const Elf64_Phdr* first = file.image().segment(PT_LOAD))
       copy.modules.push_back({start - (first->p_vaddr - first->p_offset), path});
   }
-  return diagnose::unwind(copy);
+  return unwind(copy);
 }
 
 CapturedStack capture_stack(int thread) {
@@ -87,4 +87,4 @@ std::vector<CrashDump> read_crash_dumps(const std::string& directory) {
   return dumps;
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,7 +3,7 @@
 
 #include "tool/launch/backtrace.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct CapturedStack {
   trace::Registers registers{};
@@ -12,7 +12,7 @@ struct CapturedStack {
 
   // The file of the first mapping.
   std::string program() const;
-  std::vector<diagnose::Frame> unwound() const;
+  std::vector<Frame> unwound() const;
 };
 
 // The thread must be stopped, and traced by the calling thread.
@@ -28,4 +28,4 @@ struct CrashDump {
 // See shim/crash_dump.hpp.
 std::vector<CrashDump> read_crash_dumps(const std::string& directory);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,15 +1,16 @@
 #include "tool/launch/terminal.hpp"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 
-#include "tool/cli/command.hpp"
+#include "base/files.hpp"
+#include "tool/launch/basics.hpp"
 #include "trace/console.hpp"
-#include "trace/finding_text.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 const base::Environment& environment() {
   static const base::Environment variables = [] {
@@ -26,11 +27,6 @@ const base::Environment& environment() {
 
 void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
-void print_finding(const trace::Finding& finding) {
-  const std::string text = trace::finding_text(finding);
-  print((trace::wants_colour(STDOUT_FILENO, environment()) ? trace::colour_headline(text) : text) + "\n");
-}
-
 void finish_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw BadInput("cannot write the output: " + base::error_text(errno));
@@ -41,24 +37,13 @@ void tell(const std::string& line) {
   trace::Console(trace::Verbosity::normal, environment()).say(line);
 }
 
-std::string markup_text(std::string_view text) {
-  base::Strings lines = base::split(text, "\n");
-  for (std::string& each : lines) each = base::printable(each);
-  std::string result = base::join(lines, "\n");
-  for (const auto& [from, to] :
-       {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}}) {
-    result = base::replace_all(std::move(result), from, to);
-  }
-  return result;
-}
-
 std::string grouped_digits(uint64_t number) {
   return number < 1000 ? std::to_string(number)
                        : fmt::format("{},{:03}", grouped_digits(number / 1000), number % 1000);
 }
 
 std::string ranges_text(const std::vector<int>& sorted) {
-  base::Strings parts;
+  Strings parts;
   for (size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
     while (last + 1 < sorted.size() && sorted[last + 1] - 1 == sorted[last]) ++last;
     parts.push_back(std::to_string(sorted[first]) +
@@ -69,7 +54,7 @@ std::string ranges_text(const std::vector<int>& sorted) {
 
 void print_by_process(const std::vector<std::pair<std::string, std::string>>& texts) {
   std::vector<std::string_view> order;
-  std::map<std::string_view, base::Strings> owners;
+  std::map<std::string_view, Strings> owners;
   for (const auto& [who, text] : texts) {
     if (text.empty()) continue;
     if (!owners.contains(text)) order.emplace_back(text);
@@ -82,4 +67,13 @@ void print_by_process(const std::vector<std::pair<std::string, std::string>>& te
   }
 }
 
-}  // namespace torchguard::cli
+void ProgressLine::show(const std::string& text) {
+  winsize size{};
+  if (std::exchange(shown_, text) == text || base::value_of(environment(), "TERM") == "dumb" ||
+      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
+    return;
+  const size_t room = size.ws_col == 0 ? 79 : size.ws_col - 1;  // a line that wraps cannot be erased
+  base::write_quietly(STDERR_FILENO, "\r\033[K" + base::printable(text.substr(0, room)));
+}
+
+}  // namespace torchguard::tool

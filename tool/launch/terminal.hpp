@@ -3,16 +3,11 @@
 
 #include <fmt/format.h>
 
-#include <utility>
+#include "base/text.hpp"
 
-#include "trace/records.hpp"
-
-namespace torchguard::cli {
-
-const base::Environment& environment();
+namespace torchguard::tool {
 
 void print(std::string_view text);
-void print_finding(const trace::Finding& finding);
 
 // Throws if standard output could not be written.
 void finish_output();
@@ -26,9 +21,6 @@ std::string line(fmt::format_string<Arguments...> format, Arguments&&... argumen
   return base::printable(fmt::format(format, std::forward<Arguments>(arguments)...)) + "\n";
 }
 
-// Text for HTML or XML, in content or in a quoted attribute. Line breaks are kept.
-std::string markup_text(std::string_view text);
-
 // "1,234".
 std::string grouped_digits(uint64_t number);
 
@@ -38,4 +30,18 @@ std::string ranges_text(const std::vector<int>& sorted);
 // Prints each distinct text once, under the names of the processes that gave it.
 void print_by_process(const std::vector<std::pair<std::string, std::string>>& texts);
 
-}  // namespace torchguard::cli
+// One line on a terminal, which is gone again before anything else is printed.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { show(""); }
+
+  void show(const std::string& text);
+
+ private:
+  std::string shown_;
+};
+
+}  // namespace torchguard::tool

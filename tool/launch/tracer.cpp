@@ -3,13 +3,14 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <cerrno>
 #include <csignal>
 #include <future>
-#include "base/files.hpp"
-#include "tool/process/death.hpp"
+
 #include "trace/log_files.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 std::string proc_file(int thread, const char* name) { return "/proc/" + std::to_string(thread) + "/" + name; }
@@ -32,6 +33,10 @@ FailedProcess describe_process(int pid, int image) {
 }
 
 }  // namespace
+
+bool is_crash_signal(int signal) {
+  return base::includes(std::array{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP}, signal);
+}
 
 Tracer::Tracer(int pid) {
   std::promise<bool> attached;
@@ -73,7 +78,7 @@ void Tracer::resume(int thread, int status) {
   } else if (unsigned long child = 0; event != 0 && event != PTRACE_EVENT_STOP) {
     ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &child);
     images_.try_emplace(static_cast<int>(child), images_[thread]);
-  } else if (event == 0 && diagnose::is_crash_signal(signal)) {
+  } else if (event == 0 && is_crash_signal(signal)) {
     note_signal(thread, signal);
   }
   ptrace(PTRACE_CONT, thread, nullptr, static_cast<long>(event == 0 ? signal : 0));
@@ -109,4 +114,4 @@ void Tracer::note_end(int thread, int status) {
   failures_.push_back(std::move(process));
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

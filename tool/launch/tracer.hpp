@@ -7,10 +7,13 @@
 
 #include <atomic>
 #include <thread>
-#include "base/text.hpp"
+
 #include "tool/launch/stack_capture.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
+
+// One that a process brings on itself, as against a kill.
+bool is_crash_signal(int signal);
 
 struct FailedProcess {
   int pid = 0;
@@ -52,4 +55,4 @@ class Tracer {
   std::thread thread_;
 };
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

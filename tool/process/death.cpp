@@ -2,13 +2,12 @@
 
 #include <csignal>
 #include <utility>
+
 #include "installs/catalogue.hpp"
+#include "tool/launch/basics.hpp"
+#include "tool/launch/tracer.hpp"
 
-namespace torchguard::diagnose {
-
-bool is_crash_signal(int signal) {
-  return base::includes(std::array{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP}, signal);
-}
+namespace torchguard::tool {
 
 std::string signal_name(int signal) {
   static const std::map<int, std::string> names = {
@@ -25,7 +24,7 @@ bool Death::is_crash() const { return is_crash_signal(signal); }
 
 // A constructor that merely calls exit() has it on the stack too.
 bool Death::is_at_exit() const {
-  return is_crash() && std::any_of(stack.begin(), stack.end(), [](const Frame& frame) {
+  return is_crash() && std::ranges::any_of(stack, [](const Frame& frame) {
            return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
          });
 }
@@ -42,7 +41,7 @@ std::vector<Frame> Death::frames_below_runtime() const {
 
 std::string Death::stack_line() const {
   constexpr size_t kShown = 3;
-  base::Strings parts;
+  Strings parts;
   std::string module;
   for (const Frame& frame : frames_below_runtime()) {
     if (parts.size() < kShown && !is_runtime_frame(frame) &&
@@ -52,12 +51,4 @@ std::string Death::stack_line() const {
   return base::join(parts, " <- ");
 }
 
-void add_backtrace(const Death& death, trace::Finding& finding) {
-  for (const Frame& frame : death.stack) {
-    if (!frame.in_guard()) finding.stack.push_back(frame.text());
-  }
-  if (const std::string line = death.stack_line(); !line.empty())
-    finding.details.push_back({"backtrace", line});
-}
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

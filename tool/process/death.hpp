@@ -4,14 +4,15 @@
 #include "tool/launch/backtrace.hpp"
 #include "trace/log.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 struct Death {
   int signal = 0;                     // 0 if it exited, or if its log just stops
   std::vector<Frame> stack{};         // empty if nobody saw it
   const trace::Load* load = nullptr;  // the one that it ended in
+  std::string exception{};            // what ended a Python program, if `doctor` saw that
+  int waited = 0;                     // seconds, if `doctor` killed it for taking them
 
-  // By a signal that the process brings on itself, as against a kill.
   bool is_crash() const;
   bool is_at_exit() const;
   // Whether it ended within this function of the runtimes, with nobody else's code in between.
@@ -24,11 +25,7 @@ struct Death {
   std::string stack_line() const;
 };
 
-bool is_crash_signal(int signal);
 std::string signal_name(int signal);
 bool is_runtime_frame(const Frame& frame);
 
-// Gives the finding the whole stack, and its top as one line.
-void add_backtrace(const Death& death, trace::Finding& finding);
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

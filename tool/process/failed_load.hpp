@@ -1,10 +1,10 @@
 // One failed load, with the questions that every diagnosis asks about it.
 #pragma once
 
-#include "tool/process/process.hpp"
 #include "loader/error_text.hpp"
+#include "tool/process/process.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 // A library that takes part in a load, newly or because it was loaded before.
 struct Member {
@@ -19,10 +19,10 @@ struct Member {
 class FailedLoad {
  public:
   // With the error that the log has, or with one that a simulation found.
-  FailedLoad(Evidence& evidence, const trace::Load& load);
-  FailedLoad(Evidence& evidence, const trace::Load& load, loader::LoadError error);
+  FailedLoad(Process& process, const trace::Load& load);
+  FailedLoad(Process& process, const trace::Load& load, loader::LoadError error);
 
-  Evidence& evidence;
+  Process& process;
   const trace::Log& log;
   const trace::Load& load;
   const loader::LoadError error;
@@ -35,28 +35,25 @@ class FailedLoad {
   std::string blamed() const;
 
   // The paths in which its symbols are looked up, in order.
-  const base::Strings& scope() const;
+  const Strings& scope() const;
   // The objects of the global scope before it.
   std::vector<const trace::Object*> global_scope() const;
 
   // The members that `path` depends on, directly or not.
   std::vector<const Member*> dependencies_of(const std::string& path) const;
 
-  // The model of the member that needs `member`, or of the caller of dlopen.
+  // The path of the member that needs `member`, or of the caller of dlopen.
+  const std::string& user_of(const Member& member) const {
+    return member.needed_by >= 0 ? members[member.needed_by].path : log.object(load.open.caller).path;
+  }
+  // The model of that.
   loader::ObjectPtr requester_of(const Member& member) const;
 
   // Loadable copies of a member, other than itself, on the search path of anything that needs it.
-  base::Strings hidden_copies(const Member& member) const;
+  Strings hidden_copies(const Member& member) const;
 
   // The members that were not found.
   std::vector<const Member*> missing() const;
-
-  // A finding that begins with who needed `subject`.
-  trace::Finding finding(trace::Code code, const std::string& culprit, std::string summary,
-                         const std::string& subject) const;
-
-  // Adds the missing symbol and how many more there are. `similar` is one that will be shown beside it.
-  void add_missing_symbols(trace::Finding& finding, std::string_view similar = "") const;
 
   // "through LD_LIBRARY_PATH", or "loaded earlier, for libfoo.so".
   std::string how_it_came(const Member& member) const;
@@ -65,13 +62,13 @@ class FailedLoad {
   loader::ObjectPtr model_of(int index) const;
 
   mutable std::map<int, loader::ObjectPtr> models_;
-  mutable std::optional<base::Strings> scope_;
+  mutable std::optional<Strings> scope_;
 };
 
 // "a <- b <- c", shortened in the middle.
-std::string chain_text(const base::Strings& paths);
+std::string chain_text(const Strings& paths);
 
 // The path without "..", where that is the same file.
 std::string shown(const std::string& path);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,22 +1,22 @@
 #include "tool/process/instructions.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 // udf, or ud2 and ud1.
-bool is_deliberate_trap(Evidence& evidence, const Frame& innermost) {
-  const std::string_view code = evidence.library(innermost.module).image().bytes(innermost.offset, 4);
-  if (evidence.log.process.arch == "aarch64") return code.ends_with(std::string_view("\0\0", 2));
+bool is_deliberate_trap(Process& process, const Frame& innermost) {
+  const std::string_view code = process.library(innermost.module).image().bytes(innermost.offset, 4);
+  if (process.log.process.arch == "aarch64") return code.ends_with(std::string_view("\0\0", 2));
   return code.starts_with("\x0f\x0b") || code.starts_with("\x0f\xb9");
 }
 
 // bl; or a call to the PLT, or through the GOT as with -fno-plt. A caller's offset is its call's last byte.
-bool calls_by_name(Evidence& evidence, const Frame& caller) {
+bool calls_by_name(Process& process, const Frame& caller) {
   constexpr size_t kLongestCall = 6;
   const std::string_view code =
-      evidence.library(caller.module).image().bytes(caller.offset + 1 - kLongestCall, kLongestCall);
+      process.library(caller.module).image().bytes(caller.offset + 1 - kLongestCall, kLongestCall);
   if (code.size() != kLongestCall) return false;
-  if (evidence.log.process.arch == "aarch64") return (code.back() & 0xfc) == 0x94;
+  if (process.log.process.arch == "aarch64") return (code.back() & 0xfc) == 0x94;
   return code[1] == '\xe8' || code.starts_with("\xff\x15");
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,6 +1,6 @@
 #include "tool/process/main_process.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 Kin Kin::of(const trace::Log& log) {
   const trace::Process& process = log.process;
@@ -24,4 +24,4 @@ size_t main_process(const std::vector<Kin>& processes) {
          processes.begin();
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

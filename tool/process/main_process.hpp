@@ -3,7 +3,7 @@
 
 #include "trace/log.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct Kin {
   static Kin of(const trace::Log& log);
@@ -21,4 +21,4 @@ struct Kin {
 // The index of the one that loaded most, of those that are no worker of another.
 size_t main_process(const std::vector<Kin>& processes);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -2,7 +2,7 @@
 
 #include "tool/launch/demangle.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
   const std::string& symbol = failure.error.symbol;
@@ -10,9 +10,9 @@ std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
   const std::string wanted = demangle(symbol);
   const std::string name = function_name(wanted);
   std::vector<Overload> found;
-  for (const std::string& path : marker.empty() ? base::Strings() : failure.scope()) {
-    if (path == failure.blamed() || !failure.evidence.has(path)) continue;
-    for (const loader::Export& offered : failure.evidence.library(path).exports()) {
+  for (const std::string& path : marker.empty() ? Strings() : failure.scope()) {
+    if (path == failure.blamed() || !failure.process.has(path)) continue;
+    for (const loader::Export& offered : failure.process.library(path).exports()) {
       if (offered.name == symbol || !base::contains(offered.name, marker)) continue;
       std::string demangled = demangle(offered.name);
       if (function_name(demangled) == name)
@@ -23,9 +23,9 @@ std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
     return std::mismatch(wanted.begin(), wanted.end(), other.demangled.begin(), other.demangled.end()).first -
            wanted.begin();
   };
-  std::stable_sort(found.begin(), found.end(),
-                   [&](const Overload& a, const Overload& b) { return likeness(a) > likeness(b); });
+  std::ranges::stable_sort(found,
+                           [&](const Overload& a, const Overload& b) { return likeness(a) > likeness(b); });
   return found;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -3,7 +3,7 @@
 
 #include "tool/process/failed_load.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 struct Overload {
   std::string provider;
@@ -14,4 +14,4 @@ struct Overload {
 // From the load's scope, the likest first.
 std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

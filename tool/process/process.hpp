@@ -1,80 +1,57 @@
-// A log, and as much of the machine that it came from as can be seen from here.
+// A process as every diagnosis sees it: its loads, how it ended, and the world that it ran in. One that ran
+// gives its log; one that is only worked out on paper (paper_run.hpp) gives the log that it would have
+// written.
 #pragma once
 
-#include "installs/catalogue.hpp"
-#include "installs/torch_build.hpp"
-#include "loader/linkage.hpp"
-#include "loader/search.hpp"
-#include "trace/log.hpp"
+#include "tool/process/death.hpp"
+#include "tool/world/world.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-class Evidence {
+class Process {
  public:
-  explicit Evidence(const trace::Log& log) : log(log), files(log.process.cwd) {}
+  explicit Process(const trace::Log& log, std::shared_ptr<Disk> disk = std::make_shared<Disk>())
+      : Process(log, World(log, std::move(disk))) {}
+  Process(const trace::Log& log, World world)
+      : log(log), world(std::move(world)), death{log.exit ? log.exit->signal : 0} {}
 
   const trace::Log& log;
-  loader::LibraryFiles files;
-  std::string exception;  // what ended the program, if `doctor` saw that
+  const World world;
+  Death death;
 
-  // Whether this machine has the program that wrote the log. If not, its disk says nothing.
-  bool is_here();
+  bool has_failed() const { return log.exit && log.exit->failed(); }
 
   // Whether any file that the log names is not on this machine.
   bool lacks_files();
-
   // Whether the file at `path` is the build that the log saw there.
   bool has(const std::string& path);
+  const loader::LibraryFile& library(const std::string& path) { return world.files().at(path); }
 
-  const loader::LibraryFile& library(const std::string& path) { return files.at(path); }
-
-  // Paths in a log can be relative to the directory in which the process started.
-  std::string located(const std::string& path) const;
-  std::string variable(const std::string& name) const {
-    return base::value_of(log.process.environment, name);
-  }
-
-  bool is_python() const { return !log.process.interpreter.empty(); }
-  // The import path, as far as it has packages; none on another machine.
-  const base::Strings& sites();
-  installs::MarkerFacts marker_facts() const { return {log.process.python, log.process.arch}; }
-  // The torch that the process loaded, or else the one that its environment has.
-  const installs::TorchBuild& torch();
-  bool is_torch_file(const std::string& path);
   // Null for a file of no known package, or one that has changed since the run.
   const installs::Package* owner(const std::string& path);
   // The same package as Python knows it, with its requirements; conda and dpkg have other names for it.
   const installs::Package* distribution(const std::string& path);
-  std::vector<installs::Need> unmet_requirements(const installs::Package* package);
 
   // Loadable files of this name in the likely places.
-  base::Strings likely_copies(const std::string& name);
-  const base::Strings& directories();
-
+  Strings likely_copies(const std::string& name);
+  const Strings& directories();
   // Every loadable file that a search for `name` from `requester` would meet, in order.
-  base::Strings copies_on_path(const std::string& name, const loader::ObjectPtr& requester);
+  Strings copies_on_path(const std::string& name, const loader::ObjectPtr& requester);
 
   // The model of a logged object with its chain of parents, from the log alone.
-  loader::ObjectPtr model_of(trace::ObjectId id);
-
-  // New models without a parent, of a logged object and of one that a load would map.
-  loader::ObjectPtr make_model(const trace::Object& record) const;
+  using Models = std::map<trace::ObjectId, loader::ObjectPtr>;
+ loader::ObjectPtr model_of(trace::ObjectId id, Models& models) const;
+ loader::ObjectPtr model_of(trace::ObjectId id) { return model_of(id, models_); }
+ // A new model, without a parent, of an object that a load would map.
   loader::ObjectPtr make_model(const trace::Planned& entry);
-  loader::Platform platform() const;
-  loader::Search make_search(const std::string& library_path);
-  loader::Search& search();
 
  private:
-  std::optional<bool> is_here_;
   std::map<std::string, bool> has_;
-  std::map<trace::ObjectId, loader::ObjectPtr> models_;
-  std::optional<base::Strings> directories_;
-  std::optional<base::Strings> sites_;
-  std::optional<installs::TorchBuild> torch_;
-  std::optional<loader::Search> search_;
+  Models models_;
+  std::optional<Strings> directories_;
 };
 
 // "LD_LIBRARY_PATH", "ld.so.cache", and so on, for a found_by value.
 std::string step_phrase(trace::Step found_by);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

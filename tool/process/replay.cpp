@@ -2,23 +2,14 @@
 
 #include <dlfcn.h>
 
-#include "base/paths.hpp"
 #include "tool/launch/environment_edit.hpp"
-#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-using Checks = loader::Simulation::Checks;
-
-Replay::Replay(Evidence& evidence, const trace::Fix& fix, std::string at_fault)
-    : evidence_(evidence),
-      log_(evidence.log),
-      environment_(EnvironmentEdit(log_.process.environment).apply(fix).result()),
-      search_(evidence.make_search(fix.env.contains("LD_LIBRARY_PATH")
-                                       ? base::value_of(environment_, "LD_LIBRARY_PATH")
-                                       : log_.process.loader.library_path)),
-      simulation_(search_, evidence.files,
-                  loader::TlsLimits::of(search_.platform(), base::value_of(environment_, "GLIBC_TUNABLES"))),
+Replay::Replay(Process& process, const base::Environment& variables, std::string at_fault)
+    : process_(process),
+      log_(process.log),
+      run_(process.world.with(variables)),
       at_fault_(std::move(at_fault)) {
   for (const auto& [id, object] : log_.objects) {
     logged_.insert(base::file_id(object.realpath));
@@ -44,7 +35,7 @@ void Replay::run_until(trace::EventId event) {
   auto close = log_.closes.begin();
   const auto close_until = [&](trace::EventId until) {
     for (; close != log_.closes.end() && close->id < until; ++close)
-      simulation_.close(object_for(close->object));
+      simulation().close(object_for(close->object));
   };
   for (const trace::Load& load : log_.loads) {
     if (load.open.id >= event || !load.succeeded()) continue;
@@ -55,25 +46,24 @@ void Replay::run_until(trace::EventId event) {
 }
 
 void Replay::start(bool is_target) {
-  const base::Strings preloads = list_entries(environment_, "LD_PRELOAD");
-  loader::Prediction prediction = simulation_.predict_start(log_.process.loader.path, preloads);
+  loader::Prediction prediction = run_.predict_start();
   const Checks checks = checks_for(prediction, is_target);
-  const loader::Simulation::Load started = simulation_.start(std::move(prediction), checks);
+  const PaperLoad started = run_.start(std::move(prediction), checks);
   note(started.failures);
   if (is_target) note_failing_calls(started);
 
   // LD_PRELOAD reaches every child process, so a new entry must not rely on this program's symbols.
-  const base::Strings logged_preloads = list_entries(log_.process.environment, "LD_PRELOAD");
+  const Strings logged_preloads = list_entries(log_.process.environment, "LD_PRELOAD");
   std::vector<loader::ObjectPtr> added;
-  for (const std::string& name : preloads) {
-    const loader::ObjectPtr object = simulation_.space().find(name);
+  for (const std::string& name : list_entries(run_.log().process.environment, "LD_PRELOAD")) {
+    const loader::ObjectPtr object = simulation().space().find(name);
     if (object && !base::includes(logged_preloads, name)) added.push_back(object);
   }
-  if (failures_.empty()) note(simulation_.reliance_on_others(added));
+  if (failures_.empty()) note(simulation().reliance_on_others(added));
   // A fork child's log does not say how its inherited objects were opened.
   for (const auto& [id, object] : log_.objects) {
     if (object.inherited && object.opened)
-      simulation_.open(simulation_.predict_open(object.path), RTLD_LAZY | RTLD_GLOBAL, Checks::none);
+      simulation().open(simulation().predict_open(object.path), RTLD_LAZY | RTLD_GLOBAL, Checks::none);
   }
 }
 
@@ -84,17 +74,17 @@ void Replay::open(const trace::Load& load, bool is_target) {
   for (const trace::Decision& decision : log_.decisions) {
     if (decision.action == trace::Action::redirected) pins[decision.name] = decision.chosen;
   }
-  loader::Prediction prediction = simulation_.predict_open(
-      base::contains(name, "/") && !name.starts_with('$') ? evidence_.located(name) : name,
+  loader::Prediction prediction = simulation().predict_open(
+      base::contains(name, "/") && !name.starts_with('$') ? process_.world.located(name) : name,
       object_for(load.open.caller), pins);
   const Checks checks = checks_for(prediction, is_target);
-  const loader::Simulation::Load opened = simulation_.open(std::move(prediction), load.open.flags, checks);
+  const PaperLoad opened = run_.open(std::move(prediction), load.open.flags, checks);
   note(opened.failures);
   if (is_target && load.succeeded()) note_failing_calls(opened);
 }
 
-loader::ObjectPtr Replay::object_for(trace::ObjectId id) const {
-  return simulation_.space().find(base::file_id(log_.object(id).realpath));
+loader::ObjectPtr Replay::object_for(trace::ObjectId id) {
+  return simulation().space().find(base::file_id(log_.object(id).realpath));
 }
 
 // Until a load maps a file that the log did not, all is known to work.
@@ -121,7 +111,7 @@ void Replay::note_swaps(const loader::Prediction& prediction) {
     if (used == in_use_.end() || (base::contains(resolution.name, "/") && logged_.contains(object.file)))
       continue;
     const auto& [path, build] = used->second;
-    const bool is_same = base::file_id(evidence_.located(path)) == object.file ||
+    const bool is_same = base::file_id(process_.world.located(path)) == object.file ||
                          (!build.empty() && build == object.elf.build_id);
     const bool is_by_path = base::contains(resolution.name, "/") && &resolution == prediction.data();
     if (!is_same && !is_by_path &&
@@ -142,34 +132,10 @@ Obstacles Replay::obstacles() const {
   return obstacles;
 }
 
-void Replay::note_failing_calls(const loader::Simulation::Load& load) {
+void Replay::note_failing_calls(const PaperLoad& load) {
   for (const loader::Resolution& resolution : load.prediction) {
-    if (resolution.fresh && failures_.empty()) note(simulation_.failing_calls(resolution.object));
+    if (resolution.fresh && failures_.empty()) note(simulation().failing_calls(resolution.object));
   }
 }
 
-Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix,
-                 const std::string& at_fault) {
-  Replay process(evidence, fix, at_fault);
-  process.run(load);
-  Obstacles obstacles = process.obstacles();
-  const std::string why = !obstacles.other.empty() ? obstacles.other
-                          : !obstacles.missing.empty()
-                              ? base::list_some(obstacles.missing) + " would be missing"
-                              : "it would also replace " + base::list_some(obstacles.swapped);
-  reason(obstacles.none() ? "  fix works in the simulation: " + fix.text
-                          : "  fix rejected: " + fix.text + ": " + why);
-  return obstacles;
-}
-
-std::vector<trace::Fix> that_work(Evidence& evidence, const trace::Load& load, std::vector<trace::Fix> fixes,
-                                  const std::string& at_fault) {
-  std::vector<trace::Fix> working;
-  for (trace::Fix& fix : fixes) {
-    if (working.size() < 2 && !fix.env.empty() && replay(evidence, load, fix, at_fault).none())
-      working.push_back(std::move(fix));
-  }
-  return working;
-}
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

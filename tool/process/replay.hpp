@@ -1,26 +1,24 @@
-// Runs a logged process again in the simulation, perhaps with a change of environment. No code runs.
-// A fix that fails here is not offered.
+// Runs a process again on paper, perhaps with other variables. A cure that fails here is not offered.
 #pragma once
 
 #include <set>
 
-#include "tool/process/process.hpp"
-#include "loader/simulation.hpp"
+#include "tool/process/paper_run.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 struct Obstacles {
-  base::Strings missing;  // libraries that are not found
-  std::string other;      // the first of the other failures, in words
-  base::Strings swapped;  // files that it would replace, though they are not at fault
+  Strings missing;    // libraries that are not found
+  std::string other;  // the first of the other failures, in words
+  Strings swapped;    // files that it would replace, though they are not at fault
 
   bool none() const { return missing.empty() && other.empty() && swapped.empty(); }
 };
 
 class Replay {
  public:
-  // `at_fault` is the file that the fix is meant to replace, if any.
-  Replay(Evidence& evidence, const trace::Fix& fix, std::string at_fault = "");
+  // `at_fault` is the file that the variables are meant to replace, if any.
+  Replay(Process& process, const base::Environment& variables, std::string at_fault = "");
 
   // The start, then the loads that succeeded and the closes, up to just before this event.
   void run_until(trace::EventId event);
@@ -29,37 +27,28 @@ class Replay {
 
   void open(const trace::Load& load, bool is_target);
 
-  loader::Simulation& simulation() { return simulation_; }
+  loader::Simulation& simulation() { return run_.simulation(); }
   const loader::Failures& failures() const { return failures_; }
   Obstacles obstacles() const;
 
  private:
   void start(bool is_target);
 
-  loader::ObjectPtr object_for(trace::ObjectId id) const;
-  loader::Simulation::Checks checks_for(const loader::Prediction& prediction, bool is_target);
+  loader::ObjectPtr object_for(trace::ObjectId id);
+  Checks checks_for(const loader::Prediction& prediction, bool is_target);
   void note(const loader::Failures& failures);
   void note_swaps(const loader::Prediction& prediction);
-  void note_failing_calls(const loader::Simulation::Load& load);
+  void note_failing_calls(const PaperLoad& load);
 
-  Evidence& evidence_;
+  Process& process_;
   const trace::Log& log_;
-  base::Environment environment_;
-  loader::Search search_;
-  loader::Simulation simulation_;
+  PaperRun run_;
   std::set<base::FileId> logged_;
   bool differs_ = false;
   loader::Failures failures_;
   std::string at_fault_;
   std::map<std::string, std::pair<std::string, std::string>> in_use_;  // the path and build of each name
-  base::Strings swapped_;
+  Strings swapped_;
 };
 
-Obstacles replay(Evidence& evidence, const trace::Load& load, const trace::Fix& fix,
-                 const std::string& at_fault = "");
-
-// Those of `fixes` that get the load through and swap nothing else, at most two.
-std::vector<trace::Fix> that_work(Evidence& evidence, const trace::Load& load, std::vector<trace::Fix> fixes,
-                                  const std::string& at_fault = "");
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

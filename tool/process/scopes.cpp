@@ -1,10 +1,8 @@
 #include "tool/process/scopes.hpp"
 
-#include <dlfcn.h>
+namespace torchguard::tool {
 
-namespace torchguard::diagnose {
-
-LoggedProcess::LoggedProcess(Evidence& evidence) : evidence_(evidence), log_(evidence.log) {
+Scopes::Scopes(Process& process) : process_(process), log_(process.log) {
   for (const trace::Object* object : log_.libraries()) {
     if (object->bypassed && object->needed_by == 0) bypassed_.insert(object->id);
     // A fork child's log does not say how its inherited objects were opened.
@@ -16,27 +14,19 @@ LoggedProcess::LoggedProcess(Evidence& evidence) : evidence_(evidence), log_(evi
   for (const trace::Close& close : log_.closes) events_[close.id] = &close;
 }
 
-const loader::ObjectPtr& LoggedProcess::model(trace::ObjectId id) {
-  if (const loader::ObjectPtr& known = models_[id]) return known;
-  const std::vector<const trace::Object*> chain = log_.chain(id);
-  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
-    const trace::Object& record = **link;
-    loader::ObjectPtr& object = models_[record.id];
-    if (object) continue;
-    object = evidence_.make_model(record);
-    if (!record.opened) object->parent = models_[record.needed_by];
-    ids_[object.get()] = record.id;
-  }
-  if (!models_[id]) models_[id] = std::make_shared<loader::Object>();
-  return models_[id];
+loader::ObjectPtr Scopes::model(trace::ObjectId id) {
+  loader::ObjectPtr object = process_.model_of(id, models_);
+  ids_[object.get()] = id;
+  return object;
 }
 
-const trace::Object& LoggedProcess::record(const loader::ObjectPtr& object) const {
+
+const trace::Object& Scopes::record(const loader::ObjectPtr& object) const {
   const auto found = ids_.find(object.get());
   return log_.object(found == ids_.end() ? 0 : found->second);
 }
 
-bool LoggedProcess::add(const trace::Object& record) {
+bool Scopes::add(const trace::Object& record) {
   if (record.id == 0 || record.link_namespace != 0 || !loaded_.insert(record.id).second) return false;
   space_.add(model(record.id));
   for (size_t i = 0; i < std::min(record.needed.size(), record.needs.size()); ++i) {
@@ -45,7 +35,7 @@ bool LoggedProcess::add(const trace::Object& record) {
   return true;
 }
 
-void LoggedProcess::open(trace::ObjectId root, int flags) {
+void Scopes::open(trace::ObjectId root, int flags) {
   std::vector<trace::ObjectId> wanted = {root};
   for (size_t next = 0; next < wanted.size(); ++next) {
     const trace::Object& record = log_.object(wanted[next]);
@@ -57,12 +47,12 @@ void LoggedProcess::open(trace::ObjectId root, int flags) {
 }
 
 // No event brings these, but ids are given in the order of loading.
-void LoggedProcess::add_bypassed(trace::ObjectId below) {
+void Scopes::add_bypassed(trace::ObjectId below) {
   while (!bypassed_.empty() && *bypassed_.begin() < below)
     open(bypassed_.extract(bypassed_.begin()).value(), 0);
 }
 
-void LoggedProcess::advance_to(trace::EventId event) {
+void Scopes::advance_to(trace::EventId event) {
   for (; !events_.empty() && events_.begin()->first < event; events_.erase(events_.begin())) {
     if (const auto* const* close = std::get_if<const trace::Close*>(&events_.begin()->second)) {
       for (const trace::ObjectId id : (*close)->unloaded) {
@@ -83,7 +73,7 @@ void LoggedProcess::advance_to(trace::EventId event) {
   if (event == kEnd) add_bypassed(INT32_MAX);
 }
 
-loader::Prediction LoggedProcess::prediction_of(const trace::Load& load) {
+loader::Prediction Scopes::prediction_of(const trace::Load& load) {
   loader::Prediction prediction;
   for (const trace::Planned& entry : load.open.predicted) {
     loader::Resolution resolution{entry.name,
@@ -98,17 +88,17 @@ loader::Prediction LoggedProcess::prediction_of(const trace::Load& load) {
     };
     if (entry.object != 0) {
       resolution.object = model(entry.object);
-    } else if (const auto earlier = std::find_if(prediction.begin(), prediction.end(), is_earlier);
+    } else if (const auto earlier = std::ranges::find_if(prediction, is_earlier);
                earlier != prediction.end()) {
       resolution.object = earlier->object;
     } else if (!entry.missing()) {
       const trace::Object* mapped = load.succeeded() ? log_.object_at(entry.path) : nullptr;
-      resolution.object = mapped != nullptr ? model(mapped->id) : evidence_.make_model(entry);
+      resolution.object = mapped != nullptr ? model(mapped->id) : process_.make_model(entry);
       resolution.fresh = true;
       if (entry.by) resolution.object->parent = resolution.requester;
       loader::Place place{entry.found_by};
       if (entry.found_by == trace::Step::rpath || entry.found_by == trace::Step::runpath)
-        place = evidence_.search().place_of(entry.path, entry.name, *resolution.requester);
+        place = process_.world.search().place_of(entry.path, entry.name, *resolution.requester);
       resolution.search.winner = {entry.path, place,
                                   std::make_shared<loader::Probe>(loader::Probe{trace::Verdict::usable})};
     }
@@ -117,7 +107,7 @@ loader::Prediction LoggedProcess::prediction_of(const trace::Load& load) {
   return prediction;
 }
 
-loader::Prediction LoggedProcess::map(const trace::Load& load) {
+loader::Prediction Scopes::map(const trace::Load& load) {
   advance_to(load.open.id);
   loader::Prediction prediction = prediction_of(load);
   loader::commit(prediction, space_);
@@ -128,16 +118,15 @@ loader::Prediction LoggedProcess::map(const trace::Load& load) {
   return prediction;
 }
 
-bool were_loaded_together(Evidence& evidence, const trace::Object& a, const trace::Object& b) {
-  LoggedProcess process(evidence);
+bool were_loaded_together(Process& process, const trace::Object& a, const trace::Object& b) {
+  Scopes scopes(process);
   const auto has_both_before = [&](trace::EventId event) {
-    process.advance_to(event);
-    return process.is_loaded(a.id) && process.is_loaded(b.id);
+    scopes.advance_to(event);
+    return scopes.is_loaded(a.id) && scopes.is_loaded(b.id);
   };
-  const std::vector<trace::Close>& closes = evidence.log.closes;
-  return std::any_of(closes.begin(), closes.end(),
-                     [&](const trace::Close& close) { return has_both_before(close.id); }) ||
-         has_both_before(LoggedProcess::kEnd);
+  const std::vector<trace::Close>& closes = process.log.closes;
+  return std::ranges::any_of(closes, [&](const trace::Close& close) { return has_both_before(close.id); }) ||
+         has_both_before(Scopes::kEnd);
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

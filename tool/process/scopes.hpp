@@ -1,4 +1,4 @@
-// A logged process, gone through event by event: what was loaded at each moment, and in which scope.
+// A process, gone through event by event: what was loaded at each moment, and in which scope.
 // It needs only the log. Other namespaces than the program's are left out.
 #pragma once
 
@@ -6,22 +6,21 @@
 #include <variant>
 
 #include "tool/process/process.hpp"
-#include "loader/prediction.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-class LoggedProcess {
+class Scopes {
  public:
   static constexpr trace::EventId kEnd = INT64_MAX;
 
   // As it started.
-  explicit LoggedProcess(Evidence& evidence);
+  explicit Scopes(Process& process);
 
   // Goes on to just before this event.
   void advance_to(trace::EventId event);
 
   loader::Namespace& space() { return space_; }
-  const loader::ObjectPtr& model(trace::ObjectId id);
+  loader::ObjectPtr model(trace::ObjectId id);
   // An empty record for an object that was only predicted.
   const trace::Object& record(const loader::ObjectPtr& object) const;
   bool is_loaded(trace::ObjectId id) const { return loaded_.contains(id); }
@@ -36,10 +35,10 @@ class LoggedProcess {
   void open(trace::ObjectId root, int flags);
   void add_bypassed(trace::ObjectId below);
 
-  Evidence& evidence_;
+  Process& process_;
   const trace::Log& log_;
   loader::Namespace space_;
-  std::map<trace::ObjectId, loader::ObjectPtr> models_;
+  Process::Models models_;
   std::unordered_map<const loader::Object*, trace::ObjectId> ids_;
   std::set<trace::ObjectId> loaded_;
   std::map<trace::EventId, std::variant<const trace::Load*, const trace::Close*>> events_;  // still to come
@@ -47,6 +46,6 @@ class LoggedProcess {
 };
 
 // Whether two objects were ever loaded at the same time.
-bool were_loaded_together(Evidence& evidence, const trace::Object& a, const trace::Object& b);
+bool were_loaded_together(Process& process, const trace::Object& a, const trace::Object& b);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,25 +1,22 @@
 #include "tool/process/select.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <future>
 #include <set>
 #include <thread>
 
-#include "base/files.hpp"
 #include "base/paths.hpp"
-#include "tool/process/main_process.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/process/main_process.hpp"
 #include "trace/log_files.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 // Each file and directory counts once, however many links lead to it. Opening a FIFO would wait for ever.
-void collect_logs(const std::string& directory, int depth, std::set<base::FileId>& seen,
-                  base::Strings& paths) {
+void collect_logs(const std::string& directory, int depth, std::set<base::FileId>& seen, Strings& paths) {
   for (const std::string& name : base::list_directory(directory)) {
     const std::string path = base::join_path(directory, name);
     if (name.starts_with("._")) continue;  // left by macOS archives
@@ -35,7 +32,7 @@ void collect_logs(const std::string& directory, int depth, std::set<base::FileId
 }
 
 // The newest log and its relatives: the same `torchguard run`, or processes linked by parentage.
-base::Strings latest_run(base::Strings paths) {
+Strings latest_run(Strings paths) {
   constexpr ptrdiff_t kMostConsidered = 4096;
   paths.erase(paths.begin(), paths.end() - std::min(kMostConsidered, std::ssize(paths)));
   std::vector<trace::Log> logs;
@@ -60,26 +57,15 @@ base::Strings latest_run(base::Strings paths) {
       const auto has_its_pid = [&](const trace::Log* member) {
         return member->process.pid == other.pid && member->process.host == other.host;
       };
-      const bool related = known.run.empty() ? other.run.empty() && is_kin &&
-                                                   std::none_of(family.begin(), family.end(), has_its_pid)
-                                             : other.run == known.run;
+      const bool related = known.run.empty()
+                               ? other.run.empty() && is_kin && std::ranges::none_of(family, has_its_pid)
+                               : other.run == known.run;
       if (related && taken.insert(&log).second) family.push_back(&log);
     }
   }
   paths.clear();
   for (const trace::Log* log : taken) paths.push_back(log->path);
   return paths;
-}
-
-void show_progress(std::future<void>& work, const std::atomic<size_t>& started, size_t total) {
-  bool shown = false;
-  while (isatty(STDERR_FILENO) != 0 &&
-         work.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout && total > 1) {
-    base::write_quietly(STDERR_FILENO, fmt::format("\rtorchguard: reading log {} of {}",
-                                                   std::min(started.load(), total), total));
-    shown = true;
-  }
-  if (shown) base::write_quietly(STDERR_FILENO, "\r\x1b[K");
 }
 
 }  // namespace
@@ -89,25 +75,25 @@ std::string log_directory() {
   return named.empty() ? trace::default_log_directory(environment()) : named;
 }
 
-base::Strings logs_in(const std::string& directory) {
-  base::Strings paths;
+Strings logs_in(const std::string& directory) {
+  Strings paths;
   std::set<base::FileId> seen = {base::file_id(directory)};
   collect_logs(directory, 0, seen, paths);
   // A log goes by its own name, not by that of a link such as latest.jsonl.
   for (std::string& path : paths) {
     if (!base::link_target(path).empty() && base::exists(path)) path = base::real_path(path);
   }
-  std::stable_sort(paths.begin(), paths.end(),
-                   [](const auto& a, const auto& b) { return base::base_name(a) < base::base_name(b); });
+  std::ranges::stable_sort(
+      paths, [](const auto& a, const auto& b) { return base::base_name(a) < base::base_name(b); });
   return paths;
 }
 
-base::Strings select_logs(const std::string& argument) {
+Strings select_logs(const std::string& argument) {
   if (!argument.empty() && !base::exists(argument))
     throw NoLogs("cannot read " + argument + ": " + base::error_text(errno));
   if (!argument.empty() && !base::is_directory(argument)) return {argument};
   const std::string directory = argument.empty() ? log_directory() : argument;
-  base::Strings paths = directory.empty() ? base::Strings() : logs_in(directory);
+  Strings paths = directory.empty() ? Strings() : logs_in(directory);
   if (paths.empty()) {
     throw NoLogs("there is no log" + (directory.empty() ? "" : " in " + directory) +
                  ": the guard did not run, or could not write there. Try: torchguard run -- python3 -c "
@@ -125,10 +111,10 @@ base::Strings select_logs(const std::string& argument) {
   return latest_run(paths);
 }
 
-base::Strings for_each_log(const base::Strings& paths, trace::Depth depth,
-                           const std::function<void(size_t, trace::Log&)>& visit) {
-  base::Strings errors(paths.size());
-  std::vector<base::Strings> notes(paths.size());
+Strings for_each_log(const Strings& paths, trace::Depth depth,
+                     const std::function<void(size_t, trace::Log&)>& visit) {
+  Strings errors(paths.size());
+  std::vector<Strings> notes(paths.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = 0; (index = next++) < paths.size();) {
@@ -147,29 +133,32 @@ base::Strings for_each_log(const base::Strings& paths, trace::Depth depth,
   } else {
     std::vector<std::future<void>> workers(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8));
     for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
-    show_progress(workers[0], next, paths.size());
+    for (ProgressLine progress;
+         workers[0].wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout;)
+      progress.show(
+          fmt::format("torchguard: reading log {} of {}", std::min(next.load(), paths.size()), paths.size()));
     for (std::future<void>& worker : workers) worker.get();
   }
   std::erase(errors, "");
   if (!errors.empty() && errors.size() == paths.size()) throw BadInput(errors[0]);
-  base::Strings remarks = errors;
-  for (const base::Strings& some : notes) remarks.insert(remarks.end(), some.begin(), some.end());
+  Strings remarks = errors;
+  for (const Strings& some : notes) remarks.insert(remarks.end(), some.begin(), some.end());
   for (size_t i = 0; i < remarks.size() && i < 10; ++i) tell("note: " + remarks[i]);
   if (remarks.size() > 10)
     tell("note: " + base::count_of(remarks.size() - 10, "more note") + " about logs that are not whole");
   return errors;
 }
 
-trace::Log main_log(const base::Strings& paths, trace::Depth depth) {
+trace::Log main_log(const Strings& paths, trace::Depth depth) {
   const auto weights = map_logs(paths, trace::Depth::objects, [](trace::Log& log) {
     log.notes.clear();
     const bool failed = trace::has_error(log.findings);
     return std::tuple(failed, Kin::of(log), log.path);
   });
   const bool any_failed =
-      std::any_of(weights.begin(), weights.end(), [](const auto& weight) { return std::get<bool>(weight); });
+      std::ranges::any_of(weights, [](const auto& weight) { return std::get<bool>(weight); });
   std::vector<Kin> kin;
-  base::Strings candidates;
+  Strings candidates;
   for (const auto& [failed, process, path] : weights) {
     if (failed != any_failed) continue;
     kin.push_back(process);
@@ -179,4 +168,4 @@ trace::Log main_log(const base::Strings& paths, trace::Depth depth) {
       map_logs({candidates[main_process(kin)]}, depth, [](const trace::Log& log) { return log; }).front());
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -3,10 +3,10 @@
 
 #include <functional>
 
-#include "tool/cli/command.hpp"
+#include "tool/launch/basics.hpp"
 #include "trace/reader.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 struct NoLogs : BadInput {
   using BadInput::BadInput;
@@ -16,23 +16,22 @@ struct NoLogs : BadInput {
 std::string log_directory();
 
 // The logs in a directory and its subdirectories, oldest first.
-base::Strings logs_in(const std::string& directory);
+Strings logs_in(const std::string& directory);
 
 // A file, a directory, or with "" the latest run. Throws NoLogs if that gives none.
-base::Strings select_logs(const std::string& argument);
+Strings select_logs(const std::string& argument);
 
 // Calls `visit` from several threads, with progress on a terminal. A file that cannot be read is
 // reported and returned; if none can be read, that is an error.
-base::Strings for_each_log(const base::Strings& paths, trace::Depth depth,
-                           const std::function<void(size_t, trace::Log&)>& visit);
+Strings for_each_log(const Strings& paths, trace::Depth depth,
+                     const std::function<void(size_t, trace::Log&)>& visit);
 
 // What `reduce` keeps of each readable log, in order. Only a few logs are in memory at once.
 template <class Reduce>
-auto map_logs(const base::Strings& paths, trace::Depth depth, const Reduce& reduce,
-              base::Strings* unreadable = nullptr) {
+auto map_logs(const Strings& paths, trace::Depth depth, const Reduce& reduce, Strings* unreadable = nullptr) {
   using Result = std::invoke_result_t<Reduce, trace::Log&>;
   std::vector<std::optional<Result>> slots(paths.size());
-  const base::Strings errors =
+  const Strings errors =
       for_each_log(paths, depth, [&](size_t index, trace::Log& log) { slots[index] = reduce(log); });
   if (unreadable != nullptr) *unreadable = errors;
   std::vector<Result> results;
@@ -43,6 +42,6 @@ auto map_logs(const base::Strings& paths, trace::Depth depth, const Reduce& redu
 }
 
 // Of the processes of a run, the one that did the work: it failed to load something, or is the main one.
-trace::Log main_log(const base::Strings& paths, trace::Depth depth);
+trace::Log main_log(const Strings& paths, trace::Depth depth);
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

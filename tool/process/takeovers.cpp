@@ -1,12 +1,11 @@
 #include "tool/process/takeovers.hpp"
 
-#include <unordered_map>
 #include "tool/launch/demangle.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-using Definition = LinkedProcess::Definition;
+using Definition = LinkMap::Definition;
 
 bool is_writable(const Definition& definition) {
   const Elf64_Sym& symbol = *definition.symbol;
@@ -64,18 +63,17 @@ bool is_ordinary_merge(std::string_view name, const Definition& bound, const Def
 
 class TakeoverSearch {
  public:
-  explicit TakeoverSearch(LinkedProcess& process) : process_(process) {}
+  explicit TakeoverSearch(LinkMap& map) : map_(map) {}
 
-  void add_references_of(const LinkedProcess::Library& user) {
+  void add_references_of(const LinkMap::Library& user) {
     const loader::SymbolTable& table = user.file->symbols();
     for (const size_t index : open_references(*user.file)) {
       const char* text = table.string(table.at(index)->st_name);
       const loader::SymbolName name(text, table.version_of(index));
-      Definition bound = LinkedProcess::first_definition(*user.scope, name);
+      Definition bound = LinkMap::first_definition(*user.scope, name);
       if (bound.library == nullptr) continue;
       if (has_binding(*bound.symbol, STB_GNU_UNIQUE)) bound = unique_.try_emplace(text, bound).first->second;
-      if (bound.library != &user)
-        add(user, text, bound, LinkedProcess::first_definition(process_.closure(user), name));
+      if (bound.library != &user) add(user, text, bound, LinkMap::first_definition(map_.closure(user), name));
     }
     user.file->release_pages();
   }
@@ -83,7 +81,7 @@ class TakeoverSearch {
   std::vector<Takeover> found;
 
  private:
-  void add(const LinkedProcess::Library& user, std::string_view name, const Definition& bound,
+  void add(const LinkMap::Library& user, std::string_view name, const Definition& bound,
            const Definition& own) {
     // The linker's own marks, such as _end, have no type or no size.
     if (own.library == nullptr || own.library == bound.library || has_binding(*own.symbol, STB_WEAK) ||
@@ -104,27 +102,27 @@ class TakeoverSearch {
       takeover.constructed_twice.emplace_back(name);
   }
 
-  LinkedProcess& process_;
+  LinkMap& map_;
   std::unordered_map<std::string_view, Definition> unique_;
   std::map<std::pair<const void*, const void*>, size_t> pairs_;
 };
 
 }  // namespace
 
-base::Strings Takeover::symbols_of(Kind kind) const {
-  base::Strings names;
+Strings Takeover::symbols_of(Kind kind) const {
+  Strings names;
   for (const auto& [name, its_kind] : symbols) {
     if (its_kind == kind) names.emplace_back(name);
   }
   return names;
 }
 
-std::vector<Takeover> takeovers_in(LinkedProcess& process) {
-  TakeoverSearch search(process);
-  for (const LinkedProcess::Library* user : process.libraries()) search.add_references_of(*user);
-  std::stable_sort(search.found.begin(), search.found.end(),
-                   [](const Takeover& a, const Takeover& b) { return a.symbols.size() > b.symbols.size(); });
+std::vector<Takeover> takeovers_in(LinkMap& map) {
+  TakeoverSearch search(map);
+  for (const LinkMap::Library* user : map.libraries()) search.add_references_of(*user);
+  std::ranges::stable_sort(
+      search.found, [](const Takeover& a, const Takeover& b) { return a.symbols.size() > b.symbols.size(); });
   return std::move(search.found);
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

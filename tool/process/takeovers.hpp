@@ -5,24 +5,24 @@
 // the whole process, whatever the scopes: the first that anyone was bound to.
 #pragma once
 
-#include "tool/process/linked_process.hpp"
+#include "tool/process/link_map.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 // All those from one library to another.
 struct Takeover {
   enum class Kind { code, variable, unique };  // constants count as code
 
-  const LinkedProcess::Library* provider = nullptr;
-  const LinkedProcess::Library* displaced = nullptr;
-  LinkedProcess::Libraries users;
+  const LinkMap::Library* provider = nullptr;
+  const LinkMap::Library* displaced = nullptr;
+  LinkMap::Libraries users;
   std::map<std::string_view, Kind> symbols;
-  base::Strings constructed_twice;  // variables that both libraries may construct, and so destroy
+  Strings constructed_twice;  // variables that both libraries may construct, and so destroy
 
-  base::Strings symbols_of(Kind kind) const;
+  Strings symbols_of(Kind kind) const;
 };
 
 // The largest first.
-std::vector<Takeover> takeovers_in(LinkedProcess& process);
+std::vector<Takeover> takeovers_in(LinkMap& map);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,13 +1,12 @@
 #include "tool/report/redact.hpp"
 
-#include <unistd.h>
 #include <cctype>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/launch/basics.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 void replace_words(std::string& text, const std::string& word, const std::string& stand_in) {
@@ -27,7 +26,7 @@ Redactor::Redactor() {
   learn(base::value_of(environment(), "HOME"), base::value_of(environment(), "USER"), "");
   // The static tool has no name service.
   for (const std::string& account : base::split(base::read_file("/etc/passwd").value_or(""), "\n")) {
-    const base::Strings fields = base::split(account, ":");
+    const Strings fields = base::split(account, ":");
     if (fields.size() > 5 && fields[2] == std::to_string(getuid()) && getuid() != 0)
       learn(fields[5], fields[0], "");
   }
@@ -55,4 +54,4 @@ void Redactor::apply(std::string& text) const {
   for (const std::string& user : users_) replace_words(text, user, "USER");
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -5,7 +5,7 @@
 
 #include "trace/records.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 
 class Redactor {
  public:
@@ -38,4 +38,4 @@ class Redactor {
   std::map<std::string, std::string, std::greater<>> hosts_;
 };
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

@@ -1,55 +1,41 @@
 #include "tool/scan/failures.hpp"
 
-#include "base/paths.hpp"
-#include "tool/diagnose/checks.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
+#include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
-#include "tool/scan/weigh.hpp"
+#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/load_facts.hpp"
+#include "tool/launch/demangle.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 namespace {
 
 using loader::ErrorKind;
-using trace::Code;
 
 bool is_torch_symbol(const std::string& symbol) {
-  return base::includes(installs::catalogue().torch.namespaces, diagnose::outer_namespace(symbol));
+  return base::includes(installs::catalogue().torch.namespaces, outer_namespace(symbol));
 }
 
-// Errors of one package that are alike in this would get the same diagnosis.
-std::string symptom_of(const loader::LoadError& error) {
-  if (error.kind == ErrorKind::not_found) return "lacks " + supplier_of(error.object);
-  if (error.kind != ErrorKind::undefined_symbol) return error.object;
-  const std::string space = diagnose::outer_namespace(error.symbol);
-  return "needs " + (is_torch_symbol(error.symbol) ? "torch"
-                     : space.empty()               ? error.symbol.substr(0, 3)
-                                                   : space);
-}
-
-// One error for each thing that may be wrong. The loader would stop at the first.
-loader::Failures distinct_errors(loader::Failures errors) {
-  const auto is_unknown = [](const loader::LoadError& error) {
-    return error.kind == ErrorKind::not_found && supplier_of(error.object) == error.object;
+// The loader would stop at its first error. Here all are kept that may have a cause of their own.
+loader::Failures telling_errors(loader::Failures errors) {
+  const auto is_missing = [](const loader::LoadError& error) { return error.kind == ErrorKind::not_found; };
+  const auto is_unknown = [&](const loader::LoadError& error) {
+    return is_missing(error) && supplier_of(error.object) == error.object;
   };
-  const auto is_aside = [](const loader::LoadError& error) {
-    return lacks_only({error}, {installs::Kind::driver, installs::Kind::optional});
+  const auto is_aside = [&](const loader::LoadError& error) {
+    return is_missing(error) && (facts_of_absence("", {error.object}) & kLacksOnlyOptional) != 0;
   };
   if (!std::ranges::all_of(errors, is_aside)) std::erase_if(errors, is_aside);
   // A name that the catalogue lacks is most likely a part of a product that is missing too.
-  if (!std::ranges::all_of(errors, is_unknown) &&
-      std::ranges::all_of(errors, [](const auto& error) { return error.kind == ErrorKind::not_found; }))
+  if (!std::ranges::all_of(errors, is_unknown) && std::ranges::all_of(errors, is_missing))
     std::erase_if(errors, is_unknown);
-  std::set<std::string> seen;
-  std::erase_if(errors, [&](const loader::LoadError& error) {
-    return !seen.insert(error.kind == ErrorKind::undefined_symbol ? error.object : symptom_of(error)).second;
-  });
+  const auto repeats = std::ranges::unique(errors, {}, &loader::LoadError::object);
+  errors.erase(repeats.begin(), repeats.end());
   return errors;
 }
 
-Code code_of(const Failure& failure, const loader::LoadError& error) {
+Code code_of(const FailedFile& failure, const loader::LoadError& error) {
   if (!failure.file->is_usable()) return Code::bad_file;
   switch (error.kind) {
     case ErrorKind::not_found: return Code::missing_library;
@@ -62,91 +48,83 @@ Code code_of(const Failure& failure, const loader::LoadError& error) {
 }
 
 // Completes "FILE ...".
-std::string trouble_of(const Failure& failure, const loader::LoadError& error) {
+std::string trouble_of(const FailedFile& failure, const loader::LoadError& error) {
   if (!failure.file->is_usable()) return failure.file->probe->detail;
   if (error.kind == ErrorKind::not_found) return "lacks " + error.object;
-  if (error.kind == ErrorKind::undefined_symbol)
-    return "lacks the symbol " + diagnose::short_name(error.symbol);
+  if (error.kind == ErrorKind::undefined_symbol) return "lacks the symbol " + short_name(error.symbol);
   return "cannot load: " + error.message();
 }
 
 class FailureReport {
  public:
-  FailureReport(const Target& target, Survey& survey, PythonSource& source, Causes& causes)
-      : target_(target), survey_(survey), scales_(target, survey, source), causes_(causes) {}
+  FailureReport(const World& world, Survey& survey, Uses& uses, Faults& faults)
+      : start_(world), process_(start_.process()), survey_(survey), uses_(uses), faults_(faults) {}
 
-  void add(const Failure& failure) {
+  void add(const FailedFile& failure) {
     const NativeFile& file = *failure.file;
-    if (broken_core_ != nullptr && follows_from_broken_core(failure)) return affect(*broken_core_, file);
-    const Weight weight = scales_.weigh(failure);
-    const loader::Failures errors = distinct_errors(failure.errors);
+    if (follows_from_broken_core(failure)) return affect(*broken_core_, file);
+    const Facts facts = uses_.facts_of(failure);
+    const loader::Failures errors = telling_errors(failure.errors);
     bool is_missing_all = true;
-    if (weight.severity == trace::Severity::note) {
-      causes_.add_note(code_of(failure, errors[0]), errors[0].object, file, trouble_of(failure, errors[0]),
-                       weight.remark);
+    if (const Verdict& verdict = verdict_on(facts); verdict.severity == Severity::note) {
+      add_fault(faults_, remark_on(file, code_of(failure, errors[0]), errors[0].object,
+                                   trouble_of(failure, errors[0]), verdict.because));
     } else {
       for (const loader::LoadError& error : errors) {
-        Finding& finding = explain(failure, error, weight, false);
-        is_missing_all = is_missing_all && finding.code == Code::missing_library;
-        if (survey_.is_torch_import(file)) note_torch_failure(finding);
+        const Fault& fault = explain(failure, error, facts, false);
+        is_missing_all = is_missing_all && fault.code == Code::missing_library;
+        if (survey_.is_torch_import(file)) note_torch_failure(fault);
       }
     }
-    if (is_missing_all && !weight.has_stand_in) look_behind(failure);
-  }
-
-  void add_other_python(const NativeFile& file) {
-    const std::optional<Weight> weight = scales_.weigh_other_python(file);
-    if (!weight) return;
-    if (weight->severity == trace::Severity::note)
-      return causes_.add_note(Code::version_mismatch, file.path, file, "is for another Python",
-                              weight->remark);
-    trace::Finding finding = diagnose::built_for_another_python(file.path, target_.process().python,
-                                                                target_.process().interpreter);
-    finding.severity = weight->severity;
-    affect(causes_.add(std::move(finding), file.package->label()), file);
+    if (is_missing_all && (facts & (kVariantLoads | kVariantIsNearer | kOpenedIfItFits)) == 0)
+      look_behind(failure);
   }
 
   bool torch_fails() const { return torch_fails_; }
 
  private:
-  static void affect(Finding& finding, const NativeFile& file) {
-    if (finding.affects.empty() || finding.affects.back() != file.path) finding.affects.push_back(file.path);
+ using Key = std::pair<Code, std::string>;
+
+  void affect(Fault fault, const NativeFile& file) {
+    fault.package = file.package->label();
+    fault.affects = {file.path};
+    add_fault(faults_, std::move(fault));
   }
 
-  void note_torch_failure(Finding& finding) {
+  void note_torch_failure(const Fault& fault) {
     torch_fails_ = true;
-    if (is_torch_library(finding.culprit) &&
+    if (is_torch_library(fault.culprit) &&
         base::includes(
             std::array{Code::bad_file, Code::missing_library, Code::wrong_library, Code::overwritten_file},
-            finding.code))
-      broken_core_ = &finding;
+            fault.code))
+      broken_core_ = fault;
   }
 
   // Against a torch that lacks a library of its own, every extension would look as if built for another.
-  static bool follows_from_broken_core(const Failure& failure) {
+  bool follows_from_broken_core(const FailedFile& failure) const {
     const loader::LoadError& error = failure.errors[0];
-    return failure.file->is_usable() && (error.kind == ErrorKind::not_found ? is_torch_library(error.object)
-                                                                            : is_torch_symbol(error.symbol));
+    return broken_core_ && failure.file->is_usable() &&
+           (error.kind == ErrorKind::not_found ? is_torch_library(error.object)
+                                               : is_torch_symbol(error.symbol));
   }
 
   // An image has no driver while it is built, which must not hide a file that could not load with one either.
-  void look_behind(const Failure& failure) {
+  void look_behind(const FailedFile& failure) {
     const auto may_be_torchs = [](const loader::LoadError& error) {
       return error.kind != ErrorKind::not_found ||
              base::matches_any(installs::guard_facts().torch, error.object);
     };
     const NativeFile& file = *failure.file;
     if (!file.is_usable() || std::ranges::any_of(failure.errors, may_be_torchs)) return;
-    Failure behind{&file, errors_behind(*survey_.attempt(file).first, file), failure.members};
-    if (behind.errors.empty() || (broken_core_ != nullptr && follows_from_broken_core(behind))) return;
-    if (const Weight weight = scales_.weigh(behind); weight.severity != trace::Severity::note)
-      explain(behind, behind.errors[0], weight, true);
+    const FailedFile behind{&file, errors_behind(*survey_.attempt(file).first, file), failure.members};
+    if (behind.errors.empty() || follows_from_broken_core(behind)) return;
+    if (const Facts facts = uses_.facts_of(behind); verdict_on(facts).severity != Severity::note)
+      explain(behind, behind.errors[0], facts, true);
   }
 
   // Only those that the missing libraries could not have prevented.
-  loader::Failures errors_behind(Process& process, const NativeFile& file) {
-    loader::Failures errors =
-        process.open_the_rest({file.path, survey_.flags_for(file)}, Checks::all).failures;
+  loader::Failures errors_behind(PaperRun& run, const NativeFile& file) {
+    loader::Failures errors = run.open_the_rest({file.path, survey_.flags_for(file)}, Checks::all).failures;
     std::erase_if(errors, [](const loader::LoadError& error) {
       return error.kind == ErrorKind::undefined_symbol && !is_torch_symbol(error.symbol) &&
              !error.symbol.starts_with("Py") && !error.symbol.starts_with("_Py");
@@ -154,64 +132,59 @@ class FailureReport {
     return errors;
   }
 
-  Finding& explain(const Failure& failure, const loader::LoadError& error, const Weight& weight,
-                   bool behind) {
-    const NativeFile& file = *failure.file;
-    const bool is_foreign = file.probe->verdict == loader::Verdict::wrong_machine;
-    Finding*& known = explained_[{file.package, is_foreign ? "foreign" : symptom_of(error)}];
-    if (known == nullptr || known->severity < weight.severity) {
-      trace::Finding finding = diagnosis_of(failure, error, behind);
-      finding.severity = weight.severity;
-      if (!weight.remark.empty()) finding.details.push_back({"", weight.remark});
-      known = &causes_.add(std::move(finding), file.package->label());
-    }
-    affect(*known, file);
-    return *known;
-  }
-
-  // A diagnosis looks through the whole environment, so their number is limited.
-  trace::Finding diagnosis_of(const Failure& failure, const loader::LoadError& error, bool behind) {
+  // A diagnosis looks through the whole environment. So errors that would be one fault even without it share
+  // one, and their number is limited.
+  const Fault& explain(const FailedFile& failure, const loader::LoadError& error, Facts facts, bool behind) {
     constexpr int kMostDiagnoses = 60;
     const NativeFile& file = *failure.file;
-    if (++diagnoses_ > kMostDiagnoses) {
-      return {code_of(failure, error),
-              {},
-              file.path + " " + trouble_of(failure, error),
-              error.object,
-              {},
-              {diagnose::advice("scan " + file.package->name + " alone for the cause and a fix")}};
+    Fault bare{code_of(failure, error),
+               facts,
+               file.path + " " + trouble_of(failure, error),
+               shown(error.object),
+               {},
+               {advice("scan " + file.package->name + " alone for the cause and a fix")}};
+    bare.cause = bare.code == Code::missing_library
+                     ? cause_of_absence(process_, error.object, file.path, true)
+                     : usual_cause(process_, bare);
+    const auto [entry, is_new] = diagnosed_.try_emplace({file.package, Key(bare.key())}, bare);
+    Fault& fault = entry->second;
+    if ((is_new || fault.verdict().severity < bare.verdict().severity) && ++diagnoses_ <= kMostDiagnoses) {
+      const std::unique_ptr<PaperRun> run = survey_.attempt(file).first;
+      if (behind) errors_behind(*run, file);
+      Process process = run->process();
+      fault = diagnose_failure({process, process.log.loads.back(), error});
+      fault.facts = facts;
+      if (fault.has(kOnlyCpuVariantLoads)) {
+        fault.explain("Only its variant without CUDA loads.");
+      } else if (fault.has(kNoVariantLoads)) {
+        fault.explain("None of its " + std::to_string(uses_.variants_of(file).size() + 1) +
+                      " variants can load; this one comes nearest.");
+      }
     }
-    const std::unique_ptr<Process> process = survey_.attempt(file).first;
-    if (behind) errors_behind(*process, file);
-    diagnose::Evidence evidence(process->log());
-    return diagnose::diagnose_failure({evidence, process->log().loads.back(), error});
+    affect(fault, file);
+    return fault;
   }
 
-  const Target& target_;
+  PaperRun start_;
+  Process process_;
   Survey& survey_;
-  Scales scales_;
-  Causes& causes_;
-  std::map<std::pair<const Package*, std::string>, Finding*> explained_;
+  Uses& uses_;
+  Faults& faults_;
+  std::map<std::pair<const NativePackage*, Key>, Fault> diagnosed_;
   int diagnoses_ = 0;
   bool torch_fails_ = false;
-  Finding* broken_core_ = nullptr;
+  MaybeFault broken_core_;
 };
 
 }  // namespace
 
-bool report_failures(const Target& target, Survey& survey, PythonSource& source,
-                     const std::vector<const Package*>& packages, Causes& causes) {
-  FailureReport report(target, survey, source, causes);
-  for (const Failure& failure : survey.failures()) {
+bool add_failures(const World& world, Survey& survey, Uses& uses, Faults& faults) {
+  FailureReport report(world, survey, uses, faults);
+  for (const FailedFile& failure : survey.failures()) {
     report.add(failure);
-    target.program->files.drop_unused();
-  }
-  for (const Package* package : packages) {
-    for (const NativeFile* file : package->files) {
-      if (file->role == Role::other_python) report.add_other_python(*file);
-    }
+    world.files().drop_unused();
   }
   return report.torch_fails();
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

@@ -1,13 +1,12 @@
-// From the loads that fail on paper to findings, through the diagnoses of a live failure.
+// From the loads that fail on paper to faults, through the diagnoses of a live failure.
 #pragma once
 
-#include "tool/scan/causes.hpp"
-#include "tool/scan/survey.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "tool/scan/uses.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
 // Returns whether `import torch` fails.
-bool report_failures(const Target& target, Survey& survey, PythonSource& source,
-                     const std::vector<const Package*>& packages, Causes& causes);
+bool add_failures(const World& world, Survey& survey, Uses& uses, Faults& faults);
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

@@ -1,26 +1,26 @@
 #include "tool/scan/review.hpp"
 
-#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
+#include "policy/rulebook.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "policy/rulebook.hpp"
 #include "trace/finding_text.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
-Review::Review(const Target& target, const policy::Policy& policy, FindBreaches find_breaches)
-    : target_(target),
+Review::Review(const World& world, const policy::Policy& policy)
+    : world_(world),
       policy_(policy),
       for_one_process_(policy),
-      find_breaches_(find_breaches),
-      has_numpy_(installs::find_package("numpy", target.import_path) != nullptr) {
+
+      has_numpy_(installs::find_package("numpy", world.installs()) != nullptr) {
   // A required library may come with any package.
   for (policy::Rule& rule : for_one_process_.rules) rule.required = false;
 }
 
-void Review::add(Process& process, const Package& package, bool imports) {
-  const trace::Log& log = process.log();
-  bool has_news = false;
+void Review::add(PaperRun& run, const NativePackage& package, bool imports) {
+  const trace::Log& log = run.log();
+  bool has_news = seen_.empty();
   bool is_named = false;
   for (const trace::Object* object : log.libraries()) {
     is_named = is_named || policy::names_library(policy_.rules, base::base_name(object->name));
@@ -29,10 +29,13 @@ void Review::add(Process& process, const Package& package, bool imports) {
     has_news = has_news || is_worth_examining(*object);
   }
   saw_torch_ = saw_torch_ || log.torch.loaded;
-  if (has_news) examine(log, package, imports);
-  if (!is_named && !log.loads.back().failed()) return;
-  for (trace::Finding& finding : find_breaches_(log, for_one_process_))
-    noted_.push_back({std::move(finding), package.label()});
+  const bool may_break_a_rule = is_named || log.loads.back().failed();
+  if (!has_news && !may_break_a_rule) return;
+  Process process = run.process();
+  Faults found = has_news ? faults_of_loaded(process, imports) : Faults();
+  if (may_break_a_rule) add_faults(found, breaches(process, for_one_process_));
+  for (Fault& fault : found) fault.package = package.label();
+  add_faults(faults_, std::move(found));
 }
 
 // Most packages have nothing that these diagnoses know of.
@@ -40,39 +43,19 @@ bool Review::is_worth_examining(const trace::Object& object) const {
   const installs::Family& family = installs::family_of(object.path);
   return (!family.libraries.empty() && family.kind != installs::Kind::system) ||
          installs::is_stub_path(object.realpath) || std::ranges::any_of(object.needed, is_torch_library) ||
-         (has_numpy_ && object.opened &&
-          target_.program->files.at(object.path).refers_to("PyCapsule_GetPointer"));
+         (has_numpy_ && object.opened && world_.files().at(object.path).refers_to("PyCapsule_GetPointer"));
 }
 
-void Review::examine(const trace::Log& log, const Package& package, bool imports) {
-  using namespace diagnose;
-  Evidence evidence(log);
-  const auto ask = [&](const auto& kind, const std::string& cause) {
-    for (trace::Finding& finding : kind(evidence)) {
-      const std::string key = cause.empty() ? "" : cause + " " + finding.summary;
-      noted_.push_back({completed(evidence, std::move(finding)), package.label(), key});
-    }
-  };
-  for (const auto kind : {stub_driver, stand_in_for_wheel, unmet_torch_version}) ask(kind, "");
-  if (!imports) return;
-  for (const auto kind : {duplicate_runtime, mixed_install}) ask(kind, "");
-  ask(numpy_abi, "numpy");
-}
-
-void Review::report(Causes& causes, bool is_whole) {
-  for (Noted& noted : noted_) {
-    if (!noted.cause.empty()) {
-      causes.add(std::move(noted.finding), noted.package, noted.cause);
-    } else if (noted.finding.is_error() || !causes.blames(noted.finding.culprit)) {
-      causes.add(std::move(noted.finding), noted.package);
-    }
-  }
-  if (!is_whole || !saw_torch_) return;
+Faults Review::faults(bool is_whole) const {
+  Faults faults = faults_;
+  if (!is_whole || !saw_torch_) return faults;
   for (const auto& [rule, library] : policy::unmet_requirements(policy_, {names_.begin(), names_.end()})) {
-    trace::Finding finding = trace::unmet_requirement(library, rule->place, rule->reason);
-    finding.summary = library + " is required, but no file of this environment would load it";
-    causes.add(std::move(finding), target_.torch.label());
+    Fault& fault =
+        faults.emplace_back(fault_from(trace::unmet_requirement(library, rule->place, rule->reason)));
+    fault.summary = library + " is required, but no file of this environment would load it";
+    fault.package = world_.torch().label();
   }
+  return faults;
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

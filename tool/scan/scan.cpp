@@ -1,122 +1,84 @@
 #include "tool/scan/scan.hpp"
 
-#include "base/paths.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/scan/failures.hpp"
-#include "tool/scan/records.hpp"
+#include "tool/scan/review.hpp"
 #include "tool/scan/tls_forecast.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 namespace {
 
-bool is_asked_for(const Request& request, const Package& package) {
-  return request.packages.empty() || std::ranges::any_of(request.packages, [&](const std::string& name) {
-           return package.is_called(name);
-         });
-}
-
-base::Strings unknown_names(const Target& target, const Inventory& inventory, base::Strings names) {
+Strings unknown_names(const World& world, const Inventory& inventory, Strings names) {
   std::erase_if(names, [&](const std::string& name) {
-    return installs::find_package(name, target.import_path) != nullptr ||
-           std::ranges::any_of(inventory.packages(),
-                               [&](const auto& entry) { return entry.second.is_called(name); });
+    return installs::find_package(name, world.installs()) != nullptr ||
+           std::ranges::any_of(inventory.chosen(),
+                               [&](const NativePackage* package) { return package->is_called(name); });
   });
   return names;
 }
 
-bool report_start(const Target& target, Causes& causes) {
-  diagnose::ImaginedRun run(target.program);
-  const loader::Failures failures = run.start();
-  if (failures.empty()) return false;
-  diagnose::Evidence evidence(run.log());
-  trace::Finding finding = diagnose::diagnose_failure({evidence, run.log().loads[0], failures[0]});
-  finding.details.push_back({"", "The interpreter cannot start, so no package was judged."});
-  causes.add(std::move(finding), "python " + target.interpreter.version);
-  return true;
-}
-
-void report_unreadable(const Target& target, const Inventory& inventory, const Request& request,
-                       Causes& causes) {
-  for (const auto& [path, error] : inventory.unreadable()) {
-    Package package{base::base_name(path)};
-    for (const std::string& site : target.import_path) {
-      if (path != site && base::is_within(path, site))
-        package.name = base::split(path.substr(site.size() + 1), "/")[0];
-    }
-    if (!is_asked_for(request, package) && !base::includes(target.import_path, path)) continue;
-    const installs::Package* installed = installs::find_package(package.name, target.import_path);
-    causes.add({trace::Code::bad_file,
-                trace::Severity::warning,
-                path + " was not scanned: " + base::error_text(error),
-                path,
-                {},
-                {diagnose::advice(error == ELOOP ? "remove the link, or point it at a real file"
-                                                 : "chmod a+rx " + base::shell_quote(path))}},
-               installed != nullptr ? installed->label() : package.name);
-  }
-}
-
-// On a newer system, such as the next base image, these are errors.
-void note_executable_stack(const NativeFile& file, Fate fate, Causes& causes) {
-  if (fate == Fate::loads && file.probe->elf.executable_stack)
-    causes.add_note(trace::Code::exec_stack, file.path, file, "asks for an executable stack",
-                    "glibc refuses that in dlopen from 2.41 on");
+// Of files that load.
+void add_remarks(const NativeFile& file, const Survey& survey, Faults& faults) {
+  if (file.probe->elf.executable_stack)
+    add_fault(faults, remark_on(file, Code::exec_stack, file.path, "asks for an executable stack",
+                                "glibc refuses that in dlopen from 2.41 on"));
+  if (const auto assumed = survey.assumptions().find(file.path); assumed != survey.assumptions().end())
+    add_fault(faults, remark_on(file, Code::missing_library, base::base_name(assumed->second),
+                                "does not find " + assumed->second + " by itself",
+                                "its package seems to load that first"));
 }
 
 }  // namespace
 
-Outcome scan(const Target& target, const Request& request) {
-  const Inventory inventory(target);
-  Outcome outcome{.unknown = unknown_names(target, inventory, request.packages)};
-  Causes causes(inventory);
-  if (report_start(target, causes)) {
-    outcome.findings = {causes.findings().front()};
-    return outcome;
-  }
-  std::vector<const Package*> packages;
-  std::set<const installs::Package*> installed;
-  for (const auto& [label, package] : inventory.packages()) {
-    if (!is_asked_for(request, package)) continue;
-    packages.push_back(&package);
-    installed.insert(package.installed);
+Scanned scan(const World& world, const policy::Policy& policy, const Strings& names,
+             const Survey::OnProgress& progress, const std::string& exception) {
+  const Inventory inventory(world, names);
+  Scanned scanned{.unknown = unknown_names(world, inventory, names)};
+  Faults& faults = scanned.faults;
+  PaperRun start(world);
+  const loader::Failures failures = start.start().failures;
+  Process process = start.process();
+  process.death.exception = exception;
+  if (!failures.empty()) {
+    Fault& fault = faults.emplace_back(diagnose_failure({process, process.log.loads[0], failures[0]}));
+    fault.explain("The interpreter cannot start, so no package was judged.");
+    fault.package = "python " + world.facts().python;
+    return scanned;
   }
 
   PythonSource source;
-  Review review(target, request.policy, request.find_breaches);
-  TlsForecast forecast(target, source);
-  Survey survey(target, inventory, source,
-                {std::bind_front(&Review::add, &review), std::bind_front(&TlsForecast::add, &forecast),
-                 request.progress});
-  survey.run(packages);
+  Review review(world, policy);
+  review.add(start, {"python", world.facts().python}, true);
+  TlsForecast forecast(world, source);
+  Survey survey(
+      world, inventory, source,
+      {std::bind_front(&Review::add, &review), std::bind_front(&TlsForecast::add, &forecast), progress});
+  survey.run(inventory.chosen());
+  Uses uses(world, survey, source);
+  const bool torch_fails = add_failures(world, survey, uses, faults);
+  add_faults(faults, review.faults(names.empty()));
+  if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
+  for (Fault& fault : faults_of_installs(process, inventory)) {
+    if (fault.has(kCannotLoad)) fault.facts |= uses.facts_of(*inventory.at(fault.culprit));
+    add_fault(faults, std::move(fault));
+  }
 
-  const bool torch_fails = report_failures(target, survey, source, packages, causes);
-  review.report(causes, request.packages.empty());
-  forecast.report(causes);
-  report_records(
-      target, inventory,
-      [&](const installs::Package& package) {
-        return installed.contains(&package) || is_asked_for(request, {package.name});
-      },
-      causes);
-  report_unreadable(target, inventory, request, causes);
-
-  for (const Package* package : packages) {
-    outcome.packages.push_back(package->label());
+  for (const NativePackage* package : inventory.chosen()) {
+    scanned.packages.push_back(package->label());
     for (const NativeFile* file : package->files) {
       Fate fate = survey.fate_of(*file);
-      note_executable_stack(*file, fate, causes);
-      if (const auto assumed = survey.assumptions().find(file->path);
-          fate == Fate::loads && assumed != survey.assumptions().end())
-        causes.add_note(trace::Code::missing_library, base::base_name(assumed->second), *file,
-                        "does not find " + assumed->second + " by itself",
-                        "its package seems to load that first");
+      if (fate == Fate::loads) add_remarks(*file, survey, faults);
       if (fate == Fate::loads && torch_fails && survey.comes_after_torch(*package)) fate = Fate::blocked;
-      outcome.files.push_back({file->path, package->label(), file->role, fate});
+      scanned.files.push_back({file->path, package->label(), file->role, fate});
     }
   }
-  outcome.findings.assign(causes.findings().begin(), causes.findings().end());
-  return outcome;
+  for (Fault& fault : faults) {
+    if (const NativeFile* culprit = fault.is_note() ? nullptr : inventory.at(fault.culprit))
+      fault.package = culprit->package->label();
+    apply_ignores(policy.ignores, fault);
+  }
+  return scanned;
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

@@ -1,41 +1,35 @@
 // Judges a whole environment from its files. docs/scan.md has the rules.
 //
-//   inventory      finds the native files and their packages
-//   survey         loads them on paper
-//   weigh          says which failures matter; `failures` has those diagnosed
-//   review         judges the loads that work
-//   records        compares the files with their wheels' records
+//   survey         loads the native files on paper
+//   uses           says what is known of those that fail; `failures` has them diagnosed
+//   review         has the loads that work checked
 //   tls_forecast   puts the packages into one process
-//   causes         keeps one finding for each cause
 #pragma once
 
-#include "tool/scan/review.hpp"
+#include "tool/diagnose/fault.hpp"
 #include "tool/scan/survey.hpp"
 
-namespace torchguard::scan {
-
-struct Request {
-  base::Strings packages;  // all of them if empty
-  const policy::Policy& policy;
-  FindBreaches find_breaches;
-  Survey::OnProgress progress;
-};
+namespace torchguard::tool {
 
 struct JudgedFile {
   std::string path;
   std::string package;
-  Role role{};
+  FileRole role{};
   Fate verdict{};
   TORCHGUARD_FIELDS(path, package, role, verdict)
 };
 
-struct Outcome {
-  std::vector<Finding> findings;
+struct Scanned {
+  Faults faults;
   std::vector<JudgedFile> files;
-  base::Strings packages;
-  base::Strings unknown;  // names of the request that are not installed
+  Strings packages;
+  Strings unknown;  // names that were asked for and are not installed
 };
 
-Outcome scan(const Target& target, const Request& request);
+// Of the packages with these names, or of all. `exception` ended a run in this world.
+Scanned scan(
+    const World& world, const policy::Policy& policy, const Strings& names,
+    const Survey::OnProgress& progress = [](size_t, size_t, const std::string&) {},
+    const std::string& exception = "");
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

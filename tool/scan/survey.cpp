@@ -2,46 +2,46 @@
 
 #include <dlfcn.h>
 
-#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
-Survey::Survey(const Target& target, const Inventory& inventory, PythonSource& source, Observers observers)
-    : target_(target), inventory_(inventory), source_(source), observers_(std::move(observers)) {
-  if (target.torch.directory.empty()) return;
+Survey::Survey(const World& world, const Inventory& inventory, PythonSource& source, Observers observers)
+    : world_(world), inventory_(inventory), source_(source), observers_(std::move(observers)) {
+  if (world.torch().directory.empty()) return;
   for (const std::string& pattern : installs::catalogue().scan.torch_imports) {
     for (const std::string& path :
-         base::expand_glob(base::escape_glob(target.torch.directory) + "/" + pattern)) {
+         base::expand_glob(base::escape_glob(world.torch().directory) + "/" + pattern)) {
       const NativeFile* file = inventory.at(path);
-      if (file != nullptr && file->role != Role::other_python) torch_imports_.push_back(file);
+      if (file != nullptr && file->role != FileRole::other_python) torch_imports_.push_back(file);
     }
   }
 }
 
-void Survey::run(const std::vector<const Package*>& packages) {
-  const auto needs_torch = [&](const Package* package) {
+void Survey::run(const std::vector<const NativePackage*>& packages) {
+  const auto needs_torch = [&](const NativePackage* package) {
     return comes_after_torch(*package) || (!torch_imports_.empty() && torch_imports_[0]->package == package);
   };
   if (std::ranges::any_of(packages, needs_torch)) import_torch();
 
   size_t done = 0;
   const auto pass = [&](const std::function<bool(const NativeFile&)>& is_chosen, bool imports) {
-    for (const Package* package : packages) {
+    for (const NativePackage* package : packages) {
       observers_.progress(done++, 3 * packages.size(), package->label());
       load_together(*package, is_chosen, imports);
     }
   };
   // A damaged file is a fault of its own, whoever else meets it.
   const auto is_left = [&](const NativeFile& file) {
-    return file.role == Role::library && (!file.is_usable() || fate_of(file) == Fate::untried);
+    return file.role == FileRole::library && (!file.is_usable() || fate_of(file) == Fate::untried);
   };
   const auto retry = [&] {
     for (const NativeFile* file : std::exchange(doubtful_, {})) {
-      const bool is_another_name = file->role == Role::library && fate_of(*file) == Fate::fails;
+      const bool is_another_name = file->role == FileRole::library && fate_of(*file) == Fate::fails;
       if (!is_another_name) load_alone(*file);
     }
   };
-  pass([](const NativeFile& file) { return file.role == Role::module; }, true);
+  pass([](const NativeFile& file) { return file.role == FileRole::module; }, true);
   for (const auto& [id, fate] : fates_) imported_.insert(id);
   retry();
   pass([&](const NativeFile& file) { return is_left(file) && !inventory_.is_linked(file); }, false);
@@ -57,25 +57,25 @@ void Survey::import_torch() {
   }
 }
 
-void Survey::load_together(const Package& package, const std::function<bool(const NativeFile&)>& is_chosen,
-                           bool imports) {
+void Survey::load_together(const NativePackage& package,
+                           const std::function<bool(const NativeFile&)>& is_chosen, bool imports) {
   constexpr size_t kMostLoads = 100;  // of one process, since reading its log takes more than linear time
-  std::optional<Process> process;
+  std::optional<PaperRun> run;
   const auto finish = [&] {
-    if (!process) return;
-    observers_.process(*process, package, imports);
-    process.reset();
-    target_.program->files.drop_unused();
+    if (!run) return;
+    observers_.process(*run, package, imports);
+    run.reset();
+    world_.files().drop_unused();
   };
   size_t loads = 0;
   for (const NativeFile* file : package.files) {
     if (tried_.contains(file) || !is_chosen(*file)) continue;
     Steps steps = steps_before(*file);
-    if (!process) process.emplace(target_, steps);
-    const Load load = process->open(*file, flags_for(*file));
+    if (!run) run.emplace(world_, steps);
+    const PaperLoad load = open(*run, *file, flags_for(*file));
     if (load.failures.empty()) {
       settle(*file, load);
-      steps.push_back(process->steps().back());
+      steps.push_back(run->steps().back());
       observers_.load(*file, load, steps);
     } else {
       doubtful_.push_back(file);
@@ -86,35 +86,76 @@ void Survey::load_together(const Package& package, const std::function<bool(cons
 }
 
 Steps Survey::load_alone(const NativeFile& file) {
-  const auto [process, load] = attempt(file);
+  const auto [run, load] = attempt(file);
   settle(file, load);
-  Steps steps = process->steps();
+  Steps steps = run->steps();
   if (load.failures.empty()) {
     observers_.load(file, load, steps);
   } else {
     steps.push_back({file.path, flags_for(file)});
-    Failure& failure = failures_.emplace_back(Failure{&file, load.failures, {&file}});
+    FailedFile& failure = failures_.emplace_back(FailedFile{&file, load.failures, {&file}});
     for (const loader::Resolution& resolution : load.prediction) {
       const NativeFile* member = resolution.fresh ? inventory_.at(resolution.object->path) : nullptr;
       if (member != nullptr && member->package == file.package) base::add_once(failure.members, member);
     }
   }
-  observers_.process(*process, *file.package, file.role == Role::module || is_torch_import(file));
-  target_.program->files.drop_unused();
+  observers_.process(*run, *file.package, file.role == FileRole::module || is_torch_import(file));
+  world_.files().drop_unused();
   return steps;
 }
 
-std::pair<std::unique_ptr<Process>, Load> Survey::attempt(const NativeFile& file) {
-  auto process = std::make_unique<Process>(target_, steps_before(file));
-  Load load = process->open_with_helpers(file, flags_for(file), [&](const loader::LoadError& error) {
-    return error.kind == loader::ErrorKind::not_found          ? copy_for(file, error.object)
-           : error.kind == loader::ErrorKind::undefined_symbol ? definer_for(file, error)
-                                                               : nullptr;
-  });
-  return {std::move(process), std::move(load)};
+std::pair<std::unique_ptr<PaperRun>, PaperLoad> Survey::attempt(const NativeFile& file) {
+  auto run = std::make_unique<PaperRun>(world_, steps_before(file));
+  std::set<const NativeFile*> used;
+  PaperLoad load = open_with_helpers(*run, file, flags_for(file), file, used);
+  return {std::move(run), std::move(load)};
 }
 
-void Survey::settle(const NativeFile& file, const Load& load) {
+// cuDNN opens its parts by their bare names, long after the import, so LD_LIBRARY_PATH can supply others.
+PaperLoad Survey::open(PaperRun& run, const NativeFile& file, int flags) const {
+  const installs::Family& family = installs::family_of(file.path);
+  const std::string name = base::base_name(file.path);
+  if (family.one_install && file.is_usable() && (flags & RTLD_GLOBAL) == 0 &&
+      !installs::wheel_set_of(file.path).empty()) {
+    for (const loader::ObjectPtr& object : run.simulation().space().objects()) {
+      if (&installs::family_of(object->path) == &family &&
+          base::normal_path(object->origin) == base::directory_name(file.path) &&
+          world_.search().find(name, *object).winner)
+        return run.open(run.simulation().predict_open(name, object), flags);
+    }
+  }
+  return run.open(run.simulation().predict_open(file.path), flags);
+}
+
+PaperLoad Survey::open_with_helpers(PaperRun& run, const NativeFile& file, int flags, const NativeFile& goal,
+                                    std::set<const NativeFile*>& used) {
+  constexpr size_t kMostHelpers = 64;
+  for (;;) {
+    PaperLoad load = open(run, file, flags);
+    std::vector<const NativeFile*> helpers;
+    for (const loader::LoadError& error : load.failures) {
+      if (helpers.size() == kMostHelpers) break;
+      helpers.push_back(error.kind == loader::ErrorKind::not_found          ? copy_for(goal, error.object)
+                        : error.kind == loader::ErrorKind::undefined_symbol ? definer_for(goal, error)
+                                                                            : nullptr);
+    }
+    // If a helper is all that stands in the way, the load fails as that helper does.
+    const bool fails_as_helper = !base::includes(helpers, nullptr) && !helpers.empty() &&
+                                 load.failures[0].kind == loader::ErrorKind::not_found;
+    const size_t before = used.size();
+    for (const NativeFile* helper : helpers) {
+      if (helper == nullptr || used.size() >= kMostHelpers || !used.insert(helper).second) continue;
+      PaperLoad ahead = open_with_helpers(run, *helper, RTLD_NOW | RTLD_GLOBAL, goal, used);
+      if (ahead.failures.empty()) continue;
+      if (fails_as_helper) return ahead;
+      // Files that lean on each other, as MKL's layers do, work once all are there.
+      run.open_the_rest({helper->path, RTLD_LAZY | RTLD_GLOBAL}, Checks::none);
+    }
+    if (used.size() == before) return load;
+  }
+}
+
+void Survey::settle(const NativeFile& file, const PaperLoad& load) {
   const bool works = load.failures.empty();
   tried_.insert(&file);
   for (const loader::Resolution& resolution : load.prediction) {
@@ -139,7 +180,7 @@ int Survey::flags_for(const NativeFile& file) const {
               : 0);
 }
 
-bool Survey::comes_after_torch(const Package& package) {
+bool Survey::comes_after_torch(const NativePackage& package) {
   const auto [known, fresh] = after_torch_.try_emplace(&package);
   if (!fresh || torch_imports_.empty()) return known->second;
   return known->second =
@@ -147,10 +188,9 @@ bool Survey::comes_after_torch(const Package& package) {
              !installs::wheel_set_of(package.files[0]->path).empty() || requires_any(package, {"torch"});
 }
 
-bool Survey::requires_any(const Package& package, const base::Strings& projects) const {
+bool Survey::requires_any(const NativePackage& package, const Strings& projects) const {
   return package.installed != nullptr && package.installed->is_wheel() &&
-         installs::requires_any(*package.installed, projects,
-                                {target_.process().python, target_.process().arch});
+         installs::requires_any(*package.installed, projects, world_.marker_facts());
 }
 
 Steps Survey::steps_before(const NativeFile& file) {
@@ -159,7 +199,7 @@ Steps Survey::steps_before(const NativeFile& file) {
   return fresh ? known->second = steps_before(*file.package) : known->second;
 }
 
-Steps Survey::steps_before(const Package& package) {
+Steps Survey::steps_before(const NativePackage& package) {
   Steps steps = comes_after_torch(package) ? torch_steps_ : Steps();
   if (!requires_any(package, installs::catalogue().scan.wheel_loaders)) return steps;
   std::set<std::string> needed;
@@ -178,7 +218,7 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
   std::vector<const NativeFile*> copies = inventory_.answering_to(name);
   std::stable_partition(copies.begin(), copies.end(),
                         [&](const NativeFile* copy) { return copy->package == file.package; });
-  if (copies.empty() || (file.role == Role::library && !is_torch_import(file)))
+  if (copies.empty() || (file.role == FileRole::library && !is_torch_import(file)))
     return copies.empty() ? nullptr : copies[0];
   for (const NativeFile* copy : copies) {
     if (imported_.contains(copy->probe->file) && fate_of(*copy) == Fate::loads &&
@@ -194,19 +234,19 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
 const NativeFile* Survey::definer_for(const NativeFile& file, const loader::LoadError& error) {
   constexpr size_t kMostSiblings = 400;
   if (file.site.empty() || file.package->files.size() > kMostSiblings ||
-      (file.role == Role::module && !source_.loads_by_hand(file)))
+      (file.role == FileRole::module && !source_.loads_by_hand(file)))
     return nullptr;
   const loader::SymbolName symbol(error.symbol.c_str(),
                                   error.version.empty() ? nullptr : error.version.c_str());
   for (const NativeFile* sibling : file.package->files) {
-    const Elf64_Sym* definition = target_.program->files.at(sibling->path).symbols().find(symbol);
+    const Elf64_Sym* definition = world_.files().at(sibling->path).symbols().find(symbol);
     // A file that the load asks for by name is no helper: another copy of it has won.
     if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL && sibling->is_usable() &&
-        sibling->role != Role::other_python && !is_torch_library(sibling->path) &&
-        !base::includes(target_.program->search.probe(error.object)->elf.needed, sibling->probe->elf.soname))
+        sibling->role != FileRole::other_python && !is_torch_library(sibling->path) &&
+        !base::includes(world_.search().probe(error.object)->elf.needed, sibling->probe->elf.soname))
       return sibling;
   }
   return nullptr;
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

@@ -5,11 +5,15 @@
 //   3. The libraries that nothing has brought in, first those that no file links. So a bundled library is
 //      judged through the RPATH of the file that needs it, and a plug-in on its own.
 //   4. What failed, each in a new process, with the helpers that its package can be taken to load.
+//
+// Python code often prepares a load: torch opens the CUDA wheels' libraries with ctypes when its RPATH does
+// not lead to them, and an extension of pyarrow counts on `import pyarrow`. Such files are the helpers.
 #pragma once
 
-#include "tool/scan/process.hpp"
+#include "tool/process/paper_run.hpp"
+#include "tool/world/python_source.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
 enum class Fate {
   untried,
@@ -19,7 +23,7 @@ enum class Fate {
 };
 TORCHGUARD_NAMES(Fate, "untried", "loads", "fails", "blocked")
 
-struct Failure {
+struct FailedFile {
   const NativeFile* file = nullptr;
   loader::Failures errors;
   std::vector<const NativeFile*> members;  // of its own package, that the load would map
@@ -28,9 +32,9 @@ struct Failure {
 class Survey {
  public:
   // What one process has loaded. With `imports`, it is all what a program's imports would load.
-  using OnProcess = std::function<void(Process&, const Package&, bool imports)>;
+  using OnProcess = std::function<void(PaperRun&, const NativePackage&, bool imports)>;
   // A load that worked, and the steps that it takes from the start of a process.
-  using OnLoad = std::function<void(const NativeFile&, const Load&, const Steps&)>;
+  using OnLoad = std::function<void(const NativeFile&, const PaperLoad&, const Steps&)>;
   using OnProgress = std::function<void(size_t done, size_t total, const std::string& package)>;
   struct Observers {
     OnProcess process;
@@ -38,49 +42,52 @@ class Survey {
     OnProgress progress;
   };
 
-  Survey(const Target& target, const Inventory& inventory, PythonSource& source, Observers observers);
+  Survey(const World& world, const Inventory& inventory, PythonSource& source, Observers observers);
 
-  void run(const std::vector<const Package*>& packages);
+  void run(const std::vector<const NativePackage*>& packages);
 
-  const std::vector<Failure>& failures() const { return failures_; }
+  const std::vector<FailedFile>& failures() const { return failures_; }
   // The modules that load only if their package's code opens this library first.
   const std::map<std::string, std::string>& assumptions() const { return assumptions_; }
   Fate fate_of(const NativeFile& file) const;
   bool is_torch_import(const NativeFile& file) const { return base::includes(torch_imports_, &file); }
-  bool comes_after_torch(const Package& package);
-  bool requires_any(const Package& package, const base::Strings& projects) const;  // by its wheel's metadata
+  bool comes_after_torch(const NativePackage& package);
+  bool requires_any(const NativePackage& package, const Strings& projects) const;  // by its wheel's metadata
 
   // Goes through a file's load again, so that the process has it as its last.
-  std::pair<std::unique_ptr<Process>, Load> attempt(const NativeFile& file);
+  std::pair<std::unique_ptr<PaperRun>, PaperLoad> attempt(const NativeFile& file);
   int flags_for(const NativeFile& file) const;
 
  private:
   void import_torch();
-  void load_together(const Package& package, const std::function<bool(const NativeFile&)>& is_chosen,
+  void load_together(const NativePackage& package, const std::function<bool(const NativeFile&)>& is_chosen,
                      bool imports);
   // Returns the steps that it took, or would have if it had worked.
   Steps load_alone(const NativeFile& file);
-  void settle(const NativeFile& file, const Load& load);
+  void settle(const NativeFile& file, const PaperLoad& load);
+  PaperLoad open(PaperRun& run, const NativeFile& file, int flags) const;
+  PaperLoad open_with_helpers(PaperRun& run, const NativeFile& file, int flags, const NativeFile& goal,
+                              std::set<const NativeFile*>& used);
   Steps steps_before(const NativeFile& file);
-  Steps steps_before(const Package& package);
+  Steps steps_before(const NativePackage& package);
   const NativeFile* copy_for(const NativeFile& file, const std::string& name);
   const NativeFile* definer_for(const NativeFile& file, const loader::LoadError& error);
 
-  const Target& target_;
+  const World& world_;
   const Inventory& inventory_;
   PythonSource& source_;
   Observers observers_;
   std::vector<const NativeFile*> torch_imports_;
   std::map<const NativeFile*, Steps> before_torch_import_;
   Steps torch_steps_;
-  std::map<const Package*, bool> after_torch_;
-  std::map<const Package*, Steps> before_package_;
+  std::map<const NativePackage*, bool> after_torch_;
+  std::map<const NativePackage*, Steps> before_package_;
   std::map<base::FileId, Fate> fates_;
   std::set<base::FileId> imported_;
   std::set<const NativeFile*> tried_;
   std::vector<const NativeFile*> doubtful_;
-  std::vector<Failure> failures_;
+  std::vector<FailedFile> failures_;
   std::map<std::string, std::string> assumptions_;
 };
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

@@ -4,17 +4,18 @@
 // The worst order has first those that take room only if there is some, and last one that must have it.
 #pragma once
 
-#include "tool/scan/causes.hpp"
-#include "tool/scan/process.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "tool/process/paper_run.hpp"
+#include "tool/world/python_source.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
 class TlsForecast {
  public:
-  TlsForecast(const Target& target, PythonSource& source) : target_(target), source_(source) {}
+  TlsForecast(const World& world, PythonSource& source) : world_(world), source_(source) {}
 
-  void add(const NativeFile& file, const Load& load, const Steps& steps);
-  void report(Causes& causes);
+  void add(const NativeFile& file, const PaperLoad& load, const Steps& steps);
+  MaybeFault fault() const;
 
  private:
   struct Taker {
@@ -24,13 +25,13 @@ class TlsForecast {
   };
 
   bool fits_in_any_order() const;
-  bool report_order(const std::vector<Taker>& order, Causes& causes) const;
-  trace::Finding warning(Process& process, const loader::LoadError& error) const;
+  MaybeFault fault_in_order(const std::vector<Taker>& order) const;
+  Fault warning(PaperRun& run, const loader::LoadError& error) const;
 
-  const Target& target_;
+  const World& world_;
   PythonSource& source_;
   std::vector<Taker> takers_;
   std::map<base::FileId, loader::TlsClaim> claims_;  // one for each owner
 };
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

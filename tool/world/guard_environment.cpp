@@ -2,32 +2,21 @@
 
 #include <sys/auxv.h>
 
-#include "base/files.hpp"
-#include "base/paths.hpp"
-#include "tool/launch/terminal.hpp"
-#include "installs/interpreter.hpp"
-#include "loader/elf_info.hpp"
-#include "loader/linkage.hpp"
-#include "loader/platform.hpp"
 #include "loader/static_tls.hpp"
 #include "policy/preload.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::cli {
+namespace torchguard::tool {
 namespace {
 
 std::string option_or_variable(const std::string& option, const char* variable) {
   return option.empty() ? base::value_of(environment(), variable) : option;
 }
 
-installs::Interpreter interpreter_named(const std::string& python) {
-  const std::string program = installs::find_python(python, environment());
-  return program.empty() ? installs::Interpreter{"/usr"}
-                         : installs::inspect_interpreter(program, environment());
-}
-
 // A preloaded AddressSanitizer stops the program unless it comes first.
-void add_to_preloads(diagnose::EnvironmentEdit& edit, base::Strings entries) {
-  const base::Strings before = diagnose::list_entries(edit.result(), "LD_PRELOAD");
+void add_to_preloads(EnvironmentEdit& edit, Strings entries) {
+  const Strings before = list_entries(edit.result(), "LD_PRELOAD");
   if (!before.empty() && base::library_stem(before[0]) == "libasan")
     entries.insert(entries.begin(), before[0]);
   edit.put_first("LD_PRELOAD", entries);
@@ -35,7 +24,7 @@ void add_to_preloads(diagnose::EnvironmentEdit& edit, base::Strings entries) {
 
 // A conda environment or a hand-made Python can have a loader of its own.
 loader::Platform platform_of(const std::string& python) {
-  for (const std::string& program : {installs::find_python(python, environment()), std::string("/bin/sh")}) {
+  for (const std::string& program : {python, std::string("/bin/sh")}) {
     const std::string path = loader::read_interpreter(loader::LibraryFile(program).image());
     if (!path.empty()) return loader::probe_platform(base::MappedFile(path).bytes());
   }
@@ -48,8 +37,6 @@ std::string tool_path() {
   const std::string self = base::link_target("/proc/self/exe");
   return self.empty() ? base::real_path(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : self;
 }
-
-std::string prefix_of(const std::string& python) { return interpreter_named(python).prefix; }
 
 std::string shim_path() {
   const std::string prefix = base::directory_name(base::directory_name(tool_path()));
@@ -80,22 +67,8 @@ void refuse_distrusted_policy(const PolicyChoice& choice) {
     throw BadInput(found.file + " cannot be used, because " + found.distrust + "; name it with --policy");
 }
 
-std::string error_with_excerpt(const policy::InvalidPolicy& error) {
-  std::string text = line("{}", error.what());
-  if (error.line.empty()) return text;
-  const std::string excerpt = base::replace_all(error.line, "\t", " ");
-  std::string indent;
-  for (size_t at = 0, column = 1; at < excerpt.size() && column < error.column; ++column) {
-    const size_t length = std::max<size_t>(base::utf8_length(std::string_view(excerpt).substr(at)), 1);
-    indent +=
-        length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3 ? "  " : " ";  // CJK is two cells wide
-    at += length;
-  }
-  return text + line("  {}", excerpt) + "  " + indent + "^\n";
-}
-
 policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
-  const installs::Interpreter interpreter = interpreter_named(python);
+  const installs::Interpreter interpreter = interpreter_at(python);
   const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
   return {named.empty() ? installs::torch_to_import("", interpreter.import_path())
                         : base::normal_path(base::join_path(base::current_directory(), named)),
@@ -103,7 +76,7 @@ policy::Variables variables_for(const policy::Policy& policy, const std::string&
           loader::machine_name(loader::kHostMachine), &environment()};
 }
 
-void add_guard(diagnose::EnvironmentEdit& edit) {
+void add_guard(EnvironmentEdit& edit) {
   const std::string path = shim_path();
   if (path.find_first_of(":;$") != std::string::npos)
     throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
@@ -113,20 +86,10 @@ void add_guard(diagnose::EnvironmentEdit& edit) {
   if (by_name) edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
 }
 
-bool is_guard(const std::string& preload_entry) {
-  return base::base_name(preload_entry).starts_with("libtorchguard");
-}
-
-bool is_guarded(const base::Environment& environment) {
-  const base::Strings entries = diagnose::list_entries(environment, "LD_PRELOAD");
-  return std::any_of(entries.begin(), entries.end(), is_guard);
-}
-
-base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
-                           const std::string& python) {
+Strings add_preloads(EnvironmentEdit& edit, const policy::Policy& policy, const std::string& python) {
   if (policy.preload.empty()) return {};
-  base::Strings preloads;
-  base::Strings objections;
+  Strings preloads;
+  Strings objections;
   for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables_for(policy, python))) {
     if (file.objection.empty()) {
       preloads.push_back(file.path);
@@ -138,8 +101,7 @@ base::Strings add_preloads(diagnose::EnvironmentEdit& edit, const policy::Policy
   return objections;
 }
 
-std::string add_static_tls(diagnose::EnvironmentEdit& edit, const policy::Policy& policy,
-                           const std::string& python) {
+std::string add_static_tls(EnvironmentEdit& edit, const policy::Policy& policy, const std::string& python) {
   if (policy.static_tls == 0) return "";
   const std::string tunables = base::value_of(edit.result(), "GLIBC_TUNABLES");
   if (loader::TlsLimits::of({.has_tls_tunables = true}, tunables).optional < policy.static_tls)
@@ -153,8 +115,7 @@ std::string add_static_tls(diagnose::EnvironmentEdit& edit, const policy::Policy
          "`preload`";
 }
 
-void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& choice,
-                          const std::string& python) {
+void add_guard_and_policy(EnvironmentEdit& edit, const PolicyChoice& choice, const std::string& python) {
   const policy::Policy policy = usable_policy(choice, prefix_of(python));
   add_guard(edit);
   for (const std::string& objection : add_preloads(edit, policy, python)) tell(objection);
@@ -164,4 +125,4 @@ void add_guard_and_policy(diagnose::EnvironmentEdit& edit, const PolicyChoice& c
   if (!choice.profile.empty()) edit.set("TORCHGUARD_PROFILE", choice.profile);
 }
 
-}  // namespace torchguard::cli
+}  // namespace torchguard::tool

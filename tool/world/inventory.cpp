@@ -2,9 +2,10 @@
 
 #include <cerrno>
 
-#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/world/python.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 namespace {
 
 bool is_metadata(const std::string& name) {
@@ -13,7 +14,7 @@ bool is_metadata(const std::string& name) {
 
 // "cpython-311-x86_64-linux-gnu" or "abi3" from a module's file name; "" if it has no tag.
 std::string tag_of(const std::string& path) {
-  const base::Strings parts = base::split(base::base_name(path), ".");
+  const Strings parts = base::split(base::base_name(path), ".");
   if (parts.size() < 3 || parts.back() != "so") return "";
   const std::string& tag = parts[parts.size() - 2];
   return tag == "abi3" || tag.starts_with("cpython-") || tag.starts_with("pypy") ? tag : "";
@@ -33,17 +34,56 @@ std::string NativeFile::module_name() const {
   return name.substr(0, name.find('.'));
 }
 
-bool Package::is_called(const std::string& wanted) const {
+bool NativePackage::is_called(const std::string& wanted) const {
   const auto is_it = [&](const std::string& other) {
     return installs::normal_name(base::base_name(other)) == installs::normal_name(wanted);
   };
   return is_it(name) || std::ranges::any_of(directories, is_it);
 }
 
-Inventory::Inventory(const Target& target) : target_(target) {
-  for (const std::string& site : target.import_path) add_site(site);
-  if (!target.standard_modules.empty()) add_tree(target.standard_modules, target.standard_modules);
+Inventory::Inventory(const World& world, Strings names)
+    : world_(world),
+      names_(std::move(names)),
+      standard_modules_(standard_modules_of(world.facts().interpreter, world.facts().python)) {
+  if (!world.facts().python.empty()) abi_tag_ = "cpython-" + base::replace_all(world.facts().python, ".", "");
+  for (const std::string& site : world.import_path()) add_site(site);
+  if (!standard_modules_.empty()) add_tree(standard_modules_, standard_modules_);
   add_prefix_libraries();
+  for (const auto& entry : packages_) {
+    if (names_.empty() ||
+        std::ranges::any_of(names_, [&](const std::string& name) { return entry.second.is_called(name); }))
+      chosen_.push_back(&entry.second);
+  }
+}
+
+bool Inventory::is_chosen(const std::string& name) const {
+  return names_.empty() || std::ranges::count(names_, installs::normal_name(name), installs::normal_name) > 0;
+}
+
+std::string Inventory::top_name(const std::string& path) const {
+  std::string name = base::base_name(path);
+  for (const std::string& site : world_.import_path()) {
+    if (path != site && base::is_within(path, site)) name = base::split(path.substr(site.size() + 1), "/")[0];
+  }
+  return name.substr(0, name.find('.', 1));
+}
+
+std::vector<std::pair<std::string, const installs::RecordedFile*>> Inventory::records() const {
+  std::vector<std::pair<std::string, const installs::RecordedFile*>> records;
+  for (const std::string& directory : world_.import_path()) {
+    for (const auto& [real_path, record] : world_.disk().installed.site(directory).libraries()) {
+      const installs::Package* package = record.package;
+      std::string path = base::is_within(real_path, package->home)
+                             ? directory + real_path.substr(package->home.size())
+                             : real_path;
+      const auto holds_it = [&](const std::string& top) { return base::is_within(path, top); };
+      if (package->is_wheel() && std::ranges::none_of(hidden_, holds_it) &&
+          (is_chosen(package->name) || is_chosen(top_name(path)) ||
+           std::ranges::count(chosen_, package, &NativePackage::installed) > 0))
+        records.emplace_back(std::move(path), &record);
+    }
+  }
+  return records;
 }
 
 // An entry of PYTHONPATH or of a .pth file may be a whole project, with build trees and other environments.
@@ -61,15 +101,25 @@ void Inventory::add_site(const std::string& site) {
       add_file(path, site);
     } else if (entry.name.starts_with("__editable__") && entry.name.ends_with("_finder.py")) {
       add_editable_packages(path);
-    } else if (!entry.is_regular && !is_metadata(entry.name) && !entry.name.starts_with('~')) {
-      const bool is_package = base::exists(path + "/__init__.py");
-      if (is_package && !importable_.insert(entry.name).second) {
-        hidden_.push_back(path);
-      } else if (is_package || holds_installs) {
-        add_tree(path, site);
-      }
+    } else if (!is_metadata(entry.name) && !entry.name.starts_with('~')) {
+      const bool is_package = !entry.is_regular && base::exists(path + "/__init__.py");
+      if ((is_package || entry.name.ends_with(".py")) && is_hidden(path, site)) continue;
+      if (is_package || (holds_installs && !entry.is_regular)) add_tree(path, site);
     }
   }
+}
+
+// Whether an earlier entry of the import path has a package or module of the same name.
+bool Inventory::is_hidden(const std::string& path, const std::string& site) {
+  const std::string name = base::base_name(path);
+  const auto [first, is_first] = importable_.try_emplace(name.substr(0, name.rfind(".py")), path);
+  const std::string home = base::directory_name(first->second);
+  if (is_first || home == site) return false;
+  hidden_.push_back(path);
+  if (site.ends_with("-packages") && !home.ends_with("-packages") && is_chosen(first->first) &&
+      !base::same_file(first->second, path))
+    shadows_.push_back({first->second, path});
+  return true;
 }
 
 // setuptools writes a line such as: MAPPING = {'name': '/source/name'}
@@ -109,28 +159,28 @@ void Inventory::add_tree(const std::string& top, const std::string& site) {
 
 // conda keeps its libraries in the prefix, and so do some wheels, such as MKL's.
 void Inventory::add_prefix_libraries() {
-  const std::string& prefix = target_.interpreter.prefix;
+  const std::string& prefix = world_.facts().prefix;
   if (base::is_directory(prefix + "/conda-meta")) {
     for (const std::string& path : base::expand_glob(base::escape_glob(prefix) + "/lib/*.so*")) {
       if (installs::is_library_name(path) && base::link_target(path).empty()) add_file(path, "");
     }
   }
-  for (const std::string& site : target_.import_path) {
-    for (const auto& [path, record] : installs::Site::at(site).libraries()) {
+  for (const std::string& site : world_.import_path()) {
+    for (const auto& [path, record] : world_.disk().installed.site(site).libraries()) {
       if (!base::is_within(path, record.package->home) && base::link_status(path)) add_file(path, "");
     }
   }
 }
 
 void Inventory::add_file(const std::string& path, const std::string& site) {
-  NativeFile found{path, site, {}, nullptr, target_.program->search.probe(path)};
+  NativeFile found{path, site, {}, nullptr, world_.search().probe(path)};
   // Stubs and linker scripts are for building against, and are never loaded.
   if (by_path_.contains(path) || found.probe->defect == loader::Defect::linker_input ||
       installs::is_stub_path(path))
     return;
   NativeFile& file = files_.emplace_back(std::move(found));
   file.role = role_of(file);
-  Package& package = package_for(file);
+  NativePackage& package = package_for(file);
   file.package = &package;
   package.files.push_back(&file);
   if (const size_t end = path.find('/', site.size() + 1); !site.empty() && end != std::string::npos)
@@ -140,35 +190,36 @@ void Inventory::add_file(const std::string& path, const std::string& site) {
   for (const std::string& name : file.probe->elf.needed) linked_.insert(base::base_name(name));
 }
 
-Role Inventory::role_of(const NativeFile& file) const {
-  if (file.site.empty()) return Role::library;
+FileRole Inventory::role_of(const NativeFile& file) const {
+  if (file.site.empty()) return FileRole::library;
   const std::string name = file.module_name();
   const auto has_entry = [&] {
     const std::string entry = "PyInit_" + name;
     return loader::LibraryFile(file.path).defines(loader::SymbolName(entry.c_str()));
   };
   if (const std::string tag = tag_of(file.path); !tag.empty()) {
-    const std::string& own = target_.abi_tag;
+    const std::string& own = abi_tag_;
     const bool fits =
         tag == "abi3" || own.empty() || tag == own ||
         ((tag.starts_with(own + "-") || tag.starts_with(own + "m-")) && base::contains(tag, "linux"));
-    if (fits) return Role::module;
+    if (fits) return FileRole::module;
     // torch.ops.load_library opens a file of operators by its path, whatever its tag.
-    return file.is_usable() && file.links_torch() && !has_entry() ? Role::library : Role::other_python;
+    return file.is_usable() && file.links_torch() && !has_entry() ? FileRole::library
+                                                                  : FileRole::other_python;
   }
-  if (base::base_name(file.path) != name + ".so") return Role::library;
-  if (!file.is_usable()) return name.starts_with('_') ? Role::module : Role::library;
-  return has_entry() ? Role::module : Role::library;
+  if (base::base_name(file.path) != name + ".so") return FileRole::library;
+  if (!file.is_usable()) return name.starts_with('_') ? FileRole::module : FileRole::library;
+  return has_entry() ? FileRole::module : FileRole::library;
 }
 
-Package& Inventory::package_for(const NativeFile& file) {
-  Package found{"python", target_.interpreter.version};
-  if (file.site.empty() || file.site != target_.standard_modules) {
-    const installs::Package* owner = installs::owner_of(file.path);
+NativePackage& Inventory::package_for(const NativeFile& file) {
+  NativePackage found{"python", world_.facts().python};
+  if (file.site.empty() || file.site != standard_modules_) {
+    const installs::Package* owner = world_.disk().installed.owner_of(file.path);
     const std::string below =
         file.site.empty() ? base::base_name(file.path) : file.path.substr(file.site.size() + 1);
-    found = owner != nullptr ? Package{owner->name, owner->version, owner}
-                             : Package{below.substr(0, below.find_first_of("/."))};
+    found = owner != nullptr ? NativePackage{owner->name, owner->version, owner}
+                             : NativePackage{below.substr(0, below.find_first_of("/."))};
     // auditwheel puts the libraries of NAME in NAME.libs.
     if (found.name.ends_with(".libs")) found.name.resize(found.name.size() - 5);
   }
@@ -191,8 +242,4 @@ bool Inventory::is_linked(const NativeFile& file) const {
   return linked_.contains(file.probe->elf.soname) || linked_.contains(base::base_name(file.path));
 }
 
-bool Inventory::is_hidden(const std::string& path) const {
-  return std::ranges::any_of(hidden_, [&](const std::string& top) { return base::is_within(path, top); });
-}
-
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

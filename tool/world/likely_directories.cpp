@@ -3,17 +3,14 @@
 #include <chrono>
 #include <set>
 
-#include "base/files.hpp"
-#include "base/paths.hpp"
 #include "installs/catalogue.hpp"
-#include "installs/interpreter.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 class Collector {
  public:
-  void add(const std::string& root, const base::Strings& patterns) {
+  void add(const std::string& root, const Strings& patterns) {
     for (const std::string& pattern : patterns) {
       if (!root.starts_with('/') || found.size() >= kMost || std::chrono::steady_clock::now() > deadline_)
         return;
@@ -28,7 +25,7 @@ class Collector {
     }
   }
 
-  base::Strings found;
+  Strings found;
 
  private:
   static constexpr size_t kMost = 2000;
@@ -39,27 +36,16 @@ class Collector {
 
 }  // namespace
 
-base::Strings site_directories(const trace::Log& log) {
-  base::Environment environment = log.process.environment;
-  if (!log.process.home.empty()) environment["HOME"] = log.process.home;
-  if (log.process.interpreter.empty()) return {};
-  return installs::inspect_interpreter(log.process.interpreter, environment, "python" + log.process.python)
-      .import_path();
-}
-
-base::Strings likely_directories(const trace::Log& log) {
-  const auto variable = [&](const std::string& name) {
-    return base::value_of(log.process.environment, name);
-  };
-  base::Strings sites = site_directories(log);
-  base::Strings in_use;
+Strings likely_directories(const World& world, const trace::Log& log) {
+  Strings sites = world.import_path();
+  Strings in_use;
   for (const trace::Load& load : log.loads) {
     for (const trace::Planned& entry : load.open.predicted) {
       if (entry.path.starts_with('/')) base::add_once(in_use, base::directory_name(entry.path));
     }
   }
   for (const std::string& directory : in_use) base::add_once(sites, base::site_directory(directory + "/x"));
-  for (const std::string& site : base::Strings(sites)) {  // some distributions split wheels between the two
+  for (const std::string& site : Strings(sites)) {  // some distributions split wheels between the two
     base::add_once(sites, base::replace_all(site, "/lib64/", "/lib/"));
     base::add_once(sites, base::replace_all(site, "/lib/", "/lib64/"));
   }
@@ -71,13 +57,14 @@ base::Strings likely_directories(const trace::Log& log) {
     places.add(site, known.wheel_sets);
     places.add(site, known.in_site);
   }
-  for (const std::string& root : {log.process.prefix, variable("CONDA_PREFIX"), variable("VIRTUAL_ENV")})
+  for (const std::string& root :
+       {log.process.prefix, world.variable("CONDA_PREFIX"), world.variable("VIRTUAL_ENV")})
     places.add(root, known.in_root);
-  for (const std::string& name : known.root_variables) places.add(variable(name), known.in_root);
+  for (const std::string& name : known.root_variables) places.add(world.variable(name), known.in_root);
   for (const std::string& directory : in_use) places.add(directory, {"", "/lib", "/../lib", "/../lib64"});
-  for (const std::string& directory : base::split(variable("PATH"), ":"))
+  for (const std::string& directory : base::split(world.variable("PATH"), ":"))
     places.add(directory, {"/../lib", "/../lib64", "/../lib/*-linux-gnu"});
-  for (const std::string& directory : base::split(variable("LD_LIBRARY_PATH"), ":")) {
+  for (const std::string& directory : base::split(world.variable("LD_LIBRARY_PATH"), ":")) {
     places.add(directory, {"/lib", "/lib64", "/../lib", "/../lib64"});
   }
   for (const std::string& directory : configured_directories()) places.add(directory, {""});
@@ -87,8 +74,8 @@ base::Strings likely_directories(const trace::Log& log) {
   return std::move(places.found);
 }
 
-base::Strings configured_directories(const std::string& file, int depth) {
-  base::Strings directories;
+Strings configured_directories(const std::string& file, int depth) {
+  Strings directories;
   for (const std::string& raw : base::split(base::read_file(file, 1 << 16).value_or(""), "\n")) {
     const std::string line = base::trim(raw.substr(0, raw.find('#')));
     if (line.starts_with('/')) directories.push_back(line);
@@ -102,4 +89,4 @@ base::Strings configured_directories(const std::string& file, int depth) {
   return directories;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

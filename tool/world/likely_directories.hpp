@@ -2,17 +2,14 @@
 // wildcards deep and cut off by a time limit: never a walk of the disk.
 #pragma once
 
-#include "trace/log.hpp"
+#include "tool/world/world.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
 // Existing directories, likeliest first, without those of link-time stubs.
-base::Strings likely_directories(const trace::Log& log);
+Strings likely_directories(const World& world, const trace::Log& log);
 
 // The directories that ld.so.conf names: what the cache would hold after `ldconfig`.
-base::Strings configured_directories(const std::string& file = "/etc/ld.so.conf", int depth = 0);
+Strings configured_directories(const std::string& file = "/etc/ld.so.conf", int depth = 0);
 
-// The site-packages directories of the process's interpreter.
-base::Strings site_directories(const trace::Log& log);
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,8 +1,8 @@
 #include "tool/world/python_source.hpp"
 
-#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 namespace {
 
 // Visits each word of each import statement, and says whether the statement is at the margin.
@@ -42,8 +42,8 @@ const PythonSource::Directory& PythonSource::read(const std::string& directory) 
   return found;
 }
 
-base::Strings PythonSource::near(const NativeFile& file) {
-  base::Strings directories = file.package->directories;
+Strings PythonSource::near(const NativeFile& file) {
+  Strings directories = file.package->directories;
   for (const std::string& directory : base::ancestors(file.path)) {
     if (directory == file.site || !base::is_within(directory, file.site)) break;
     base::add_once(directories, directory);
@@ -51,15 +51,19 @@ base::Strings PythonSource::near(const NativeFile& file) {
   return directories;
 }
 
+bool PythonSource::imports_outright(const std::string& directory, const std::string& name) {
+  return std::ranges::any_of(read(directory).imported_outright,
+                             [&](const auto& file) { return file.second.contains(name); });
+}
+
 bool PythonSource::imports_outright(const NativeFile& module) {
   return std::ranges::any_of(near(module), [&](const std::string& directory) {
-    return std::ranges::any_of(read(directory).imported_outright,
-                               [&](const auto& file) { return file.second.contains(module.module_name()); });
+    return imports_outright(directory, module.module_name());
   });
 }
 
 bool PythonSource::is_imported_with_its_package(const NativeFile& module) {
-  base::Strings reached = {"__init__"};
+  Strings reached = {"__init__"};
   for (size_t next = 0; next < reached.size(); ++next) {
     for (const std::string& directory : near(module)) {
       const auto& files = read(directory).imported_outright;
@@ -71,7 +75,7 @@ bool PythonSource::is_imported_with_its_package(const NativeFile& module) {
   return base::includes(reached, module.module_name());
 }
 
-bool PythonSource::imports_from(const NativeFile& file, const Package& other) {
+bool PythonSource::imports_from(const NativeFile& file, const NativePackage& other) {
   return std::ranges::any_of(near(file), [&](const std::string& directory) {
     return std::ranges::any_of(other.directories, [&](const std::string& top) {
       return read(directory).imported.contains(base::base_name(top));
@@ -90,12 +94,12 @@ bool PythonSource::loads_by_hand(const NativeFile& file) {
 bool PythonSource::names(const NativeFile& file, std::string_view word) {
   constexpr size_t kMostDirectories = 24;
   const std::string stem = file.module_name();
-  base::Strings spellings = {stem + ".so"};
+  Strings spellings = {stem + ".so"};
   for (const std::string quote : {"'", "\""}) {
     spellings.push_back(quote + stem + quote);
     spellings.push_back(quote + stem + ".");
   }
-  base::Strings directories = near(file);
+  Strings directories = near(file);
   for (size_t next = 0; next < directories.size() && next < kMostDirectories; ++next) {
     const Directory& directory = read(directories[next]);
     if (base::contains(directory.text, word) && std::ranges::any_of(spellings, [&](const auto& name) {
@@ -107,4 +111,4 @@ bool PythonSource::names(const NativeFile& file, std::string_view word) {
   return false;
 }
 
-}  // namespace torchguard::scan
+}  // namespace torchguard::tool

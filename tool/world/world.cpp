@@ -1,100 +1,159 @@
 #include "tool/world/world.hpp"
 
-#include <set>
+#include "tool/world/python.hpp"
+#include "trace/log_files.hpp"
+#include "trace/planned.hpp"
 
-#include "base/paths.hpp"
-
-namespace torchguard::scan {
+namespace torchguard::tool {
 namespace {
 
-std::string prefix_above(const std::string& program) {
-  return base::directory_name(base::directory_name(program));
+// Before 2.33 the loader does not state its version, but the libc beside it does.
+std::string version_of_libc(const std::string& loader_path) {
+  constexpr std::string_view kLead = "release version ";
+  const std::string text =
+      loader::LibraryFile(base::directory_name(base::real_path(loader_path)) + "/libc.so.6")
+          .constant_starting(kLead);
+  const Strings numbers = base::split(text.substr(std::min(kLead.size(), text.size())), ".,\n");
+  return numbers.size() < 2 ? "" : numbers[0] + "." + numbers[1];
 }
 
-// A copied interpreter may have no version in its name, but its lib directory has.
-installs::Interpreter interpreter_at(const std::string& python, const base::Environment& environment) {
-  const base::Strings libraries =
-      base::expand_glob(base::escape_glob(prefix_above(python)) + "/lib/python3.*");
-  return installs::inspect_interpreter(python, environment, libraries.size() == 1 ? libraries[0] : "");
-}
-
-std::string standard_modules_of(const std::string& python, const std::string& versioned_name) {
-  base::Strings prefixes = {prefix_above(base::real_path(python))};
-  for (const std::string& line :
-       base::split(base::read_file(prefix_above(python) + "/pyvenv.cfg", 1 << 16).value_or(""), "\n")) {
-    if (line.starts_with("home = ")) prefixes.push_back(base::directory_name(base::trim(line.substr(7))));
-  }
-  for (const std::string& prefix : prefixes) {
-    for (const char* lib : {"lib/", "lib64/"}) {
-      std::string directory = base::join_path(prefix, lib + versioned_name + "/lib-dynload");
-      if (base::is_directory(directory)) return directory;
-    }
-  }
-  return "";
+loader::Platform logged_platform(const trace::Process& facts) {
+  return {.default_directories = facts.loader.default_directories,
+          .subdirectories = facts.loader.subdirectories,
+          .lib_token = facts.loader.lib,
+          .platform_token = facts.loader.platform,
+          .version = facts.glibc,
+          .has_tls_tunables = facts.loader.tls_tunables,
+          .machine = facts.arch == loader::machine_name(EM_AARCH64) ? unsigned{EM_AARCH64} : EM_X86_64};
 }
 
 }  // namespace
 
-std::string Target::objection_to(const std::string& python) {
-  if (!base::exists(python)) return "does not exist";
-  const loader::LibraryFile file(python);
-  const unsigned machine = file.machine();
-  if (machine == 0) return "is not an ELF program that can be read";
-  if (machine != EM_X86_64 && machine != EM_AARCH64)
-    return "is built for " + loader::machine_name(machine) + "; only x86_64 and aarch64 are supported";
+std::string Disk::constant_in(const std::string& path, const std::string& start) {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, fresh] = constants_.try_emplace({path, start});
+  if (fresh) entry->second = loader::LibraryFile(path).constant_starting(start);
+  return entry->second;
+}
+
+World::World(const trace::Log& log, std::shared_ptr<Disk> disk)
+    : World({log.process, logged_platform(log.process), trace::elf_info_of(log.object(1)), false,
+             std::move(disk), std::make_shared<loader::LibraryFiles>(log.process.cwd), log.torch}) {
+  const loader::LibraryFile& program = files().at(facts().program);
+  const std::string& build = shared_->program.build_id;
+  shared_->is_here = platform().machine == loader::kHostMachine && program.readable() &&
+                     (build.empty() || build == loader::read_elf_info(program.image()).build_id);
+  for (const trace::Packages& listed : log.packages) {
+    if (!listed.directory.ends_with("/conda-meta")) shared_->logged_sites.push_back(listed.directory);
+  }
+}
+
+bool World::can_start(const std::string& program) {
+  return !loader::read_interpreter(loader::LibraryFile(program).image()).empty();
+}
+
+World World::of_program(const std::string& path, const base::Environment& variables) {
+  const loader::LibraryFile file(path);
   const std::string loader_path = loader::read_interpreter(file.image());
-  if (loader_path.empty()) return "is linked statically or damaged, so it can load no library";
-  if (installs::family_of(loader_path).kind == installs::Kind::musl)
-    return "uses musl; only glibc's loader is modelled";
-  if (loader::LibraryFile(loader_path).machine() == machine) return "";
-  return "needs the " + loader::machine_name(machine) + " loader " + loader_path +
-         ", which is not there; name the file system that it belongs to with --root";
+  loader::Platform platform = loader::probe_platform(base::MappedFile(loader_path).bytes(), file.machine());
+  if (platform.version.empty()) platform.version = version_of_libc(loader_path);
+  trace::Process facts{
+      .program = base::real_path(path),
+      .cwd = base::current_directory(),
+      .home = base::value_of(variables, "HOME"),
+      .arch = loader::machine_name(platform.machine),
+      .glibc = platform.version,
+      .loader = trace::loader_facts(loader_path, platform, base::value_of(variables, "LD_LIBRARY_PATH")),
+      .environment = variables};
+  std::erase_if(facts.environment, [](const auto& entry) { return !trace::is_logged_variable(entry.first); });
+  return World({facts, platform, loader::read_elf_info(file.image()), true, std::make_shared<Disk>(),
+                std::make_shared<loader::LibraryFiles>()});
 }
 
-Target::Target(const std::string& python, const base::Environment& environment)
-    : program(std::make_shared<diagnose::ImaginedProgram>(python, environment)),
-      interpreter(interpreter_at(python, environment)),
-      import_path(interpreter.import_path()),
-      torch(installs::TorchBuild::at(installs::torch_to_import("", import_path))) {
-  program->process.interpreter = python;
-  program->process.python = interpreter.version;
-  program->process.prefix = interpreter.prefix;
-  const bool free_threaded = base::real_path(python).ends_with(interpreter.version + "t");
-  const std::string version = interpreter.version + (free_threaded ? "t" : "");
-  standard_modules = standard_modules_of(python, "python" + version);
-  if (!interpreter.version.empty()) abi_tag = "cpython-" + base::replace_all(version, ".", "");
-  if (torch.directory.empty()) return;
-  for (const std::string& file : base::expand_glob(base::escape_glob(torch.directory) + "/lib/*.so*"))
-    torch_files.push_back(base::real_path(file, &program->links));
+World World::of_python(const std::string& path, const base::Environment& variables,
+                       const std::string& first) {
+  World world = of_program(path, variables);
+  Shared& shared = *world.shared_;
+  const installs::Interpreter interpreter = interpreter_at(path, variables);
+  shared.facts.interpreter = path;
+  shared.facts.python = interpreter.version;
+  shared.facts.prefix = interpreter.prefix;
+  shared.import_path = interpreter.import_path();
+  const std::string torch = shared.torch_record.directory =
+      installs::torch_to_import("", *shared.import_path);
+  if (!first.empty()) shared.import_path->insert(shared.import_path->begin(), first);
+  for (const std::string& file :
+       torch.empty() ? Strings() : base::expand_glob(base::escape_glob(torch) + "/lib/*.so*"))
+    shared.torch_record.files.push_back(world.real_path(file));
+  return world;
 }
 
-bool Target::is_torch_file(const std::string& path) const {
-  return base::is_within(base::normal_path(path), torch.directory) ||
-         base::includes(torch_files, base::real_path(path, &program->links));
+World World::with(const base::Environment& variables) const {
+  Shared changed = *shared_;
+  changed.facts.environment = variables;
+  if (const std::string path = base::value_of(variables, "LD_LIBRARY_PATH");
+      path != variable("LD_LIBRARY_PATH"))
+    changed.facts.loader.library_path = path;
+  changed.search.reset();
+  return World(std::move(changed));
 }
 
-base::Strings interpreters_in_root(const base::Environment& environment) {
-  base::Strings directories;
-  for (const std::string& entry : base::split(base::value_of(environment, "PATH"), ":")) {
-    if (entry.starts_with('/')) directories.push_back(base::escape_glob(entry));
+loader::Search& World::search() const {
+  if (shared_->search) return *shared_->search;
+  Strings entries = base::split(facts().loader.library_path, ":;");
+  for (std::string& entry : entries) {
+    if (!entry.starts_with('$')) entry = located(entry);
   }
-  const base::Strings& usual = installs::catalogue().scan.interpreters;
-  directories.insert(directories.end(), usual.begin(), usual.end());
-
-  base::Strings found;
-  std::set<std::pair<base::FileId, std::string>> environments;
-  for (const std::string& directory : directories) {
-    for (const char* name : {"/python3", "/python3.[0-9]", "/python3.[0-9][0-9]", "/python3.[0-9][0-9]t"}) {
-      for (const std::string& python : base::expand_glob(directory + name)) {
-        const installs::Interpreter interpreter = interpreter_at(python, environment);
-        const bool is_wrapper = base::read_file(python, 2) == "#!";
-        if (!is_wrapper &&
-            environments.emplace(base::file_id(interpreter.prefix), interpreter.version).second)
-          found.push_back(base::normal_path(python));
-      }
-    }
-  }
-  return found;
+  const loader::ObjectPtr program =
+      loader::make_object(facts().program, {}, shared_->program, platform(), facts().cwd);
+  return *(shared_->search = std::make_shared<loader::Search>(platform(), program, base::join(entries, ":")));
 }
 
-}  // namespace torchguard::scan
+const Strings& World::import_path() const {
+  if (shared_->import_path) return *shared_->import_path;
+  if (!is_python() || !is_here()) return shared_->import_path.emplace();
+  base::Environment known = variables();
+  if (!facts().home.empty()) known["HOME"] = facts().home;
+  return shared_->import_path.emplace(
+      installs::inspect_interpreter(facts().interpreter, known, "python" + facts().python).import_path());
+}
+
+const Strings& World::sites() const {
+  if (shared_->sites) return *shared_->sites;
+  Strings& sites = shared_->sites.emplace(import_path());
+  if (!is_here()) return sites;
+  for (const std::string& site : shared_->logged_sites) base::add_once(sites, site);
+  const std::string& torch = shared_->torch_record.directory;
+  if (!torch.empty()) base::add_once(sites, base::directory_name(torch));
+  return sites;
+}
+
+const installs::Sites& World::installs() const {
+  if (shared_->installs) return *shared_->installs;
+  installs::Sites& installs = shared_->installs.emplace();
+  for (const std::string& site : sites()) base::add_once(installs, &disk().installed.site(site));
+  return installs;
+}
+
+std::vector<installs::Need> World::unmet_requirements(const installs::Package* package) const {
+  if (package == nullptr) return {};
+  installs::Sites path = installs();
+  if (package->site != nullptr) base::add_once(path, package->site);
+  return installs::unmet_requirements(*package, path, marker_facts());
+}
+
+const installs::TorchBuild& World::torch() const {
+  if (shared_->torch) return *shared_->torch;
+  const std::string& logged = shared_->torch_record.directory;
+  const std::string directory = !is_here()       ? ""
+                                : logged.empty() ? installs::torch_to_import("", sites())
+                                                 : logged;
+  return shared_->torch.emplace(installs::TorchBuild::at(directory, disk().installed));
+}
+
+bool World::is_torch_file(const std::string& path) const {
+  return base::is_within(base::normal_path(located(path)), torch().directory) ||
+         base::includes(torch_files(), real_path(located(path)));
+}
+
+}  // namespace torchguard::tool

@@ -1,31 +1,94 @@
-// The environment that is scanned: an interpreter, and what it would import.
+// What a program runs in: its files, variables, loader, interpreter and packages. Each is read when it is
+// first asked for, and then kept. Copies of a World share that; a new one with a new Disk sees the disk
+// afresh.
 #pragma once
 
-#include "tool/process/paper_process.hpp"
-#include "installs/interpreter.hpp"
+#include "base/paths.hpp"
+#include "installs/torch_build.hpp"
+#include "loader/static_tls.hpp"
+#include "tool/launch/basics.hpp"
+#include "trace/log.hpp"
 
-namespace torchguard::scan {
+namespace torchguard::tool {
 
-struct Target {
-  // `python` must have no objection.
-  Target(const std::string& python, const base::Environment& environment);
+// What the worlds of many processes can share. Safe from several threads.
+class Disk {
+ public:
+  // The first string in a library's constant data that starts so, or "".
+  std::string constant_in(const std::string& path, const std::string& start);
 
-  // Why this file cannot be scanned as an interpreter, or "". It completes "the file ...".
-  static std::string objection_to(const std::string& python);
+  installs::Installed installed;
 
-  std::shared_ptr<diagnose::ImaginedProgram> program;
-  installs::Interpreter interpreter;
-  base::Strings import_path;
-  std::string standard_modules;  // lib-dynload, if there is one
-  std::string abi_tag;           // "cpython-311"
-  installs::TorchBuild torch;
-  base::Strings torch_files;  // real paths
-
-  const trace::Process& process() const { return program->process; }
-  bool is_torch_file(const std::string& path) const;
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::string> constants_;
 };
 
-// One interpreter for each environment of the present base::Root.
-base::Strings interpreters_in_root(const base::Environment& environment);
+class World {
+ public:
+  // That of a logged process, as far as it can be seen from here.
+  World(const trace::Log& log, std::shared_ptr<Disk> disk);
+  // That of a program which is yet to start. It must pass can_start().
+  static World of_program(const std::string& path, const base::Environment& variables);
+  // The same for an interpreter. `first` is where it would import from ahead of PYTHONPATH, if anywhere.
+  static World of_python(const std::string& path, const base::Environment& variables,
+                         const std::string& first = "");
+  static bool can_start(const std::string& program);
+  // The same files under other variables.
+  World with(const base::Environment& variables) const;
 
-}  // namespace torchguard::scan
+  // What a log would say of it.
+  const trace::Process& facts() const { return shared_->facts; }
+  const base::Environment& variables() const { return facts().environment; }
+  std::string variable(const std::string& name) const { return base::value_of(variables(), name); }
+  // Paths can be relative to the directory in which the process started.
+  std::string located(const std::string& path) const { return base::join_path(facts().cwd, path); }
+
+  // Whether this machine has the program. If not, its disk says nothing.
+  bool is_here() const { return shared_->is_here; }
+  Disk& disk() const { return *shared_->disk; }
+  loader::LibraryFiles& files() const { return *shared_->files; }
+  std::string real_path(const std::string& path) const { return base::real_path(path, &shared_->links); }
+  const loader::Platform& platform() const { return shared_->platform; }
+  loader::Search& search() const;
+  loader::TlsLimits tls_limits() const {
+    return loader::TlsLimits::of(platform(), variable("GLIBC_TUNABLES"));
+  }
+
+  bool is_python() const { return !facts().interpreter.empty(); }
+  const Strings& import_path() const;
+  // The same, with any other site that the process took files from; none on another machine.
+  const Strings& sites() const;
+  const installs::Sites& installs() const;
+  installs::MarkerFacts marker_facts() const { return {facts().python, facts().arch}; }
+  std::vector<installs::Need> unmet_requirements(const installs::Package* package) const;
+
+  // The torch that the process loaded, or else the one that its environment has.
+  const installs::TorchBuild& torch() const;
+  const Strings& torch_files() const { return shared_->torch_record.files; }  // real paths
+  bool is_torch_file(const std::string& path) const;
+
+ private:
+  struct Shared {
+    trace::Process facts;
+    loader::Platform platform;
+    loader::ElfInfo program;
+    bool is_here = true;
+    std::shared_ptr<Disk> disk;
+    std::shared_ptr<loader::LibraryFiles> files;
+    trace::Torch torch_record;
+    Strings logged_sites;
+
+    base::KnownLinks links;
+    std::shared_ptr<loader::Search> search;
+    std::optional<Strings> import_path, sites;
+    std::optional<installs::Sites> installs;
+    std::optional<installs::TorchBuild> torch;
+  };
+
+  explicit World(Shared shared) : shared_(std::make_shared<Shared>(std::move(shared))) {}
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace torchguard::tool

@@ -1,38 +1,36 @@
-// Fixes that are a command for the environment's own installer. None replaces the user's torch, or a
-// vendor's build with an index's. Where no command is safe, the fix says in words what to do.
+// Cures that are a command for the environment's own installer. None replaces the user's torch, or a
+// vendor's build with an index's. Where no command is safe, the cure says in words what to do.
 #pragma once
 
+#include "tool/diagnose/cures/change.hpp"
 #include "tool/process/process.hpp"
 
-namespace torchguard::diagnose {
-
-// A command that runs as it stands.
-trace::Fix command_fix(base::Strings words);
+namespace torchguard::tool {
 
 // The wheel that torch needs and that owns some of the same files as `package`, which torch does not need; or
 // null.
-const installs::Package* torchs_rival_of(Evidence& evidence, const installs::Package& package);
+const installs::Package* torchs_rival_of(Process& process, const installs::Package& package);
 
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.
-trace::Fix reinstall(Evidence& evidence, const installs::Package* package, const std::string& otherwise = "");
+Cure reinstall(Process& process, const installs::Package* package, const std::string& otherwise = "");
 
 // Installs these beside `neighbour`. What they need in turn could replace other things, so it is left out
 // unless asked for.
-trace::Fix install_beside(Evidence& evidence, const installs::Package& neighbour,
-                          const base::Strings& requirements, bool with_dependencies = false);
+Cure install_beside(Process& process, const installs::Package& neighbour, const Strings& requirements,
+                    bool with_dependencies = false);
 
 // The newest release of a wheel from PyPI that goes with the installed torch.
-std::optional<trace::Fix> upgrade(Evidence& evidence, const installs::Package* package);
+std::optional<Cure> upgrade(Process& process, const installs::Package* package);
 
 // Whether a later release of a package could be the cure.
 enum class Age { may_be_too_old, too_new };
 
 // Ways to a build of a package that fits the installed torch, with the one in words last. `package` may be
 // null.
-std::vector<trace::Fix> fit_to_torch(Evidence& evidence, const installs::Package* package,
-                                     const std::string& file, Age age = Age::may_be_too_old);
+Cures fit_to_torch(Process& process, const installs::Package* package, const std::string& file,
+                   Age age = Age::may_be_too_old);
 
 // What a package asks of torch's version, if the installed one is not that; otherwise "".
-std::string unmet_torch_requirement(Evidence& evidence, const installs::Package* package);
+std::string unmet_torch_requirement(Process& process, const installs::Package* package);
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,15 +1,14 @@
 #include "tool/diagnose/cures/policy_lines.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-std::string string_or_list(const base::Strings& items) {
+std::string string_or_list(const Strings& items) {
   return items.size() == 1 ? toml_string(items[0]) : toml_list(items);
 }
 
-base::Strings rule_members(const policy::Rule& rule, OneLibrary form) {
-  base::Strings members = {"library = " +
-                           (form == OneLibrary::as_list ? toml_list : string_or_list)(rule.library)};
+Strings rule_members(const policy::Rule& rule, OneLibrary form) {
+  Strings members = {"library = " + (form == OneLibrary::as_list ? toml_list : string_or_list)(rule.library)};
   if (!rule.from.empty()) members.push_back("from = " + string_or_list(rule.from));
   if (!rule.never.empty()) members.push_back("never = " + string_or_list(rule.never));
   if (rule.when != policy::When::always) members.push_back("when = " + toml_string(base::name_of(rule.when)));
@@ -34,12 +33,12 @@ std::string toml_string(const std::string& text) {
   return quoted;
 }
 
-std::string toml_items(base::Strings items) {
+std::string toml_items(Strings items) {
   std::ranges::transform(items, items.begin(), toml_string);
   return base::join(items, ", ");
 }
 
-std::string toml_list(const base::Strings& items) {
+std::string toml_list(const Strings& items) {
   constexpr size_t kLongestLine = 88;
   if (const std::string line = toml_items(items); line.size() <= kLongestLine) return "[" + line + "]";
   std::string lines;
@@ -55,13 +54,4 @@ std::string inline_rule(const policy::Rule& rule) {
   return "{ " + base::join(rule_members(rule, OneLibrary::as_string), ", ") + " }";
 }
 
-trace::Fix scope_rule(const std::string& library, trace::Scope scope) {
-  trace::Fix fix;
-  fix.text = (scope == trace::Scope::local ? "keep " + library + " out of the global scope"
-                                           : "let " + library + " bind to its own symbols first") +
-             ", with scope = \"" + base::name_of(scope) + "\" in the policy";
-  fix.policy = rule_lines({.library = {literal_pattern(library)}, .scope = scope});
-  return fix;
-}
-
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

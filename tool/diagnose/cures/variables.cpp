@@ -1,76 +1,79 @@
 #include "tool/diagnose/cures/variables.hpp"
 
-#include "base/paths.hpp"
-#include "tool/launch/environment_edit.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-std::string tidy(const Evidence& evidence, const std::string& path) {
-  const std::string normal = base::normal_path(evidence.located(path));
-  return base::exists(path) && !base::same_file(path, normal) ? evidence.located(path) : normal;
+std::string tidy(const Process& process, const std::string& path) {
+  const std::string normal = base::normal_path(process.world.located(path));
+  return base::exists(path) && !base::same_file(path, normal) ? process.world.located(path) : normal;
 }
 
-EnvironmentEdit edit_of(const Evidence& evidence) {
-  return EnvironmentEdit(evidence.log.process.environment);
-}
-
-trace::Fix put_first(const Evidence& evidence, const std::string& name, base::Strings paths) {
-  for (std::string& path : paths) path = tidy(evidence, path);
-  return edit_of(evidence).put_first(name, paths).fix();
+Cure put_first(const Process& process, const std::string& name, Strings paths) {
+  for (std::string& path : paths) path = tidy(process, path);
+  return cure_by(edit_of(process).put_first(name, paths));
 }
 
 }  // namespace
 
-trace::Fix advice(std::string text) {
-  trace::Fix fix;
-  fix.text = std::move(text);
-  return fix;
+Cure put_first_on_library_path(const Process& process, const Strings& directories) {
+  return put_first(process, "LD_LIBRARY_PATH", directories);
 }
 
-trace::Fix put_first_on_library_path(const Evidence& evidence, const base::Strings& directories) {
-  return put_first(evidence, "LD_LIBRARY_PATH", directories);
-}
-
-trace::Fix take_off_library_path(const Evidence& evidence, const std::string& file) {
-  const std::string directory = tidy(evidence, base::directory_name(file));
+Cure take_off_library_path(const Process& process, const std::string& file) {
+  const std::string directory = tidy(process, base::directory_name(file));
   const auto is_it = [&](const std::string& entry) {
-    return tidy(evidence, entry) == directory || base::same_file(evidence.located(entry), directory);
+    return tidy(process, entry) == directory || base::same_file(process.world.located(entry), directory);
   };
-  return edit_of(evidence).take_out("LD_LIBRARY_PATH", is_it).fix();
+  return cure_by(edit_of(process).take_out("LD_LIBRARY_PATH", is_it));
 }
 
-trace::Fix preload(const Evidence& evidence, const base::Strings& files) {
-  return put_first(evidence, "LD_PRELOAD", files);
-}
+Cure preload(const Process& process, const Strings& files) { return put_first(process, "LD_PRELOAD", files); }
 
-trace::Fix stop_preloading(const Evidence& evidence, const std::string& file) {
+Cure stop_preloading(const Process& process, const std::string& file) {
   const auto is_it = [&](const std::string& entry) {
     return entry == file || entry == base::base_name(file);
   };
-  return edit_of(evidence).take_out("LD_PRELOAD", is_it).fix();
+  return cure_by(edit_of(process).take_out("LD_PRELOAD", is_it));
 }
 
-trace::Fix set_tunable(const Evidence& evidence, const std::string& name, const std::string& value) {
-  return edit_of(evidence).set_tunable(name, value).fix();
+Cure set_tunable(const Process& process, const std::string& name, const std::string& value) {
+  return cure_by(edit_of(process).set_tunable(name, value));
 }
 
-trace::Fix import_torch_first() {
-  trace::Fix fix = advice("import torch before this module");
-  fix.import_first = "torch";
-  return fix;
-}
-
-std::vector<trace::Fix> ways_to_replace(const Evidence& evidence, const std::string& bad,
-                                        const std::string& good) {
+Cures ways_to_replace(const Process& process, const std::string& bad, const std::string& good) {
   const std::string directory = base::directory_name(good);
   // A system directory in front of LD_LIBRARY_PATH would override much else, so it comes last.
-  const bool is_system = base::includes(evidence.log.process.loader.default_directories, directory + "/");
-  std::vector<trace::Fix> fixes = {stop_preloading(evidence, bad), take_off_library_path(evidence, bad),
-                                   preload(evidence, {good})};
-  fixes.insert(is_system ? fixes.end() : fixes.begin() + 1, put_first_on_library_path(evidence, {directory}));
-  std::erase_if(fixes, [](const trace::Fix& fix) { return fix.env.empty(); });
-  return fixes;
+  const bool is_system = base::includes(process.log.process.loader.default_directories, directory + "/");
+  Cures cures = {stop_preloading(process, bad), take_off_library_path(process, bad),
+                 preload(process, {good})};
+  cures.insert(is_system ? cures.end() : cures.begin() + 1, put_first_on_library_path(process, {directory}));
+  std::erase_if(cures, [](const Cure& cure) { return cure.empty(); });
+  return cures;
 }
 
-}  // namespace torchguard::diagnose
+Obstacles replay(Process& process, const trace::Load& load, const Cure& cure, const std::string& at_fault) {
+  Replay again(process, cure.applied_to(process.world.variables()), at_fault);
+  again.run(load);
+  Obstacles obstacles = again.obstacles();
+  const std::string text = fix_of(cure).text;
+  const std::string why = !obstacles.other.empty() ? obstacles.other
+                          : !obstacles.missing.empty()
+                              ? base::list_some(obstacles.missing) + " would be missing"
+                              : "it would also replace " + base::list_some(obstacles.swapped);
+  reason(obstacles.none() ? "  fix works in the simulation: " + text
+                          : "  fix rejected: " + text + ": " + why);
+  return obstacles;
+}
+
+Cures that_work(Process& process, const trace::Load& load, Cures cures, const std::string& at_fault) {
+  Cures working;
+  for (Cure& cure : cures) {
+    if (working.size() < 2 && !cure.empty() && replay(process, load, cure, at_fault).none())
+      working.emplace_back(std::move(cure)).proof = Proof::on_paper;
+  }
+  return working;
+}
+
+}  // namespace torchguard::tool

@@ -1,22 +1,29 @@
-// Fixes that change a variable: a shell line that keeps what it already holds, and its whole new value.
-// One that cannot be expressed, such as a path with a colon in a list, comes back without `env`.
+// Cures that change a variable. One that cannot be expressed, such as a path with a colon in a list, is
+// empty.
 #pragma once
 
-#include "tool/process/process.hpp"
+#include "tool/diagnose/cures/change.hpp"
+#include "tool/process/replay.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-trace::Fix advice(std::string text);
+inline EnvironmentEdit edit_of(const Process& process) { return EnvironmentEdit(process.world.variables()); }
 
-trace::Fix put_first_on_library_path(const Evidence& evidence, const base::Strings& directories);
-trace::Fix take_off_library_path(const Evidence& evidence, const std::string& file);
-trace::Fix preload(const Evidence& evidence, const base::Strings& files);
-trace::Fix stop_preloading(const Evidence& evidence, const std::string& file);
-trace::Fix set_tunable(const Evidence& evidence, const std::string& name, const std::string& value);
-trace::Fix import_torch_first();
+Cure put_first_on_library_path(const Process& process, const Strings& directories);
+Cure take_off_library_path(const Process& process, const std::string& file);
+Cure preload(const Process& process, const Strings& files);
+Cure stop_preloading(const Process& process, const std::string& file);
+Cure set_tunable(const Process& process, const std::string& name, const std::string& value);
 
 // Ways to load `good` in place of `bad`, gentlest first.
-std::vector<trace::Fix> ways_to_replace(const Evidence& evidence, const std::string& bad,
-                                        const std::string& good);
+Cures ways_to_replace(const Process& process, const std::string& bad, const std::string& good);
 
-}  // namespace torchguard::diagnose
+// What would be in the way of a load with this cure. `at_fault` is the file that it is meant to replace, if
+// any.
+Obstacles replay(Process& process, const trace::Load& load, const Cure& cure,
+                 const std::string& at_fault = "");
+
+// Those that get the load through on paper and swap nothing else, at most two.
+Cures that_work(Process& process, const trace::Load& load, Cures cures, const std::string& at_fault = "");
+
+}  // namespace torchguard::tool

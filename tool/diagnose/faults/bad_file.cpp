@@ -1,14 +1,12 @@
 // A file is there but cannot be loaded. glibc skips a file of another architecture, a dangling link or
 // an unreadable file without a word, and then reports "No such file or directory".
-#include <cerrno>
-
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct Damage {
@@ -39,28 +37,29 @@ std::optional<Damage> find_damage(const FailedLoad& failure) {
                 {failure.blamed(), {}, {}, "cannot be loaded: " + failure.error.text}};
 }
 
-trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
+Cure repair(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
-    return command_fix({"chmod", "a+r", base::real_path(file.path)});
+    return command_cure({"chmod", "a+r", base::real_path(file.path)});
   if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
   if (file.verdict == trace::Verdict::dangling) {
     for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
-      if (failure.evidence.search().probe(other)->verdict != loader::Verdict::usable) continue;
-      return command_fix({"ln", "-sf", base::base_name(other), file.path});
+      if (failure.process.world.search().probe(other)->verdict != loader::Verdict::usable) continue;
+      return command_cure({"ln", "-sf", base::base_name(other), file.path});
     }
-    return reinstall(failure.evidence, failure.evidence.owner(file.path),
+    return reinstall(failure.process, failure.process.owner(file.path),
                      "restore " + base::real_path(file.path) + ", which the link points to");
   }
-  const loader::Defect defect = failure.evidence.search().probe(failure.evidence.located(file.path))->defect;
+  const loader::Defect defect =
+      failure.process.world.search().probe(failure.process.world.located(file.path))->defect;
   if (defect == loader::Defect::link_loop)
     return advice("point the link at the real file; it leads to " + base::link_target(file.path) +
                   ", and round in a loop");
   if (file.verdict == trace::Verdict::wrong_class || file.verdict == trace::Verdict::wrong_machine) {
     // The installer picks the wheel that fits the system.
-    const installs::Package* package = failure.evidence.owner(file.path);
+    const installs::Package* package = failure.process.owner(file.path);
     return package != nullptr && package->is_wheel() && installs::index_of(*package)
-               ? reinstall(failure.evidence, package)
+               ? reinstall(failure.process, package)
                : advice("replace it with a build for " + failure.log.process.arch);
   }
   if (defect == loader::Defect::page_size || failure.error.misaligned) {
@@ -71,45 +70,43 @@ trace::Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   if (defect == loader::Defect::linker_input)
     return advice("ask for it by its versioned name; this one is only for the linker");
   if (defect == loader::Defect::lfs_pointer) return advice("git lfs pull");
-  return reinstall(failure.evidence, failure.evidence.owner(file.path), "download or build the file again");
+  return reinstall(failure.process, failure.process.owner(file.path), "download or build the file again");
 }
 
 }  // namespace
 
-MaybeFinding bad_file(const FailedLoad& failure) {
+MaybeFault bad_file(const FailedLoad& failure) {
   const std::optional<Damage> damage = find_damage(failure);
-  if (!damage) return ruled_out(trace::Code::bad_file, "the search met no damaged or foreign file");
+  if (!damage) return ruled_out(Code::bad_file, "the search met no damaged or foreign file");
   if (damage->member != nullptr && damage->member->needed_by >= 0 &&
       installs::family_of(damage->member->name).kind == installs::Kind::musl)
-    return ruled_out(trace::Code::bad_file, "what was asked for is musl");
+    return ruled_out(Code::bad_file, "what was asked for is musl");
   const trace::Passed& file = damage->file;
   const std::string name = damage->member != nullptr ? damage->member->name : file.path;
-  trace::Finding finding =
-      failure.finding(trace::Code::bad_file, file.path, shown(file.path) + " " + file.detail, name);
+  Fault fault = fault_of(failure, Code::bad_file, file.path, shown(file.path) + " " + file.detail, name);
   if (file.found_by != trace::Step::none && file.found_by != trace::Step::path)
-    finding.details.push_back({"found through", step_phrase(file.found_by)});
+    fault.add("found through", step_phrase(file.found_by));
   if (failure.error.code == ENOENT) {
-    finding.details.push_back({"", "The loader skips such a file, and then says that there is none."});
+    fault.explain("The loader skips such a file, and then says that there is none.");
   } else if (file.verdict == trace::Verdict::truncated) {
-    finding.details.push_back(
-        {"",
-         "Loading it can end in a bus error. An interrupted download or a full disk leaves such a file."});
+    fault.explain(
+        "Loading it can end in a bus error. An interrupted download or a full disk leaves such a file.");
   }
-  finding.fixes.push_back(repair(failure, file));
-  if (damage->member == nullptr || base::contains(name, "/")) return finding;
+  fault.cures.push_back(repair(failure, file));
+  if (damage->member == nullptr || base::contains(name, "/")) return fault;
 
-  base::Strings copies = failure.hidden_copies(*damage->member);
-  for (const std::string& copy : failure.evidence.likely_copies(name)) base::add_once(copies, copy);
+  Strings copies = failure.hidden_copies(*damage->member);
+  for (const std::string& copy : failure.process.likely_copies(name)) base::add_once(copies, copy);
   copies.resize(std::min<size_t>(copies.size(), 3));
   for (const std::string& copy : copies) {
-    const auto fixes = that_work(failure.evidence, failure.load,
-                                 ways_to_replace(failure.evidence, file.path, copy), file.path);
-    if (fixes.empty()) continue;
-    finding.details.push_back({"good copy", shown(copy)});
-    finding.fixes.push_back(fixes.front());
+    const auto cures = that_work(failure.process, failure.load,
+                                 ways_to_replace(failure.process, file.path, copy), file.path);
+    if (cures.empty()) continue;
+    fault.add("good copy", shown(copy));
+    fault.cures.push_back(cures.front());
     break;
   }
-  return finding;
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,11 +1,12 @@
 // The process died between the start of a load and its end: in a constructor, or by a kill.
 #include <csignal>
 
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 // The frames that the loader called, without those of the C and C++ runtimes.
@@ -27,8 +28,8 @@ std::string owner_of_constructor(const FailedLoad& failure, const std::vector<Fr
   return object != nullptr && object->load < failure.load.open.id ? "" : frames.back().module;
 }
 
-base::Strings new_libraries(const FailedLoad& failure) {
-  base::Strings names;
+Strings new_libraries(const FailedLoad& failure) {
+  Strings names;
   for (const Member& member : failure.members) {
     if (member.loaded == nullptr && !member.path.empty() && !installs::is_system_runtime(member.path))
       base::add_once(names, base::base_name(member.path));
@@ -43,50 +44,49 @@ bool is_registration(const Frame& frame) {
 std::string package_of(const std::string& path) { return base::base_name(base::directory_name(path)); }
 
 void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
-                         const std::vector<Frame>& frames, trace::Finding& finding) {
+                         const std::vector<Frame>& frames, Fault& fault) {
   for (const trace::Decision& decision : failure.log.decisions) {
     if (decision.action != trace::Action::allowed || failure.member(decision.found) == nullptr ||
         decision.chosen.empty())
       continue;
-    finding.details.push_back({"conflict", decision.name + " came from " + shown(decision.found) + ", not " +
-                                               shown(decision.chosen)});
-    for (trace::Fix& fix : ways_to_replace(failure.evidence, decision.found, decision.chosen)) {
-      if (finding.fixes.empty()) finding.fixes.push_back(std::move(fix));
+    fault.add("conflict",
+              decision.name + " came from " + shown(decision.found) + ", not " + shown(decision.chosen));
+    for (Cure& cure : ways_to_replace(failure.process, decision.found, decision.chosen)) {
+      if (fault.cures.empty()) fault.cures.push_back(std::move(cure));
     }
     return;
   }
-  const bool registering = std::any_of(frames.begin(), frames.end(), is_registration);
-  const std::string build = loader::read_elf_info(failure.evidence.library(victim).image()).build_id;
+  const bool registering = std::ranges::any_of(frames, is_registration);
+  const std::string build = loader::read_elf_info(failure.process.library(victim).image()).build_id;
   for (const trace::Object* other : failure.log.libraries()) {
     // Packages share names such as _C.so, so for those the package counts too.
     const std::string stem = base::library_stem(victim);
     const bool is_namesake = base::library_stem(other->path) == stem &&
                              (stem.starts_with("lib") || package_of(other->path) == package_of(victim));
     if (!(is_namesake || (!build.empty() && other->build_id == build)) ||
-        other->realpath == base::real_path(failure.evidence.located(victim)))
+        other->realpath == base::real_path(failure.process.world.located(victim)))
       continue;
-    finding.details.push_back(
-        {"conflict",
-         "another copy is already loaded, so things may be registered twice: " + shown(other->path)});
-    if (registering) finding.fixes.push_back(advice("load only one of the two copies"));
+    fault.add("conflict",
+              "another copy is already loaded, so things may be registered twice: " + shown(other->path));
+    if (registering) fault.cures.push_back(advice("load only one of the two copies"));
     return;
   }
   if (registering) {
-    finding.details.push_back({"",
-                               "It died while registering an operator or a protobuf file. Usually an earlier "
-                               "library has registered the same name."});
+    fault.explain(
+        "It died while registering an operator or a protobuf file. Usually an earlier "
+        "library has registered the same name.");
   }
 }
 
 }  // namespace
 
-trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
+Fault crash_in_load(const FailedLoad& failure) {
   const trace::Exit exit = failure.log.exit.value_or(trace::Exit());
-  const int signal = failure.load.crash ? failure.load.crash->signal : exit.signal;
+  const int signal = failure.process.death.signal;
   const std::string death = signal != 0   ? "died of " + signal_name(signal)
                             : exit.status ? "exited with status " + std::to_string(*exit.status)
                                           : "ended";
-  const std::vector<Frame> frames = frames_of_the_load(failure, stack);
+  const std::vector<Frame> frames = frames_of_the_load(failure, failure.process.death.stack);
   // An illegal instruction is the fault of the code that holds it; otherwise the constructor began it.
   const std::string constructor = owner_of_constructor(failure, frames);
   const std::string culprit = signal == SIGILL && !frames.empty() ? frames.front().module
@@ -94,35 +94,35 @@ trace::Finding crash_in_load(const FailedLoad& failure, const std::vector<Frame>
                                                                   : constructor;
   const std::string where = constructor.empty() ? " while loading " + shown(failure.load.target())
                                                 : " in a constructor of " + shown(constructor);
-  trace::Finding finding =
-      failure.finding(trace::Code::crash_in_load, culprit, "the process " + death + where, culprit);
-  for (const Frame& frame : frames) finding.files.push_back(frame.module);
+  Fault fault = fault_of(failure, Code::crash_in_load, culprit, "the process " + death + where, culprit);
+  for (const Frame& frame : frames) fault.files.push_back(frame.module);
   constexpr size_t kShownFrames = 5;
   for (size_t i = 0; i < frames.size(); ++i) {
-    if (i + 1 < kShownFrames || i + 1 == frames.size())
-      finding.details.push_back({"backtrace", frames[i].text()});
+    if (i + 1 < kShownFrames || i + 1 == frames.size()) fault.add("backtrace", frames[i].text());
   }
-  const base::Strings suspects = frames.empty() ? new_libraries(failure) : base::Strings();
+  const Strings suspects = frames.empty() ? new_libraries(failure) : Strings();
   const bool was_killed = signal == SIGKILL || (signal == 0 && !exit.status);
   if (suspects.size() > 1 && !was_killed) {
-    finding.details.push_back({"", "There is no backtrace, so it could be any library of this load: " +
-                                       base::list_some(suspects, 4)});
+    fault.explain("There is no backtrace, so it could be any library of this load: " +
+                  base::list_some(suspects, 4));
   }
   if (signal == SIGILL && !frames.empty()) {
-    add_missing_instruction(failure.evidence, frames.front(), finding);
+    add_missing_instruction(failure.process, frames.front(), fault);
   } else if (signal == SIGILL) {
-    finding.details.push_back({"", "Its code has an instruction that this CPU lacks, or a deliberate trap."});
-    finding.fixes.push_back(advice("use builds that were made for this CPU"));
+    fault.explain("Its code has an instruction that this CPU lacks, or a deliberate trap.");
+    fault.cures.push_back(advice("use builds that were made for this CPU"));
+  } else if (const int waited = failure.process.death.waited; waited != 0) {
+    fault.summary = fault.culprit + " was still loading after " + base::count_of(waited, "second");
+    fault.explain("A constructor of this load may be waiting for a device, a lock or a slow file system.");
   } else if (was_killed) {
-    finding.details.push_back(
-        {"", std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
-                         "looks like this") +
-                 (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler."
-                              : ".")});
-  } else if (failure.evidence.has(culprit)) {
-    add_other_conflicts(failure, culprit, frames, finding);
+    fault.explain(
+        std::string("Nothing was recorded after the load began. A kill (out of memory, a time limit) "
+                    "looks like this") +
+        (signal == 0 ? ", and so does a crash under another handler, such as Python's faulthandler." : "."));
+  } else if (failure.process.has(culprit)) {
+    add_other_conflicts(failure, culprit, frames, fault);
   }
-  return finding;
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

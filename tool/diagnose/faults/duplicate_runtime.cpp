@@ -2,12 +2,13 @@
 // wheels bundle one each, and they coexist.
 #include <csignal>
 
-#include "base/paths.hpp"
-#include "tool/process/scopes.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/launch/reasoning.hpp"
+#include "tool/process/scopes.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 using installs::Kind;
@@ -22,10 +23,10 @@ bool is_singleton(const trace::Object& object) {
   return base::includes(installs::catalogue().torch.singletons, base::library_stem(object.path));
 }
 
-MaybeFinding two_openmp_runtimes(Evidence& evidence, const trace::Object& first, const trace::Object& later) {
+MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, const trace::Object& later) {
   const bool both_llvm = openmp_kind(first) == Kind::llvm_openmp && openmp_kind(later) == Kind::llvm_openmp;
   // LLVM's runtime also has GNU's entry points, so when it is preloaded it serves everyone.
-  for (const trace::Object* object : evidence.log.libraries()) {
+  for (const trace::Object* object : process.log.libraries()) {
     if (object->role == trace::Role::preload && openmp_kind(*object) == Kind::llvm_openmp)
       return std::nullopt;
   }
@@ -33,57 +34,53 @@ MaybeFinding two_openmp_runtimes(Evidence& evidence, const trace::Object& first,
       (openmp_kind(first) == openmp_kind(later) && !both_llvm)) {
     return std::nullopt;
   }
-  trace::Finding finding = about_object(evidence.log, trace::Code::duplicate_runtime, later,
-                                        "a second OpenMP runtime was loaded: " + shown(later.path));
-  finding.details.push_back(
-      {"first", shown(first.path) + ", for " + base::base_name(evidence.log.object(first.needed_by).path)});
-  finding.details.push_back(
-      {"",
-       both_llvm
-           ? "Two LLVM or Intel runtimes stop the program with \"OMP: Error #15\" once both are used."
-           : "Each has its own threads, so cores are oversubscribed and set_num_threads reaches only one."});
-  if (both_llvm && evidence.log.exit && evidence.log.exit->signal == SIGABRT)
-    finding.severity = trace::Severity::error;
-  trace::Fix fix = preload(evidence, {(openmp_kind(first) == Kind::llvm_openmp ? first : later).realpath});
-  if (!fix.env.empty()) finding.fixes.push_back(std::move(fix));
-  finding.fixes.push_back(advice("install both packages from one source, so that they share a runtime"));
-  return finding;
+  Fault fault = about_object(process.log, Code::duplicate_runtime, later,
+                             "a second OpenMP runtime was loaded: " + shown(later.path));
+  fault.add("first",
+            shown(first.path) + ", for " + base::base_name(process.log.object(first.needed_by).path));
+  fault.explain(
+      both_llvm
+          ? "Two LLVM or Intel runtimes stop the program with \"OMP: Error #15\" once both are used."
+          : "Each has its own threads, so cores are oversubscribed and set_num_threads reaches only one.");
+  if (both_llvm && process.log.exit && process.log.exit->signal == SIGABRT) fault.facts |= kFatal;
+  Cure cure = preload(process, {(openmp_kind(first) == Kind::llvm_openmp ? first : later).realpath});
+  if (!cure.empty()) fault.cures.push_back(std::move(cure));
+  fault.cures.push_back(advice("install both packages from one source, so that they share a runtime"));
+  return fault;
 }
 
-MaybeFinding two_torches(Evidence& evidence, const trace::Object& first, const trace::Object& later) {
+MaybeFault two_torches(Process& process, const trace::Object& first, const trace::Object& later) {
   const std::string stem = base::library_stem(first.path);
   if (!is_singleton(first) || base::library_stem(later.path) != stem) return std::nullopt;
-  trace::Finding finding =
-      about_object(evidence.log, trace::Code::duplicate_runtime, later,
-                   "a second copy of torch's " + stem + " was loaded: " + shown(later.path));
-  finding.details.push_back({"first", shown(first.path)});
-  finding.details.push_back(
-      {"", "Each copy has its own operator registry and allocators; tensors cannot pass between them."});
-  finding.fixes.push_back(advice("use a build of the package that needs it which links the installed torch"));
-  return finding;
+  Fault fault = about_object(process.log, Code::duplicate_runtime, later,
+                             "a second copy of torch's " + stem + " was loaded: " + shown(later.path));
+  fault.add("first", shown(first.path));
+  fault.explain("Each copy has its own operator registry and allocators; tensors cannot pass between them.");
+  fault.cures.push_back(advice("use a build of the package that needs it which links the installed torch"));
+  return fault;
 }
 
 }  // namespace
 
-std::vector<trace::Finding> duplicate_runtime(Evidence& evidence) {
-  std::vector<const trace::Object*> runtimes = evidence.log.libraries();
+Faults duplicate_runtime(Process& process) {
+  std::vector<const trace::Object*> runtimes = process.log.libraries();
   std::erase_if(runtimes, [](const trace::Object* object) {
     return object->link_namespace != 0 || (openmp_kind(*object) == Kind::other && !is_singleton(*object));
   });
-  std::vector<trace::Finding> findings;
+  Faults faults;
   for (const auto pairing : {two_openmp_runtimes, two_torches}) {
-    MaybeFinding finding;
-    for (size_t later = 1; later < runtimes.size() && !finding; ++later) {
-      for (size_t first = 0; first < later && !finding; ++first) {
+    MaybeFault fault;
+    for (size_t later = 1; later < runtimes.size() && !fault; ++later) {
+      for (size_t first = 0; first < later && !fault; ++first) {
         if (runtimes[first]->realpath != runtimes[later]->realpath)
-          finding = pairing(evidence, *runtimes[first], *runtimes[later]);
-        if (finding && !were_loaded_together(evidence, *runtimes[first], *runtimes[later]))
-          finding = ruled_out(trace::Code::duplicate_runtime, runtimes[first]->path + " was closed in time");
+          fault = pairing(process, *runtimes[first], *runtimes[later]);
+        if (fault && !were_loaded_together(process, *runtimes[first], *runtimes[later]))
+          fault = ruled_out(Code::duplicate_runtime, runtimes[first]->path + " was closed in time");
       }
     }
-    if (finding) findings.push_back(std::move(*finding));
+    if (fault) faults.push_back(std::move(*fault));
   }
-  return findings;
+  return faults;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

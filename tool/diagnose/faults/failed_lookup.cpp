@@ -7,17 +7,14 @@
 //   it came last                                                       warning
 //   it had no handle, came last, and the process crashed               warning
 #include <csignal>
-#include <set>
-#include "base/paths.hpp"
-#include "tool/diagnose/checks.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/environment_edit.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/process/replay.hpp"
-#include "trace/finding_text.hpp"
 
-namespace torchguard::diagnose {
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/launch/reasoning.hpp"
+
+namespace torchguard::tool {
 namespace {
 
 // Printing a traceback can import standard modules, which is no sign that the program went on.
@@ -52,15 +49,15 @@ std::vector<const trace::Lookup*> vain_lookups(const trace::Log& log) {
 
 class VainLookup {
  public:
-  VainLookup(Evidence& evidence, const trace::Lookup& lookup)
-      : evidence_(evidence), log_(evidence.log), lookup_(lookup), searched_(log_.object(lookup.handle)) {
+  VainLookup(Process& process, const trace::Lookup& lookup)
+      : process_(process), log_(process.log), lookup_(lookup), searched_(log_.object(lookup.handle)) {
     for (const installs::PluginPath& known : installs::catalogue().plugin_paths) {
       if (base::matches_any(known.symbols, lookup.symbol)) plugins_ = &known;
     }
   }
 
   bool is_quoted() const {
-    return base::includes(base::split(evidence_.exception, " \n'\"`:;,.()"), lookup_.symbol);
+    return base::includes(base::split(process_.death.exception, " \n'\"`:;,.()"), lookup_.symbol);
   }
 
   bool is_known_probe() const {
@@ -73,12 +70,12 @@ class VainLookup {
 
   // The directory to put on the plug-ins' path, or "".
   std::string plugin_home() const {
-    if (plugins_ == nullptr || !evidence_.is_here()) return "";
-    base::Strings roots = evidence_.sites();
-    for (const std::string& name : plugins_->root_variables) roots.push_back(evidence_.variable(name));
+    if (plugins_ == nullptr || !process_.world.is_here()) return "";
+    Strings roots = process_.world.sites();
+    for (const std::string& name : plugins_->root_variables) roots.push_back(process_.world.variable(name));
     roots.insert(roots.end(), {log_.process.cwd, log_.process.home, "/usr/local"});
     for (const std::string& root : roots) {
-      for (const std::string& place : root.starts_with('/') ? plugins_->places : base::Strings()) {
+      for (const std::string& place : root.starts_with('/') ? plugins_->places : Strings()) {
         for (const std::string& home : base::expand_glob(base::escape_glob(root) + place)) {
           if (has_it(home + plugins_->file)) return home;
         }
@@ -88,37 +85,37 @@ class VainLookup {
   }
 
   // Says in `has_fitting_file` whether the environment has a file that was meant to supply the symbol.
-  trace::Finding finding(bool& has_fitting_file) const {
+  Fault fault(bool& has_fitting_file) const {
     const trace::Object& caller = log_.object(lookup_.caller);
     const bool has_handle = lookup_.scope == trace::LookupScope::handle;
-    trace::Finding finding{
-        .code = trace::Code::failed_lookup,
-        .severity = trace::Severity::error,
+    Fault fault{
+        .code = Code::failed_lookup,
+        .facts = kFatal,
         .summary = short_name(lookup_.symbol) + (has_handle ? " is not in " + shown(searched_.path)
                                                             : " is in no library of the global scope"),
-        .culprit = shown(evidence_.located((has_handle ? searched_ : caller).path)),
+        .culprit = shown(process_.world.located((has_handle ? searched_ : caller).path)),
         .event = lookup_.id};
-    add_file(finding, "asked by", caller.path);
-    if (has_handle) finding.details.push_back({"searched", base::list_some(places_searched(), 4)});
-    has_fitting_file = add_plugin(finding) || add_failed_load(finding) || add_other_copy(finding);
-    if (has_fitting_file) return finding;
-    const bool has_variant = add_other_definers(finding);
+    fault.add_file("asked by", caller.path);
+    if (has_handle) fault.add("searched", base::list_some(places_searched(), 4));
+    has_fitting_file = add_plugin(fault) || add_failed_load(fault) || add_other_copy(fault);
+    if (has_fitting_file) return fault;
+    const bool has_variant = add_other_definers(fault);
     if (plugins_ != nullptr) {
-      finding.fixes.push_back(advice(plugins_->otherwise));
+      fault.cures.push_back(advice(plugins_->otherwise));
     } else if (has_variant) {
-      finding.fixes.push_back(advice("see in the package's own warnings why it chose " +
-                                     base::base_name(searched_.path) + " and not a variant that has it"));
+      fault.cures.push_back(advice("see in the package's own warnings why it chose " +
+                                   base::base_name(searched_.path) + " and not a variant that has it"));
     } else if (has_handle) {
-      finding.fixes.push_back(advice("use a release of " + base::base_name(searched_.path) +
-                                     " that has it, or code that fits this one"));
+      fault.cures.push_back(advice("use a release of " + base::base_name(searched_.path) +
+                                   " that has it, or code that fits this one"));
     }
-    return finding;
+    return fault;
   }
 
  private:
   bool has_it(const std::string& path) const {
-    return evidence_.is_here() &&
-           evidence_.library(path).defines(
+    return process_.world.is_here() &&
+           process_.library(path).defines(
                loader::SymbolName(lookup_.symbol.c_str(), nullptr, loader::SymbolName::Unversioned::newest));
   }
 
@@ -133,8 +130,8 @@ class VainLookup {
     return loads;
   }
 
-  base::Strings places_searched() const {
-    base::Strings names;
+  Strings places_searched() const {
+    Strings names;
     for (const trace::Lookup& other : log_.lookups) {
       if (other.symbol == lookup_.symbol && other.handle != 0)
         base::add_once(names, base::base_name(log_.object(other.handle).path));
@@ -144,53 +141,51 @@ class VainLookup {
     return names;
   }
 
-  bool add_plugin(trace::Finding& finding) const {
+  bool add_plugin(Fault& fault) const {
     const std::string home = plugin_home();
     if (home.empty()) return false;
-    add_file(finding, "it is in", home + plugins_->file);
-    finding.fixes.push_back(
-        EnvironmentEdit(log_.process.environment).put_first(plugins_->variable, {home}).fix());
+    fault.add_file("it is in", home + plugins_->file);
+    fault.cures.push_back(cure_by(edit_of(process_).put_first(plugins_->variable, {home})));
     return true;
   }
 
   // The program fell back on another library. The cure is that of the one which it wanted.
-  bool add_failed_load(trace::Finding& finding) const {
+  bool add_failed_load(Fault& fault) const {
     for (const trace::Load* load : failed_opens()) {
-      base::Strings files = evidence_.likely_copies(load->target());
+      Strings files = process_.likely_copies(load->target());
       files.insert(files.begin(), load->target());
-      const auto file =
-          std::find_if(files.begin(), files.end(), [&](const std::string& path) { return has_it(path); });
+      const auto file = std::ranges::find_if(files, [&](const std::string& path) { return has_it(path); });
       if (file == files.end()) continue;
-      trace::Finding cause = diagnose_failure({evidence_, *load});
-      add_file(finding, "it is in", *file);
-      finding.details.push_back({"not loaded", cause.summary});
-      finding.fixes = std::move(cause.fixes);
+      Fault cause = diagnose_failure({process_, *load});
+      fault.add_file("it is in", *file);
+      fault.add("not loaded", cause.summary);
+      fault.cures = std::move(cause.cures);
       return true;
     }
     return false;
   }
 
-  bool add_other_copy(trace::Finding& finding) const {
+  bool add_other_copy(Fault& fault) const {
     if (searched_.name.empty() || base::contains(searched_.name, "/")) return false;
-    for (const std::string& copy : evidence_.likely_copies(searched_.name)) {
+    for (const std::string& copy : process_.likely_copies(searched_.name)) {
       if (!has_it(copy)) continue;
-      add_file(finding, "it is in", copy);
-      finding.fixes = that_work_for(copy);
+      fault.add_file("it is in", copy);
+      fault.cures = that_work_for(copy);
       return true;
     }
     return false;
   }
 
-  std::vector<trace::Fix> that_work_for(const std::string& copy) const {
+  Cures that_work_for(const std::string& copy) const {
     const trace::Load* load = log_.load(searched_.load);
     if (load == nullptr) return {};
-    return that_work(evidence_, *load, ways_to_replace(evidence_, searched_.path, copy), searched_.path);
+    return that_work(process_, *load, ways_to_replace(process_, searched_.path, copy), searched_.path);
   }
 
   // Loaded libraries, and the other variants that a package keeps beside the one that was searched. Says
   // whether there is such a variant.
-  bool add_other_definers(trace::Finding& finding) const {
-    base::Strings files;
+  bool add_other_definers(Fault& fault) const {
+    Strings files;
     for (const trace::Object* object : log_.libraries()) {
       if (has_it(object->path)) files.push_back(object->path);
     }
@@ -201,11 +196,11 @@ class VainLookup {
         if (has_it(path)) base::add_once(files, path);
       }
     }
-    if (!files.empty()) finding.details.push_back({"it is in", base::list_some(files, 2)});
+    if (!files.empty()) fault.add("it is in", base::list_some(files, 2));
     return files.size() > loaded;
   }
 
-  Evidence& evidence_;
+  Process& process_;
   const trace::Log& log_;
   const trace::Lookup& lookup_;
   const trace::Object& searched_;
@@ -214,24 +209,25 @@ class VainLookup {
 
 }  // namespace
 
-MaybeFinding failed_lookup(Evidence& evidence, const Death& death) {
-  const std::vector<const trace::Lookup*> vain = vain_lookups(evidence.log);
+MaybeFault failed_lookup(Process& process) {
+  const Death& death = process.death;
+  const std::vector<const trace::Lookup*> vain = vain_lookups(process.log);
   bool has_fitting_file = false;
   for (const trace::Lookup* record : vain) {
-    const VainLookup lookup(evidence, *record);
-    if (lookup.is_quoted() || !lookup.plugin_home().empty()) return lookup.finding(has_fitting_file);
+    const VainLookup lookup(process, *record);
+    if (lookup.is_quoted() || !lookup.plugin_home().empty()) return lookup.fault(has_fitting_file);
   }
-  if (!evidence.exception.empty() && !death.is_crash())
-    return ruled_out(trace::Code::failed_lookup, "the exception quotes none of them");
+  if (!process.death.exception.empty() && !death.is_crash())
+    return ruled_out(Code::failed_lookup, "the exception quotes none of them");
   for (const trace::Lookup* record : vain) {
-    const VainLookup lookup(evidence, *record);
+    const VainLookup lookup(process, *record);
     const bool has_handle = record->scope == trace::LookupScope::handle;
     if (lookup.is_known_probe() || !lookup.came_last() || (!has_handle && !death.is_crash())) continue;
-    trace::Finding finding = lookup.finding(has_fitting_file);
-    if (!has_handle || (!has_fitting_file && death.signal != SIGABRT)) trace::make_tentative(finding);
-    return finding;
+    Fault fault = lookup.fault(has_fitting_file);
+    if (!has_handle || (!has_fitting_file && death.signal != SIGABRT)) fault.facts |= kSuspected;
+    return fault;
   }
-  return ruled_out(trace::Code::failed_lookup, "the program went on after each of them");
+  return ruled_out(Code::failed_lookup, "the program went on after each of them");
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,18 +1,18 @@
 // The search found nothing. Often the library is on the machine, just not on the path.
-#include "base/paths.hpp"
-#include "tool/world/likely_directories.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/remedies.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/world/likely_directories.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct Supply {
   std::string copy;
-  trace::Fix fix;
-  base::Strings still_missing;
+  Cure cure;
+  Strings still_missing;
 };
 
 bool is_load_of_torch(const FailedLoad& failure) {
@@ -20,8 +20,8 @@ bool is_load_of_torch(const FailedLoad& failure) {
          base::is_within(failure.load.target(), failure.log.torch.directory);
 }
 
-trace::Fix put_on_path(const FailedLoad& failure, const base::Strings& copies) {
-  base::Strings directories;
+Cure put_on_path(const FailedLoad& failure, const Strings& copies) {
+  Strings directories;
   for (const std::string& copy : copies) {
     base::add_once(directories, base::directory_name(copy));
     // torch goes on to load from the other CUDA wheels, which it cannot find either.
@@ -30,70 +30,68 @@ trace::Fix put_on_path(const FailedLoad& failure, const base::Strings& copies) {
     for (const std::string& sibling : base::expand_glob(base::escape_glob(wheels) + "/*/lib"))
       base::add_once(directories, sibling);
   }
-  return put_first_on_library_path(failure.evidence, directories);
+  return put_first_on_library_path(failure.process, directories);
 }
 
 // Adds copies until nothing is missing. Their directories go on the path, unless that would swap other
 // libraries too; then the copies themselves are preloaded. Fails if one turns out to lack symbols.
 std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
   constexpr size_t kMostCopies = 48;
-  base::Strings copies = {copy};
+  Strings copies = {copy};
   for (bool by_preload = false;;) {
-    Supply supply{copy, by_preload ? preload(failure.evidence, copies) : put_on_path(failure, copies), {}};
-    if (supply.fix.env.empty()) return std::nullopt;
-    const Obstacles obstacles = replay(failure.evidence, failure.load, supply.fix);
+    Supply supply{copy, by_preload ? preload(failure.process, copies) : put_on_path(failure, copies), {}};
+    if (supply.cure.empty()) return std::nullopt;
+    const Obstacles obstacles = replay(failure.process, failure.load, supply.cure);
     if (!obstacles.swapped.empty() && !std::exchange(by_preload, true)) continue;
     if (!obstacles.other.empty() || !obstacles.swapped.empty()) return std::nullopt;
     supply.still_missing = obstacles.missing;
     const size_t before = copies.size();
     for (const std::string& name : obstacles.missing) {
       const std::string beside = base::join_path(base::directory_name(copy), name);
-      const base::Strings found =
-          base::exists(beside) ? base::Strings{beside} : failure.evidence.likely_copies(name);
+      const Strings found = base::exists(beside) ? Strings{beside} : failure.process.likely_copies(name);
       if (!found.empty()) base::add_once(copies, found[0]);
     }
     if (copies.size() == before || copies.size() > kMostCopies) return supply;
   }
 }
 
-base::Strings other_versions(Evidence& evidence, const std::string& name) {
-  base::Strings found;
+Strings other_versions(Process& process, const std::string& name) {
+  Strings found;
   const std::string pattern = "/" + base::escape_glob(name.substr(0, name.find(".so"))) + ".so*";
-  for (const std::string& directory : evidence.directories()) {
+  for (const std::string& directory : process.directories()) {
     for (const std::string& path : base::expand_glob(base::escape_glob(directory) + pattern)) {
       const auto is_same = [&](const std::string& other) { return base::same_file(other, path); };
-      if (base::base_name(path) != name && std::none_of(found.begin(), found.end(), is_same))
-        found.push_back(path);
+      if (base::base_name(path) != name && std::ranges::none_of(found, is_same)) found.push_back(path);
     }
   }
   return found;
 }
 
-void add_supply(const FailedLoad& failure, const Supply& supply, trace::Finding& finding) {
-  add_file(finding, "it is at", supply.copy);
+void add_supply(const FailedLoad& failure, const Supply& supply, Fault& fault) {
+  fault.add_file("it is at", supply.copy);
   const std::string directory = base::directory_name(supply.copy);
-  add_environment_script(supply.copy, finding);
-  if (failure.evidence.is_python() && !failure.log.torch.loaded &&
+  add_environment_script(supply.copy, fault);
+  if (failure.process.world.is_python() && !failure.log.torch.loaded &&
       directory == failure.log.torch.directory + "/lib")
-    finding.fixes.push_back(import_torch_first());
+    fault.cures.push_back({{ImportFirst{"torch", "this module"}}});
   if (!supply.still_missing.empty()) {
-    finding.details.push_back({"", "With that directory on LD_LIBRARY_PATH, these would still be missing: " +
-                                       base::list_some(supply.still_missing)});
-    add_usual_remedy(failure.evidence, supply.still_missing[0], failure.load.target(), finding);
+    fault.explain("With that directory on LD_LIBRARY_PATH, these would still be missing: " +
+                  base::list_some(supply.still_missing));
+    add_usual_remedy(failure.process, supply.still_missing[0], failure.load.target(), fault);
     return;
   }
-  finding.fixes.push_back(supply.fix);
-  const base::Strings configured = configured_directories();
-  if (std::any_of(configured.begin(), configured.end(),
-                  [&](const std::string& other) { return base::same_file(other, directory); })) {
-    finding.details.push_back({"", "ld.so.conf lists that directory, so ld.so.cache is stale."});
-    finding.fixes.push_back(advice("sudo ldconfig"));
+  fault.cures.push_back(supply.cure);
+  const Strings configured = configured_directories();
+  if (std::ranges::any_of(configured,
+                          [&](const std::string& other) { return base::same_file(other, directory); })) {
+    fault.explain("ld.so.conf lists that directory, so ld.so.cache is stale.");
+    fault.cures.push_back(advice("sudo ldconfig"));
   }
 }
 
 }  // namespace
 
-MaybeFinding missing_library(const FailedLoad& failure) {
+MaybeFault missing_library(const FailedLoad& failure) {
   const bool only_32_bit = failure.error.kind == loader::ErrorKind::wrong_class;
   if ((failure.error.kind != loader::ErrorKind::not_found && !only_32_bit) ||
       failure.error.is_out_of_descriptors()) {
@@ -101,35 +99,37 @@ MaybeFinding missing_library(const FailedLoad& failure) {
   }
   const std::string& name = failure.error.object;
   const bool by_path = base::contains(name, "/");
-  trace::Finding finding = failure.finding(trace::Code::missing_library, name,
-                                           name + (by_path ? " does not exist" : " was not found"), name);
-  base::Strings others;
+  Fault fault = fault_of(failure, Code::missing_library, name,
+                         name + (by_path ? " does not exist" : " was not found"), name);
+  Strings others;
   for (const Member& member : failure.members) {
     if (member.path.empty() && member.name != name) others.push_back(member.name);
   }
-  if (!others.empty()) finding.details.push_back({"also missing", base::list_some(others)});
+  if (!others.empty()) fault.add("also missing", base::list_some(others));
 
   const Member* missing = failure.member(name);
-  if (missing != nullptr && add_package_remedy(failure, *missing, finding)) return finding;
+  if (missing != nullptr)
+    fault.cause = cause_of_absence(failure.process, name, failure.user_of(*missing), missing->needed_by >= 0);
+  if (missing != nullptr && add_package_remedy(failure, *missing, fault)) return fault;
 
-  base::Strings copies = failure.evidence.likely_copies(name);
+  Strings copies = failure.process.likely_copies(name);
   copies.resize(std::min<size_t>(copies.size(), 6));
   std::optional<Supply> supply;
-  for (const std::string& copy : by_path ? base::Strings() : copies) {
+  for (const std::string& copy : by_path ? Strings() : copies) {
     if (!supply) supply = supply_from(failure, copy);
   }
 
   if (supply) {
-    add_supply(failure, *supply, finding);
+    add_supply(failure, *supply, fault);
   } else if (!copies.empty()) {
-    finding.details.push_back({by_path ? "same name" : "does not fit", base::list_some(copies, 2)});
-  } else if (const base::Strings versions = other_versions(failure.evidence, base::base_name(name));
+    fault.add(by_path ? "same name" : "does not fit", base::list_some(copies, 2));
+  } else if (const Strings versions = other_versions(failure.process, base::base_name(name));
              !versions.empty()) {
-    finding.details.push_back({"other version", base::list_some(versions, 2)});
+    fault.add("other version", base::list_some(versions, 2));
   }
   if (!supply && (!by_path || !installs::family_of(name).libraries.empty()))
-    add_usual_remedy(failure.evidence, base::base_name(name), failure.load.target(), finding);
-  return finding;
+    add_usual_remedy(failure.process, base::base_name(name), failure.load.target(), fault);
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

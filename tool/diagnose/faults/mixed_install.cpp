@@ -1,11 +1,11 @@
 // Libraries that are released together came from two installs.
-#include "base/paths.hpp"
-#include "tool/process/scopes.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/remedies.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/process/scopes.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 // The directory that stands for the install that a file is part of.
@@ -16,7 +16,7 @@ std::string install_of(const trace::Object& object) {
       return base::real_path(wheels);
   }
   const installs::Catalogue::Layouts& layouts = installs::catalogue().layouts;
-  const base::Strings above = base::ancestors(object.realpath);
+  const Strings above = base::ancestors(object.realpath);
   const auto root = std::find_if(above.rbegin(), above.rend(), [&](const std::string& path) {
     return base::matches_any(layouts.roots, path);
   });
@@ -24,19 +24,18 @@ std::string install_of(const trace::Object& object) {
   const auto is_part = [&](const std::string& path) {
     return base::matches_any(layouts.parts, base::base_name(path));
   };
-  const auto part = base::site_directory(object.realpath).empty()
-                        ? std::find_if(above.begin(), above.end(), is_part)
-                        : above.begin();
+  const auto part =
+      base::site_directory(object.realpath).empty() ? std::ranges::find_if(above, is_part) : above.begin();
   const auto install = std::find_if_not(part, above.end(), is_part);
   return install != above.end() ? *install : base::directory_name(object.realpath);
 }
 
 }  // namespace
 
-std::vector<trace::Finding> mixed_install(Evidence& evidence) {
-  std::vector<trace::Finding> findings;
+Faults mixed_install(Process& process) {
+  Faults faults;
   std::map<std::string, std::vector<const trace::Object*>> products;
-  for (const trace::Object* object : evidence.log.libraries()) {
+  for (const trace::Object* object : process.log.libraries()) {
     const std::string name = base::base_name(object->path);
     const installs::Family& family = installs::family_of(name);
     // A copy that a wheel bundles under a hashed name is private to its package.
@@ -55,22 +54,19 @@ std::vector<trace::Finding> mixed_install(Evidence& evidence) {
       return votes_of(a) < votes_of(b);
     };
     const trace::Object& usual = **std::max_element(parts.begin(), parts.end(), by_votes);
-    const trace::Object& odd = **std::find_if(parts.begin(), parts.end(), [&](const trace::Object* part) {
-      return install_of(*part) != install_of(usual);
-    });
+    const trace::Object& odd = **std::ranges::find_if(
+        parts, [&](const trace::Object* part) { return install_of(*part) != install_of(usual); });
     // A copy that stands in for an absent wheel has a finding of its own.
-    if (!were_loaded_together(evidence, usual, odd) || is_stand_in(evidence, odd)) continue;
-    trace::Finding finding =
-        about_object(evidence.log, trace::Code::mixed_install, odd,
-                     product + " is loaded from two installs; the odd part is " + shown(odd.path));
-    finding.details.push_back({"the rest", install_of(usual) + ", such as " + base::base_name(usual.path)});
-    trace::Fix fix = take_off_library_path(evidence, odd.path);
-    finding.fixes.push_back(fix.env.empty()
-                                ? advice("keep only one " + product + " install on the search path")
-                                : std::move(fix));
-    findings.push_back(std::move(finding));
+    if (!were_loaded_together(process, usual, odd) || is_stand_in(process, odd)) continue;
+    Fault fault = about_object(process.log, Code::mixed_install, odd,
+                               product + " is loaded from two installs; the odd part is " + shown(odd.path));
+    fault.add("the rest", install_of(usual) + ", such as " + base::base_name(usual.path));
+    Cure cure = take_off_library_path(process, odd.path);
+    fault.cures.push_back(cure.empty() ? advice("keep only one " + product + " install on the search path")
+                                       : std::move(cure));
+    faults.push_back(std::move(fault));
   }
-  return findings;
+  return faults;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,12 +1,12 @@
 // A package was built for another torch or CUDA. The first symptom is often a missing library, such as
 // libcudart.so.12 beside a torch for CUDA 13, or libc10_cuda.so beside one for the CPU. Supplying that
 // library would be no cure, so the package is the culprit.
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct Misfit {
@@ -18,7 +18,7 @@ struct Misfit {
 // A release of the same library that torch's own wheels have.
 std::string release_in_wheels(const installs::TorchBuild& torch, const std::string& name) {
   for (const std::string& wheels : installs::catalogue().places.wheel_sets) {
-    const base::Strings found =
+    const Strings found =
         base::expand_glob(base::escape_glob(base::directory_name(torch.directory)) + wheels + "/" +
                           base::escape_glob(base::library_stem(name)) + ".so.*");
     if (!found.empty()) return base::base_name(found[0]);
@@ -58,49 +58,46 @@ std::optional<Misfit> misfit_of(const installs::TorchBuild& torch, const std::st
 
 }  // namespace
 
-MaybeFinding other_build(const FailedLoad& failure) {
-  Evidence& evidence = failure.evidence;
-  const installs::TorchBuild& torch = evidence.torch();
+MaybeFault other_build(const FailedLoad& failure) {
+  Process& process = failure.process;
+  const installs::TorchBuild& torch = process.world.torch();
   const std::string root = failure.load.target();
   if (failure.error.kind != loader::ErrorKind::not_found || failure.members.empty() ||
       failure.members[0].path.empty())
-    return ruled_out(trace::Code::version_mismatch, "no dependency is missing");
-  if (torch.directory.empty() || evidence.is_torch_file(root))
-    return ruled_out(trace::Code::version_mismatch, "there is no torch for it to differ from");
+    return ruled_out(Code::version_mismatch, "no dependency is missing");
+  if (torch.directory.empty() || process.world.is_torch_file(root))
+    return ruled_out(Code::version_mismatch, "there is no torch for it to differ from");
   const auto is_of_torch = [](const Member& member) {
     const installs::Kind kind = installs::family_of(member.name).kind;
     return kind == installs::Kind::torch || kind == installs::Kind::torch_backend;
   };
-  const bool links_torch = std::any_of(failure.members.begin(), failure.members.end(), is_of_torch);
+  const bool links_torch = std::ranges::any_of(failure.members, is_of_torch);
   std::vector<const Member*> missing = failure.missing();
   std::stable_partition(missing.begin(), missing.end(),
                         [&](const Member* member) { return is_of_torch(*member); });
   for (const Member* member : missing) {
     const std::string& user = failure.members[member->needed_by].path;
     // A package that does not share torch's tensors can bring a CUDA of its own.
-    if (evidence.is_torch_file(user) || (!links_torch && !evidence.likely_copies(member->name).empty()))
+    if (process.world.is_torch_file(user) || (!links_torch && !process.likely_copies(member->name).empty()))
       continue;
     const std::optional<Misfit> misfit = misfit_of(torch, member->name, links_torch);
     if (!misfit) continue;
-    const installs::Package* package = evidence.distribution(root);
+    const installs::Package* package = process.distribution(root);
     const std::string who =
         package != nullptr && !package->version.empty() ? package->label() : base::base_name(root);
-    trace::Finding finding =
-        failure.finding(trace::Code::version_mismatch, root,
-                        who + " was built for " + misfit->built_for + ", but " + misfit->but, root);
-    finding.details.insert(finding.details.begin(), {"library", shown(root)});
-    base::Strings names;
+    Fault fault = fault_of_library(failure, Code::version_mismatch, root,
+                                   who + " was built for " + misfit->built_for + ", but " + misfit->but);
+    Strings names;
     for (const Member* each : missing) names.push_back(each->name);
-    finding.details.push_back({"not found", base::list_some(names)});
-    finding.fixes =
-        links_torch ? fit_to_torch(evidence, package, root, misfit->age) : std::vector<trace::Fix>();
+    fault.add("not found", base::list_some(names));
+    fault.cures = links_torch ? fit_to_torch(process, package, root, misfit->age) : Cures();
     if (!links_torch)
-      finding.fixes.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
-                                     " for the CUDA libraries of " + torch.label() +
-                                     ", or keep the two in separate environments"));
-    return finding;
+      fault.cures.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
+                                   " for the CUDA libraries of " + torch.label() +
+                                   ", or keep the two in separate environments"));
+    return fault;
   }
-  return ruled_out(trace::Code::version_mismatch, "what is missing is not tied to another torch or CUDA");
+  return ruled_out(Code::version_mismatch, "what is missing is not tied to another torch or CUDA");
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,78 +1,103 @@
 // A wheel's library is no longer the one that it installed. Two wheels can own one path, as NCCL's for CUDA
 // 12 and 13 do, and the later one wins without a word. `pip check` sees nothing.
-#include "base/paths.hpp"
+#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-void describe_overwrite(Evidence& evidence, const installs::RecordedFile& lost, trace::Finding& finding) {
-  const installs::Package& now = *installs::owner_of(lost.path);
+void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fault& fault) {
+  const installs::Package& now = *process.world.disk().installed.owner_of(lost.path);
   const bool by_a_wheel = &now != lost.package;
-  finding.summary =
-      base::base_name(lost.path) + " of " + lost.package->label() +
-      (by_a_wheel ? " was overwritten by " + now.label() : " has changed since it was installed");
-  finding.details.insert(finding.details.begin(), {"library", lost.path});
+  fault.summary = base::base_name(lost.path) + " of " + lost.package->label() +
+                  (by_a_wheel ? " was overwritten by " + now.label() : " has changed since it was installed");
+  fault.details.insert(fault.details.begin(), {"library", lost.path});
   if (by_a_wheel)
-    finding.details.push_back(
-        {"",
-         "Both wheels own that path. Uninstalling either one removes the file, so reinstall afterwards."});
-  finding.fixes.push_back(reinstall(evidence, lost.package));
+    fault.explain(
+        "Both wheels own that path. Uninstalling either one removes the file, so reinstall afterwards.");
+  fault.cause = files_of(*lost.package);
+  fault.cures.push_back(reinstall(process, lost.package));
 }
 
-bool is_required_by(Evidence& evidence, const std::string& user, const installs::Package& package) {
-  const installs::Package* of_user = evidence.distribution(user);
-  return of_user != nullptr && installs::requires_any(*of_user, {package.name}, evidence.marker_facts());
+bool is_required_by(Process& process, const std::string& user, const installs::Package& package) {
+  const installs::Package* of_user = process.distribution(user);
+  return of_user != nullptr && installs::requires_any(*of_user, {package.name}, process.world.marker_facts());
 }
 
 }  // namespace
 
-MaybeFinding overwritten_file(const FailedLoad& failure) {
+MaybeFault overwritten_file(const FailedLoad& failure) {
+  Process& process = failure.process;
   const loader::LoadError& error = failure.error;
   if (error.kind != loader::ErrorKind::undefined_symbol && error.kind != loader::ErrorKind::missing_version)
-    return ruled_out(trace::Code::overwritten_file, "no symbol or version is missing");
+    return ruled_out(Code::overwritten_file, "no symbol or version is missing");
   const bool is_symbol = error.kind == loader::ErrorKind::undefined_symbol;
   for (const std::string& path : {is_symbol ? expected_provider(failure) : failure.blamed(),
                                   is_symbol ? failure.blamed() : error.required_by}) {
-    const installs::RecordedFile* lost = failure.evidence.owner(path) != nullptr
-                                             ? installs::broken_record(failure.evidence.located(path))
-                                             : nullptr;
+    const installs::RecordedFile* lost =
+        process.owner(path) != nullptr
+            ? process.world.disk().installed.broken_record(process.world.located(path))
+            : nullptr;
     if (lost == nullptr) continue;
     // Images often have their libraries stripped, so a requirement that is not met says more.
-    if (installs::owner_of(lost->path) == lost->package &&
-        !unmet_torch_requirement(failure.evidence, failure.evidence.distribution(failure.load.target()))
-             .empty())
+    if (process.world.disk().installed.owner_of(lost->path) == lost->package &&
+        !unmet_torch_requirement(process, process.distribution(failure.load.target())).empty())
       continue;
-    trace::Finding finding = failure.finding(trace::Code::overwritten_file, path, "", path);
-    if (is_symbol) failure.add_missing_symbols(finding);
-    describe_overwrite(failure.evidence, *lost, finding);
-    return finding;
+    Fault fault = fault_of(failure, Code::overwritten_file, path, "", path);
+    if (is_symbol) add_missing_symbols(failure, fault);
+    describe_overwrite(process, *lost, fault);
+    return fault;
   }
-  return ruled_out(trace::Code::overwritten_file, "the files match their wheels' records, or have none");
+  return ruled_out(Code::overwritten_file, "the files match their wheels' records, or have none");
 }
 
-trace::Finding overwritten_record(Evidence& evidence, const installs::RecordedFile& lost) {
-  trace::Finding finding{trace::Code::overwritten_file, trace::Severity::warning, "", lost.path};
-  describe_overwrite(evidence, lost, finding);
-  return finding;
+Faults changed_files(Process& process, const Inventory& inventory) {
+  Faults faults;
+  for (const auto& [path, record] : inventory.records()) {
+    const NativeFile* file = inventory.at(path);
+    const installs::Package& package = *record->package;
+    // A damaged file has a fault of its own.
+    if (file == nullptr || !file->is_usable() ||
+        (package.site->libraries().count(record->path) < 2 && record->is_intact(false)) ||
+        process.world.disk().installed.broken_record(path) != record || !installs::is_current(package))
+      continue;
+    const installs::Package* winner = file->package->installed;
+    const std::string what = "has replaced that of " + package.label();
+    if (file->role == FileRole::module && winner != &package) {  // as with two builds of OpenCV
+      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "either serves"));
+    } else if (winner != nullptr && winner == torchs_rival_of(process, package)) {
+      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "torch needs this copy"));
+    } else {
+      Fault fault{.code = Code::overwritten_file,
+                  .culprit = record->path,
+                  .package = package.label(),
+                  .affects = {path}};
+      describe_overwrite(process, *record, fault);
+      faults.push_back(completed(process, std::move(fault)));
+    }
+  }
+  return faults;
 }
 
 // Two builds of OpenCV also own one path, and either serves. It matters when the loser is the one required.
-std::vector<trace::Finding> overwritten_files(Evidence& evidence) {
-  std::vector<trace::Finding> findings;
-  for (const trace::Object* object : evidence.log.libraries()) {
-    if (!evidence.is_here() || base::site_directory(object->path).empty() ||
-        installs::records_of(object->path).size() < 2 || evidence.owner(object->path) == nullptr)
+Faults overwritten_files(Process& process) {
+  Faults faults;
+  for (const trace::Object* object : process.log.libraries()) {
+    if (!process.world.is_here() || base::site_directory(object->path).empty() ||
+        process.world.disk().installed.records_of(object->path).size() < 2 ||
+        process.owner(object->path) == nullptr)
       continue;
-    const installs::RecordedFile* lost = installs::broken_record(object->path);
+    const installs::RecordedFile* lost = process.world.disk().installed.broken_record(object->path);
     if (lost == nullptr ||
-        !is_required_by(evidence, evidence.log.object(object->needed_by).path, *lost->package))
+        !is_required_by(process, process.log.object(object->needed_by).path, *lost->package))
       continue;
-    findings.push_back(about_object(evidence.log, trace::Code::overwritten_file, *object, ""));
-    describe_overwrite(evidence, *lost, findings.back());
+    faults.push_back(about_object(process.log, Code::overwritten_file, *object, ""));
+    describe_overwrite(process, *lost, faults.back());
   }
-  return findings;
+  return faults;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

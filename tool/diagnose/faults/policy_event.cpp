@@ -1,11 +1,10 @@
 // A decision of the policy, in words: redirected, policy-violation, policy-invalid, or wrong-library
 // where a preset could only warn.
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/variables.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 std::string redirect_summary(const trace::Decision& decision) {
@@ -16,85 +15,87 @@ std::string redirect_summary(const trace::Decision& decision) {
   return taken + ", not " + shown(decision.found) + " through " + step_phrase(decision.found_by) + rule;
 }
 
-trace::Finding scope_event(Evidence& evidence, const trace::Decision& decision) {
-  trace::Finding finding{.culprit = shown(evidence.located(decision.found)), .event = decision.id};
-  finding.details.push_back({"rule", decision.rule});
-  if (!decision.reason.empty()) finding.details.push_back({"reason", decision.reason});
+Fault scope_event(Process& process, const trace::Decision& decision) {
+  Fault fault{
+      .facts = kRemark, .culprit = shown(process.world.located(decision.found)), .event = decision.id};
+  fault.add("rule", decision.rule);
+  if (!decision.reason.empty()) fault.add("reason", decision.reason);
   if (decision.action != trace::Action::rescoped) {
-    finding.code = trace::Code::policy_violation;
-    finding.severity = trace::Severity::warning;
-    finding.summary = decision.name + " breaks the policy: " + decision.why;
-    return finding;
+    fault.code = Code::policy_violation;
+    fault.facts = kBreaksRule;
+    fault.summary = decision.name + " breaks the policy: " + decision.why;
+    return fault;
   }
   const bool is_isolated = decision.scope == trace::Scope::isolated;
-  finding.code = trace::Code::redirected;
-  finding.summary = decision.name + (is_isolated ? " was isolated" : " was kept out of the global scope") +
-                    " (" + decision.rule + ")";
-  const trace::Object* allocator = is_isolated ? preloaded_allocator(evidence) : nullptr;
-  if (allocator == nullptr) return finding;
-  finding.code = trace::Code::symbol_clash;
-  finding.severity = trace::Severity::warning;
-  finding.summary += ", so it bypasses the allocator " + base::base_name(allocator->path);
-  add_file(finding, "allocator", allocator->path);
-  finding.details.push_back(
-      {"", "The process will crash if memory from one allocator is freed by the other."});
-  finding.fixes.push_back(advice(
+  fault.code = Code::redirected;
+  fault.summary = decision.name + (is_isolated ? " was isolated" : " was kept out of the global scope") +
+                  " (" + decision.rule + ")";
+  const trace::Object* allocator = is_isolated ? preloaded_allocator(process) : nullptr;
+  if (allocator == nullptr) return fault;
+  fault.code = Code::symbol_clash;
+  fault.facts = kUnsound;
+  fault.summary += ", so it bypasses the allocator " + base::base_name(allocator->path);
+  fault.add_file("allocator", allocator->path);
+  fault.explain("The process will crash if memory from one allocator is freed by the other.");
+  fault.cures.push_back(advice(
       "use scope = \"local\" on the library that it clashes with instead, or do without the allocator"));
-  return finding;
+  return fault;
 }
 
 }  // namespace
 
-trace::Finding policy_event(Evidence& evidence, const trace::Decision& decision) {
-  if (decision.scope != trace::Scope::unchanged) return scope_event(evidence, decision);
-  const trace::Log& log = evidence.log;
-  trace::Finding finding;
-  finding.event = decision.id;
-  finding.culprit = decision.found.empty() ? decision.name : shown(evidence.located(decision.found));
+Fault policy_event(Process& process, const trace::Decision& decision) {
+  if (decision.scope != trace::Scope::unchanged) return scope_event(process, decision);
+  const trace::Log& log = process.log;
+  Fault fault;
+  fault.event = decision.id;
+  fault.culprit = decision.found.empty() ? decision.name : shown(process.world.located(decision.found));
   const bool refused = decision.action == trace::Action::refused;
   if (decision.action == trace::Action::redirected) {
-    finding.code = trace::Code::redirected;
+    fault.code = Code::redirected;
 
-    finding.summary = redirect_summary(decision);
+    fault.summary = redirect_summary(decision);
   } else if (decision.rule_unusable) {
-    finding.code = trace::Code::policy_invalid;
-    finding.culprit = log.policy.file;
-    finding.summary =
+    fault.code = Code::policy_invalid;
+    fault.culprit = log.policy.file;
+    fault.summary =
         decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
-    finding.fixes.push_back(
+    fault.cures.push_back(
         advice("set the variable or give it a default, as in ${env:NAME:-/opt/dir}; or use fewer wildcards"));
   } else if (!decision.preset.empty() && !decision.found.empty()) {
-    finding.code = trace::Code::wrong_library;
-    finding.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);
+    fault.code = Code::wrong_library;
+    fault.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);
   } else {
-    finding.code = trace::Code::policy_violation;
-    finding.summary = decision.name + (refused ? " was refused: " : " breaks the policy: ") + decision.why;
-    finding.details.push_back({"found", decision.found.empty() ? "none" : shown(decision.found)});
+    fault.code = Code::policy_violation;
+    fault.summary = decision.name + (refused ? " was refused: " : " breaks the policy: ") + decision.why;
+    fault.add("found", decision.found.empty() ? "none" : shown(decision.found));
   }
-  if (decision.action != trace::Action::redirected) {
-    finding.severity = decision.preset.empty() && log.policy.mode == trace::Mode::enforce
-                           ? trace::Severity::error
-                           : trace::Severity::warning;
-  }
-  if (!decision.found.empty()) finding.details.push_back({"through", step_phrase(decision.found_by)});
-  add_file(finding, "needed by", decision.requester);
-  finding.details.push_back({"rule", decision.rule});
-  if (!decision.reason.empty()) finding.details.push_back({"reason", decision.reason});
-  if (decision.chosen.empty()) return finding;
+  fault.facts =
+      decision.action == trace::Action::redirected
+          ? kRemark
+          : kBreaksRule | when(decision.preset.empty() && log.policy.mode == trace::Mode::enforce, kEnforced);
+  const trace::Load* load = log.load(decision.load);
+  if (fault.code == Code::policy_violation && decision.found.empty())
+    fault.cause = cause_of_absence(process, decision.name, decision.requester,
+                                   load == nullptr || load->open.name != decision.name);
+  if (!decision.found.empty()) fault.add("through", step_phrase(decision.found_by));
+  fault.add_file("needed by", decision.requester);
+  fault.add("rule", decision.rule);
+  if (!decision.reason.empty()) fault.add("reason", decision.reason);
+  if (decision.chosen.empty()) return fault;
 
-  add_file(finding, "right copy", decision.chosen);
-  if (finding.is_note()) return finding;
-  std::vector<trace::Fix> ways = ways_to_replace(evidence, decision.found, decision.chosen);
+  fault.add_file("right copy", decision.chosen);
+  if (fault.is_note()) return fault;
+  Cures ways = ways_to_replace(process, decision.found, decision.chosen);
   // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
   const trace::Object* loaded = log.object_at(decision.found);
   const trace::Step step = loaded == nullptr ? decision.found_by : loaded->search_step();
   if (step == trace::Step::rpath || step == trace::Step::path)
-    std::erase_if(ways, [](const trace::Fix& fix) { return fix.env.contains("LD_LIBRARY_PATH"); });
-  const trace::Load* load = log.load(decision.load);
-  if (load != nullptr && evidence.is_here())
-    ways = that_work(evidence, *load, std::move(ways), decision.found);
-  if (!ways.empty()) finding.fixes.push_back(std::move(ways[0]));
-  return finding;
+    std::erase_if(ways, [](const Cure& cure) { return cure.sets("LD_LIBRARY_PATH"); });
+  if (load != nullptr && process.world.is_here())
+    ways = that_work(process, *load, std::move(ways), decision.found);
+  if (!ways.empty()) fault.cures.push_back(std::move(ways[0]));
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -4,48 +4,39 @@
 //   NumPy     A module built against NumPy 1 asks for its C API under a name that NumPy 2 refuses.
 //   pybind11  Modules share their classes only if the tag of pybind11's internals is the same. Most never
 //             need to, so a difference counts only when a module's import is what failed.
-#include <cstring>
-#include <mutex>
-
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
+#include "installs/catalogue.hpp"
 #include "installs/versions.hpp"
+#include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "tool/process/failed_load.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-// The first string constant of a library that starts so, or "". Many logs name the same files.
-std::string constant_in(Evidence& evidence, const std::string& path, const std::string& start) {
-  static std::mutex mutex;
-  static std::map<std::pair<std::string, std::string>, std::string> known;
-  const std::lock_guard lock(mutex);
-  const auto [entry, fresh] = known.try_emplace({evidence.located(path), start});
-  if (fresh) entry->second = evidence.library(path).constant_starting(start);
-  return entry->second;
+std::string constant_in(Process& process, const std::string& path, const std::string& start) {
+  return process.world.disk().constant_in(process.world.located(path), start);
 }
 
-bool takes_capsules(Evidence& evidence, const trace::Object& object) {
+bool takes_capsules(Process& process, const trace::Object& object) {
   // torch and pyarrow keep their Python side in a library that their modules share.
   const bool may_be_one = object.opened || base::contains(base::base_name(object.path), "_python");
-  return may_be_one && !base::contains(object.path, "/lib-dynload/") && evidence.has(object.path) &&
-         evidence.library(object.path).refers_to("PyCapsule_GetPointer");
+  return may_be_one && !base::contains(object.path, "/lib-dynload/") && process.has(object.path) &&
+         process.library(object.path).refers_to("PyCapsule_GetPointer");
 }
 
-std::string label_of(Evidence& evidence, const std::string& path) {
-  const installs::Package* package = evidence.distribution(path);
+std::string label_of(Process& process, const std::string& path) {
+  const installs::Package* package = process.distribution(path);
   return package != nullptr && !package->version.empty() ? package->label() : base::base_name(path);
 }
 
-std::string one_that_needs_numpy_2(Evidence& evidence) {
+std::string one_that_needs_numpy_2(Process& process) {
   constexpr const char* kLastOfNumpy1 = "1.26.4";
-  for (const std::string& site : evidence.sites()) {
-    for (const installs::Package& package : installs::Site::at(site).packages()) {
+  for (const installs::Site* site : process.world.installs()) {
+    for (const installs::Package& package : site->packages()) {
       for (const installs::Requirement& wanted :
-           installs::requirements_of(package, evidence.marker_facts())) {
+           installs::requirements_of(package, process.world.marker_facts())) {
         if (wanted.name == "numpy" && installs::satisfies(kLastOfNumpy1, wanted.specifier) == false &&
-            installs::satisfies(installs::find_package("numpy", evidence.sites())->version,
+            installs::satisfies(installs::find_package("numpy", process.world.installs())->version,
                                 wanted.specifier) == true)
           return package.label();
       }
@@ -56,66 +47,62 @@ std::string one_that_needs_numpy_2(Evidence& evidence) {
 
 }  // namespace
 
-std::vector<trace::Finding> unmet_torch_version(Evidence& evidence) {
-  std::vector<trace::Finding> findings;
+Faults unmet_torch_version(Process& process) {
+  Faults faults;
   std::vector<const installs::Package*> seen;
-  for (const trace::Object* object : evidence.log.libraries()) {
+  for (const trace::Object* object : process.log.libraries()) {
     const auto is_torch = [](const std::string& name) {
       return installs::family_of(name).kind == installs::Kind::torch;
     };
-    if (std::none_of(object->needed.begin(), object->needed.end(), is_torch) ||
-        evidence.is_torch_file(object->path))
-      continue;
-    const installs::Package* package = evidence.distribution(object->path);
+    if (std::ranges::none_of(object->needed, is_torch) || process.world.is_torch_file(object->path)) continue;
+    const installs::Package* package = process.distribution(object->path);
     if (package == nullptr || base::includes(seen, package)) continue;
     seen.push_back(package);
-    const std::string wanted = unmet_torch_requirement(evidence, package);
+    const std::string wanted = unmet_torch_requirement(process, package);
     if (wanted.empty()) continue;
-    findings.push_back(
-        {trace::Code::version_mismatch, trace::Severity::warning,
-         package->label() + " requires " + wanted + ", and " + evidence.torch().label() + " is installed",
-         shown(object->path)});
-    findings.back().details.push_back(
-        {"", "Its libraries load, but torch's C++ interface changes with every release."});
-    findings.back().fixes = fit_to_torch(evidence, package, object->path);
+    faults.push_back({Code::version_mismatch, kUnsound,
+                      package->label() + " requires " + wanted + ", and " + process.world.torch().label() +
+                          " is installed",
+                      shown(object->path)});
+    faults.back().explain("Its libraries load, but torch's C++ interface changes with every release.");
+    faults.back().cures = fit_to_torch(process, package, object->path);
   }
-  return findings;
+  return faults;
 }
 
-std::vector<trace::Finding> numpy_abi(Evidence& evidence) {
-  std::vector<trace::Finding> findings;
+Faults numpy_abi(Process& process) {
+  Faults faults;
   const installs::Package* numpy =
-      evidence.is_python() ? installs::find_package("numpy", evidence.sites()) : nullptr;
-  if (numpy == nullptr || !installs::satisfies(numpy->version, ">=2.0.0.dev0").value_or(false))
-    return findings;
-  base::Strings seen;
-  for (const trace::Object* object : evidence.log.libraries()) {
-    if (!takes_capsules(evidence, *object) ||
-        constant_in(evidence, object->path, "numpy.core._multiarray_umath").empty() ||
-        !constant_in(evidence, object->path, "numpy._core").empty())
+      process.world.is_python() ? installs::find_package("numpy", process.world.installs()) : nullptr;
+  if (numpy == nullptr || !installs::satisfies(numpy->version, ">=2.0.0.dev0").value_or(false)) return faults;
+  Strings seen;
+  for (const trace::Object* object : process.log.libraries()) {
+    if (!takes_capsules(process, *object) ||
+        constant_in(process, object->path, "numpy.core._multiarray_umath").empty() ||
+        !constant_in(process, object->path, "numpy._core").empty())
       continue;
-    const std::string who = label_of(evidence, object->path);
-    if (base::includes(seen, who) || evidence.distribution(object->path) == numpy) continue;
+    const std::string who = label_of(process, object->path);
+    if (base::includes(seen, who) || process.distribution(object->path) == numpy) continue;
     seen.push_back(who);
-    const bool failed = evidence.log.exit && evidence.log.exit->failed();
-    trace::Finding finding{
-        trace::Code::version_mismatch, failed ? trace::Severity::error : trace::Severity::warning,
-        who + " was built for NumPy 1, and " + numpy->label() + " is installed", shown(object->path)};
-    finding.details = {{"library", finding.culprit}, {"numpy", numpy->home}};
-    finding.fixes = {upgrade(evidence, evidence.distribution(object->path))
-                         .value_or(advice("install a release of it that was built for NumPy 2"))};
-    if (const std::string other = one_that_needs_numpy_2(evidence); other.empty()) {
-      finding.fixes.insert(finding.fixes.begin(), install_beside(evidence, *numpy, {"numpy<2"}));
+
+    Fault fault{Code::version_mismatch, when(process.has_failed(), kFatal),
+                who + " was built for NumPy 1, and " + numpy->label() + " is installed", shown(object->path)};
+    fault.cause = "the NumPy of " + who;
+    fault.details = {{"library", fault.culprit}, {"numpy", numpy->home}};
+    fault.cures = {upgrade(process, process.distribution(object->path))
+                       .value_or(advice("install a release of it that was built for NumPy 2"))};
+    if (const std::string other = one_that_needs_numpy_2(process); other.empty()) {
+      fault.cures.insert(fault.cures.begin(), install_beside(process, *numpy, {"numpy<2"}));
     } else {
-      finding.details.push_back({"", "Going back to numpy<2 would break " + other + "."});
+      fault.explain("Going back to numpy<2 would break " + other + ".");
     }
-    findings.push_back(std::move(finding));
+    faults.push_back(std::move(fault));
   }
-  return findings;
+  return faults;
 }
 
-std::vector<trace::Finding> pybind11_abi(Evidence& evidence) {
-  const trace::Log& log = evidence.log;
+Faults pybind11_abi(Process& process) {
+  const trace::Log& log = process.log;
   const auto is_module = [&](const trace::Lookup& lookup) {
     return lookup.symbol.starts_with("PyInit_") &&
            !base::contains(log.object(lookup.provider).path, "/lib-dynload/");
@@ -126,26 +113,25 @@ std::vector<trace::Finding> pybind11_abi(Evidence& evidence) {
   const trace::Object& module = log.object(last->provider);
   for (const trace::ObjectId id : module.needs) {
     const std::string& of_torch = log.object(id).path;
-    if (base::library_stem(of_torch) != "libtorch_python" || evidence.is_torch_file(module.path) ||
-        !evidence.has(module.path) || !evidence.has(of_torch))
+    if (base::library_stem(of_torch) != "libtorch_python" || process.world.is_torch_file(module.path) ||
+        !process.has(module.path) || !process.has(of_torch))
       continue;
-    const std::string own = constant_in(evidence, module.path, "__pybind11_internals_");
-    const std::string torchs = constant_in(evidence, of_torch, "__pybind11_internals_");
+    const std::string own = constant_in(process, module.path, "__pybind11_internals_");
+    const std::string torchs = constant_in(process, of_torch, "__pybind11_internals_");
     if (own.empty() || torchs.empty() || own == torchs) continue;
     const bool is_certain =
-        base::matches_any(installs::catalogue().torch.pybind11_symptoms, evidence.exception);
-    if (!is_certain && !evidence.exception.empty()) continue;
-    trace::Finding finding{trace::Code::version_mismatch,
-                           is_certain ? trace::Severity::error : trace::Severity::warning,
-                           label_of(evidence, module.path) +
-                               " cannot see torch's Python classes: it was built with another pybind11 ABI",
-                           shown(module.path)};
-    finding.details = {{"its tag", own}, {"torch's", torchs}};
-    finding.tentative = !is_certain;
-    finding.fixes = fit_to_torch(evidence, evidence.distribution(module.path), module.path);
-    return {finding};
+        base::matches_any(installs::catalogue().torch.pybind11_symptoms, process.death.exception);
+    if (!is_certain && !process.death.exception.empty()) continue;
+    Fault fault{Code::version_mismatch, is_certain ? kFatal : kSuspected,
+                label_of(process, module.path) +
+                    " cannot see torch's Python classes: it was built with another pybind11 ABI",
+                shown(module.path)};
+    fault.details = {{"its tag", own}, {"torch's", torchs}};
+
+    fault.cures = fit_to_torch(process, process.distribution(module.path), module.path);
+    return {fault};
   }
   return {};
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,32 +1,50 @@
 // Python looks in the working directory and on PYTHONPATH first, so a source checkout, which lacks the
-// compiled parts, is imported in place of the installed package.
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/environment_edit.hpp"
+// compiled parts, is imported in place of the installed package. One that was built in place is used on
+// purpose.
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "tool/world/python_source.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
+namespace {
 
-trace::Finding shadowed_package(const std::string& module, const std::string& found,
-                                const std::string& installed, const std::string& hiding,
-                                const base::Environment& environment) {
-  trace::Finding finding;
-  finding.code = trace::Code::shadowed_package;
-  finding.severity = trace::Severity::error;
-  finding.culprit = found;
-  finding.summary = found + " hides the installed " + module;
-  finding.details.push_back({"installed", installed});
-  const auto is_hiding = [&](const std::string& entry) {
-    return base::same_file(entry.empty() ? "." : entry, hiding);
-  };
-  if (trace::Fix fix = EnvironmentEdit(environment).take_out("PYTHONPATH", is_hiding).fix(); !fix.env.empty())
-    finding.fixes.push_back(std::move(fix));
-  if (base::same_file(hiding, ".")) {
-    finding.details.push_back({"", "Python looks in the working directory first."});
-    finding.fixes.push_back(advice("run from another directory than " + base::shell_quote(hiding)));
-    finding.fixes.back().change_directory = true;
-  }
-  return finding;
+// By their names as modules.
+Strings compiled_parts(const std::string& package) {
+  Strings parts = base::expand_glob(base::escape_glob(package) + "/*.so") + base::expand_glob(base::escape_glob(package) + "/*/*.so");
+  for (std::string& part : parts) part = base::split(base::base_name(part), ".").front();
+  return parts;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace
+
+Faults shadowed_packages(Process& process, const Inventory& inventory) {
+  Faults faults;
+ PythonSource source;
+  for (const Inventory::Shadow& shadow : inventory.shadows()) {
+    const std::string& found = shadow.found;
+    const Strings parts = compiled_parts(found).empty() ? compiled_parts(shadow.installed) : Strings();
+    const bool is_quoted = base::contains(process.death.exception, found);
+    const auto is_imported = [&](const std::string& part) { return source.imports_outright(found, part); };
+    const auto is_missed = [&](const std::string& part) { return !inventory.is_whole() || source.mentions(found, part); };
+    if (!is_quoted && std::ranges::none_of(parts, is_missed)) continue;
+    const std::string module = base::split(base::base_name(found), ".").front();
+    Fault fault{Code::shadowed_package, when(is_quoted || std::ranges::any_of(parts, is_imported), kFatal),
+                found + " hides the installed " + module, found};
+    fault.package = module;
+    fault.add("installed", shadow.installed);
+    const std::string hiding = base::directory_name(found);
+    const auto is_hiding = [&](const std::string& entry) {
+      return base::same_file(process.world.located(entry), hiding);
+    };
+    if (Cure cure = cure_by(edit_of(process).take_out("PYTHONPATH", is_hiding)); !cure.empty())
+      fault.cures.push_back(std::move(cure));
+    if (is_hiding(".")) {
+      fault.explain("Python looks in the working directory first.");
+      fault.cures.push_back({{LeaveDirectory{hiding}}});
+    }
+    faults.push_back(std::move(fault));
+  }
+  return faults;
+}
+
+}  // namespace torchguard::tool

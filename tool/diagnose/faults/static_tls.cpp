@@ -8,14 +8,12 @@
 //
 // Before glibc 2.22 there is a fourth, under another text: too many modules with TLS. A preload cures
 // them all, because a module that is there at start is given its room before the surplus is added.
-#include "loader/static_tls.hpp"
-#include "base/paths.hpp"
-#include "tool/process/scopes.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/launch/reasoning.hpp"
+#include "tool/process/scopes.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct Holder {
@@ -32,14 +30,13 @@ uint64_t total_size(const std::vector<Holder>& holders) {
 
 // The modules that this load puts in the static area, in order.
 std::vector<loader::TlsClaim> claims_of(const FailedLoad& failure) {
-  LoggedProcess process(failure.evidence);
-  const loader::Prediction prediction = process.map(failure.load);
+  Scopes scopes(failure.process);
+  const loader::Prediction prediction = scopes.map(failure.load);
   std::vector<loader::TlsClaim> claims =
-      loader::tls_claims(prediction, process.space(), failure.evidence.files);
+      loader::tls_claims(prediction, scopes.space(), failure.process.world.files());
   // Without the files, only the module that the loader named is known.
-  const loader::ObjectPtr named = process.space().find(failure.blamed());
-  if (named &&
-      std::none_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.owner == named; }))
+  const loader::ObjectPtr named = scopes.space().find(failure.blamed());
+  if (named && std::ranges::none_of(claims, [&](const auto& claim) { return claim.owner == named; }))
     claims.push_back({named, named, true});
   return claims;
 }
@@ -50,29 +47,28 @@ std::vector<Holder> takers_among(const FailedLoad& failure, const std::vector<lo
   for (const loader::TlsClaim& claim : claims) {
     const Member* member = failure.member(claim.owner->path);
     if (member == nullptr || member->loaded != nullptr) continue;
-    auto taker = std::find_if(takers.begin(), takers.end(),
-                              [&](const Holder& other) { return other.path == member->path; });
+    auto taker =
+        std::ranges::find_if(takers, [&](const Holder& other) { return other.path == member->path; });
     if (taker == takers.end()) taker = takers.insert(taker, {member->path, claim.owner->elf.tls_size, false});
     taker->must_be_static = taker->must_be_static || claim.mandatory;
   }
   return takers;
 }
 
-bool has_tls_reference(Evidence& evidence, const std::string& path, bool mandatory) {
-  const std::vector<loader::TlsReference>& references = evidence.library(path).tls_references();
-  return std::any_of(references.begin(), references.end(),
-                     [&](const auto& reference) { return reference.mandatory == mandatory; });
+bool has_tls_reference(Process& process, const std::string& path, bool mandatory) {
+  const std::vector<loader::TlsReference>& references = process.library(path).tls_references();
+  return std::ranges::any_of(references,
+                             [&](const auto& reference) { return reference.mandatory == mandatory; });
 }
 
 // The area as it was when the loader came to the module that failed.
 loader::TlsArea area_at_failure(const FailedLoad& failure, const std::vector<loader::TlsClaim>& claims,
                                 const trace::StaticTls& before) {
-  loader::TlsLimits limits =
-      loader::TlsLimits::of(failure.evidence.platform(), failure.evidence.variable("GLIBC_TUNABLES"));
+  loader::TlsLimits limits = failure.process.world.tls_limits();
   limits.surplus = before.free;
   limits.alignment = std::max(limits.alignment, before.alignment);
   for (const trace::TlsHolder& holder : before.holders) {
-    if (!has_tls_reference(failure.evidence, failure.log.object(holder.object).path, true))
+    if (!has_tls_reference(failure.process, failure.log.object(holder.object).path, true))
       limits.optional -= std::min(limits.optional, holder.size);
   }
   loader::TlsArea area(limits);
@@ -85,75 +81,73 @@ loader::TlsArea area_at_failure(const FailedLoad& failure, const std::vector<loa
 }
 
 std::string holders_text(std::vector<Holder> holders) {
-  std::stable_sort(holders.begin(), holders.end(),
-                   [](const Holder& a, const Holder& b) { return a.size > b.size; });
-  base::Strings items;
+  std::ranges::stable_sort(holders, [](const Holder& a, const Holder& b) { return a.size > b.size; });
+  Strings items;
   for (const Holder& holder : holders)
     items.push_back(base::base_name(holder.path) + " (" + base::count_of(holder.size, "byte") + ")");
   return base::list_some(items, 4);
 }
 
 // A module that is loaded at start uses none of the surplus.
-std::vector<trace::Fix> preload_fixes(const FailedLoad& failure, const std::string& module,
-                                      const std::vector<Holder>& takers, const std::vector<Holder>& earlier,
-                                      uint64_t free, bool lack_of_room) {
+Cures preload_cures(const FailedLoad& failure, const std::string& module, const std::vector<Holder>& takers,
+                    const std::vector<Holder>& earlier, uint64_t free, bool lack_of_room) {
   std::vector<Holder> rest = takers;
   std::erase_if(rest, [&](const Holder& taker) { return taker.path == module; });
-  base::Strings modules = {module};
+  Strings modules = {module};
   for (const Holder& taker : total_size(rest) + 16 * rest.size() > free ? rest : std::vector<Holder>()) {
     if (taker.must_be_static) modules.push_back(taker.path);  // or the next one fails in its place
   }
-  std::vector<trace::Fix> ways = {preload(failure.evidence, modules)};
-  if (!failure.evidence.is_here() || !failure.evidence.has(module))  // so the load cannot be replayed
-    return ways[0].env.empty() ? std::vector<trace::Fix>() : ways;
+  Cures ways = {preload(failure.process, modules)};
+  if (!failure.process.world.is_here() || !failure.process.has(module))  // so the load cannot be replayed
+    return ways[0].empty() ? Cures() : ways;
 
   // Some modules cannot be preloaded alone: they rely on the interpreter, or on an inherited RPATH.
   const Member* member = failure.member(module);
   for (int i = member != nullptr ? member->needed_by : -1; i >= 0 && ways.size() < 3;
        i = failure.members[i].needed_by) {
-    ways.push_back(preload(failure.evidence, {failure.members[i].path}));
+    ways.push_back(preload(failure.process, {failure.members[i].path}));
   }
   if (lack_of_room && !earlier.empty() && free + total_size(earlier) >= total_size(takers)) {
-    base::Strings paths;
+    Strings paths;
     for (const Holder& holder : earlier) paths.push_back(holder.path);
-    ways.push_back(preload(failure.evidence, paths));
+    ways.push_back(preload(failure.process, paths));
   }
-  ways = that_work(failure.evidence, failure.load, std::move(ways));
+  ways = that_work(failure.process, failure.load, std::move(ways));
   ways.resize(std::min<size_t>(ways.size(), 1));
   return ways;
 }
 
 // Modules with TLS descriptors take from the same budget whenever they fit, so it must cover them all.
-trace::Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
-                          const trace::StaticTls& area) {
+Cure larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
+                    const trace::StaticTls& area) {
   uint64_t wanted = total_size(takers) + 64 * takers.size();
   for (const trace::TlsHolder& holder : area.holders) wanted += holder.size;
   for (const trace::Object* object : failure.log.libraries()) {
     const bool late = !object->at_start() && object->tls_size > 0;
-    if (late && has_tls_reference(failure.evidence, object->realpath, false)) wanted += object->tls_size;
+    if (late && has_tls_reference(failure.process, object->realpath, false)) wanted += object->tls_size;
   }
-  return set_tunable(failure.evidence, "glibc.rtld.optional_static_tls",
+  return set_tunable(failure.process, "glibc.rtld.optional_static_tls",
                      std::to_string((wanted / 4096 + 2) * 4096));
 }
 
 }  // namespace
 
-MaybeFinding static_tls(const FailedLoad& failure) {
+MaybeFault static_tls(const FailedLoad& failure) {
   const bool dtv_limit = failure.error.kind == loader::ErrorKind::dtv_limit;
   if (failure.error.kind != loader::ErrorKind::static_tls && !dtv_limit)
-    return ruled_out(trace::Code::static_tls, "the loader's error is of another kind");
+    return ruled_out(Code::static_tls, "the loader's error is of another kind");
   const trace::StaticTls area = failure.load.outcome().static_tls.value_or(trace::StaticTls());
   const std::vector<loader::TlsClaim> claims = claims_of(failure);
   const std::vector<Holder> takers = takers_among(failure, claims);
   const auto first_forced =
-      std::find_if(takers.begin(), takers.end(), [](const Holder& taker) { return taker.must_be_static; });
+      std::ranges::find_if(takers, [](const Holder& taker) { return taker.must_be_static; });
   const std::string module =
       dtv_limit && first_forced != takers.end() ? first_forced->path : failure.blamed();
   const std::string name = base::base_name(module);
   const Member* member = failure.member(module);
   const trace::Object* loaded = member != nullptr ? member->loaded : failure.log.object_at(module);
   const bool is_new = member != nullptr && loaded == nullptr;
-  const loader::ElfInfo elf = loader::read_elf_info(failure.evidence.library(module).image());
+  const loader::ElfInfo elf = loader::read_elf_info(failure.process.library(module).image());
   const uint64_t size = is_new              ? member->planned->tls_size
                         : loaded != nullptr ? loaded->tls_size
                                             : elf.tls_size;
@@ -186,31 +180,27 @@ MaybeFinding static_tls(const FailedLoad& failure) {
   } else {
     summary += ", more than is free";
   }
-  trace::Finding finding = failure.finding(trace::Code::static_tls, module, summary, module);
-  finding.details.insert(finding.details.begin(), {"library", shown(module)});
-  if (lack_of_room && !holders.empty()) finding.details.push_back({"in use", holders_text(holders)});
-  base::Strings users;
+  Fault fault = fault_of_library(failure, Code::static_tls, module, summary);
+  if (lack_of_room && !holders.empty()) fault.add("in use", holders_text(holders));
+  Strings users;
   for (const loader::TlsClaim& claim : claims) {
     if (claim.mandatory && claim.owner->path == module) users.push_back(claim.user->path);
   }
   if (!users.empty() && !base::includes(users, module)) {
-    finding.details.push_back(
-        {"forced by", shown(users[0]) + ", which reaches that TLS with the initial-exec model"});
+    fault.add("forced by", shown(users[0]) + ", which reaches that TLS with the initial-exec model");
   }
   if (lack_of_room && area.exact && size + alignment <= free) {
-    finding.details.push_back(
-        {"", "Libraries that were unloaded have left holes, which the loader does not reuse."});
+    fault.explain("Libraries that were unloaded have left holes, which the loader does not reuse.");
   }
-  finding.details.push_back(
-      {"", "This is not a shortage of RAM: the library must be loaded when the process starts."});
+  fault.explain("This is not a shortage of RAM: the library must be loaded when the process starts.");
 
-  finding.fixes = preload_fixes(failure, module, takers, earlier, area.free, lack_of_room);
+  fault.cures = preload_cures(failure, module, takers, earlier, area.free, lack_of_room);
   if (lack_of_room && failure.log.process.loader.tls_tunables)
-    finding.fixes.push_back(larger_surplus(failure, takers, area));
-  if (finding.fixes.empty())
-    finding.fixes.push_back(
+    fault.cures.push_back(larger_surplus(failure, takers, area));
+  if (fault.cures.empty())
+    fault.cures.push_back(
         advice("load it before other native libraries, or rebuild it with -ftls-model=global-dynamic"));
-  return finding;
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,30 +1,27 @@
 // CUDA and CANN ship stand-ins for linking on machines without a driver. They load, and then every call
 // into them fails.
-#include "tool/world/likely_directories.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 
-std::vector<trace::Finding> stub_driver(Evidence& evidence) {
-  std::vector<trace::Finding> findings;
-  for (const trace::Object* object : evidence.log.libraries()) {
+Faults stub_driver(Process& process) {
+  Faults faults;
+  for (const trace::Object* object : process.log.libraries()) {
     if (!installs::is_stub_path(object->realpath) && !installs::is_stub_path(object->path)) continue;
-    trace::Finding finding =
-        about_object(evidence.log, trace::Code::stub_driver, *object,
-                     shown(object->path) + " is a stub for linking, not the real library");
-    if (object->realpath != shown(object->path)) finding.details.push_back({"real file", object->realpath});
-    finding.details.push_back(
-        {"", "Every call into it fails, typically with error 34 or with no device found."});
-    if (evidence.log.exit && evidence.log.exit->failed()) finding.severity = trace::Severity::error;
-    trace::Fix fix = take_off_library_path(evidence, object->path);
-    finding.fixes.push_back(
-        fix.env.empty()
-            ? advice("keep that file off the run-time search path; it is for the linker's -L only")
-            : std::move(fix));
-    findings.push_back(std::move(finding));
+    Fault fault = about_object(process.log, Code::stub_driver, *object,
+                               shown(object->path) + " is a stub for linking, not the real library");
+    if (object->realpath != shown(object->path)) fault.add("real file", object->realpath);
+    fault.explain("Every call into it fails, typically with error 34 or with no device found.");
+    if (process.has_failed()) fault.facts |= kFatal;
+    Cure cure = take_off_library_path(process, object->path);
+    fault.cures.push_back(
+        cure.empty() ? advice("keep that file off the run-time search path; it is for the linker's -L only")
+                     : std::move(cure));
+    faults.push_back(std::move(fault));
   }
-  return findings;
+  return faults;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

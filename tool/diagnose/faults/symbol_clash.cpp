@@ -9,19 +9,20 @@
 //   there is no stack, and it is of a kind that has caused crashes    warning, for the likeliest two
 //
 // `doctor` makes a warning an error when one of its fixes works.
-#include "base/paths.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/demangle.hpp"
+#include "tool/launch/reasoning.hpp"
 #include "tool/process/instructions.hpp"
 #include "tool/process/takeovers.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
-#include "trace/finding_text.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
-using Library = LinkedProcess::Library;
+using Library = LinkMap::Library;
 using SymbolKind = Takeover::Kind;
 
 enum class Link { none, likely, touched, crossed };
@@ -51,8 +52,8 @@ bool is_by_design(const Takeover& takeover) {
 
 class Weighing {
  public:
-  Weighing(LinkedProcess& process, const Death& death) : process_(process), death_(death) {
-    for (const Frame& frame : death.stack) stack_.push_back(process.at(frame.module));
+  Weighing(LinkMap& map, const Death& death) : map_(map), death_(death) {
+    for (const Frame& frame : death.stack) stack_.push_back(map.at(frame.module));
     const size_t runtime_frames = stack_.size() - death.frames_below_runtime().size();
     innermost_.assign(stack_.begin(), stack_.begin() + std::min(runtime_frames + 1, stack_.size()));
   }
@@ -73,7 +74,7 @@ class Weighing {
     }
     suspect.weight = 4 * static_cast<int>(is_of_fatal_load(suspect.user)) +
                      2 * static_cast<int>(was_made_global_by_another(takeover)) +
-                     static_cast<int>(process_.evidence.is_torch_file(suspect.user->path()));
+                     static_cast<int>(map_.process.world.is_torch_file(suspect.user->path()));
     return suspect;
   }
 
@@ -84,14 +85,14 @@ class Weighing {
   }
 
   bool is_one_package(const Library& a, const Library& b) const {
-    const installs::Package* package = process_.evidence.owner(a.path());
-    return package != nullptr && package == process_.evidence.owner(b.path());
+    const installs::Package* package = map_.process.owner(a.path());
+    return package != nullptr && package == map_.process.owner(b.path());
   }
 
   // As LAPACK is for the BLAS that it links, whose error handler it repeats.
   bool are_made_for_each_other(const Takeover& takeover) const {
     return is_one_package(*takeover.provider, *takeover.displaced) ||
-           (process_.depends_on(*takeover.displaced, *takeover.provider) &&
+           (map_.depends_on(*takeover.displaced, *takeover.provider) &&
             takeover.symbols_of(SymbolKind::code).size() == takeover.symbols.size());
   }
 
@@ -112,7 +113,7 @@ class Weighing {
     if (takeover.constructed_twice.empty() || !death_.is_at_exit()) return false;
     const Library* last = innermost_.back();
     const bool may_be_theirs = is_touched || death_.is_directly_in("exit") ||
-                               (last != nullptr && process_.depends_on(*takeover.displaced, *last));
+                               (last != nullptr && map_.depends_on(*takeover.displaced, *last));
     return may_be_theirs && (!is_one_package(*takeover.provider, *takeover.displaced) ||
                              (is_touched && death_.is_directly_in("free")));
   }
@@ -120,7 +121,7 @@ class Weighing {
   // torch makes its BLAS and CUDA global in every healthy process.
   bool was_made_global_by_another(const Takeover& takeover) const {
     const trace::Load* promotion = takeover.provider->promotion;
-    return promotion != nullptr && !process_.evidence.is_torch_file(promotion->target());
+    return promotion != nullptr && !map_.process.world.is_torch_file(promotion->target());
   }
 
   bool is_of_a_harmful_kind(const Suspect& suspect) const {
@@ -144,7 +145,7 @@ class Weighing {
         return true;
       }
       if (!is_runtime_frame(death_.stack[i]) && !base::includes(takeover.users, callee) &&
-          !process_.depends_on(*takeover.provider, *callee))
+          !map_.depends_on(*takeover.provider, *callee))
         return false;
     }
     return false;
@@ -160,17 +161,17 @@ class Weighing {
   bool is_taken_call(const Takeover& takeover, size_t callee) {
     const Library& caller = *stack_[callee + 1];
     const bool is_user = base::includes(takeover.users, &caller);
-    const bool is_stranger = !process_.depends_on(caller, *takeover.provider);
-    if (is_user && is_stranger && calls_by_name(process_.evidence, death_.stack[callee + 1])) return true;
-    const auto leads_to = [&](const Library* user) { return process_.depends_on(caller, *user); };
+    const bool is_stranger = !map_.depends_on(caller, *takeover.provider);
+    if (is_user && is_stranger && calls_by_name(map_.process, death_.stack[callee + 1])) return true;
+    const auto leads_to = [&](const Library* user) { return map_.depends_on(caller, *user); };
     return (is_user || (is_stranger && std::ranges::any_of(takeover.users, leads_to))) &&
            is_any_taken(takeover, {death_.stack[callee]});
   }
 
-  LinkedProcess& process_;
+  LinkMap& map_;
   const Death& death_;
-  LinkedProcess::Libraries stack_;      // of each frame; null where it is not known
-  LinkedProcess::Libraries innermost_;  // down to the first that is no runtime
+  LinkMap::Libraries stack_;      // of each frame; null where it is not known
+  LinkMap::Libraries innermost_;  // down to the first that is no runtime
 };
 
 bool joins_runtimes(const Takeover& takeover) {
@@ -190,11 +191,11 @@ std::string why_it_comes_first(const trace::Log& log, const Takeover& takeover) 
          (root == base::base_name(provider.path()) ? "it" : root);
 }
 
-base::Strings example_symbols(const Suspect& suspect) {
+Strings example_symbols(const Suspect& suspect) {
   constexpr size_t kExamples = 3;
   const Takeover& takeover = *suspect.takeover;
-  base::Strings examples;
-  const auto add = [&](const base::Strings& symbols) {
+  Strings examples;
+  const auto add = [&](const Strings& symbols) {
     for (const std::string& symbol : symbols) {
       if (examples.size() < kExamples) base::add_once(examples, function_name(short_name(symbol)));
     }
@@ -230,77 +231,79 @@ std::string import_name(const std::string& path) {
   return site.empty() ? "" : base::split(normal.substr(site.size() + 1), "/.").front();
 }
 
-std::vector<trace::Fix> clash_fixes(LinkedProcess& process, const Suspect& suspect) {
-  const Takeover& takeover = *suspect.takeover;
-  const Library& provider = *takeover.provider;
-  const Library& root = process.root_of(*suspect.user);
-  // Within one dlopen, the order is the linker's and no flag changes it.
-  const bool came_apart = !process.depends_on(root, provider);
-  std::vector<trace::Fix> fixes;
-  if (came_apart && provider.promotion != nullptr)
-    fixes.push_back(scope_rule(provider.name, trace::Scope::local));
-  if (provider.role == trace::Role::preload)
-    fixes.push_back(stop_preloading(process.evidence, provider.path()));
-  if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
-      !suspect.user->object->deep_bound && preloaded_allocator(process.evidence) == nullptr)
-    fixes.push_back(scope_rule(suspect.user->name, trace::Scope::isolated));
-  // Every child inherits a preload, so it must be a library that can load into any program.
-  if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
-      (joins_runtimes(takeover) || (provider.object->at_start && !process.evidence.is_python())))
-    fixes.push_back(preload(process.evidence, {takeover.displaced->path()}));
-  const std::string victim = import_name(root.path());
-  const std::string earlier = import_name(process.root_of(provider).path());
-  if (came_apart && process.evidence.is_python() && !provider.object->at_start && !victim.empty() &&
-      victim != earlier) {
-    fixes.push_back(advice("import " + victim + (earlier.empty() ? " first" : " before " + earlier)));
-    fixes.back().import_first = victim;
-  }
-  std::erase_if(fixes, [](const trace::Fix& fix) { return fix.text.empty(); });
-  if (!came_apart) fixes.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
-  return fixes;
+Cure scope_rule(const std::string& library, trace::Scope scope) {
+  return {{AddRule{{.library = {literal_pattern(library)}, .scope = scope}}}};
 }
 
-trace::Finding clash_finding(LinkedProcess& process, const Death& death, const Suspect& suspect) {
+Cures clash_cures(LinkMap& map, const Suspect& suspect) {
   const Takeover& takeover = *suspect.takeover;
-  Evidence& evidence = process.evidence;
-  trace::Finding finding{trace::Code::symbol_clash, trace::Severity::error, clash_summary(suspect),
-                         shown(evidence.located(takeover.provider->path()))};
-  finding.details.push_back({"answers", finding.culprit + ", " + why_it_comes_first(evidence.log, takeover)});
-  add_file(finding, "instead of", takeover.displaced->path());
-  finding.files.push_back(suspect.user->path());
-  finding.details.push_back({"such as", base::join(example_symbols(suspect), ", ")});
-  add_backtrace(death, finding);
-  finding.fixes = clash_fixes(process, suspect);
-  if (suspect.link != Link::crossed) trace::make_tentative(finding);
-  return finding;
+  const Library& provider = *takeover.provider;
+  const Library& root = map.root_of(*suspect.user);
+  // Within one dlopen, the order is the linker's and no flag changes it.
+  const bool came_apart = !map.depends_on(root, provider);
+  Cures cures;
+  if (came_apart && provider.promotion != nullptr)
+    cures.push_back(scope_rule(provider.name, trace::Scope::local));
+  if (provider.role == trace::Role::preload) cures.push_back(stop_preloading(map.process, provider.path()));
+  if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
+      !suspect.user->object->deep_bound && preloaded_allocator(map.process) == nullptr)
+    cures.push_back(scope_rule(suspect.user->name, trace::Scope::isolated));
+  // Every child inherits a preload, so it must be a library that can load into any program.
+  if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
+      (joins_runtimes(takeover) || (provider.object->at_start && !map.process.world.is_python())))
+    cures.push_back(preload(map.process, {takeover.displaced->path()}));
+  const std::string victim = import_name(root.path());
+  const std::string earlier = import_name(map.root_of(provider).path());
+  if (came_apart && map.process.world.is_python() && !provider.object->at_start && !victim.empty() &&
+      victim != earlier) {
+    cures.push_back({{ImportFirst{victim, earlier}}});
+  }
+  std::erase_if(cures, std::mem_fn(&Cure::empty));
+  if (!came_apart) cures.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
+  return cures;
+}
+
+Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
+  const Takeover& takeover = *suspect.takeover;
+  Process& process = map.process;
+  Fault fault{Code::symbol_clash, kFatal, clash_summary(suspect),
+              shown(process.world.located(takeover.provider->path()))};
+  fault.add("answers", fault.culprit + ", " + why_it_comes_first(process.log, takeover));
+  fault.add_file("instead of", takeover.displaced->path());
+  fault.files.push_back(suspect.user->path());
+  fault.add("such as", base::join(example_symbols(suspect), ", "));
+  add_backtrace(death, fault);
+  fault.cures = clash_cures(map, suspect);
+  if (suspect.link != Link::crossed) fault.facts |= kSuspected;
+  return fault;
 }
 
 }  // namespace
 
-std::vector<trace::Finding> symbol_clashes(LinkedProcess& process, const Death& death) {
-  const std::vector<Takeover> takeovers = takeovers_in(process);
-  Weighing weighing(process, death);
+Faults symbol_clashes(LinkMap& map, const Death& death) {
+  const std::vector<Takeover> takeovers = takeovers_in(map);
+  Weighing weighing(map, death);
   std::vector<Suspect> suspects;
   for (const Takeover& takeover : takeovers) {
     const Suspect suspect = is_by_design(takeover) ? Suspect() : weighing.weigh(takeover);
     if (suspect.link != Link::none) {
       suspects.push_back(suspect);
     } else {
-      ruled_out(trace::Code::symbol_clash, "nothing links the death to " + takeover.provider->name +
-                                               " answering for " + takeover.displaced->name);
+      ruled_out(Code::symbol_clash, "nothing links the death to " + takeover.provider->name +
+                                        " answering for " + takeover.displaced->name);
     }
   }
-  std::stable_sort(suspects.begin(), suspects.end(), [](const Suspect& a, const Suspect& b) {
+  std::ranges::stable_sort(suspects, [](const Suspect& a, const Suspect& b) {
     return std::pair(a.link, a.weight) > std::pair(b.link, b.weight);
   });
   const size_t most = !suspects.empty() && suspects[0].link == Link::crossed ? 1 : 2;
-  std::vector<trace::Finding> findings;
+  Faults faults;
   std::set<const Library*> named;
   for (const Suspect& suspect : suspects) {
-    if (findings.size() < most && named.insert(suspect.takeover->provider).second)
-      findings.push_back(clash_finding(process, death, suspect));
+    if (faults.size() < most && named.insert(suspect.takeover->provider).second)
+      faults.push_back(clash_fault(map, death, suspect));
   }
-  return findings;
+  return faults;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

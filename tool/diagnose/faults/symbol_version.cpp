@@ -2,12 +2,12 @@
 // whoever asks first decides for the whole process, and import order matters.
 #include <cstring>
 
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 std::string newest_of_family(const loader::LibraryFile& file, const std::string& wanted) {
@@ -21,57 +21,54 @@ std::string newest_of_family(const loader::LibraryFile& file, const std::string&
   return newest;
 }
 
-void offer_newer_copy(const FailedLoad& failure, const Member& old, trace::Finding& finding) {
-  Evidence& evidence = failure.evidence;
-  base::Strings copies = failure.hidden_copies(old);
-  for (const std::string& copy : evidence.likely_copies(old.name)) base::add_once(copies, copy);
+void offer_newer_copy(const FailedLoad& failure, const Member& old, Fault& fault) {
+  Process& process = failure.process;
+  Strings copies = failure.hidden_copies(old);
+  for (const std::string& copy : process.likely_copies(old.name)) base::add_once(copies, copy);
   std::erase_if(copies, [&](const std::string& copy) {
-    return !evidence.library(copy).symbols().defines_version(failure.error.version.c_str());
+    return !process.library(copy).symbols().defines_version(failure.error.version.c_str());
   });
   for (size_t i = 0; i < copies.size() && i < 4; ++i) {
     // Preloading moves this one library; a directory on the path could move many.
-    std::vector<trace::Fix> ways = ways_to_replace(evidence, old.path, copies[i]);
-    std::stable_partition(ways.begin(), ways.end(),
-                          [](const trace::Fix& fix) { return fix.env.contains("LD_PRELOAD"); });
-    finding.fixes = that_work(evidence, failure.load, std::move(ways), old.path);
-    if (finding.fixes.empty()) continue;
-    add_file(finding, "newer copy", copies[i]);
+    Cures ways = ways_to_replace(process, old.path, copies[i]);
+    std::stable_partition(ways.begin(), ways.end(), [](const Cure& cure) { return cure.sets("LD_PRELOAD"); });
+    fault.cures = that_work(process, failure.load, std::move(ways), old.path);
+    if (fault.cures.empty()) continue;
+    fault.add_file("newer copy", copies[i]);
     return;
   }
   const std::string& upgrade = installs::family_of(old.name).upgrade;
-  finding.fixes.push_back(advice("install a newer " + old.name +
-                                 (upgrade.empty() ? "" : " (" + upgrade + ")") + ", or a build of " +
-                                 base::base_name(failure.error.required_by) + " for an older one"));
+  fault.cures.push_back(advice("install a newer " + old.name + (upgrade.empty() ? "" : " (" + upgrade + ")") +
+                               ", or a build of " + base::base_name(failure.error.required_by) +
+                               " for an older one"));
 }
 
 }  // namespace
 
-MaybeFinding symbol_version(const FailedLoad& failure) {
+MaybeFault symbol_version(const FailedLoad& failure) {
   const loader::LoadError& error = failure.error;
   if (error.kind != loader::ErrorKind::missing_version)
-    return ruled_out(trace::Code::symbol_version, "the loader's error is of another kind");
+    return ruled_out(Code::symbol_version, "the loader's error is of another kind");
   const std::string provider = failure.blamed();
-  trace::Finding finding =
-      failure.finding(trace::Code::symbol_version, provider,
-                      shown(provider) + " is too old: it lacks " + error.version, error.required_by);
-  finding.details.insert(finding.details.begin(), {"required by", shown(error.required_by)});
-  if (failure.evidence.has(provider)) {
-    const std::string newest = newest_of_family(failure.evidence.library(provider), error.version);
-    if (!newest.empty()) finding.details.push_back({"old copy", "has up to " + newest});
+  Fault fault = fault_of(failure, Code::symbol_version, provider,
+                         shown(provider) + " is too old: it lacks " + error.version, error.required_by);
+  fault.details.insert(fault.details.begin(), {"required by", shown(error.required_by)});
+  if (failure.process.has(provider)) {
+    const std::string newest = newest_of_family(failure.process.library(provider), error.version);
+    if (!newest.empty()) fault.add("old copy", "has up to " + newest);
   }
   const Member* old = failure.member(provider);
   if (error.version.starts_with("GLIBC_")) {
-    finding.details.push_back(
-        {"", "This system has glibc " + failure.log.process.glibc +
-                 ". No variable fixes that, and another libc on LD_LIBRARY_PATH breaks every program."});
-    finding.fixes.push_back(
+    fault.explain("This system has glibc " + failure.log.process.glibc +
+                  ". No variable fixes that, and another libc on LD_LIBRARY_PATH breaks every program.");
+    fault.cures.push_back(
         advice("use a build for glibc " + failure.log.process.glibc +
                " (an older release, conda-forge's or your own), or a container with a newer system"));
   } else if (old != nullptr) {
-    finding.details.push_back({"old copy", failure.how_it_came(*old)});
-    offer_newer_copy(failure, *old, finding);
+    fault.add("old copy", failure.how_it_came(*old));
+    offer_newer_copy(failure, *old, fault);
   }
-  return finding;
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

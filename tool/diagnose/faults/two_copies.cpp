@@ -1,12 +1,10 @@
 // Wheels bundle libraries under hashed names, so the loader takes two copies of one for different libraries.
 // Most such pairs are harmless. One is reported only if the process fails, and then only if it died in a
 // copy or the catalogue knows that there can be just one.
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "trace/finding_text.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 bool has_hashed_name(const trace::Object& object) {
@@ -23,14 +21,15 @@ const installs::LoneLibrary* lone_library(const std::string& stem) {
 
 }  // namespace
 
-MaybeFinding two_copies(Evidence& evidence, const Death& death) {
+MaybeFault two_copies(Process& process) {
+  const Death& death = process.death;
   const std::vector<Frame> frames = death.frames_below_runtime();
   const auto is_in = [&](const Frame& frame, const trace::Object* object) {
     return frame.module == object->path || frame.module == object->realpath;
   };
   std::map<std::string, const trace::Object*> firsts;
-  MaybeFinding best;
-  for (const trace::Object* later : evidence.log.libraries()) {
+  MaybeFault best;
+  for (const trace::Object* later : process.log.libraries()) {
     const std::string stem = base::library_stem(later->path);
     const trace::Object* first = firsts.try_emplace(stem, later).first->second;
     if (first->realpath == later->realpath || !(has_hashed_name(*first) || has_hashed_name(*later))) continue;
@@ -39,17 +38,16 @@ MaybeFinding two_copies(Evidence& evidence, const Death& death) {
     if (!died_there && (lone == nullptr || best)) continue;
 
     const trace::Object& bundled = has_hashed_name(*later) ? *later : *first;
-    best = about_object(evidence.log, trace::Code::duplicate_runtime, bundled,
+    best = about_object(process.log, Code::duplicate_runtime, bundled,
                         "two copies of " + stem + " were loaded, under different names");
     best->details.insert(best->details.begin(), {"bundled", shown(bundled.path)});
-    add_file(*best, "other copy", (&bundled == later ? first : later)->path);
+    best->add_file("other copy", (&bundled == later ? first : later)->path);
     add_backtrace(death, *best);
-    best->fixes.push_back(advice(
+    best->cures.push_back(advice(
         lone != nullptr ? lone->fix : "install both packages from one source, so that they share " + stem));
-    best->severity = trace::Severity::error;
-    if (!died_there || lone == nullptr) trace::make_tentative(*best);
+    best->facts = died_there && lone != nullptr ? kFatal : kSuspected;
   }
   return best;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,15 +1,15 @@
 // A library was built for another version of something that it uses: the function is gone, or its
 // signature has changed.
-#include "base/paths.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/process/overloads.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
+#include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
-#include "installs/interpreter.hpp"
+#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/launch/demangle.hpp"
+#include "tool/launch/reasoning.hpp"
+#include "tool/process/overloads.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 // "nccl" for ncclCommRegister, "mkl_" for mkl_lapack_dsyevd; "" when it is too short to mean much.
@@ -22,38 +22,35 @@ std::string c_prefix(const std::string& symbol) {
 }
 
 // The installer picks the wheel that fits the interpreter.
-trace::Fix fit_to_python(Evidence& evidence, const std::string& file) {
-  const installs::Package* package = evidence.owner(file);
+Cure fit_to_python(Process& process, const std::string& file) {
+  const installs::Package* package = process.owner(file);
   if (package != nullptr && package->is_wheel() && installs::index_of(*package))
-    return reinstall(evidence, package);
-  return advice("reinstall or rebuild it with " + base::shell_quote(evidence.log.process.interpreter) +
+    return reinstall(process, package);
+  return advice("reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
                 ", or use the Python that it was built for");
 }
 
-trace::Finding for_another_python(const FailedLoad& failure) {
+Fault for_another_python(const FailedLoad& failure) {
   const std::string file = failure.blamed();
-  trace::Finding finding = failure.finding(
-      trace::Code::version_mismatch, file,
-      base::base_name(file) + " was built for another Python than " + failure.log.process.python, file);
-  finding.details.insert(finding.details.begin(), {"library", shown(file)});
-  failure.add_missing_symbols(finding);
-  finding.fixes = {fit_to_python(failure.evidence, file)};
-  return finding;
+  Fault fault = fault_of_library(
+      failure, Code::version_mismatch, file,
+      base::base_name(file) + " was built for another Python than " + failure.log.process.python);
+  add_missing_symbols(failure, fault);
+  fault.cures = {fit_to_python(failure.process, file)};
+  return fault;
 }
 
 // The provider is at fault if the user's package asks for another release of it.
-MaybeFinding wrong_release(const FailedLoad& failure, const std::string& user, const std::string& provider) {
-  Evidence& evidence = failure.evidence;
-  for (const installs::Need& unmet : evidence.unmet_requirements(evidence.distribution(user))) {
-    if (unmet.installed == nullptr || unmet.installed != evidence.distribution(provider)) continue;
-    trace::Finding finding = failure.finding(trace::Code::version_mismatch, provider,
-                                             unmet.by->label() + " requires " + unmet.requirement.text() +
-                                                 ", and " + unmet.installed->version + " is installed",
-                                             provider);
-    finding.details.insert(finding.details.begin(), {"library", shown(provider)});
-    failure.add_missing_symbols(finding);
-    finding.fixes = {install_beside(evidence, *unmet.installed, {unmet.requirement.text()})};
-    return finding;
+MaybeFault wrong_release(const FailedLoad& failure, const std::string& user, const std::string& provider) {
+  Process& process = failure.process;
+  for (const installs::Need& unmet : process.world.unmet_requirements(process.distribution(user))) {
+    if (unmet.installed == nullptr || unmet.installed != process.distribution(provider)) continue;
+    Fault fault = fault_of_library(failure, Code::version_mismatch, provider,
+                                   unmet.by->label() + " requires " + unmet.requirement.text() + ", and " +
+                                       unmet.installed->version + " is installed");
+    add_missing_symbols(failure, fault);
+    fault.cures = {install_beside(process, *unmet.installed, {unmet.requirement.text()})};
+    return fault;
   }
   return std::nullopt;
 }
@@ -69,11 +66,11 @@ std::string expected_provider(const FailedLoad& failure) {
   for (const Member* member : failure.dependencies_of(failure.blamed())) {
     if (installs::is_system_runtime(member->path)) continue;
     const std::string& version = failure.error.version;
-    if (!version.empty() && failure.evidence.library(member->path).symbols().defines_version(version.c_str()))
+    if (!version.empty() && failure.process.library(member->path).symbols().defines_version(version.c_str()))
       return member->path;
     size_t count = is_torch_space && base::matches_any(installs::guard_facts().torch, member->name) ? 1 : 0;
     size_t likeness = 0;
-    for (const loader::Export& offered : failure.evidence.library(member->path).exports()) {
+    for (const loader::Export& offered : failure.process.library(member->path).exports()) {
       const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
                                       : outer_namespace(offered.name) == space;
       // A weak C++ function is an inline one that anyone may export; all of NCCL's C functions are weak.
@@ -92,76 +89,84 @@ std::string expected_provider(const FailedLoad& failure) {
   return best;
 }
 
-trace::Finding built_for_another_python(const std::string& file, const std::string& version,
-                                        const std::string& interpreter,
-                                        const base::Environment& environment) {
-  trace::Log log;
-  log.process = {.program = base::real_path(interpreter),
-                 .interpreter = interpreter,
-                 .python = version,
-                 .prefix = installs::inspect_interpreter(interpreter, environment).prefix,
-                 .home = base::value_of(environment, "HOME"),
-                 .arch = loader::machine_name(loader::kHostMachine),
-                 .environment = environment};
-  Evidence evidence(log);
-  const bool for_this_version = base::contains(file, ".cpython-" + base::replace_all(version, ".", "") + "-");
-  trace::Finding finding{
-      trace::Code::version_mismatch, trace::Severity::error,
-      base::base_name(file) + " was built for another " +
-          (for_this_version ? "system than " + log.process.arch + " with glibc" : "Python than " + version),
-      file};
-  add_file(finding, "library", file);
-  finding.fixes = {fit_to_python(evidence, file)};
-  add_packages(evidence, finding);
-  return finding;
+// Python never tries to load one whose name is tagged for another version.
+Faults modules_for_other_pythons(Process& process, const Inventory& inventory) {
+  const trace::Process& facts = process.world.facts();
+  Faults faults;
+  for (const NativePackage* package : inventory.chosen()) {
+    for (const NativeFile* file : package->files) {
+      const auto is_beside_it = [&](const std::string& suffix) {
+        const std::string stem = base::join_path(base::directory_name(file->path), file->module_name());
+        return !base::expand_glob(base::escape_glob(stem) + suffix).empty();
+      };
+      if (file->role != FileRole::other_python ||
+          std::ranges::any_of(Strings{".so", ".abi3.so", "." + inventory.abi_tag() + "[-.m]*so"},
+                              is_beside_it))
+        continue;
+      if (is_beside_it(".py")) {
+        faults.push_back(remark_on(*file, Code::version_mismatch, file->path, "is for another Python",
+                                   "its Python source is used instead"));
+        continue;
+      }
+      const bool is_for_this_version = base::contains(file->path, "." + inventory.abi_tag() + "-");
+      Fault fault{Code::version_mismatch, kCannotLoad | kUsed,
+                  base::base_name(file->path) + " was built for another " +
+                      (is_for_this_version ? "system than " + facts.arch + " with glibc"
+                                           : "Python than " + facts.python),
+                  file->path};
+      fault.add_file("library", file->path);
+      fault.cures = {fit_to_python(process, file->path)};
+      fault.affects = {file->path};
+      faults.push_back(completed(process, std::move(fault)));
+    }
+  }
+  return faults;
 }
 
-MaybeFinding version_mismatch(const FailedLoad& failure) {
+MaybeFault version_mismatch(const FailedLoad& failure) {
   const std::string& symbol = failure.error.symbol;
   const std::string user = failure.blamed();
-  if (symbol.empty()) return ruled_out(trace::Code::version_mismatch, "no symbol is missing");
-  if (!failure.evidence.has(user))
-    return ruled_out(trace::Code::version_mismatch, user + " is gone or has changed");
-  if (const base::Strings definers = definers_out_of_scope(failure); !definers.empty())
-    return ruled_out(trace::Code::version_mismatch, definers[0] + " has the symbol");
+  if (symbol.empty()) return ruled_out(Code::version_mismatch, "no symbol is missing");
+  if (!failure.process.has(user)) return ruled_out(Code::version_mismatch, user + " is gone or has changed");
+  if (const Strings definers = definers_out_of_scope(failure); !definers.empty())
+    return ruled_out(Code::version_mismatch, definers[0] + " has the symbol");
   if ((symbol.starts_with("Py") || symbol.starts_with("_Py")) && !failure.log.process.interpreter.empty())
     return for_another_python(failure);
   const std::vector<Overload> overloads = overloads_of_missing_symbol(failure);
   const std::string provider = overloads.empty() ? expected_provider(failure) : overloads[0].provider;
-  if (provider.empty()) return ruled_out(trace::Code::version_mismatch, "no dependency has a symbol like it");
+  if (provider.empty()) return ruled_out(Code::version_mismatch, "no dependency has a symbol like it");
 
-  Evidence& evidence = failure.evidence;
-  const bool of_torch = evidence.is_torch_file(provider);
-  if (MaybeFinding finding = of_torch ? std::nullopt : wrong_release(failure, user, provider)) return finding;
+  Process& process = failure.process;
+  const bool of_torch = process.world.is_torch_file(provider);
+  if (MaybeFault fault = of_torch ? std::nullopt : wrong_release(failure, user, provider)) return fault;
   // conda and Debian keep torch's libraries in a package of another name.
-  const installs::Package* of_user = evidence.owner(user);
-  const installs::Package* owner = evidence.owner(provider);
-  const installs::Package other = of_torch           ? installs::Package{"torch", evidence.torch().version}
+  const installs::Package* of_user = process.owner(user);
+  const installs::Package* owner = process.owner(provider);
+  const installs::Package other = of_torch ? installs::Package{"torch", process.world.torch().version}
                                   : owner != nullptr ? *owner
                                                      : installs::Package{base::base_name(provider)};
-  const bool same_package =
-      (of_torch && evidence.is_torch_file(user)) || (of_user != nullptr && of_user->label() == other.label());
+  const bool same_package = (of_torch && process.world.is_torch_file(user)) ||
+                            (of_user != nullptr && of_user->label() == other.label());
   const std::string summary = same_package ? base::base_name(user) + " and " + base::base_name(provider) +
                                                  " are from different builds of " + other.name
                                            : (of_user != nullptr ? of_user->label() : base::base_name(user)) +
                                                  " was built for another " + other.name +
                                                  (other.version.empty() ? "" : " than " + other.version);
-  trace::Finding finding = failure.finding(trace::Code::version_mismatch, user, summary, user);
-  finding.details.insert(finding.details.begin(), {"library", shown(user)});
-  failure.add_missing_symbols(finding, overloads.empty() ? "" : overloads[0].symbol);
+  Fault fault = fault_of_library(failure, Code::version_mismatch, user, summary);
+  add_missing_symbols(failure, fault, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)
-    finding.details.push_back({"there is", short_name_beside(overloads[i].symbol, symbol)});
-  add_file(finding, overloads.empty() ? "expected in" : "in", provider);
+    fault.add("there is", short_name_beside(overloads[i].symbol, symbol));
+  fault.add_file(overloads.empty() ? "expected in" : "in", provider);
   if (same_package) {
-    finding.fixes = {reinstall(evidence, of_user, "reinstall " + other.name)};
+    fault.cures = {reinstall(process, of_user, "reinstall " + other.name)};
   } else if (of_torch) {
-    finding.fixes = fit_to_torch(evidence, evidence.distribution(user), user);
+    fault.cures = fit_to_torch(process, process.distribution(user), user);
   } else {
-    finding.fixes = {advice((of_user != nullptr ? "install the " + of_user->name + " that was built for " +
-                                                      other.label() + ", or rebuild it from source"
-                                                : "rebuild it against " + other.label()))};
+    fault.cures = {advice((of_user != nullptr ? "install the " + of_user->name + " that was built for " +
+                                                    other.label() + ", or rebuild it from source"
+                                              : "rebuild it against " + other.label()))};
   }
-  return finding;
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

@@ -1,11 +1,11 @@
 // A stale or foreign copy won, by search order or by being loaded first, and the copy that the load was
 // built for is there too. glibc then blames whichever library needs something from it.
-#include "base/paths.hpp"
-#include "tool/diagnose/faults/kinds.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
-#include "tool/process/replay.hpp"
+#include "tool/launch/reasoning.hpp"
 
-namespace torchguard::diagnose {
+namespace torchguard::tool {
 namespace {
 
 struct Swap {
@@ -22,7 +22,7 @@ std::string policy_choice(const FailedLoad& failure, const Member& member) {
 }
 
 bool is_torchs_own(const FailedLoad& failure, const Member& member) {
-  return base::includes(failure.log.torch.files, base::real_path(failure.evidence.located(member.path)));
+  return base::includes(failure.log.torch.files, base::real_path(failure.process.world.located(member.path)));
 }
 
 // Whether the member is the one that glibc names, or brought that one in.
@@ -37,7 +37,7 @@ bool leads_to_the_error(const FailedLoad& failure, const Member& member) {
 }
 
 std::vector<Swap> possible_swaps(const FailedLoad& failure) {
-  Evidence& evidence = failure.evidence;
+  Process& process = failure.process;
   const loader::LoadError& error = failure.error;
   const loader::SymbolName symbol(error.symbol.c_str(),
                                   error.version.empty() ? nullptr : error.version.c_str());
@@ -46,25 +46,24 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     if (member.path.empty() || base::contains(member.name, "/") || is_torchs_own(failure, member)) continue;
     if (base::base_name(member.path).starts_with("ld-linux")) continue;  // no variable replaces it
     const std::string by_policy = policy_choice(failure, member);
-    if (!by_policy.empty() && !evidence.is_here()) swaps.push_back({&member, by_policy, true});
-    base::Strings copies = failure.hidden_copies(member);
+    if (!by_policy.empty() && !process.world.is_here()) swaps.push_back({&member, by_policy, true});
+    Strings copies = failure.hidden_copies(member);
     if (!by_policy.empty()) copies.insert(copies.begin(), by_policy);
     // A copy from beyond the search path counts only against one that its user did not bring along.
     const size_t on_path = copies.size();
     if (!error.symbol.empty() && member.found_by != trace::Step::rpath &&
         member.found_by != trace::Step::runpath && !installs::is_system_runtime(member.path)) {
-      for (const std::string& copy : evidence.likely_copies(member.name)) {
+      for (const std::string& copy : process.likely_copies(member.name)) {
         const auto is_in = [&](const std::string& directory) { return base::contains(copy, directory); };
-        const base::Strings& by_abi =
-            installs::catalogue().layouts.abi_directories;  // those are cxx_abi.cpp's
-        if (std::none_of(by_abi.begin(), by_abi.end(), is_in)) base::add_once(copies, copy);
+        const Strings& by_abi = installs::catalogue().layouts.abi_directories;  // those are cxx_abi.cpp's
+        if (std::ranges::none_of(by_abi, is_in)) base::add_once(copies, copy);
       }
     }
     // A copy that is itself in trouble is the wrong one only if it pushed in.
     const bool pushed_in = member.found_by == trace::Step::ld_library_path ||
                            member.found_by == trace::Step::loaded || !by_policy.empty();
     for (size_t i = 0; i < copies.size(); ++i) {
-      const bool has_symbol = !error.symbol.empty() && evidence.library(copies[i]).defines(symbol);
+      const bool has_symbol = !error.symbol.empty() && process.library(copies[i]).defines(symbol);
       if (has_symbol || (i < on_path && pushed_in && leads_to_the_error(failure, member))) {
         swaps.push_back({&member, copies[i], i < on_path && (has_symbol || copies[i] == by_policy)});
       }
@@ -75,50 +74,47 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
   return swaps;
 }
 
-trace::Finding describe(const FailedLoad& failure, const Swap& swap) {
+Fault describe(const FailedLoad& failure, const Swap& swap) {
   const Member& bad = *swap.bad;
-  trace::Finding finding =
-      failure.finding(trace::Code::wrong_library, bad.path,
-                      "the wrong " + bad.name + " was loaded: " + shown(bad.path), bad.name);
-  finding.details.push_back({"wrong copy", failure.how_it_came(bad)});
-  add_file(finding, "right copy", swap.good);
+  Fault fault = fault_of(failure, Code::wrong_library, bad.path,
+                         "the wrong " + bad.name + " was loaded: " + shown(bad.path), bad.name);
+  fault.add("wrong copy", failure.how_it_came(bad));
+  fault.add_file("right copy", swap.good);
   if (failure.error.symbol.empty()) {
-    finding.details.push_back({"failure", failure.error.message()});
+    fault.add("failure", failure.error.message());
   } else {
-    failure.add_missing_symbols(finding);
+    add_missing_symbols(failure, fault);
   }
   if (failure.blamed() != bad.path && !failure.error.symbol.empty()) {
-    finding.details.push_back(
-        {"", "The error names " + base::base_name(failure.blamed()) + ", which is not at fault."});
+    fault.explain("The error names " + base::base_name(failure.blamed()) + ", which is not at fault.");
   }
-  return finding;
+  return fault;
 }
 
 }  // namespace
 
-MaybeFinding wrong_library(const FailedLoad& failure) {
+MaybeFault wrong_library(const FailedLoad& failure) {
   const loader::ErrorKind kind = failure.error.kind;
   if (kind != loader::ErrorKind::undefined_symbol && kind != loader::ErrorKind::not_found &&
       kind != loader::ErrorKind::missing_version) {
-    return ruled_out(trace::Code::wrong_library, "the loader's error is of another kind");
+    return ruled_out(Code::wrong_library, "the loader's error is of another kind");
   }
   const std::vector<Swap> swaps = possible_swaps(failure);
   for (const Swap& swap : swaps) {
-    auto fixes = that_work(failure.evidence, failure.load,
-                           ways_to_replace(failure.evidence, swap.bad->path, swap.good), swap.bad->path);
-    if (fixes.empty()) continue;
-    trace::Finding finding = describe(failure, swap);
-    finding.fixes = std::move(fixes);
-    return finding;
+    auto cures = that_work(failure.process, failure.load,
+                           ways_to_replace(failure.process, swap.bad->path, swap.good), swap.bad->path);
+    if (cures.empty()) continue;
+    Fault fault = describe(failure, swap);
+    fault.cures = std::move(cures);
+    return fault;
   }
   if (swaps.empty() || !swaps[0].proven)
-    return ruled_out(trace::Code::wrong_library, swaps.empty() ? "there is no other copy that could help"
-                                                               : "no other copy gets the load through");
-  trace::Finding finding = describe(failure, swaps[0]);
-  if (failure.evidence.is_here())
-    finding.details.push_back(
-        {"", "No change of LD_LIBRARY_PATH or LD_PRELOAD alone would get this load through."});
-  return finding;
+    return ruled_out(Code::wrong_library, swaps.empty() ? "there is no other copy that could help"
+                                                        : "no other copy gets the load through");
+  Fault fault = describe(failure, swaps[0]);
+  if (failure.process.world.is_here())
+    fault.explain("No change of LD_LIBRARY_PATH or LD_PRELOAD alone would get this load through.");
+  return fault;
 }
 
-}  // namespace torchguard::diagnose
+}  // namespace torchguard::tool

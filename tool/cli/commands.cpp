@@ -1,0 +1,144 @@
+// Each command's options, and the one function that does its work.
+#include "tool/guard/commands.hpp"
+#include "tool/cli/command.hpp"  // keep
+#include "tool/doctor/doctor.hpp"
+#include "tool/job/commands.hpp"
+#include "tool/report/report.hpp"
+#include "tool/scan/environments.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+std::vector<Command> guarding_commands() {
+  Command run = make_command("run", "Run a command under the guard, and keep its exit status", run_guarded,
+                             [](GuardOptions& o) {
+                               return OptionList{policy_option(o.policy),
+                                                 profile_option(o.policy),
+                                                 {.names = "COMMAND",
+                                                  .help = "The command and its arguments, after --",
+                                                  .target = &o.arguments,
+                                                  .required = true}};
+                             });
+  run.takes_the_rest = true;
+  const auto only_python = [](GuardOptions& o) { return OptionList{python_option(o.python)}; };
+  return {
+      run,
+      make_command("env", "Print the variables that turn the guard on", print_exports,
+                   [](GuardOptions& o) {
+                     return OptionList{format_option(o.format, {"shell", "dockerfile", "json"}),
+                                       policy_option(o.policy), profile_option(o.policy),
+                                       python_option(o.python)};
+                   }),
+      make_command("enable", "Guard every start of an interpreter, with no variable", enable, only_python),
+      make_command("disable", "Undo `enable`", disable, only_python)};
+}
+
+OptionList doctor_options(DoctorOptions& o) {
+  return {format_option(o.format, kReportFormats),
+          python_option(o.python),
+          {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
+          {"--save", "Keep the proved cure in the environment's policy, and enable the guard there", &o.save},
+          {"--policy", "Run under this policy file; with --save, add the cure to it instead", &o.policy.file},
+          {"--no-ptrace", "Catch crashes with signal handlers, for a command that cannot be traced",
+           &o.no_ptrace},
+          dashes_option(o.has_dashes),
+          {"WHAT", "Modules to import, in order (default: torch); a script; or after --, a command",
+           &o.arguments}};
+}
+
+OptionList scan_options(ScanOptions& o) {
+  const Option python = python_option(o.python);
+  o.python.clear();  // with --root, the default is every interpreter
+  return {format_option(o.format, kReportFormats),
+          python,
+          {"--root", "An unpacked image or a mounted file system; --python is a path inside it", &o.root},
+          policy_option(o.policy),
+          profile_option(o.policy),
+          strict_option(o.strict),
+          {"--notes", "List the notes too", &o.notes},
+          {"PACKAGE", "Packages to judge (default: all)", &o.packages}};
+}
+
+std::vector<Command> log_commands() {
+  return {
+      make_command("explain", "Summarise a run and show its findings", explain_run,
+                   [](LogOptions& o) {
+                     return OptionList{
+                         format_option(o.format, kReportFormats),
+                         log_option(o.log),
+                         {"--redact", "Leave out the home directory, user and host", &o.redact}};
+                   }),
+      make_command("libs", "Show what was loaded as a tree, with the reason for each path", list_libraries,
+                   [](LogOptions& o) {
+                     return OptionList{
+                         format_option(o.format),
+                         {"NAME", "Only this package, or the libraries with this in their name; or the LOG",
+                          &o.name},
+                         log_option(o.log)};
+                   }),
+      make_command(
+          "symbols", "List symbol bindings", list_symbols,
+          [](LogOptions& o) {
+            return OptionList{
+                format_option(o.format, {"text", "tsv", "json"}),
+                {"--takeovers",
+                 "Only those where a library answers for symbols that its user has from another, by pair",
+                 &o.takeovers},
+                log_option(o.log)};
+          }),
+      make_command("why", "Say why a library came from its path, or who provides a symbol", answer_why,
+                   [](LogOptions& o) {
+                     const char* help =
+                         "A library, a package, part of a name, or a symbol: mangled, demangled or a glob";
+                     return OptionList{format_option(o.format),
+                                       {.names = "NAME", .help = help, .target = &o.name, .required = true},
+                                       log_option(o.log)};
+                   }),
+      make_command("diff", "Compare two runs, or the ranks of one job", diff_logs,
+                   [](LogOptions& o) {
+                     return OptionList{
+                         format_option(o.format),
+                         log_option(o.log),
+                         {"OTHER", "The later run; without it, the ranks in LOG are compared", &o.other_log}};
+                   }),
+      make_command("check", "Judge logs against a policy, as a CI gate", check_run,
+                   [](CheckOptions& o) {
+                     return OptionList{format_option(o.format, kReportFormats), policy_option(o.policy),
+                                       profile_option(o.policy), strict_option(o.strict), log_option(o.log)};
+                   }),
+      make_command("timeline", "Write load times as Chrome trace JSON, for Perfetto", print_timeline,
+                   [](LogOptions& o) {
+                     return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
+                   })};
+}
+
+std::vector<Command> policy_commands() {
+  const auto only_log = [](GuardOptions& o) { return OptionList{log_option(o.log)}; };
+  return {make_command("policy check", "Validate a policy file", check_policy,
+                       [](GuardOptions& o) {
+                         return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
+                                           profile_option(o.policy)};
+                       }),
+          make_command("policy show", "Print the rules in effect, with variables expanded", show_policy,
+                       [](GuardOptions& o) {
+                         return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
+                                           profile_option(o.policy), python_option(o.python)};
+                       }),
+          make_command("policy init", "Write a portable policy from a good run", init_policy, only_log),
+          make_command("report", "", report_live, only_log)};
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+  std::vector<Command> commands = {
+      make_command("doctor", "Import modules or run a command, explain a failure and try the fixes", doctor,
+                   doctor_options),
+      make_command("scan", "Judge every native file of an environment, without running it", scan_environments,
+                   scan_options)};
+  for (const auto group : {guarding_commands, log_commands, policy_commands})
+    std::ranges::move(group(), std::back_inserter(commands));
+  return commands;
+}
+
+}  // namespace torchguard::tool

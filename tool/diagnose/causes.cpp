@@ -1,0 +1,38 @@
+#include "tool/diagnose/causes.hpp"
+
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/cures/remedies.hpp"
+
+namespace torchguard::tool {
+
+std::string supplier_of(const std::string& name) {
+  const installs::Family& family = installs::family_of(name);
+  if (family.is_of_cuda()) return "CUDA";
+  if (family.kind == installs::Kind::torch) return "torch";
+  return family.product.empty() || family.kind == installs::Kind::torch_backend ? name : family.product;
+}
+
+std::string cause_of_absence(Process& process, const std::string& name, const std::string& user,
+                             bool is_dependency) {
+  if (const installs::RecordedFile* lost = lost_file(process, name)) return files_of(*lost->package);
+  if (const auto absent = absent_wheels(process, name, user); !absent.empty())
+    return wheels_of(*absent[0].by);
+  return "the absence of " + (is_dependency ? supplier_of(name) : name);
+}
+
+std::string usual_cause(Process& process, const Fault& fault) {
+  if (fault.code == Code::wrong_library || fault.code == Code::policy_violation)
+    return "the copy " + fault.culprit;
+  bool is_of_a_build =
+      base::includes(std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol}, fault.code);
+  if (fault.code == Code::bad_file && process.world.is_here()) {
+    const auto probe = process.world.search().probe(fault.culprit);
+    is_of_a_build = probe->verdict == loader::Verdict::wrong_machine ||
+                    probe->verdict == loader::Verdict::wrong_class ||
+                    probe->defect == loader::Defect::page_size;
+  }
+  const installs::Package* package = is_of_a_build ? process.owner(fault.culprit) : nullptr;
+  return package == nullptr ? "" : base::name_of(fault.code) + " of " + package->label();
+}
+
+}  // namespace torchguard::tool

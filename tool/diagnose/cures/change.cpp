@@ -1,0 +1,143 @@
+#include "tool/diagnose/cures/change.hpp"
+
+#include "tool/diagnose/cures/policy_lines.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+using Aim = Install::Aim;
+using installs::Manager;
+
+Strings flag(const char* name, bool is_set) { return is_set ? Strings{name} : Strings(); }
+Strings option(const char* name, const std::string& value) {
+  return value.empty() ? Strings() : Strings{name, value};
+}
+
+Strings wheel_options(const Install& install) {
+  switch (install.aim) {
+    case Aim::add: return {"--no-deps"};
+    case Aim::resolve: return {};
+    case Aim::restore: return {"--force-reinstall", "--no-deps", "--no-cache-dir"};
+    case Aim::swap: return {"--force-reinstall", "--no-deps"};
+    // Without isolation, the build sees the installed torch. The cache would give the old build back.
+    case Aim::rebuild:
+      return Strings{"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"} +
+             option("--no-binary", install.package);
+    // uv's --upgrade takes in every dependency.
+    case Aim::upgrade:
+      return install.installer.manager == Manager::uv ? Strings{"--upgrade-package", install.package}
+                                                      : Strings{"--upgrade"};
+  }
+  return {};
+}
+
+// Each fills in the members of a fix that stand for its change, and returns the words.
+struct Printer {
+  trace::Fix& fix;
+
+  std::string operator()(const SetVariable& set) const {
+    fix.env[set.name] = set.after.empty() ? std::nullopt : std::optional(set.after);
+    return EnvironmentEdit(base::Environment{{set.name, set.before}}).set(set.name, set.after).shell_lines().at(0);
+  }
+  std::string operator()(const AddRule& add) const {
+    const std::string& library = add.rule.library.at(0);
+    fix.policy += rule_lines(add.rule);
+    fix.scopes[library] = add.rule.scope;
+    return (add.rule.scope == trace::Scope::local ? "keep " + library + " out of the global scope"
+                                                  : "let " + library + " bind to its own symbols first") +
+           ", with scope = \"" + base::name_of(add.rule.scope) + "\" in the policy";
+  }
+  std::string operator()(const ImportFirst& order) const {
+    fix.import_first = order.module;
+    return "import " + order.module + (order.before.empty() ? " first" : " before " + order.before);
+  }
+  std::string operator()(const LeaveDirectory& leave) const {
+    fix.change_directory = true;
+    return "run from another directory than " + base::shell_quote(leave.directory);
+  }
+  std::string operator()(const Install& install) const { return (*this)(RunCommand{command_line(install)}); }
+  std::string operator()(const RunCommand& run) const { return base::shell_words(fix.command = run.words); }
+  std::string operator()(const Advice& words) const {
+    fix.policy += words.policy;
+    return words.text;
+  }
+};
+
+}  // namespace
+
+bool Cure::sets(const std::string& variable) const {
+  return std::ranges::count(all<SetVariable>(), variable, &SetVariable::name) > 0;
+}
+
+base::Environment Cure::applied_to(const base::Environment& variables) const {
+  EnvironmentEdit edit(variables);
+  for (const SetVariable& set : all<SetVariable>()) edit.set(set.name, set.after);
+  return edit.result();
+}
+
+Cure Cure::followed_by(const Cure& next) const {
+  if (empty()) return next;
+  Cure both{changes, next.remark};
+  for (const Change& change : next.changes) {
+    const auto* set = std::get_if<SetVariable>(&change);
+    const auto earlier = std::ranges::find_if(both.changes, [&](const Change& other) {
+      const auto* known = std::get_if<SetVariable>(&other);
+      return set != nullptr && known != nullptr && known->name == set->name;
+    });
+    if (earlier == both.changes.end()) {
+      both.changes.push_back(change);
+    } else {
+      std::get<SetVariable>(*earlier).after = set->after;
+    }
+  }
+  return both;
+}
+
+Cure cure_by(const EnvironmentEdit& edit) {
+  Cure cure;
+  for (const std::string& name : edit.changed())
+    cure.changes.emplace_back(
+        SetVariable{name, base::value_of(edit.before(), name), base::value_of(edit.result(), name)});
+  return cure;
+}
+
+Strings command_line(const Install& install) {
+  const Installer& by = install.installer;
+  if (by.manager == Manager::dpkg)
+    return by.program + Strings{"install", "--yes", "--reinstall"} + install.requirements;
+  if (by.manager == Manager::rpm) return by.program + Strings{"reinstall", "-y"} + install.requirements;
+  if (by.manager == Manager::conda) {
+    return by.program + Strings{"install", "--yes", "--prefix", by.home} +
+           option("--channel", install.index) + flag("--force-reinstall", install.aim == Aim::restore) +
+           flag("--freeze-installed", install.aim == Aim::add) + install.requirements;
+  }
+  return by.program + Strings{"install"} + option("--python", by.home) +
+         flag("--upgrade", !by.target.empty()) + option("--target", by.target) +
+         flag("--user", by.is_for_user) + flag("--break-system-packages", by.is_externally_managed) +
+         wheel_options(install) + option("--index-url", install.index) + install.requirements;
+}
+
+trace::Fix fix_of(const Cure& cure) {
+  trace::Fix fix{.next_error = cure.next_error};
+  if (cure.was_tried()) fix.verified = cure.proof == Proof::cured;
+  Strings texts;
+  for (const Change& change : cure.changes) texts.push_back(std::visit(Printer{fix}, change));
+  fix.text = !cure.recorded.empty()
+                 ? cure.recorded
+                 : base::join(texts, "; ") + (cure.remark.empty() ? "" : "  # " + cure.remark);
+  return fix;
+}
+
+Cure cure_from(const trace::Fix& fix, const base::Environment& variables) {
+  Cure cure{.recorded = fix.text};
+  for (const auto& [name, value] : fix.env)
+    cure.changes.emplace_back(SetVariable{name, base::value_of(variables, name), value.value_or("")});
+  for (const auto& [library, scope] : fix.scopes)
+    cure.changes.emplace_back(AddRule{{.library = {library}, .scope = scope}});
+  if (!fix.import_first.empty()) cure.changes.emplace_back(ImportFirst{fix.import_first});
+  if (!fix.command.empty()) cure.changes.emplace_back(RunCommand{fix.command});
+  if (cure.empty()) cure.changes.emplace_back(Advice{fix.text, fix.policy});
+  return cure;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,109 @@
+// A cure is a list of changes. Each is a value that can be printed, tried or applied; none is ever read back
+// from its text.
+#pragma once
+
+#include <variant>
+
+#include "installs/package.hpp"
+#include "policy/policy.hpp"
+#include "tool/launch/environment_edit.hpp"
+
+namespace torchguard::tool {
+
+// Whole values; an empty one is unset.
+struct SetVariable {
+  std::string name;
+  std::string before;
+  std::string after;
+};
+
+struct AddRule {
+  policy::Rule rule;
+};
+
+struct ImportFirst {
+  std::string module;
+  std::string before{};  // what it must precede, if that is known
+};
+
+struct LeaveDirectory {
+  std::string directory;
+};
+
+// The program that installs into one place.
+struct Installer {
+  installs::Manager manager = installs::Manager::none;
+  Strings program;       // such as {"python", "-m", "pip"}
+  std::string home{};    // for uv, the interpreter; for conda, the environment
+  std::string target{};  // for pip's --target
+  bool is_for_user = false;
+  bool is_externally_managed = false;
+};
+
+struct Install {
+  enum class Aim {
+    add,      // and leave out what it needs, which could replace other things
+    resolve,  // with what it needs
+    restore,  // the build that is installed, from its source and not from a cache
+    swap,     // the same release from another index
+    rebuild,
+    upgrade,
+  };
+
+  Installer installer;
+  Aim aim = Aim::add;
+  Strings requirements;   // the first is the package in question
+  std::string package{};  // its name, where an option needs that
+  std::string index{};    // or conda's channel; "" for the default
+};
+
+// One that runs as it stands, from any directory.
+struct RunCommand {
+  Strings words;
+};
+
+// What only a person can do.
+struct Advice {
+  std::string text;
+  std::string policy{};  // lines that an earlier release stored with it
+};
+
+using Change = std::variant<SetVariable, AddRule, ImportFirst, LeaveDirectory, Install, RunCommand, Advice>;
+
+enum class Proof { none, on_paper, failed, cured };
+
+struct Cure {
+  std::vector<Change> changes;  // none if it cannot be expressed
+  std::string remark{};         // printed as a comment
+  Proof proof = Proof::none;
+  std::string next_error{};  // what failed instead, when it was tried
+  std::string recorded{};    // its text, if it comes from a log
+
+  bool empty() const { return changes.empty(); }
+  bool was_tried() const { return proof == Proof::failed || proof == Proof::cured; }
+  template <class Kind>
+  std::vector<Kind> all() const {
+    std::vector<Kind> found;
+    for (const Change& change : changes) {
+      if (const Kind* one = std::get_if<Kind>(&change)) found.push_back(*one);
+    }
+    return found;
+  }
+  bool sets(const std::string& variable) const;
+  base::Environment applied_to(const base::Environment& variables) const;
+  // This cure, and then another.
+  Cure followed_by(const Cure& next) const;
+};
+using Cures = std::vector<Cure>;
+
+inline Cure advice(std::string text) { return {{Advice{std::move(text)}}}; }
+inline Cure command_cure(Strings words) { return {{RunCommand{std::move(words)}}}; }
+Cure cure_by(const EnvironmentEdit& edit);
+
+Strings command_line(const Install& install);
+
+// As it is printed and stored, and from there back. `variables` are those of the process that it was for.
+trace::Fix fix_of(const Cure& cure);
+Cure cure_from(const trace::Fix& fix, const base::Environment& variables);
+
+}  // namespace torchguard::tool

@@ -1,0 +1,65 @@
+// What a check found. It has facts and no severity, and cures and no fix; finding_of() makes those, last.
+// Its words are for people: nothing reads them.
+#pragma once
+
+#include "tool/diagnose/cures/change.hpp"
+#include "tool/diagnose/verdict.hpp"
+#include "trace/log.hpp"
+
+namespace torchguard::tool {
+
+struct Fault {
+  Code code{};
+  Facts facts = kUnsound;
+  std::string summary;
+  std::string culprit;
+  std::vector<trace::Detail> details;
+  Cures cures;
+  Strings stack;
+  trace::EventId event = 0;
+  std::string cause;  // see causes.hpp
+  Strings files;      // that it names besides the culprit
+  std::vector<trace::OwnedFile> packages;
+  std::string ignored_for;  // the policy's reason
+
+  // Where it was found: in which processes; or in which package, and for which of its files.
+  Strings processes;
+  std::string package;
+  Strings affects;
+
+  // Faults with one key are one fault.
+  std::pair<Code, std::string_view> key() const {
+    return cause.empty() ? std::pair<Code, std::string_view>(code, culprit)
+                         : std::pair<Code, std::string_view>({}, cause);
+  }
+
+  bool has(Facts any) const { return (facts & any) != 0; }
+  const Verdict& verdict() const { return verdict_on(facts); }
+  bool is_error() const { return verdict().severity == Severity::error; }
+  bool is_note() const { return verdict().severity == Severity::note; }
+
+  void add(const std::string& label, std::string text) { details.push_back({label, std::move(text)}); }
+  void explain(std::string sentence) { add("", std::move(sentence)); }
+  // A line that shows a file, which is then one of the fault's.
+  void add_file(const std::string& label, const std::string& path);
+};
+using Faults = std::vector<Fault>;
+using MaybeFault = std::optional<Fault>;
+using trace::has_error;
+
+// The one with the same key, or null.
+const Fault* find_fault(const Faults& faults, const Fault& like);
+
+// Adds a fault unless the list has it. Of the two, the graver stays; or else that of a failed load, which
+// says more; or else the earlier. Returns the one in the list.
+Fault& add_fault(Faults& faults, Fault fault);
+void add_faults(Faults& faults, Faults more);
+
+void sort_by_severity(Faults& faults);
+void apply_ignores(const std::vector<trace::Ignore>& ignores, Fault& fault);
+
+trace::Finding finding_of(const Fault& fault);
+// A finding that a log holds.
+Fault fault_from(const trace::Finding& finding, const trace::Log& log = {});
+
+}  // namespace torchguard::tool

@@ -1,0 +1,66 @@
+// Something that the installers' records promise is not there, or cannot be looked at. That need not stop any
+// load: a file may be opened only hours into a job.
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/diagnose/cures/remedies.hpp"
+#include "tool/world/inventory.hpp"
+
+namespace torchguard::tool {
+
+Faults lost_files(Process& process, const Inventory& inventory) {
+  Faults faults;
+  for (const auto& [path, record] : inventory.records()) {
+    if (base::link_status(path) || errno != ENOENT || !should_restore(process, *record)) continue;
+    const std::string name = base::base_name(path);
+    const installs::Package& package = *record->package;
+    faults.push_back({.code = Code::missing_library,
+                      .facts = when(!name.starts_with("lib"), kFatal),
+                      .summary = name + " of " + package.label() + " is gone",
+                      .culprit = record->path,
+                      .details = {{"lost", record->path}},
+                      .cures = {reinstall(process, &package)},
+                      .cause = files_of(package),
+                      .package = package.label(),
+                      .affects = {record->path}});
+  }
+  return faults;
+}
+
+// A wheel whose libraries are only opened late, such as NVRTC's, is missed by no load.
+Faults torchs_absent_wheels(Process& process, const Inventory& inventory) {
+  const installs::Package* torch = process.world.torch().package;
+  if (torch == nullptr || !torch->is_wheel() || !inventory.is_chosen(torch->name)) return {};
+  std::vector<installs::Need> absent = process.world.unmet_requirements(torch);
+  std::erase_if(absent, [](const installs::Need& unmet) {
+    const auto brings_it = [&](const installs::Family& family) {
+      return family.is_in_wheel(unmet.requirement.name);
+    };
+    return unmet.installed != nullptr || std::ranges::none_of(installs::catalogue().families, brings_it);
+  });
+  if (absent.empty()) return {};
+  const std::string& name = absent[0].requirement.name;
+  Fault fault{Code::missing_library, kUnsound,
+              torch->label() + " requires " + name + ", which is not installed", name};
+  fault.package = torch->label();
+  add_absent_wheels(process, absent, fault);
+  return {fault};
+}
+
+Faults unreadable_directories(Process& process, const Inventory& inventory) {
+  Faults faults;
+  for (const auto& [path, error] : inventory.unreadable()) {
+    const std::string name = inventory.top_name(path);
+    if (!inventory.is_chosen(name) && !base::includes(process.world.import_path(), path)) continue;
+    const installs::Package* installed = installs::find_package(name, process.world.installs());
+    faults.push_back({.code = Code::bad_file,
+                      .summary = path + " was not scanned: " + base::error_text(error),
+                      .culprit = path,
+                      .cures = {advice(error == ELOOP ? "remove the link, or point it at a real file"
+                                                      : "chmod a+rx " + base::shell_quote(path))},
+                      .package = installed != nullptr ? installed->label() : name});
+  }
+  return faults;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,147 @@
+#include "tool/diagnose/load_facts.hpp"
+
+#include <dlfcn.h>
+
+#include <csignal>
+
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/variants.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+using Loads = std::vector<const trace::Load*>;
+
+bool is_probe(const trace::Load& load) {
+  return load.open.predicted.empty() ||
+         (load.open.predicted[0].missing() && load.open.predicted[0].passed.empty());
+}
+
+Strings missing_from(const trace::Load& load) {
+  Strings names;
+  for (const trace::Planned& entry : load.open.predicted) {
+    if (entry.missing()) names.push_back(entry.name);
+  }
+  return names;
+}
+
+Variant as_variant(const trace::Load& load) {
+  Variant variant{base::normal_path(load.open.name.value_or("")), {}, is_probe(load)};
+  for (const trace::Planned& entry : load.open.predicted) {
+    if (entry.by == 0) variant.needed.push_back(entry.name);
+  }
+  return variant;
+}
+
+std::string package_directory(const trace::Load& load) {
+  const std::string path = base::normal_path(load.target());
+  const std::string site = base::site_directory(path);
+  return site.empty() ? "" : path.substr(0, path.find('/', site.size() + 1));
+}
+
+// It, its retries and its variants.
+Loads attempts_like(const trace::Log& log, const trace::Load& load) {
+  constexpr ptrdiff_t kNearby = 64;  // a search tries its candidates one after another
+  const Variant variant = as_variant(load);
+  Loads attempts;
+  for (const trace::Load& other : log.loads) {
+    const bool is_near = std::abs(&other - &load) <= kNearby && other.open.caller == load.open.caller;
+    if (other.open.name == load.open.name ||
+        (is_near &&
+         (is_probe(load) || is_probe(other) || package_directory(other) == package_directory(load)) &&
+         are_variants(variant, as_variant(other))))
+      attempts.push_back(&other);
+  }
+  return attempts;
+}
+
+// By the program's own text, as against a library that looks for something on its own account.
+bool was_asked_for(const trace::Log& log, const trace::Load& load) {
+  const trace::Object& caller = log.object(load.open.caller);
+  return caller.role == trace::Role::program ||
+         base::matches_any({"libpython*", "_ctypes*", "_cffi_backend*"}, base::base_name(caller.path));
+}
+
+bool environment_has_copy(Process& process, const trace::Load& load) {
+  const std::string& prefix = process.log.process.prefix;
+  return std::ranges::any_of(
+      process.likely_copies(load.open.name.value_or("")), [&](const std::string& copy) {
+        return !base::site_directory(copy).empty() ||
+               (process.world.is_python() && prefix != "/usr" && base::is_within(copy, prefix));
+      });
+}
+
+// In a run that failed.
+bool probe_matters(Process& process, const trace::Load& load, const Loads& attempts, Facts facts) {
+  if ((facts & kCameLast) != 0 &&
+      (process.death.signal == SIGABRT || (facts & (kAskedFor | kOtherError)) == kAskedFor))
+    return true;
+  return !base::contains(load.open.name.value_or("/"), "/") &&
+         std::ranges::any_of(attempts,
+                             [&](const trace::Load* other) { return environment_has_copy(process, *other); });
+}
+
+Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& attempts) {
+  // Of variants that were all absent, the nearest is the first of which the machine has a copy.
+  if (std::ranges::all_of(attempts,
+                          [](const trace::Load* other) { return !other->succeeded() && is_probe(*other); })) {
+    for (const trace::Load* other : attempts) {
+      if (!process.likely_copies(other->target()).empty())
+        return when(other->open.name != load.open.name, kVariantIsNearer);
+    }
+  }
+  const auto distance = [](const trace::Load& one) {
+    return std::pair(is_probe(one) ? SIZE_MAX : missing_from(one).size(), one.open.id);
+  };
+  Facts facts = 0;
+  for (const trace::Load* other : attempts) {
+    facts |= when(other->succeeded() && other->open.id > load.open.id, kVariantLoads);
+    if (other->open.name == load.open.name) continue;
+    facts |= when(other->failed() && distance(load).first > 0 && distance(*other) < distance(load),
+                  kVariantIsNearer) |
+             when(!is_probe(*other), kNoVariantLoads);
+  }
+  return facts;
+}
+
+}  // namespace
+
+Facts facts_of_absence(const std::string& file, const Strings& missing) {
+  const auto are_all = [&](std::initializer_list<installs::Kind> kinds) {
+    return !missing.empty() && std::ranges::all_of(missing, [&](const std::string& name) {
+      return base::includes(kinds, installs::family_of(name).kind);
+    });
+  };
+  return when(!missing.empty() && base::matches_any(installs::catalogue().optional_parts, file),
+              kOptionalPart) |
+         when(are_all({installs::Kind::driver}), kLacksOnlyDriver) |
+         when(are_all({installs::Kind::driver, installs::Kind::optional}), kLacksOnlyOptional);
+}
+
+Facts facts_of_load(Process& process, const trace::Load& load) {
+  constexpr ptrdiff_t kMostRecent = 1000;  // each probe costs a search of the environment
+  const trace::Log& log = process.log;
+  const std::string& exception = process.death.exception;
+  const bool failed = process.has_failed();
+  const bool is_quoted = !load.outcome().error.empty() && base::contains(exception, load.outcome().error);
+  const bool is_urgent = load.outcome().report == trace::Print::at_once;
+  Facts facts = kCannotLoad | (failed ? kRunFailed : kWentOn) | when(is_quoted, kQuoted) |
+                when(!is_quoted && !exception.empty(), kOtherError) |
+                when(was_asked_for(log, load), kAskedFor) |
+                facts_of_absence(load.target(), missing_from(load));
+  const bool may_be_idle = is_probe(load) && !is_urgent && !is_quoted;
+  if (may_be_idle && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||
+                      &log.loads.back() - &load > kMostRecent || (facts & kLacksOnlyOptional) != 0))
+    return facts | kProbe;
+
+  const Loads attempts = attempts_like(log, load);
+  const auto is_last = [&](const trace::Load* other) { return other->open.id == log.exit->last_event; };
+  facts |= when(failed && std::ranges::any_of(attempts, is_last), kCameLast);
+  if (may_be_idle && !probe_matters(process, load, attempts, facts)) return facts | kProbe;
+  const bool is_needed = is_urgent || is_probe(load) ||
+                         (failed && process.world.is_torch_file(load.target())) ||
+                         (log.exit && log.process.interactive);
+  return facts | when(is_needed, kNeeded) | facts_of_variants(process, load, attempts);
+}
+
+}  // namespace torchguard::tool

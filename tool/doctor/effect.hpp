@@ -1,0 +1,22 @@
+// What a cure did, by the trials before and after it.
+#pragma once
+
+#include "tool/doctor/trial.hpp"
+
+namespace torchguard::tool {
+
+struct Effect {
+  enum class Kind {
+    none,     // the fault is still there
+    cured,    // it is gone, and the run works
+    further,  // it is gone, and the run still fails
+  };
+
+  Kind kind = Kind::none;
+  std::string next_error;  // if the run now fails in another way
+  Faults uncovered;        // new ones that may be why
+};
+
+Effect effect_on(const Fault& fault, const Trial& before, const Trial& after);
+
+}  // namespace torchguard::tool

@@ -1,0 +1,85 @@
+#include "tool/doctor/trial_faults.hpp"
+
+#include "tool/diagnose/cures/switches.hpp"
+#include "tool/scan/environments.hpp"
+#include "tool/scan/scan.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// Where Python looks before PYTHONPATH.
+std::string first_on_import_path(const TrialSetup& setup) {
+  if (!setup.cure.all<LeaveDirectory>().empty()) return "";
+  const bool is_script = setup.command.size() > 1 && setup.command[1].ends_with(".py");
+  return is_script ? base::directory_name(base::real_path(setup.command[1])) : base::current_directory();
+}
+
+// A run says nothing of a module that Python never found. A file that it never tried is only a suspect.
+void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const trace::Process& logged,
+                        Faults& faults) {
+  const std::string python = setup.python.empty() ? logged.interpreter : setup.python;
+  if (python.empty() || !objection_to_python(python).empty() ||
+      (trial.exception.empty() && setup.modules.empty()))
+    return;
+  const policy::Policy policy = find_policy({setup.policy_file}, prefix_of(python)).policy;
+  const World world =
+      world_of_a_start(python, policy, setup.python.empty() ? logged.environment : setup.variables(),
+                       first_on_import_path(setup));
+  Strings names = packages_being_imported(trial.exception, world.import_path());
+  for (const std::string& module : setup.modules) base::add_once(names, module.substr(0, module.find('.')));
+  if (names.empty()) return;
+  const bool is_unexplained = !trial.ok && !has_error(faults);
+  for (Fault& fault : scan(
+                          world, policy, names, [](auto...) {}, trial.exception)
+                          .faults) {
+    const bool is_suspect =
+        is_unexplained && fault.is_error() && fault.has(kCannotLoad) && find_fault(faults, fault) == nullptr;
+    if (fault.is_note() || !(fault.has(kOfInstall) || is_suspect)) continue;
+    fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kOfInstall), kSuspected);
+    add_fault(faults, std::move(fault));
+  }
+  sort_by_severity(faults);
+}
+
+// For a user who does not run under the guard, as the child did.
+void leave_out_guard(Cure& cure) {
+  for (Change& change : cure.changes) {
+    auto* set = std::get_if<SetVariable>(&change);
+    if (set == nullptr || set->name != "LD_PRELOAD") continue;
+    for (std::string* value : {&set->before, &set->after})
+      *value = base::value_of(EnvironmentEdit(base::Environment{{set->name, *value}}).take_out(set->name, is_guard).result(),
+                              set->name);
+    cure.recorded.clear();
+  }
+}
+
+void add_switches(const TrialSetup& setup, const Trial& trial, Faults& faults) {
+  const trace::Process process{.arch = loader::machine_name(loader::kHostMachine),
+                               .environment = setup.variables()};
+  for (Cure& cure : switches_for(trial.exception, process)) {
+    if (faults.empty())
+      faults.push_back({Code::load_failed, kFatal, trial.last_error(),
+                        setup.command.empty() ? trial.imports.back().module : setup.command[0]});
+    const std::string variable = cure.all<SetVariable>().at(0).name;
+    if (std::ranges::none_of(faults[0].cures, [&](const Cure& other) { return other.sets(variable); }))
+      faults[0].cures.push_back(std::move(cure));
+  }
+}
+
+}  // namespace
+
+Faults faults_of_trial(const TrialSetup& setup, const Trial& trial, FinishedRun finished) {
+  Faults& faults = finished.faults;
+  add_scanned_faults(setup, trial, finished.python, faults);
+  std::erase_if(faults, [](const Fault& fault) {
+    return fault.is_note() && fault.code != Code::redirected && !fault.has(kHunch);
+  });
+  for (Fault& fault : faults) {
+    if (!is_guarded(setup.environment)) std::ranges::for_each(fault.cures, leave_out_guard);
+  }
+  add_switches(setup, trial, faults);
+  return faults;
+}
+
+}  // namespace torchguard::tool

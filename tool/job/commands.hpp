@@ -1,0 +1,30 @@
+// The commands that read logs. Each prints its answer; one that returns false has found something.
+#pragma once
+
+#include "tool/world/guard_environment.hpp"
+
+namespace torchguard::tool {
+
+struct LogOptions {
+  std::string log;
+  std::string format;
+  std::string name;       // what `why` and `libs` are asked about
+  std::string other_log;  // for `diff`
+  bool redact = false;
+  bool takeovers = false;
+};
+
+struct CheckOptions : LogOptions {
+  PolicyChoice policy;
+  bool strict = false;
+};
+
+bool explain_run(const LogOptions& options);
+bool check_run(const CheckOptions& options);
+bool diff_logs(const LogOptions& options);
+bool answer_why(const LogOptions& options);
+void list_libraries(const LogOptions& options);
+void list_symbols(const LogOptions& options);
+void print_timeline(const LogOptions& options);
+
+}  // namespace torchguard::tool

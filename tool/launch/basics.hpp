@@ -1,0 +1,27 @@
+// What every part of the tool uses.
+#pragma once
+
+#include <stdexcept>
+
+#include "base/text.hpp"
+#include "trace/states.hpp"
+
+namespace torchguard::tool {
+
+using base::Strings;
+using trace::Code;
+
+inline Strings operator+(Strings first, const Strings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// Ends the command with its message, and the status for bad input.
+struct BadInput : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The variables that the tool was started with.
+const base::Environment& environment();
+
+}  // namespace torchguard::tool

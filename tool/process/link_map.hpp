@@ -1,0 +1,57 @@
+// A process at its end, with the scope in which each of its objects was relocated.
+//
+// Bindings are worked out from those scopes and the files. The log's own are not enough after a crash: it
+// lacks those of the load that never ended, and the lazy calls that were made since the last load.
+#pragma once
+
+#include "tool/process/scopes.hpp"
+
+namespace torchguard::tool {
+
+class LinkMap {
+ public:
+  struct Library {
+    loader::ObjectPtr object;
+    const loader::LibraryFile* file = nullptr;  // with no symbols if it has changed since the run
+    std::string name;                           // as a rule would name it
+    trace::Role role{};
+    const trace::Load* load = nullptr;       // that mapped it
+    const trace::Load* promotion = nullptr;  // that made it global
+    std::shared_ptr<const std::vector<const Library*>> scope;
+
+    const std::string& path() const { return object->path; }
+  };
+  using Libraries = std::vector<const Library*>;
+
+  struct Definition {
+    const Library* library = nullptr;
+    const Elf64_Sym* symbol = nullptr;
+  };
+
+  // `unfinished` is the load in which the process ended, if any.
+  LinkMap(Process& process, const trace::Load* unfinished);
+
+  Process& process;
+
+  const Libraries& libraries() const { return loaded_; }  // in load order
+  // Null if the file is not loaded.
+  const Library* at(const std::string& path) const;
+  // It and its dependencies, breadth first.
+  const Libraries& closure(const Library& library);
+  bool depends_on(const Library& user, const Library& other) { return base::includes(closure(user), &other); }
+  // The library whose dlopen brought it in; for a start-up object, the program.
+  const Library& root_of(const Library& library) const;
+
+  static Definition first_definition(const Libraries& places, const loader::SymbolName& name);
+
+ private:
+  void note_arrivals(const trace::Load* load);
+  Libraries libraries_of(const std::vector<loader::ObjectPtr>& objects) const;
+
+  Scopes scopes_;
+  std::unordered_map<const loader::Object*, Library> known_;
+  std::unordered_map<const Library*, Libraries> closures_;
+  Libraries loaded_;
+};
+
+}  // namespace torchguard::tool

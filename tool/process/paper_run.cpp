@@ -1,0 +1,106 @@
+#include "tool/process/paper_run.hpp"
+
+#include "tool/launch/environment_edit.hpp"
+#include "trace/planned.hpp"
+
+namespace torchguard::tool {
+
+PaperRun::PaperRun(World world)
+    : world_(std::move(world)), simulation_(world_.search(), world_.files(), world_.tls_limits()) {
+  log_.process = world_.facts();
+  log_.torch = {world_.torch().directory, false, world_.torch_files()};
+}
+
+PaperRun::PaperRun(World world, const Steps& first) : PaperRun(std::move(world)) {
+  start(Checks::none);
+  for (const Step& step : first) open_the_rest(step, Checks::none);
+}
+
+loader::Prediction PaperRun::predict_start() const {
+  return simulation_.predict_start(log_.process.loader.path, list_entries(world_.variables(), "LD_PRELOAD"));
+}
+
+PaperLoad PaperRun::start(loader::Prediction prediction, Checks checks) {
+  PaperLoad load = simulation_.start(std::move(prediction), checks);
+  record(load, trace::Call::exec, 0);
+  const Strings preloads = list_entries(world_.variables(), "LD_PRELOAD");
+  for (auto& [id, object] : log_.objects) {
+    if (base::includes(preloads, object.name)) object.role = trace::Role::preload;
+  }
+  return load;
+}
+
+PaperLoad PaperRun::open(loader::Prediction prediction, int flags, Checks checks) {
+  PaperLoad load = simulation_.open(std::move(prediction), flags, checks);
+  record(load, trace::Call::dlopen, flags);
+  return load;
+}
+
+PaperLoad PaperRun::open_the_rest(const Step& step, Checks checks) {
+  loader::Prediction prediction = simulation_.predict_open(step.path);
+  if (!prediction.front().object) return open(std::move(prediction), step.flags);
+  PaperLoad load = simulation_.open_the_rest(std::move(prediction), step.flags, checks);
+  record(load, trace::Call::dlopen, step.flags);
+  return load;
+}
+
+trace::ObjectId PaperRun::id_of(const loader::ObjectPtr& object) const {
+  const auto found = ids_.find(object.get());
+  return found == ids_.end() ? 0 : found->second;
+}
+
+void PaperRun::record(const PaperLoad& load, trace::Call call, int flags) {
+  const bool is_start = call == trace::Call::exec;
+  if (!is_start && log_.loads.back().failed()) log_.loads.pop_back();
+  if (base::is_within(load.prediction.front().name, log_.torch.directory)) log_.torch.loaded = true;
+  trace::Load& logged = log_.loads.emplace_back();
+  logged.open = {.id = std::ssize(log_.loads),
+                 .call = call,
+                 .name = load.prediction.front().name,
+                 .flags = flags,
+                 .caller = is_start ? 0 : id_of(load.prediction.front().requester)};
+  logged.open.predicted =
+      trace::planned_records(load.prediction, [&](const loader::ObjectPtr& object) { return id_of(object); });
+  for (const loader::Resolution& resolution : load.prediction) {
+    if (resolution.fresh && (load.failures.empty() || resolution.object == world_.search().executable()))
+      record_object(resolution, logged.open);
+  }
+  for (const loader::Resolution& resolution : load.prediction) {
+    if (!resolution.fresh || id_of(resolution.object) == 0) continue;
+    for (const std::string& name : resolution.object->elf.needed)
+      log_.objects[id_of(resolution.object)].needs.push_back(id_of(simulation_.space().find(name)));
+  }
+  if (is_start) return;
+  logged.result = {.load = logged.open.id, .object = load.failures.empty() ? id_of(load.root()) : 0};
+  if (load.failures.empty()) return steps_.push_back({load.root()->path, flags});
+  logged.result->error = load.failures[0].message();
+  logged.result->static_tls = static_tls();
+}
+
+void PaperRun::record_object(const loader::Resolution& resolution, const trace::Open& call) {
+  const bool is_start = call.call == trace::Call::exec;
+  const auto id = static_cast<trace::ObjectId>(log_.objects.size() + 1);
+  trace::Object& object = log_.objects[id];
+  object.needed_by = id_of(resolution.requester);
+  object.id = ids_[resolution.object.get()] = id;
+  object.path = resolution.object->path;
+  object.realpath = world_.real_path(object.path);
+  object.name = resolution.name;
+  object.role = resolution.object == world_.search().executable() ? trace::Role::program : trace::Role::none;
+  object.opened = !is_start && resolution.name == call.name;
+  object.load = is_start ? 0 : call.id;
+  object.step = resolution.step();
+  object.found_by = is_start ? trace::Step::startup : object.step;
+  trace::describe_object(resolution.object->elf, object);
+}
+
+trace::StaticTls PaperRun::static_tls() const {
+  const loader::TlsArea& area = simulation_.tls();
+  trace::StaticTls state{.free = area.free(), .alignment = area.limits().alignment};
+  for (const loader::TlsArea::Block& block : area.blocks()) {
+    if (block.owner) state.holders.push_back({id_of(block.owner), block.owner->elf.tls_size});
+  }
+  return state;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,59 @@
+// What `explain`, `check`, `scan` and `doctor` show. Each makes one of these, and one renderer has every
+// format.
+#pragma once
+
+#include "tool/diagnose/fault.hpp"
+
+namespace torchguard::tool {
+
+// A finding, with where it was found.
+struct Reported : trace::Finding {
+  Strings processes;
+  std::string package;  // the one that has the culprit, or else the first that it stops
+  Strings affects;      // the files that cannot load for it
+  std::string text;     // as it is printed
+  TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event, packages, tentative,
+                    processes, package, affects, text)
+};
+
+std::vector<Reported> reported(const Faults& faults);
+
+inline bool fails_the_gate(const auto& finding, bool strict) {
+  return strict ? !finding.is_note() : finding.is_error();
+}
+
+// "no findings", or "1 error, 2 notes".
+std::string tally(const std::vector<Reported>& findings);
+
+struct Report {
+  // For JUnit: a process, a package, or a log that cannot be read. The only one has every finding.
+  struct Case {
+    std::string name;
+    std::string problem{};  // that fails it, though no finding does
+  };
+  enum class Notes { all, redirects, none };
+  enum class Layout { account, gate, story };  // in text: the verdict comes first, last, or within `closing`
+
+  std::string title = "report";
+  Layout layout = Layout::account;
+  std::string verdict;
+  std::vector<trace::Detail> rows;  // one with no label is a line as it stands
+  Strings not_checked;
+  std::vector<Reported> findings;
+  Strings closing;
+  std::vector<Case> cases;
+  bool is_strict = false;
+  Notes notes = Notes::all;  // that the text lists
+
+  std::string json;
+  std::string more_html;
+};
+
+inline const Strings kReportFormats = {"text", "json", "junit", "markdown", "html"};
+
+void print_report(const Report& report, const std::string& format);
+
+// Text for HTML or XML, in content or in a quoted attribute. Line breaks are kept.
+std::string markup_text(std::string_view text);
+
+}  // namespace torchguard::tool

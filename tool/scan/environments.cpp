@@ -1,0 +1,168 @@
+#include "tool/scan/environments.hpp"
+
+#include "base/root.hpp"
+#include "policy/environment_policy.hpp"
+#include "policy/presets.hpp"
+#include "tool/apply/hook.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/report/report.hpp"
+#include "tool/scan/scan.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+struct ScannedEnvironment {
+  std::string python;
+  std::string version;
+  std::string arch;
+  std::string glibc;
+  std::string torch;
+  std::string policy;
+  TORCHGUARD_FIELDS(python, version, arch, glibc, torch, policy)
+};
+
+struct ScanResult {
+  bool passed = true;
+  std::string root;
+  std::vector<ScannedEnvironment> environments;
+  std::vector<Reported> findings;  // by package; the packages with the gravest first
+  Strings packages;
+  std::vector<JudgedFile> files;
+  TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files)
+};
+
+// `chosen` was read on this machine, and the environment's own policy is in the root.
+policy::Policy policy_in_root(policy::Policy chosen, const std::string& python) {
+  const policy::Discovered own = policy::discover("", "", chosen.profile, prefix_of(python), environment());
+  if (own.error) throw BadInput(own.error->what());
+  if (chosen.file.empty()) return own.policy;
+  policy::lay_over(chosen, own.policy);
+  std::erase_if(chosen.rules, [](const policy::Rule& rule) { return !rule.preset.empty(); });
+  policy::add_presets(chosen);
+  return chosen;
+}
+
+Strings interpreters_to_scan(const ScanOptions& options) {
+  if (options.root.empty() || !options.python.empty())
+    return {named_python(options.python.empty() ? "python3" : options.python)};
+  Strings found = interpreters_in_root();
+  if (found.empty())
+    throw BadInput("no Python was found in " + options.root +
+                   "; name its path inside that root with --python");
+  // One that cannot be scanned stops the scan only if there is no other.
+  const auto is_unfit = [](const std::string& python) { return !objection_to_python(python).empty(); };
+  if (std::ranges::all_of(found, is_unfit)) return found;
+  for (const std::string& python : found) {
+    if (is_unfit(python)) tell(python + " is left out: it " + objection_to_python(python));
+  }
+  std::erase_if(found, is_unfit);
+  return found;
+}
+
+// Returns the names of the request that this environment lacks.
+Strings scan_environment(const std::string& python, const policy::Policy& policy, const ScanOptions& options,
+                         ScanResult& result) {
+  const World world = world_of_a_start(python, policy);
+  const trace::Process& facts = world.facts();
+  result.environments.push_back(
+      {python, facts.python, facts.arch, facts.glibc, world.torch().version, policy.file});
+  ProgressLine progress;
+  const Scanned scanned =
+      scan(world, policy, options.packages, [&](size_t done, size_t total, const std::string& package) {
+        progress.show(fmt::format("scanning: {}% {}", 100 * done / total, package));
+      });
+  for (Reported& finding : reported(scanned.faults)) {
+    for (trace::Fix& fix : finding.fixes) {
+      if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine
+    }
+    result.passed = result.passed && !fails_the_gate(finding, options.strict);
+    result.findings.push_back(std::move(finding));
+  }
+  result.packages = result.packages + scanned.packages;
+  result.files.insert(result.files.end(), scanned.files.begin(), scanned.files.end());
+  return scanned.unknown;
+}
+
+ScanResult scan_all(const ScanOptions& options) {
+  ScanResult result;
+  policy::Policy chosen;
+  std::optional<base::Root> root;
+  if (!options.root.empty()) {
+    if (!base::directory_entries(options.root))
+      throw BadInput("--root " + options.root + " cannot be read: " + base::error_text(errno));
+    result.root = base::real_path(options.root);
+    chosen = usable_policy(options.policy);
+    root.emplace(options.root);
+  }
+  Strings unknown = options.packages;
+  for (const std::string& python : interpreters_to_scan(options)) {
+    if (const std::string objection = objection_to_python(python); !objection.empty())
+      throw BadInput(python + " " + objection);
+    const Strings lacking = scan_environment(
+        python, root ? policy_in_root(chosen, python) : usable_policy(options.policy, prefix_of(python)),
+        options, result);
+    std::erase_if(unknown, [&](const std::string& name) { return !base::includes(lacking, name); });
+  }
+  if (!unknown.empty())
+    throw BadInput("no package `" + unknown[0] + "` is installed for " + result.environments[0].python);
+
+  std::map<std::string, Severity> gravest;
+  for (const Reported& finding : result.findings)
+    gravest[finding.package] = std::max(gravest[finding.package], finding.severity);
+  std::ranges::stable_sort(result.findings, [&](const Reported& a, const Reported& b) {
+    return std::tie(gravest[b.package], a.package, b.severity) <
+           std::tie(gravest[a.package], b.package, a.severity);
+  });
+  return result;
+}
+
+Report report_of(const ScanResult& result, const ScanOptions& options) {
+  Report report{
+      .title = "scan",
+      .layout = Report::Layout::gate,
+      .verdict = fmt::format("{}: {} of {}: {}", result.passed ? "passed" : "FAILED",
+                             base::count_of(result.files.size(), "native file"),
+                             base::count_of(result.packages.size(), "package"), tally(result.findings)),
+      .findings = result.findings,
+      .is_strict = options.strict,
+      .notes = options.notes ? Report::Notes::all : Report::Notes::none,
+      .json = trace::to_json(result),
+      .more_html =
+          "<h2>Scanned</h2>\n<p class=\"dim\">" + markup_text(base::join(result.packages, ", ")) + "</p>\n"};
+  if (!result.root.empty())
+    report.rows.push_back({"root", result.root + "; the paths and fixes below are for inside it"});
+  for (const ScannedEnvironment& scanned : result.environments) {
+    Strings facts = {scanned.version, scanned.arch, scanned.glibc.empty() ? "" : "glibc " + scanned.glibc,
+                     scanned.torch.empty() ? "" : "torch " + scanned.torch};
+    std::erase(facts, "");
+    report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")"});
+    if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
+  }
+  std::set<std::string> packages(result.packages.begin(), result.packages.end());
+  for (const Reported& finding : result.findings) packages.insert(finding.package);
+  for (const std::string& package : packages) report.cases.push_back({package});
+  return report;
+}
+
+}  // namespace
+
+World world_of_a_start(const std::string& python, const policy::Policy& policy,
+                       const base::Environment& variables, const std::string& first) {
+  EnvironmentEdit edit(variables);
+  edit.take_out("LD_PRELOAD", is_guard);
+  if (is_enabled(python) && base::value_of(variables, "TORCHGUARD_MODE") != "off") {
+    for (const std::string& objection : add_preloads(edit, policy, python)) tell(objection);
+    add_static_tls(edit, policy, python);
+  }
+  return World::of_python(python, edit.result(), first);
+}
+
+bool scan_environments(const ScanOptions& options) {
+  refuse_distrusted_policy(options.policy);
+  const ScanResult result = scan_all(options);
+  print_report(report_of(result, options), options.format);
+  return result.passed;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,35 @@
+// Which Python is meant. Every command asks here, so all of them mean the same one.
+//
+// A wrapper script, such as pyenv's, is run once with -I -S to learn which interpreter it starts. No code of
+// a package runs then.
+#pragma once
+
+#include "installs/interpreter.hpp"
+#include "tool/launch/basics.hpp"
+
+namespace torchguard::tool {
+
+// The interpreter for a --python: an environment's directory, a program, or a wrapper. Throws BadInput.
+std::string named_python(const std::string& name);
+
+// The same where there need not be one: "" in place of an error.
+std::string python_if_any(const std::string& name = "python3");
+
+// The interpreter that a command runs, or "" if that is not known.
+std::string python_of_command(const std::string& command);
+
+// One interpreter for each environment of the present base::Root.
+Strings interpreters_in_root();
+
+// Its prefix and its sites. With no interpreter, the prefix is /usr.
+installs::Interpreter interpreter_at(const std::string& python,
+                                     const base::Environment& variables = environment());
+inline std::string prefix_of(const std::string& python) { return interpreter_at(python).prefix; }
+
+// Its lib-dynload, or "".
+std::string standard_modules_of(const std::string& python, const std::string& version);
+
+// Why its start cannot be worked out on paper, or "". It completes "the file ...".
+std::string objection_to_python(const std::string& python);
+
+}  // namespace torchguard::tool
