@@ -57,6 +57,12 @@ std::string site_directory(std::string_view path) {
   return "";
 }
 
+std::string import_name(std::string_view path) {
+  const std::string normal = normal_path(path);
+  const size_t start = site_directory(normal).size() + 1;
+  return start == 1 ? "" : normal.substr(start, normal.find_first_of("/.", start) - start);
+}
+
 std::string library_stem(std::string_view path) {
   std::string name = base_name(path);
   name.resize(std::min(name.find(".so"), name.size()));

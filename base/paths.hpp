@@ -27,8 +27,14 @@ bool is_within(std::string_view path, std::string_view directory);
 // The site-packages or dist-packages directory that holds `path`, or "".
 std::string site_directory(std::string_view path);
 
+// What Python imports to reach it: "torch" for SITE/torch/lib/x.so; "" outside a site directory.
+std::string import_name(std::string_view path);
+
 // "libfoo" for "libfoo.so.1.2" and for the renamed copies in wheels, such as "libfoo-1a2b3c4d.so.1".
 std::string library_stem(std::string_view path);
+inline bool has_hashed_name(std::string_view path) {
+  return !base_name(path).starts_with(library_stem(path) + ".so") && base_name(path) != library_stem(path);
+}
 
 bool glob_match(const std::string& pattern, const std::string& text);
 bool matches_any(const std::vector<std::string>& patterns, const std::string& text);

@@ -47,7 +47,9 @@ def test_twice_is_once_and_disable_removes_what_was_added(env):
     assert sorted(env.prefix.rglob("*")) == before
 
 
-@pytest.mark.parametrize("sample", sorted(ROOT.glob("tests/samples/*/hook")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "sample", sorted(ROOT.glob("tests/samples/*/hook")), ids=lambda path: path.parent.name
+)
 def test_a_released_hook_works_with_this_tool_and_is_removed(env, sample):
     before = sorted(env.prefix.rglob("*"))
     shutil.copytree(sample, env.site, dirs_exist_ok=True)

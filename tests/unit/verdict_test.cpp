@@ -9,7 +9,6 @@ namespace {
 
 using testing::ElementsAre;
 
-
 struct Situation {
   const char* name;
   Facts facts;

@@ -33,11 +33,6 @@ Variant as_variant(const trace::Load& load) {
   return variant;
 }
 
-std::string package_directory(const trace::Load& load) {
-  const std::string path = base::normal_path(load.target());
-  const std::string site = base::site_directory(path);
-  return site.empty() ? "" : path.substr(0, path.find('/', site.size() + 1));
-}
 
 // It, its retries and its variants.
 Loads attempts_like(const trace::Log& log, const trace::Load& load) {
@@ -48,7 +43,7 @@ Loads attempts_like(const trace::Log& log, const trace::Load& load) {
     const bool is_near = std::abs(&other - &load) <= kNearby && other.open.caller == load.open.caller;
     if (other.open.name == load.open.name ||
         (is_near &&
-         (is_probe(load) || is_probe(other) || package_directory(other) == package_directory(load)) &&
+         (is_probe(load) || is_probe(other) || base::import_name(other.target()) == base::import_name(load.target())) &&
          are_variants(variant, as_variant(other))))
       attempts.push_back(&other);
   }

@@ -35,10 +35,10 @@ bool needs_other_release(const Variant& a, const Variant& b) {
   const std::string number = stem.substr(stem.find_last_not_of("0123456789") + 1);
   return std::ranges::any_of(a.needed, [&](const std::string& name) {
     return !base::includes(b.needed, name) &&
-           (name.ends_with(".so." + number) || std::ranges::count(b.needed, without_digits(name), without_digits) > 0);
+           (name.ends_with(".so." + number) ||
+            std::ranges::count(b.needed, without_digits(name), without_digits) > 0);
   });
 }
-
 
 }  // namespace
 

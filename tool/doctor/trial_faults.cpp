@@ -48,8 +48,9 @@ void leave_out_guard(Cure& cure) {
     auto* set = std::get_if<SetVariable>(&change);
     if (set == nullptr || set->name != "LD_PRELOAD") continue;
     for (std::string* value : {&set->before, &set->after})
-      *value = base::value_of(EnvironmentEdit(base::Environment{{set->name, *value}}).take_out(set->name, is_guard).result(),
-                              set->name);
+      *value = base::value_of(
+          EnvironmentEdit(base::Environment{{set->name, *value}}).take_out(set->name, is_guard).result(),
+          set->name);
     cure.recorded.clear();
   }
 }

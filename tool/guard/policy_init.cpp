@@ -32,7 +32,7 @@ bool is_of_an_accelerator(const trace::Object& object) {
   const std::string name = base::base_name(object.name);
   const installs::Family& family = installs::family_of(name);
   return (family.one_install || family.is_of_cuda() || !family.script.empty()) &&
-         base::library_stem(name) == name.substr(0, name.find(".so"));
+         !base::has_hashed_name(name);
 }
 
 Strings presets_for(const trace::Log& log) {

@@ -173,7 +173,7 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
     if (change.before == change.after) continue;
     difference.package = name;
     auto known =
-        std::ranges::find_if(result.packages, [&](const PackageChange& other) { return other.name == name; });
+        std::ranges::find(result.packages, name, &PackageChange::name);
     if (known == result.packages.end()) known = result.packages.insert(known, change);
     known->libraries += static_cast<size_t>(difference.kind != DifferenceKind::provider);
   }
@@ -202,8 +202,7 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
                  : 2;
     return 2 + static_cast<int>(difference.kind);
   };
-  std::ranges::stable_sort(result.differences,
-                           [&](const auto& a, const auto& b) { return suspicion(a) < suspicion(b); });
+  std::ranges::stable_sort(result.differences, {}, suspicion);
   explain_by_packages(before, after, old, now, result);
   const size_t shown =
       result.packages.size() + std::ranges::count_if(result.differences, [](const Difference& difference) {

@@ -17,10 +17,8 @@ const installs::Package* present_owner(installs::Installed& installed, const std
 
 LoggedPackage package_in(const Process& process, const std::string& path) {
   const std::string normal = base::normal_path(path);
-  const std::string site = base::site_directory(normal);
   const installs::Package* owner = present_owner(process.world.disk().installed, normal);
-  Strings names = {owner != nullptr ? owner->name : ""};
-  if (!site.empty()) names.push_back(base::split(normal.substr(site.size() + 1), "/.").front());
+  const Strings names = {owner != nullptr ? owner->name : "", base::import_name(normal)};
   for (const std::string& name : names) {
     for (const trace::Packages& listed : process.log.packages) {
       for (const auto& [known, version] : listed.versions) {
@@ -33,11 +31,9 @@ LoggedPackage package_in(const Process& process, const std::string& path) {
 }
 
 bool is_named_by(const Process& process, const std::string& path, const std::string& word) {
-  const std::string site = base::site_directory(path);
-  const std::string below =
-      site.empty() ? base::base_name(path) : base::normal_path(path).substr(site.size());
+  
   return base::contains(base::lower_case(base::base_name(path)), base::lower_case(word)) ||
-         below.starts_with("/" + word + "/") ||
+         base::import_name(path) == word ||
          installs::normal_name(package_in(process, path).name) == installs::normal_name(word);
 }
 

@@ -48,7 +48,7 @@ std::string times_html(const trace::Log& log) {
   for (const trace::Load& load : log.loads) {
     if (load.result && !load.open.deferred) loads.push_back(&load);
   }
-  std::ranges::stable_sort(loads, [](const auto* a, const auto* b) { return a->duration() > b->duration(); });
+  std::ranges::stable_sort(loads, std::greater(), &trace::Load::duration);
   loads.resize(std::min(loads.size(), kBars));
   std::string out = "<h2>Slowest loads</h2>\n<div id=\"times\">\n";
   for (const trace::Load* load : loads) {

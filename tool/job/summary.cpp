@@ -29,8 +29,7 @@ std::string policy_of(const trace::PolicyInUse& policy) {
 
 const ProcessSummary& Explanation::main() const {
   std::vector<Kin> kin(processes.size());
-  std::transform(processes.begin(), processes.end(), kin.begin(),
-                 [](const ProcessSummary& process) { return process.kin; });
+  std::ranges::transform(processes, kin.begin(), &ProcessSummary::kin);
   return processes.at(main_process(kin));
 }
 

@@ -57,9 +57,7 @@ ProcessEvents events_of(const trace::Log& log) {
 void print_timeline(const LogOptions& options) {
   std::vector<ProcessEvents> processes = map_logs(select_logs(options.log), trace::Depth::events, events_of);
   const int64_t start =
-      std::min_element(processes.begin(), processes.end(), [](const auto& a, const auto& b) {
-        return a.started < b.started;
-      })->started;
+      std::ranges::min_element(processes, {}, &ProcessEvents::started)->started;
   std::string separator;
   print("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n");
   for (size_t i = 0; i < processes.size(); ++i) {

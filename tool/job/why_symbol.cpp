@@ -45,7 +45,7 @@ class SymbolQuery {
 
 void add_use(SymbolStory& story, const std::string& provider, const std::string& user) {
   auto use =
-      std::ranges::find_if(story.uses, [&](const SymbolUse& other) { return other.provider == provider; });
+      std::ranges::find(story.uses, provider, &SymbolUse::provider);
   if (use == story.uses.end()) use = story.uses.insert(use, {provider, {}});
   base::add_once(use->users, user);
 }

@@ -19,9 +19,7 @@ size_t main_process(const std::vector<Kin>& processes) {
                            (process.forked || parent->program == process.program);
     return std::tuple(!is_worker, process.rank.has_value(), !process.forked, process.libraries);
   };
-  return std::max_element(processes.begin(), processes.end(),
-                          [&](const Kin& a, const Kin& b) { return weight(a) < weight(b); }) -
-         processes.begin();
+  return std::ranges::max_element(processes, {}, weight) - processes.begin();
 }
 
 }  // namespace torchguard::tool

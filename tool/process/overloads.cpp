@@ -23,8 +23,7 @@ std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure) {
     return std::mismatch(wanted.begin(), wanted.end(), other.demangled.begin(), other.demangled.end()).first -
            wanted.begin();
   };
-  std::ranges::stable_sort(found,
-                           [&](const Overload& a, const Overload& b) { return likeness(a) > likeness(b); });
+  std::ranges::stable_sort(found, std::greater(), likeness);
   return found;
 }
 

@@ -42,11 +42,13 @@ const installs::Package* Process::distribution(const std::string& path) {
   if (world.is_torch_file(path)) return world.torch().package;
   const installs::Package* package = owner(path);
   if (package == nullptr || package->is_wheel()) return package;
-  const std::string normal = base::normal_path(world.located(path));
-  const std::string site = base::site_directory(normal);
-  return site.empty() ? nullptr
-                      : world.disk().installed.site(site).find(
-                            base::split(normal.substr(site.size() + 1), "/.").front());
+  const std::string site = base::site_directory(base::normal_path(world.located(path)));
+ return site.empty() ? nullptr : world.disk().installed.site(site).find(base::import_name(world.located(path)));
+}
+
+std::string Process::label_of(const std::string& path) {
+  const installs::Package* package = distribution(path);
+  return package != nullptr && !package->version.empty() ? package->label() : base::base_name(path);
 }
 
 const Strings& Process::directories() {
@@ -68,10 +70,7 @@ Strings Process::copies_on_path(const std::string& name, const loader::ObjectPtr
   if (!world.is_here()) return copies;
   for (const loader::Candidate& candidate :
        world.search().find(name, *requester, [](const auto&) { return true; }).passed) {
-    const auto is_same = [&](const std::string& other) { return base::same_file(other, candidate.path); };
-    if (candidate.probe->verdict == loader::Verdict::usable && std::ranges::none_of(copies, is_same)) {
-      copies.push_back(candidate.path);
-    }
+    if (candidate.probe->verdict == loader::Verdict::usable) add_file_once(copies, candidate.path);
   }
   return copies;
 }
@@ -83,13 +82,12 @@ loader::ObjectPtr Process::model_of(trace::ObjectId id, Models& models) const {
     const trace::Object& record = **link;
     loader::ObjectPtr& model = models[record.id];
     if (model) continue;
-    model = loader::make_object(record.path, {}, trace::elf_info_of(record), world.platform(), log.process.cwd);
+    model =
+        loader::make_object(record.path, {}, trace::elf_info_of(record), world.platform(), log.process.cwd);
     if (!record.opened) model->parent = models[record.needed_by];
   }
   return models[id] ? models[id] : models[id] = std::make_shared<loader::Object>();
 }
-
-
 
 loader::ObjectPtr Process::make_model(const trace::Planned& entry) {
   loader::ElfInfo elf = loader::read_elf_info(library(entry.path).image());
@@ -101,11 +99,22 @@ loader::ObjectPtr Process::make_model(const trace::Planned& entry) {
 }
 
 std::string step_phrase(trace::Step found_by) {
-  constexpr std::array kPhrases = {"", "the program's start", "its path", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache",
-                                   "a default directory", "the policy", "an earlier load"};
+  constexpr std::array kPhrases = {"",
+                                   "the program's start",
+                                   "its path",
+                                   "RPATH",
+                                   "LD_LIBRARY_PATH",
+                                   "RUNPATH",
+                                   "ld.so.cache",
+                                   "a default directory",
+                                   "the policy",
+                                   "an earlier load"};
   static_assert(kPhrases.size() == names_of(trace::Step()).size());
   return kPhrases.at(static_cast<size_t>(found_by));
 }
 
+void add_file_once(Strings& files, const std::string& file) {
+  if (std::ranges::none_of(files, std::bind_front(base::same_file, file))) files.push_back(file);
+}
 
 }  // namespace torchguard::tool

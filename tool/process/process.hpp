@@ -31,6 +31,8 @@ class Process {
   const installs::Package* owner(const std::string& path);
   // The same package as Python knows it, with its requirements; conda and dpkg have other names for it.
   const installs::Package* distribution(const std::string& path);
+  // That package and its version, or else the file's name.
+  std::string label_of(const std::string& path);
 
   // Loadable files of this name in the likely places.
   Strings likely_copies(const std::string& name);
@@ -40,9 +42,9 @@ class Process {
 
   // The model of a logged object with its chain of parents, from the log alone.
   using Models = std::map<trace::ObjectId, loader::ObjectPtr>;
- loader::ObjectPtr model_of(trace::ObjectId id, Models& models) const;
- loader::ObjectPtr model_of(trace::ObjectId id) { return model_of(id, models_); }
- // A new model, without a parent, of an object that a load would map.
+  loader::ObjectPtr model_of(trace::ObjectId id, Models& models) const;
+  loader::ObjectPtr model_of(trace::ObjectId id) { return model_of(id, models_); }
+  // A new model, without a parent, of an object that a load would map.
   loader::ObjectPtr make_model(const trace::Planned& entry);
 
  private:
@@ -53,5 +55,8 @@ class Process {
 
 // "LD_LIBRARY_PATH", "ld.so.cache", and so on, for a found_by value.
 std::string step_phrase(trace::Step found_by);
+
+// Unless the list has that file, under any path.
+void add_file_once(Strings& files, const std::string& file);
 
 }  // namespace torchguard::tool

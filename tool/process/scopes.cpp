@@ -20,7 +20,6 @@ loader::ObjectPtr Scopes::model(trace::ObjectId id) {
   return object;
 }
 
-
 const trace::Object& Scopes::record(const loader::ObjectPtr& object) const {
   const auto found = ids_.find(object.get());
   return log_.object(found == ids_.end() ? 0 : found->second);

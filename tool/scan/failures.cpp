@@ -30,8 +30,8 @@ loader::Failures telling_errors(loader::Failures errors) {
   // A name that the catalogue lacks is most likely a part of a product that is missing too.
   if (!std::ranges::all_of(errors, is_unknown) && std::ranges::all_of(errors, is_missing))
     std::erase_if(errors, is_unknown);
-  const auto repeats = std::ranges::unique(errors, {}, &loader::LoadError::object);
-  errors.erase(repeats.begin(), repeats.end());
+  const auto is_same = [](const auto& a, const auto& b) { return a.object == b.object; };
+  errors.erase(std::unique(errors.begin(), errors.end(), is_same), errors.end());
   return errors;
 }
 
@@ -83,7 +83,7 @@ class FailureReport {
   bool torch_fails() const { return torch_fails_; }
 
  private:
- using Key = std::pair<Code, std::string>;
+  using Key = std::pair<Code, std::string>;
 
   void affect(Fault fault, const NativeFile& file) {
     fault.package = file.package->label();

@@ -57,7 +57,7 @@ class Inventory {
 
   const std::vector<const NativePackage*>& chosen() const { return chosen_; }
   bool is_chosen(const std::string& name) const;
- bool is_whole() const { return names_.empty(); }
+  bool is_whole() const { return names_.empty(); }
   // The lines of the chosen wheels' RECORDs that name a library, by its path on the import path.
   std::vector<std::pair<std::string, const installs::RecordedFile*>> records() const;
   const std::vector<Shadow>& shadows() const { return shadows_; }

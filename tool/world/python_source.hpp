@@ -11,7 +11,9 @@ class PythonSource {
   // Whether code beside or above this module imports it outside any `try`, `if` or function.
   bool imports_outright(const NativeFile& module);
   bool imports_outright(const std::string& directory, const std::string& name);
-  bool mentions(const std::string& directory, const std::string& word) { return base::contains(read(directory).text, word); }
+  bool mentions(const std::string& directory, const std::string& word) {
+    return base::contains(read(directory).text, word);
+  }
   // Whether a chain of such imports leads to it from an __init__.py.
   bool is_imported_with_its_package(const NativeFile& module);
   // Whether the code near this file imports one of the package's directories, in any way.

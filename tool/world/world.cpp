@@ -29,10 +29,11 @@ loader::Platform logged_platform(const trace::Process& facts) {
 
 }  // namespace
 
-std::string Disk::constant_in(const std::string& path, const std::string& start) {
+std::string Disk::constant_in(const std::string& path, const loader::LibraryFile& file,
+                              const std::string& start) {
   const std::lock_guard lock(mutex_);
   const auto [entry, fresh] = constants_.try_emplace({path, start});
-  if (fresh) entry->second = loader::LibraryFile(path).constant_starting(start);
+  if (fresh) entry->second = file.constant_starting(start);
   return entry->second;
 }
 

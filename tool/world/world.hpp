@@ -15,7 +15,7 @@ namespace torchguard::tool {
 class Disk {
  public:
   // The first string in a library's constant data that starts so, or "".
-  std::string constant_in(const std::string& path, const std::string& start);
+  std::string constant_in(const std::string& path, const loader::LibraryFile& file, const std::string& start);
 
   installs::Installed installed;
 

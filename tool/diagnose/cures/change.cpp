@@ -37,7 +37,10 @@ struct Printer {
 
   std::string operator()(const SetVariable& set) const {
     fix.env[set.name] = set.after.empty() ? std::nullopt : std::optional(set.after);
-    return EnvironmentEdit(base::Environment{{set.name, set.before}}).set(set.name, set.after).shell_lines().at(0);
+    return EnvironmentEdit(base::Environment{{set.name, set.before}})
+        .set(set.name, set.after)
+        .shell_lines()
+        .at(0);
   }
   std::string operator()(const AddRule& add) const {
     const std::string& library = add.rule.library.at(0);

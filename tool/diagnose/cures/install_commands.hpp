@@ -14,6 +14,9 @@ const installs::Package* torchs_rival_of(Process& process, const installs::Packa
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.
 Cure reinstall(Process& process, const installs::Package* package, const std::string& otherwise = "");
 
+// For a file that was built for another system or Python: the installer picks the wheel that fits.
+Cure refit(Process& process, const std::string& file, const std::string& otherwise);
+
 // Installs these beside `neighbour`. What they need in turn could replace other things, so it is left out
 // unless asked for.
 Cure install_beside(Process& process, const installs::Package& neighbour, const Strings& requirements,

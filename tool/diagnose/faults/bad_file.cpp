@@ -55,13 +55,8 @@ Cure repair(const FailedLoad& failure, const trace::Passed& file) {
   if (defect == loader::Defect::link_loop)
     return advice("point the link at the real file; it leads to " + base::link_target(file.path) +
                   ", and round in a loop");
-  if (file.verdict == trace::Verdict::wrong_class || file.verdict == trace::Verdict::wrong_machine) {
-    // The installer picks the wheel that fits the system.
-    const installs::Package* package = failure.process.owner(file.path);
-    return package != nullptr && package->is_wheel() && installs::index_of(*package)
-               ? reinstall(failure.process, package)
-               : advice("replace it with a build for " + failure.log.process.arch);
-  }
+  if (file.verdict == trace::Verdict::wrong_class || file.verdict == trace::Verdict::wrong_machine)
+ return refit(failure.process, file.path, "replace it with a build for " + failure.log.process.arch);
   if (defect == loader::Defect::page_size || failure.error.misaligned) {
     return advice("use a build that was linked with -Wl,-z,max-page-size=65536");
   }

@@ -13,12 +13,8 @@ Fault built_for_musl(const FailedLoad& failure, const std::string& user, const s
   Fault fault = fault_of(failure, Code::version_mismatch, user,
                          shown(user) + " was built for musl, and this system has glibc", user);
   fault.add("not found", needed);
-  const installs::Package* package = failure.process.owner(user);
-  // The installer picks the wheel that fits the system.
-  if (package != nullptr && package->is_wheel() && installs::index_of(*package))
-    fault.cures.push_back(reinstall(failure.process, package));
-  fault.cures.push_back(advice(
-      "use its manylinux build, or build it here; installing musl would put two C libraries in one process"));
+  fault.explain("Installing musl would put two C libraries in one process.");
+ fault.cures = {refit(failure.process, user, "use its manylinux build, or build it here")};
   return fault;
 }
 

@@ -60,8 +60,7 @@ Strings other_versions(Process& process, const std::string& name) {
   const std::string pattern = "/" + base::escape_glob(name.substr(0, name.find(".so"))) + ".so*";
   for (const std::string& directory : process.directories()) {
     for (const std::string& path : base::expand_glob(base::escape_glob(directory) + pattern)) {
-      const auto is_same = [&](const std::string& other) { return base::same_file(other, path); };
-      if (base::base_name(path) != name && std::ranges::none_of(found, is_same)) found.push_back(path);
+      if (base::base_name(path) != name) add_file_once(found, path);
     }
   }
   return found;

@@ -29,7 +29,7 @@ std::string release_in_wheels(const installs::TorchBuild& torch, const std::stri
 std::optional<Misfit> misfit_of(const installs::TorchBuild& torch, const std::string& name,
                                 bool links_torch) {
   const installs::Family& family = installs::family_of(name);
-  if (family.kind == installs::Kind::torch_backend || family.kind == installs::Kind::torch) {
+  if (is_torch_library(name)) {
     if (base::exists(torch.directory + "/lib/" + name) ||
         !base::expand_glob(base::escape_glob(torch.directory + "/lib/" + name) + ".*").empty())
       return std::nullopt;
@@ -67,10 +67,7 @@ MaybeFault other_build(const FailedLoad& failure) {
     return ruled_out(Code::version_mismatch, "no dependency is missing");
   if (torch.directory.empty() || process.world.is_torch_file(root))
     return ruled_out(Code::version_mismatch, "there is no torch for it to differ from");
-  const auto is_of_torch = [](const Member& member) {
-    const installs::Kind kind = installs::family_of(member.name).kind;
-    return kind == installs::Kind::torch || kind == installs::Kind::torch_backend;
-  };
+  const auto is_of_torch = [](const Member& member) { return is_torch_library(member.name); };
   const bool links_torch = std::ranges::any_of(failure.members, is_of_torch);
   std::vector<const Member*> missing = failure.missing();
   std::stable_partition(missing.begin(), missing.end(),
@@ -83,8 +80,7 @@ MaybeFault other_build(const FailedLoad& failure) {
     const std::optional<Misfit> misfit = misfit_of(torch, member->name, links_torch);
     if (!misfit) continue;
     const installs::Package* package = process.distribution(root);
-    const std::string who =
-        package != nullptr && !package->version.empty() ? package->label() : base::base_name(root);
+    const std::string who = process.label_of(root);
     Fault fault = fault_of_library(failure, Code::version_mismatch, root,
                                    who + " was built for " + misfit->built_for + ", but " + misfit->but);
     Strings names;

@@ -9,12 +9,13 @@
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/fault.hpp"
 #include "tool/process/failed_load.hpp"
+#include "tool/world/inventory.hpp"
 
 namespace torchguard::tool {
 namespace {
 
 std::string constant_in(Process& process, const std::string& path, const std::string& start) {
-  return process.world.disk().constant_in(process.world.located(path), start);
+  return process.world.disk().constant_in(process.world.located(path), process.library(path), start);
 }
 
 bool takes_capsules(Process& process, const trace::Object& object) {
@@ -22,11 +23,6 @@ bool takes_capsules(Process& process, const trace::Object& object) {
   const bool may_be_one = object.opened || base::contains(base::base_name(object.path), "_python");
   return may_be_one && !base::contains(object.path, "/lib-dynload/") && process.has(object.path) &&
          process.library(object.path).refers_to("PyCapsule_GetPointer");
-}
-
-std::string label_of(Process& process, const std::string& path) {
-  const installs::Package* package = process.distribution(path);
-  return package != nullptr && !package->version.empty() ? package->label() : base::base_name(path);
 }
 
 std::string one_that_needs_numpy_2(Process& process) {
@@ -51,10 +47,8 @@ Faults unmet_torch_version(Process& process) {
   Faults faults;
   std::vector<const installs::Package*> seen;
   for (const trace::Object* object : process.log.libraries()) {
-    const auto is_torch = [](const std::string& name) {
-      return installs::family_of(name).kind == installs::Kind::torch;
-    };
-    if (std::ranges::none_of(object->needed, is_torch) || process.world.is_torch_file(object->path)) continue;
+    if (std::ranges::none_of(object->needed, is_torch_library) || process.world.is_torch_file(object->path))
+      continue;
     const installs::Package* package = process.distribution(object->path);
     if (package == nullptr || base::includes(seen, package)) continue;
     seen.push_back(package);
@@ -81,7 +75,7 @@ Faults numpy_abi(Process& process) {
         constant_in(process, object->path, "numpy.core._multiarray_umath").empty() ||
         !constant_in(process, object->path, "numpy._core").empty())
       continue;
-    const std::string who = label_of(process, object->path);
+    const std::string who = process.label_of(object->path);
     if (base::includes(seen, who) || process.distribution(object->path) == numpy) continue;
     seen.push_back(who);
 
@@ -123,7 +117,7 @@ Faults pybind11_abi(Process& process) {
         base::matches_any(installs::catalogue().torch.pybind11_symptoms, process.death.exception);
     if (!is_certain && !process.death.exception.empty()) continue;
     Fault fault{Code::version_mismatch, is_certain ? kFatal : kSuspected,
-                label_of(process, module.path) +
+                process.label_of(module.path) +
                     " cannot see torch's Python classes: it was built with another pybind11 ABI",
                 shown(module.path)};
     fault.details = {{"its tag", own}, {"torch's", torchs}};

@@ -10,7 +10,8 @@ namespace {
 
 // By their names as modules.
 Strings compiled_parts(const std::string& package) {
-  Strings parts = base::expand_glob(base::escape_glob(package) + "/*.so") + base::expand_glob(base::escape_glob(package) + "/*/*.so");
+  Strings parts = base::expand_glob(base::escape_glob(package) + "/*.so") +
+                  base::expand_glob(base::escape_glob(package) + "/*/*.so");
   for (std::string& part : parts) part = base::split(base::base_name(part), ".").front();
   return parts;
 }
@@ -19,13 +20,15 @@ Strings compiled_parts(const std::string& package) {
 
 Faults shadowed_packages(Process& process, const Inventory& inventory) {
   Faults faults;
- PythonSource source;
+  PythonSource source;
   for (const Inventory::Shadow& shadow : inventory.shadows()) {
     const std::string& found = shadow.found;
     const Strings parts = compiled_parts(found).empty() ? compiled_parts(shadow.installed) : Strings();
     const bool is_quoted = base::contains(process.death.exception, found);
     const auto is_imported = [&](const std::string& part) { return source.imports_outright(found, part); };
-    const auto is_missed = [&](const std::string& part) { return !inventory.is_whole() || source.mentions(found, part); };
+    const auto is_missed = [&](const std::string& part) {
+      return !inventory.is_whole() || source.mentions(found, part);
+    };
     if (!is_quoted && std::ranges::none_of(parts, is_missed)) continue;
     const std::string module = base::split(base::base_name(found), ".").front();
     Fault fault{Code::shadowed_package, when(is_quoted || std::ranges::any_of(parts, is_imported), kFatal),

@@ -48,7 +48,7 @@ std::vector<Holder> takers_among(const FailedLoad& failure, const std::vector<lo
     const Member* member = failure.member(claim.owner->path);
     if (member == nullptr || member->loaded != nullptr) continue;
     auto taker =
-        std::ranges::find_if(takers, [&](const Holder& other) { return other.path == member->path; });
+        std::ranges::find(takers, member->path, &Holder::path);
     if (taker == takers.end()) taker = takers.insert(taker, {member->path, claim.owner->elf.tls_size, false});
     taker->must_be_static = taker->must_be_static || claim.mandatory;
   }
@@ -81,7 +81,7 @@ loader::TlsArea area_at_failure(const FailedLoad& failure, const std::vector<loa
 }
 
 std::string holders_text(std::vector<Holder> holders) {
-  std::ranges::stable_sort(holders, [](const Holder& a, const Holder& b) { return a.size > b.size; });
+  std::ranges::stable_sort(holders, std::greater(), &Holder::size);
   Strings items;
   for (const Holder& holder : holders)
     items.push_back(base::base_name(holder.path) + " (" + base::count_of(holder.size, "byte") + ")");
@@ -140,7 +140,7 @@ MaybeFault static_tls(const FailedLoad& failure) {
   const std::vector<loader::TlsClaim> claims = claims_of(failure);
   const std::vector<Holder> takers = takers_among(failure, claims);
   const auto first_forced =
-      std::ranges::find_if(takers, [](const Holder& taker) { return taker.must_be_static; });
+      std::ranges::find_if(takers, &Holder::must_be_static);
   const std::string module =
       dtv_limit && first_forced != takers.end() ? first_forced->path : failure.blamed();
   const std::string name = base::base_name(module);

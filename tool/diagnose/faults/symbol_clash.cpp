@@ -224,12 +224,6 @@ std::string clash_summary(const Suspect& suspect) {
          (suspect.user == takeover.displaced ? "" : ", which " + suspect.user->name + " uses");
 }
 
-// The Python package of a file, by its place.
-std::string import_name(const std::string& path) {
-  const std::string normal = base::normal_path(path);
-  const std::string site = base::site_directory(normal);
-  return site.empty() ? "" : base::split(normal.substr(site.size() + 1), "/.").front();
-}
 
 Cure scope_rule(const std::string& library, trace::Scope scope) {
   return {{AddRule{{.library = {literal_pattern(library)}, .scope = scope}}}};
@@ -252,8 +246,8 @@ Cures clash_cures(LinkMap& map, const Suspect& suspect) {
   if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
       (joins_runtimes(takeover) || (provider.object->at_start && !map.process.world.is_python())))
     cures.push_back(preload(map.process, {takeover.displaced->path()}));
-  const std::string victim = import_name(root.path());
-  const std::string earlier = import_name(map.root_of(provider).path());
+  const std::string victim = base::import_name(root.path());
+  const std::string earlier = base::import_name(map.root_of(provider).path());
   if (came_apart && map.process.world.is_python() && !provider.object->at_start && !victim.empty() &&
       victim != earlier) {
     cures.push_back({{ImportFirst{victim, earlier}}});
@@ -293,9 +287,7 @@ Faults symbol_clashes(LinkMap& map, const Death& death) {
                                         " answering for " + takeover.displaced->name);
     }
   }
-  std::ranges::stable_sort(suspects, [](const Suspect& a, const Suspect& b) {
-    return std::pair(a.link, a.weight) > std::pair(b.link, b.weight);
-  });
+  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& one) { return std::pair(one.link, one.weight); });
   const size_t most = !suspects.empty() && suspects[0].link == Link::crossed ? 1 : 2;
   Faults faults;
   std::set<const Library*> named;

@@ -7,10 +7,6 @@
 namespace torchguard::tool {
 namespace {
 
-bool has_hashed_name(const trace::Object& object) {
-  const std::string name = base::base_name(object.path);
-  return base::library_stem(name) != name.substr(0, name.find(".so"));
-}
 
 const installs::LoneLibrary* lone_library(const std::string& stem) {
   for (const installs::LoneLibrary& lone : installs::catalogue().lone_libraries) {
@@ -32,12 +28,12 @@ MaybeFault two_copies(Process& process) {
   for (const trace::Object* later : process.log.libraries()) {
     const std::string stem = base::library_stem(later->path);
     const trace::Object* first = firsts.try_emplace(stem, later).first->second;
-    if (first->realpath == later->realpath || !(has_hashed_name(*first) || has_hashed_name(*later))) continue;
+    if (first->realpath == later->realpath || !(base::has_hashed_name(first->path) || base::has_hashed_name(later->path))) continue;
     const installs::LoneLibrary* lone = lone_library(stem);
     const bool died_there = !frames.empty() && (is_in(frames[0], first) || is_in(frames[0], later));
     if (!died_there && (lone == nullptr || best)) continue;
 
-    const trace::Object& bundled = has_hashed_name(*later) ? *later : *first;
+    const trace::Object& bundled = base::has_hashed_name(later->path) ? *later : *first;
     best = about_object(process.log, Code::duplicate_runtime, bundled,
                         "two copies of " + stem + " were loaded, under different names");
     best->details.insert(best->details.begin(), {"bundled", shown(bundled.path)});

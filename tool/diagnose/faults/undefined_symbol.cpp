@@ -29,11 +29,7 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
   for (const std::string& file : files) {
     // An inline function that some other library happens to export is no sign of a missing link.
     const Elf64_Sym* definition = failure.process.library(file).symbols().find(symbol);
-    const auto is_same = [&](const std::string& other) { return base::same_file(other, file); };
-    if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL &&
-        std::ranges::none_of(definers, is_same)) {
-      definers.push_back(file);
-    }
+    if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL) add_file_once(definers, file);
   }
   return definers;
 }

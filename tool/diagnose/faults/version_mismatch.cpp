@@ -21,12 +21,8 @@ std::string c_prefix(const std::string& symbol) {
              : symbol.substr(0, end + (symbol[end] == '_' ? 1 : 0));
 }
 
-// The installer picks the wheel that fits the interpreter.
 Cure fit_to_python(Process& process, const std::string& file) {
-  const installs::Package* package = process.owner(file);
-  if (package != nullptr && package->is_wheel() && installs::index_of(*package))
-    return reinstall(process, package);
-  return advice("reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
+ return refit(process, file, "reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
                 ", or use the Python that it was built for");
 }
 
