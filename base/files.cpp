@@ -25,6 +25,14 @@ std::optional<struct stat> status_with(const std::string& path, int flags) {
   return result;
 }
 
+void note_unread(const std::string& path) {
+  const int error = errno;
+  if (g_on_unread != nullptr && error != ENOENT && error != ENOTDIR && error != EISDIR && error != ELOOP &&
+      error != ENAMETOOLONG)
+    g_on_unread(path, error);
+  errno = error;
+}
+
 // False if the directory cannot be opened.
 template <class Visit>
 bool for_each_entry(const std::string& path, const Visit& visit) {
@@ -53,7 +61,9 @@ Descriptor::~Descriptor() {
 
 Descriptor open_for_reading(const std::string& path, int flags) {
   const char* place = located(path, LastLink::follow);
-  return Descriptor(place == nullptr ? -1 : sys::open(place, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags));
+  Descriptor file(place == nullptr ? -1 : sys::open(place, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags));
+  if (!file) note_unread(path);
+  return file;
 }
 
 MappedFile::MappedFile(const std::string& path) {
@@ -62,6 +72,7 @@ MappedFile::MappedFile(const std::string& path) {
   if (!file || sys::fstat(file.get(), &info) != 0 || !S_ISREG(info.st_mode)) return;
   const auto size = static_cast<size_t>(info.st_size);
   if (const void* data = sys::map(size, file.get())) bytes_ = {static_cast<const char*>(data), size};
+  if (bytes_.empty() && size != 0) note_unread(path);
 }
 
 MappedFile::~MappedFile() {
@@ -104,7 +115,10 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   while (used < limit) {
     if (used == text.size()) text.resize(std::min(used < expected ? expected : 2 * used, limit));
     const long count = sys::read(file.get(), text.data() + used, text.size() - used);
-    if (count < 0 && errno != EINTR) return std::nullopt;
+    if (count < 0 && errno != EINTR) {
+      note_unread(path);
+      return std::nullopt;
+    }
     if (count == 0) break;
     used += static_cast<size_t>(std::max(count, 0L));
   }

@@ -62,6 +62,9 @@ class MappedFile {
 enum class LastLink { follow, keep };
 inline const char* (*g_locate)(const std::string& path, LastLink last_link) = nullptr;
 
+// Set by the tool: told of a file that is there, and could not be opened, read or mapped.
+inline void (*g_on_unread)(const std::string& path, int error) = nullptr;
+
 // Never waits for a FIFO's writer. On failure errno says why.
 Descriptor open_for_reading(const std::string& path, int flags = 0);
 

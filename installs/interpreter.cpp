@@ -16,10 +16,11 @@ std::string version_in(const std::string& path) {
   return end == start + 8 ? "" : name.substr(start + 6, end == std::string::npos ? end : end - start - 6);
 }
 
-// The directory of a free-threaded build is python3.13t.
-std::string library_name(const std::string& path, const std::string& version) {
-  if (version.empty()) return "python3.*";
-  return "python" + version + (base::contains(base::base_name(path), version + "t") ? "t" : "");
+// Its directory is python3.13t. conda's has that only, though its program is python3.13.
+bool is_free_threaded(const std::string& path, const std::string& prefix, const std::string& version) {
+  const std::string library = prefix + "/lib/python" + version;
+  return base::contains(base::base_name(path), version + "t") ||
+         (base::exists(library + "t/os.py") && !base::exists(library + "/os.py"));
 }
 
 // Debian and the RPM distributions put pip's /usr/local ahead of their own packages.
@@ -90,8 +91,12 @@ Interpreter inspect_interpreter(const std::string& path, const base::Environment
     if (!entry.empty())
       interpreter.python_path.push_back(base::normal_path(base::join_path(base::current_directory(), entry)));
   }
+  interpreter.is_free_threaded =
+      !interpreter.version.empty() && is_free_threaded(versioned, system_prefix, interpreter.version);
   if (has_flag("S")) return interpreter;
-  const std::string python = library_name(versioned, interpreter.version);
+  const std::string python = interpreter.version.empty()
+                                 ? "python3.*"
+                                 : "python" + interpreter.version + (interpreter.is_free_threaded ? "t" : "");
   if (venv) add_site_candidates(interpreter.prefix, python, interpreter);
   if (venv && !base::contains(base::replace_all(*venv, " ", ""), "include-system-site-packages=true"))
     return interpreter;

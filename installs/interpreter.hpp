@@ -10,6 +10,7 @@ struct Interpreter {
   std::string version;            // "3.11"; empty if unknown
   base::Strings python_path;      // of PYTHONPATH
   base::Strings site_candidates;  // where its site-packages can be, in import order
+  bool is_free_threaded = false;
 
   // Those of them that exist.
   base::Strings site_directories() const;

@@ -104,6 +104,14 @@ Discovered discover_without_presets(const std::string& named, const std::string&
       add_environment_policy(result, place, profile, environment);
   }
   add_chosen_policy(result, file, !named.empty(), profile);
+  if (const auto trial = environment.find(kTrialVariable); trial != environment.end()) {
+    try {
+      for (const Rule& rule : read_policy(trial->second, "", {}).rules)
+        result.policy.rules.emplace_back(rule).of_environment = true;
+    } catch (const InvalidPolicy& error) {
+      result.error = error;
+    }
+  }
   return result;
 }
 

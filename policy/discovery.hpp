@@ -7,6 +7,10 @@ namespace torchguard::policy {
 
 inline constexpr const char* kFileName = "torchguard.toml";
 
+// `doctor` names a file in this for its trials. Its rules come after all others but the presets', and are
+// trusted.
+inline constexpr const char* kTrialVariable = "TORCHGUARD_TRIAL_RULES";
+
 struct Discovered {
   Policy policy;                              // in force; the default presets if the file cannot be used
   std::string file;                           // the one that was named or found

@@ -67,8 +67,9 @@ void adopt(Policy& policy, const EnvironmentPolicy& place, const base::Environme
   }
   for (Rule& rule : policy.rules) {
     rule.of_environment = true;
-    for (std::string& path : rule.from) anchor(path, place, environment);
-    for (std::string& path : rule.never) anchor(path, place, environment);
+    for (base::Strings* paths : {&rule.from, &rule.never, &rule.whose}) {
+      for (std::string& path : *paths) anchor(path, place, environment);
+    }
   }
 }
 

@@ -41,6 +41,8 @@ Ruling Judge::rule_on(const loader::Resolution& resolution, const loader::Predic
   // Only a dlopen can be answered by a library that shares neither its name nor its SONAME.
   if (c.copy && !c.is_root) c.copy->soname.clear();
 
+  if (std::ranges::any_of(policy_.rules, [](const Rule& rule) { return !rule.whose.empty(); }))
+    book_.set_askers(askers_of(resolution, load));
   Ruling ruling;
   ruling.breach = book_.unusable_rule(c.name);
   ruling.rule_unusable = ruling.breach.has_value();

@@ -170,7 +170,7 @@ class Parser {
       const bool belongs_on_top =
           base::includes(Strings{"version", "mode", "presets", "preload", "static_tls"}, key.str());
       const bool belongs_in_rule =
-          base::includes(Strings{"library", "from", "never", "required", "scope"}, key.str());
+          base::includes(Strings{"library", "for", "from", "never", "required", "scope"}, key.str());
       fail(key, "unknown key `" + std::string(key.str()) + "`" +
                     (belongs_on_top    ? " here; move it above the first [[rule]] or [profile] line"
                      : belongs_in_rule ? " here; it belongs below a [[rule]] line"
@@ -242,12 +242,14 @@ class Parser {
     if (!node.is_table()) fail(node, "a rule must be a table that starts with [[rule]]");
     if (++rule_count_ > kMostRules) fail(node, "the file has more than the limit of 1000 rules");
     const toml::table& table = *node.as_table();
-    check_keys(table, {"library", "from", "never", "required", "reason", "when", "allow_bundled", "scope"});
+    check_keys(table,
+               {"library", "for", "from", "never", "required", "reason", "when", "allow_bundled", "scope"});
     Rule rule;
     rule.place = place(table);
     for (const toml::node* item : items_of(table.get("library"))) rule.library.push_back(library_of(*item));
     for (const toml::node* item : items_of(table.get("from"))) rule.from.push_back(path_of(*item, "from"));
     for (const toml::node* item : items_of(table.get("never"))) rule.never.push_back(path_of(*item, "never"));
+    for (const toml::node* item : items_of(table.get("for"))) rule.whose.push_back(path_of(*item, "for"));
     rule.required = flag_of(table, "required");
     rule.allow_bundled = flag_of(table, "allow_bundled");
     if (const toml::node* reason = table.get("reason")) rule.reason = text_of(*reason, "reason");
@@ -258,6 +260,9 @@ class Parser {
     }
     if (const toml::node* scope = table.get("scope"))
       rule.scope = static_cast<Scope>(1 + choice_of(*scope, "scope", {"local", "isolated"}));
+    if (const toml::node* whose = table.get("for"); whose != nullptr && (rule.whose.empty() || rule.required))
+      fail(*whose, rule.required ? "`required` is about the whole process, so it takes no `for`"
+                                 : "`for` is empty; leave it out for a rule about every load");
     if (rule.library.empty()) fail(table, "this rule names no `library`");
     if (table.contains("from") && rule.from.empty()) {
       fail(*table.get("from"), "`from` is empty; to forbid a library everywhere, write `never = \"/\"`");

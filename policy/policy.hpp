@@ -38,6 +38,8 @@ struct Rule {
   std::string preset;           // empty for a rule of the user's file
   bool of_environment = false;  // and so trusted
 
+  base::Strings whose;  // the key `for`: it is only about the loads of files below these paths
+
   bool matches(const std::string& name) const;
 };
 

@@ -23,6 +23,27 @@ const base::Strings& Rulebook::libraries_in(const std::string& directory) {
   return entry->second;
 }
 
+bool Rulebook::is_below(const std::string& path, const std::string& directory) {
+  const std::string real = files_.real_path(directory);
+  const base::Strings spellings = {
+      files_.real_path(path), base::normal_path(path),
+      base::join_path(files_.real_path(base::directory_name(path)), base::base_name(path))};
+  return std::ranges::any_of(spellings, [&](const std::string& spelling) {
+    return base::is_within(spelling, real) || base::is_within(spelling, base::normal_path(directory));
+  });
+}
+
+bool Rulebook::applies(const Rule& rule, const std::string& name) {
+  if (!rule.matches(name)) return false;
+  for (const std::string& path : rule.whose) {
+    for (const std::string& place : matches_of(rule, path)) {
+      if (std::ranges::any_of(askers_, [&](const std::string& asker) { return is_below(asker, place); }))
+        return true;
+    }
+  }
+  return rule.whose.empty();
+}
+
 base::Strings Rulebook::directories(const Rule& rule) {
   base::Strings result;
   for (const std::string& path : rule.from) {
@@ -39,7 +60,8 @@ bool Rulebook::uses_torch(const Rule& rule) const {
 std::optional<Breach> Rulebook::unusable_rule(const std::string& name) {
   for (const Rule& rule : policy_.rules) {
     if (!rule.preset.empty() || !rule.matches(name)) continue;
-    for (const base::Strings* paths : {&rule.from, &rule.never}) {
+    for (const base::Strings* paths : {&rule.whose, &rule.from, &rule.never}) {
+      if (paths != &rule.whose && !applies(rule, name)) break;
       for (const std::string& path : *paths) {
         const std::string unset = expand_path(path, variables_).unset;
         if (!unset.empty())
@@ -57,7 +79,7 @@ std::optional<Breach> Rulebook::unusable_rule(const std::string& name) {
 const Rule* Rulebook::source_rule(const std::string& name, const Copy* found, bool presets_only) {
   for (const Rule& rule : policy_.rules) {
     const bool is_preset = !rule.preset.empty();
-    if (rule.from.empty() || (presets_only && !is_preset) || !rule.matches(name) || is_idle(rule)) continue;
+    if (rule.from.empty() || (presets_only && !is_preset) || !applies(rule, name) || is_idle(rule)) continue;
     if (rule.when == When::missing && found != nullptr) continue;
     if (!is_preset || (found != nullptr && holds(rule, name, *found)) || !copies(rule, name, found).empty())
       return &rule;
@@ -111,21 +133,11 @@ std::vector<Copy> Rulebook::copies(const Rule& rule, const std::string& name, co
 }
 
 std::optional<Breach> Rulebook::forbids(const std::string& name, const std::string& path, bool with_presets) {
-  base::Strings spellings;
   for (const Rule& rule : policy_.rules) {
-    if (rule.never.empty() || (!with_presets && !rule.preset.empty()) || !rule.matches(name)) continue;
+    if (rule.never.empty() || (!with_presets && !rule.preset.empty()) || !applies(rule, name)) continue;
     for (const std::string& never : rule.never) {
       for (const std::string& directory : matches_of(rule, never)) {
-        if (spellings.empty()) {
-          spellings = {files_.real_path(path), base::normal_path(path),
-                       base::join_path(files_.real_path(base::directory_name(path)), base::base_name(path))};
-        }
-        const std::string real = files_.real_path(directory);
-        const auto is_below = [&](const std::string& spelling) {
-          return base::is_within(spelling, real) || base::is_within(spelling, base::normal_path(directory));
-        };
-        if (std::any_of(spellings.begin(), spellings.end(), is_below))
-          return Breach{&rule, true, "it must never come from " + directory};
+        if (is_below(path, directory)) return Breach{&rule, true, "it must never come from " + directory};
       }
     }
   }
@@ -139,6 +151,15 @@ Breach Rulebook::not_from(const Rule& rule) const {
     if (expansion.usable()) places.push_back(base::unescape_glob(expansion.pattern));
   }
   return {&rule, false, "it must come from " + base::join(places, " or ")};
+}
+
+base::Strings askers_of(const loader::Resolution& resolution, const loader::Prediction& load) {
+  base::Strings paths;
+  for (loader::ObjectPtr asker = resolution.requester; asker && !base::includes(paths, asker->path);
+       asker = asker->parent.lock())
+    paths.push_back(asker->path);
+  if (!load.empty() && load[0].requester) paths.push_back(load[0].requester->path);
+  return paths;
 }
 
 bool names_library(const std::vector<Rule>& rules, const std::string& name) {

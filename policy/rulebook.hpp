@@ -28,6 +28,10 @@ class Rulebook {
   Rulebook(const Policy& policy, Variables variables, Files& files)
       : policy_(policy), variables_(std::move(variables)), files_(files) {}
 
+  // Whose load the questions that follow are about: these files, for a rule with `for`.
+  void set_askers(base::Strings paths) { askers_ = std::move(paths); }
+  bool applies(const Rule& rule, const std::string& name);
+
   // A matching rule of the file that cannot be applied because a variable is unset, or its
   // patterns are too much work.
   std::optional<Breach> unusable_rule(const std::string& name);
@@ -55,15 +59,20 @@ class Rulebook {
 
  private:
   const base::Strings& matches_of(const Rule& rule, const std::string& path);
+  bool is_below(const std::string& path, const std::string& directory);
   const base::Strings& libraries_in(const std::string& directory);
 
   const Policy& policy_;
   Variables variables_;
   Files& files_;
   base::GlobBudget budget_;
+  base::Strings askers_;
   std::map<std::string, base::Strings> matches_;
   std::map<std::string, base::Strings> libraries_;
 };
+
+// The file that needs a library, those that brought that one in, and the one that called dlopen.
+base::Strings askers_of(const loader::Resolution& resolution, const loader::Prediction& load);
 
 // Whether any of these rules names the library.
 bool names_library(const std::vector<Rule>& rules, const std::string& name);

@@ -20,24 +20,36 @@ trace::Decision scope_decision(const Rule& rule, const std::string& name, const 
 
 }  // namespace
 
-const Rule* scope_rule(const Policy& policy, const std::string& name) {
+bool has_scope_rules(const Policy& policy) {
+  return std::ranges::any_of(policy.rules, [](const Rule& rule) { return rule.scope != Scope::unchanged; });
+}
+
+const Rule* scope_rule(const Policy& policy, Rulebook& book, const std::string& name,
+                       const loader::Object& object, base::Strings askers) {
+  if (!has_scope_rules(policy)) return nullptr;
+  askers.push_back(object.path);
+  book.set_askers(std::move(askers));
+  const base::Strings names = {name, object.elf.soname, object.path, base::real_path(object.path)};
   for (const Rule& rule : policy.rules) {
-    if (rule.scope != Scope::unchanged && rule.matches(base::base_name(name))) return &rule;
+    const auto is_named = [&](const std::string& each) {
+      return !each.empty() && book.applies(rule, base::base_name(each));
+    };
+    if (rule.scope != Scope::unchanged && std::ranges::any_of(names, is_named)) return &rule;
   }
   return nullptr;
 }
 
-std::vector<trace::Decision> scope_decisions(const Policy& policy, const loader::Prediction& load,
-                                             const loader::Namespace& loaded, int flags, bool enforces) {
+std::vector<trace::Decision> scope_decisions(const Policy& policy, Rulebook& book,
+                                             const loader::Prediction& load, const loader::Namespace& loaded,
+                                             int flags, bool enforces) {
   std::vector<trace::Decision> decisions;
-  const auto has_scope = [](const Rule& rule) { return rule.scope != Scope::unchanged; };
-  if (std::none_of(policy.rules.begin(), policy.rules.end(), has_scope)) return decisions;
+  if (!has_scope_rules(policy)) return decisions;
   bool is_global = (flags & RTLD_GLOBAL) != 0;
   bool is_deep = (flags & RTLD_DEEPBIND) != 0;
   for (const loader::Resolution& resolution : load) {
-    if (!resolution.object) continue;
+    if (!resolution.object || (!resolution.fresh && !is_global)) continue;
     const auto consider = [&](const std::string& name, const loader::ObjectPtr& object) {
-      const Rule* rule = scope_rule(policy, name);
+      const Rule* rule = scope_rule(policy, book, name, *object, askers_of(resolution, load));
       if (rule == nullptr) return;
       const bool changes = rule->scope == Scope::isolated ? resolution.fresh && !std::exchange(is_deep, true)
                                                           : !base::includes(loaded.global_scope(), object) &&
@@ -49,7 +61,11 @@ std::vector<trace::Decision> scope_decisions(const Policy& policy, const loader:
     };
     consider(resolution.name, resolution.object);
     if (resolution.fresh || !is_global) continue;
-    for (const loader::ObjectPtr& below : loaded.closure(resolution.object)) consider(below->path, below);
+    for (const loader::ObjectPtr& below : loaded.closure(resolution.object)) {
+      for (const std::string& name : below->elf.needed) {
+        if (const loader::ObjectPtr needed = loaded.find(name)) consider(name, needed);
+      }
+    }
   }
   return decisions;
 }

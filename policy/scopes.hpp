@@ -6,16 +6,21 @@
 #pragma once
 
 #include "loader/prediction.hpp"
-#include "policy/policy.hpp"
+#include "policy/rulebook.hpp"
 
 namespace torchguard::policy {
 
-// The rule that gives a library its scope, or null.
-const Rule* scope_rule(const Policy& policy, const std::string& name);
+bool has_scope_rules(const Policy& policy);
+
+// The rule that gives a library its scope, or null. It goes by the name that was asked for, the SONAME, and
+// the file's own names. With `for`, the library or one of `askers` must lie there.
+const Rule* scope_rule(const Policy& policy, Rulebook& book, const std::string& name,
+                       const loader::Object& object, base::Strings askers = {});
 
 // One decision for each flag of this load that a rule changes, or would if it were enforced.
-std::vector<trace::Decision> scope_decisions(const Policy& policy, const loader::Prediction& load,
-                                             const loader::Namespace& loaded, int flags, bool enforces);
+std::vector<trace::Decision> scope_decisions(const Policy& policy, Rulebook& book,
+                                             const loader::Prediction& load, const loader::Namespace& loaded,
+                                             int flags, bool enforces);
 
 int flags_after(const std::vector<trace::Decision>& decisions, int flags);
 

@@ -24,6 +24,8 @@ class Guard {
 
   OpenSteps begin_open(const OpenCall& call);
   void finish_open(trace::EventId id, void* handle, const char* error);
+  // An exception has left the innermost load that this thread called.
+  void abandon_open();
 
   // Whether a look-up involves only objects that are known, so that the link map need not be walked.
   bool knows(const LookupCall& call, const void* result);

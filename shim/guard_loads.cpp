@@ -164,6 +164,14 @@ void Guard::finish_open(trace::EventId id, void* handle, const char* error) {
   conclude(load, objects_.with_handle(handle), error, false);
 }
 
+void Guard::abandon_open() {
+  sync();
+  for (auto load = loads_.end(); load != loads_.begin();) {
+    if ((--load)->thread == thread_state().token && !load->open.deferred)
+      return conclude(load, root_of(*load), nullptr, true);
+  }
+}
+
 void Guard::conclude(Loads::iterator load, Mapped* root, const char* error, bool inferred) {
   trace::Result result;
   if (error != nullptr) result = failure_record(*load, error, objects_, host_);

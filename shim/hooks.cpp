@@ -8,6 +8,8 @@
 //
 // This file is compiled without exception tables. An exception from a constructor unwinds through
 // these frames with the host's unwinder, which must not meet the personality routine of our own.
+#include <unwind.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -121,10 +123,22 @@ KnownCalls::Entry* known_call(uint64_t key) {
 
 void count(KnownCalls::Entry& call) { call.times.fetch_add(1, std::memory_order_relaxed); }
 
-void* open_in(std::optional<Lmid_t>& space, const char* name, int flags) {
-  if (!space) return next_functions().dlopen(name, flags);
-  void* handle = next_functions().dlmopen(*space, name, flags);
-  if (handle != nullptr && *space == LM_ID_NEWLM) dlinfo(handle, RTLD_DI_LMID, &*space);
+// The personality routine of open_in(). It never looks into the unwinder's context, so it suits any unwinder.
+extern "C" __attribute__((used)) _Unwind_Reason_Code torchguard_unwinding(int /*version*/,
+                                                                          _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0) {
+    step([](Guard& guard) { guard.abandon_open(); }, Entry::load);
+    end_loader_call();
+  }
+  return _URC_CONTINUE_UNWIND;
+}
+
+// It must have a frame of its own, in one piece, while the loader runs.
+__attribute__((noinline)) void* open_in(std::optional<Lmid_t>& space, const char* name, int flags) {
+  asm(".cfi_personality 0x1b, torchguard_unwinding");
+  void* volatile handle =
+      space ? next_functions().dlmopen(*space, name, flags) : next_functions().dlopen(name, flags);
+  if (handle != nullptr && space == LM_ID_NEWLM) dlinfo(handle, RTLD_DI_LMID, &*space);
   return handle;
 }
 

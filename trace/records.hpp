@@ -288,6 +288,13 @@ struct Decision {
                     rule_unusable, scope)
 };
 
+struct ScopeRule {
+  Text library;
+  Scope scope{};
+  Strings whose;
+  TORCHGUARD_FIELDS(library, scope, whose)
+};
+
 struct Fix {
   Text text;
   std::map<Text, std::optional<Text>> env;
@@ -295,9 +302,9 @@ struct Fix {
   bool change_directory = false;
   std::optional<bool> verified;
   Strings command;
-  Text next_error;               // what failed instead, when it was tried
-  Text policy;                   // TOML that cures the fault when it follows `version = 1`
-  std::map<Text, Scope> scopes;  // what that says, by library
+  Text next_error;                // what failed instead, when it was tried
+  Text policy;                    // TOML that cures the fault when it follows `version = 1`
+  std::vector<ScopeRule> scopes;  // what that says
   TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy, scopes)
 };
 

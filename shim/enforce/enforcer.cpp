@@ -95,12 +95,17 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
 }
 
 int Enforcer::rescope(const std::string& name, int flags, const Mapped& caller,
-                      const loader::Namespace& space, Plan& plan) const {
-  if (!plan.refusal.empty()) return flags;
-  const loader::Prediction reopening = {{name, caller.object, space.find(name)}};
+                      const loader::Namespace& space, Plan& plan) {
+  if (!plan.refusal.empty() || !policy::has_scope_rules(discovered_.policy)) return flags;
+  policy::DiskFiles files(objects_.search());
+  policy::Rulebook book(discovered_.policy, variables_for(torch_for("", caller.record.path)), files);
+  // With RTLD_NOLOAD the loader still searches, and knows a loaded file under any path.
+  const loader::Prediction load = plan.prediction.empty()
+                                      ? loader::predict(objects_.search(), space, name, caller.object)
+                                      : plan.prediction;
+  if (plan.prediction.empty() && load[0].fresh) return flags;
   for (trace::Decision& decision :
-       policy::scope_decisions(discovered_.policy, plan.prediction.empty() ? reopening : plan.prediction,
-                               space, flags, enforces()))
+       policy::scope_decisions(discovered_.policy, book, load, space, flags, enforces()))
     plan.decisions.push_back(std::move(decision));
   return policy::flags_after(plan.decisions, flags);
 }
@@ -129,14 +134,15 @@ Plan Enforcer::review(const std::vector<Mapped*>& objects) {
     if (mapped->predicted || name.empty() || mapped->record.role == trace::Role::guard ||
         !policy::names_library(discovered_.policy.rules, name))
       continue;
-    if (const policy::Rule* rule = policy::scope_rule(discovered_.policy, name);
-        rule != nullptr && mapped->startup)
-      plan.decisions.push_back(policy::scope_out_of_reach(*rule, name, *mapped->object));
     const loader::ObjectPtr parent = mapped->object->parent.lock();
     policy::DiskFiles files(objects_.search());
-    policy::Judge judge(discovered_.policy,
-                        variables_for(torch_for("", (parent ? parent : objects_.program().object)->path)),
-                        files, objects_.space_of(*mapped), bundled_);
+    const policy::Variables variables =
+        variables_for(torch_for("", (parent ? parent : objects_.program().object)->path));
+    policy::Rulebook book(discovered_.policy, variables, files);
+    if (const policy::Rule* rule =
+            mapped->startup ? policy::scope_rule(discovered_.policy, book, name, *mapped->object) : nullptr)
+      plan.decisions.push_back(policy::scope_out_of_reach(*rule, name, *mapped->object));
+    policy::Judge judge(discovered_.policy, variables, files, objects_.space_of(*mapped), bundled_);
     if (auto decision =
             policy::Planner(discovered_.policy, judge, false)
                 .review(mapped->record.name, mapped->object, mapped->record.found_by, objects_.search()))
@@ -167,7 +173,8 @@ trace::PolicyInUse Enforcer::policy_record() const {
   record.error = discovered_.error ? discovered_.error->what() : discovered_.distrust;
   for (const policy::Rule& rule : policy.rules) {
     for (const std::string& name :
-         policy::referenced_variables(base::join(rule.from, "/") + "/" + base::join(rule.never, "/"))) {
+         policy::referenced_variables(base::join(rule.from, "/") + "/" + base::join(rule.never, "/") + "/" +
+                                      base::join(rule.whose, "/"))) {
       if (!settings_.get(name).empty()) record.variables[name] = settings_.get(name);
     }
   }

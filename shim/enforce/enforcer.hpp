@@ -22,7 +22,7 @@ class Enforcer {
 
   // Adds the `scope` rules' decisions to the plan, which is empty for RTLD_NOLOAD. Returns the flags to use.
   int rescope(const std::string& name, int flags, const Mapped& caller, const loader::Namespace& space,
-              Plan& plan) const;
+              Plan& plan);
 
   // Judges objects that are loaded without having been planned: at start, or behind the hooks' back.
   Plan review(const std::vector<Mapped*>& objects);

@@ -268,3 +268,38 @@ def test_what_cannot_be_enabled_is_an_error(tmp_path):
         for python in (tmp_path, tmp_path / "absent", "/bin/true"):
             done = run(TOOL, command, "--python", python)
             assert done.returncode == 2 and str(python) in done.stderr
+
+
+def test_a_blocked_sigchld_is_not_left_pending(env):
+    look = "import signal; print(sorted(signal.sigpending()), sorted(signal.pthread_sigmask(0, [])))"
+    start = f"import os, signal as s; s.pthread_sigmask(0, [s.SIGCHLD, s.SIGUSR1, s.SIGALRM]); s.raise_signal(s.SIGUSR1); os.execv('{env.python}', ['{env.python}', '-c', {look!r}])"
+    plain = run(PYTHON, "-c", start, check=True).stdout
+    env.enable()
+    assert "SIGUSR1" in plain and run(PYTHON, "-c", start, check=True).stdout == plain
+
+
+@pytest.mark.parametrize("edit", ['unsetenv("LD_PRELOAD")', '*getenv("LD_PRELOAD") = 0'])
+def test_a_preload_that_removes_itself_stays_as_it_would(env, tmp_path, edit):
+    source = f"#include <stdlib.h>\nint mark; __attribute__((constructor)) static void start(void) {{ {edit}; }}"
+    profiler = library(tmp_path / "libprofiler.so", source)
+    look = "import ctypes, os; print(hasattr(ctypes.CDLL(None), 'mark'), os.environ.get('LD_PRELOAD') or None)"
+    assert env.says(look, LD_PRELOAD=profiler) == "True None\n"
+    env.enable()
+    assert env.says(look, LD_PRELOAD=profiler).startswith("True None\n" + OFF + "a preload has edited")
+
+
+def test_a_python_that_cannot_be_guarded_says_so(env, tmp_path):
+    env.enable()
+    renamed = run("bash", "-c", f'exec -a "{env.python}: worker" {env.python} -c "{GUARDED}"')
+    assert renamed.stdout == "False\n" and renamed.stderr.startswith(OFF + "Python was started under another")
+    layer = Environment(tmp_path / "layer")
+    (layer.site / "overlay.pth").write_text(f"import site; site.addsitedir('{env.site}')")
+    assert layer.says(GUARDED).startswith("False\n" + OFF + "this Python only borrows")
+
+
+def test_disable_removes_what_is_left_of_a_hook(env):
+    before = sorted(env.prefix.rglob("*"))
+    env.enable()
+    next(env.site.glob("*.pth")).unlink()
+    run(TOOL, "disable", "--python", env.prefix, check=True)
+    assert sorted(env.prefix.rglob("*")) == before

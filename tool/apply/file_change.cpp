@@ -1,12 +1,12 @@
 #include "tool/apply/file_change.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 
-#include "base/files.hpp"
 #include "base/paths.hpp"
 #include "tool/launch/basics.hpp"
 
@@ -83,6 +83,15 @@ void undo(const FileChange& change) {
 
 void remove_empty_directories(std::string directory, size_t count) {
   for (; count > 0 && rmdir(directory.c_str()) == 0; --count) directory = base::directory_name(directory);
+}
+
+DirectoryLock::DirectoryLock(const std::string& file)
+    : directory_(base::open_for_reading(nearest_existing(base::directory_name(base::real_path(file))),
+                                        O_DIRECTORY)) {
+  constexpr int kMostTries = 200;  // someone else's lock of the directory must not stop us for good
+  for (int tries = 0;
+       flock(directory_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < kMostTries; ++tries)
+    usleep(10'000);
 }
 
 }  // namespace torchguard::tool

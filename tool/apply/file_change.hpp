@@ -1,6 +1,7 @@
 // Writing a file so that no reader sees half of it, and so that it can be taken back.
 #pragma once
 
+#include "base/files.hpp"
 #include "base/text.hpp"
 
 namespace torchguard::tool {
@@ -25,5 +26,14 @@ void undo(const FileChange& change);
 
 // Removes up to `count` directories from the end of this path, as far as they are empty.
 void remove_empty_directories(std::string directory, size_t count);
+
+// Keeps two of our processes from reading and replacing one file at the same time.
+class DirectoryLock {
+ public:
+  explicit DirectoryLock(const std::string& file);
+
+ private:
+  base::Descriptor directory_;
+};
 
 }  // namespace torchguard::tool

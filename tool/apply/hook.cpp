@@ -5,7 +5,6 @@
 
 #include <filesystem>
 
-#include "base/files.hpp"
 #include "tool/apply/layout.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/world/guard_environment.hpp"
@@ -37,6 +36,8 @@ std::string package_of_hook(const std::string& file) {
          base::base_name(file).substr(kHookStart.size(), kIdLength);
 }
 
+std::string start_file_of(const std::string& file) { return file.substr(0, file.rfind('.')) + ".start"; }
+
 size_t number_in_hook(const std::string& file, std::string_view label) {
   for (const std::string& text : base::split(base::read_file(file).value_or(""), "\n")) {
     if (text.starts_with(label)) return base::parse_integer(text.substr(label.size())).value_or(0);
@@ -55,6 +56,9 @@ size_t depth_below(const std::string& prefix, const std::string& site) {
 Strings hooks_for(const std::string& prefix, const std::string& site) {
   Strings hooks = base::expand_glob(
       fmt::format("{}/{}{}.pth", base::escape_glob(site), kHookStart, std::string(kIdLength, '?')));
+  // Whatever is left of a hook counts, so that it can be removed.
+  const std::string own = base::join_path(site, hook_name(prefix));
+  if (base::exists(start_file_of(own)) || base::exists(package_of_hook(own))) base::add_once(hooks, own);
   const size_t depth = depth_below(prefix, site);
   std::erase_if(hooks, [&](const std::string& file) {
     return base::base_name(file) != hook_name(prefix) &&
@@ -103,7 +107,9 @@ std::string choose_hook_file(const Layout& layout) {
 // Why a plain start of this interpreter is not guarded, or "".
 std::string why_unguarded(const std::string& executable, Start start) {
   const PythonOutput output = run_python(
-      executable, {"raise SystemExit(b'/libtorchguard.so' not in open('/proc/self/maps', 'rb').read())"},
+      executable,
+      {"import sys; raise SystemExit(b'/libtorchguard.so' not in open('/proc/self/maps', 'rb').read() or "
+       "not any(name.startswith('_torchguard_') for name in sys.modules))"},
       start);
   if (output.ok) return "";
   const std::string said = base::replace_all(base::trim(output.text), "\n", " ");
@@ -125,6 +131,9 @@ void write_hook(Enabling& enabling, const Layout& layout) {
   const std::string text = fmt::format(kPthFile, kDirectoriesLine, made, kDepthLine,
                                        depth_below(layout.prefix, site), base::base_name(package));
   enabling.changes.push_back(replace_file(enabling.file, text));
+  enabling.changes.push_back(replace_file(
+      start_file_of(enabling.file),
+      "# Goes with the .pth file of this name.\n" + base::base_name(package) + ":entry_point\n"));
 }
 
 }  // namespace
@@ -179,8 +188,8 @@ void undo(const Enabling& enabling) {
 
 void remove_hook(const std::string& file) {
   const size_t made = number_in_hook(file, kDirectoriesLine);
-  // The .pth file goes first, or a start in between would fail to import the package.
-  for (const std::string& path : {file, package_of_hook(file)}) {
+  // The package goes last, or a start in between would fail to import it.
+  for (const std::string& path : {start_file_of(file), file, package_of_hook(file)}) {
     std::error_code error;
     std::filesystem::remove_all(path, error);
     if (error) throw BadInput("cannot remove " + path + ": " + base::error_text(error.value()));

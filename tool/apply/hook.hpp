@@ -1,5 +1,6 @@
 // The files through which every start of an interpreter is guarded: in one of its site directories,
-// +torchguard-ID.pth, and the package _torchguard_ID that it imports, which is hook.py.
+// +torchguard-ID.pth, and the package _torchguard_ID that it imports, which is hook.py. From 3.15 on, Python
+// reads +torchguard-ID.start in place of the first (PEP 829).
 //
 // The "+" sorts it first, since whatever Python does before it is done twice. The ID stands for the prefix,
 // since interpreters share the user's site directory and can have each other's on their path.

@@ -1,7 +1,7 @@
 """Starts this environment's Python again, under torchguard.
 
-`torchguard enable` wrote this, with the +torchguard-*.pth file that imports it. `torchguard disable`
-removes both; so can you.
+`torchguard enable` wrote this, with the +torchguard-* files that import it. `torchguard disable`
+removes them all; so can you.
 
 A preload or a tunable takes effect only when a process starts. So the first start asks the tool for
 the variables, and replaces itself with a second, which puts the variables back for its children.
@@ -11,6 +11,10 @@ This runs at every start, on Python 3.5 and later: it imports nothing that is no
 
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
 
 # `enable` fills these in. A relative path starts at the site directory, so that it can move with it.
 PREFIX = b""
@@ -50,11 +54,16 @@ def same_file(a: "str | bytes", b: "str | bytes") -> bool:
     return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
 
 
+def callers() -> "list[FrameType]":
+    frames = [sys._getframe()]
+    while frames[-1].f_back is not None:
+        frames.append(frames[-1].f_back)
+    return frames
+
+
 def is_starting() -> bool:
     """A running program gets here through site.addsitedir(), or by making a subinterpreter."""
-    frame = sys._getframe()
-    while frame.f_back is not None:
-        frame = frame.f_back
+    frame = callers()[-1]
     if frame.f_code.co_name != "_find_and_load" or frame.f_locals.get("name") != "site":
         return False
     try:  # only the main interpreter has this module by now, and may call this
@@ -71,7 +80,26 @@ def is_embedded() -> bool:
     if program.startswith(("ld-", "ld.so")):
         raise Off("Python was started through " + repr(program))
     is_python = program.rstrip("0123456789.dmt") in ("python", "platform-python")
-    return not is_python or not same_file(path, sys.executable)
+    if is_python and not same_file(path, sys.executable or "") and not is_guarded():
+        raise Off("Python was started under another name, so it cannot be started again")
+    return not is_python or not same_file(path, sys.executable or "")
+
+
+def is_guarded() -> bool:
+    return b"/libtorchguard.so" in read("/proc/self/maps")
+
+
+def is_layered() -> bool:
+    """Another environment has added this one's packages with a .pth file, as `uv run --with` does."""
+    readers = ("addpackage", "_exec_imports", "_execute_start_entrypoints")
+    return sum(frame.f_code.co_name in readers for frame in callers()) > 1
+
+
+def has_edited_preloads(before: "dict[bytes, bytes]") -> bool:
+    """A profiler takes itself out of LD_PRELOAD as it starts, and would not survive a second start."""
+    after_it = (b"\0" + read("/proc/self/environ")).partition(b"\0LD_PRELOAD=")[2].split(b"\0")[1:-1]
+    was_cut = bool(after_it) and b"=" not in after_it[0]
+    return was_cut or before.get(b"LD_PRELOAD") != os.environb.get(b"LD_PRELOAD")
 
 
 def environment_at_start() -> "dict[bytes, bytes]":
@@ -112,6 +140,8 @@ def find_tool() -> bytes:
 def ask_tool(environment: "dict[bytes, bytes]") -> "list[bytes]":
     """A line to print, and then NAME=VALUE for each variable to set. See before_start.cpp."""
     tool = find_tool()
+    signals = sys.modules["_signal"]
+    was_pending = signals.SIGCHLD in signals.sigpending()
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as answer:
         try:
@@ -125,6 +155,8 @@ def ask_tool(environment: "dict[bytes, bytes]") -> "list[bytes]":
         os.waitpid(child, 0)
     except ChildProcessError:  # SIGCHLD is ignored
         pass
+    if not was_pending and signals.SIGCHLD in signals.sigpending():  # it is blocked, and the tool's
+        signals.sigtimedwait([signals.SIGCHLD], 0)
     if len(fields) < 2 or fields.pop() != b"end":
         raise Off(shown(tool) + " gave no answer")
     return fields
@@ -135,7 +167,10 @@ def become_tool(tool: bytes, output: int, environment: "dict[bytes, bytes]") -> 
         for descriptor in (1, 2):
             os.dup2(output, descriptor)
             os.set_inheritable(descriptor, True)
-        sys.modules["_signal"].alarm(SECONDS_FOR_THE_TOOL)
+        signals = sys.modules["_signal"]
+        signals.pthread_sigmask(signals.SIG_SETMASK, [])
+        signals.signal(signals.SIGALRM, signals.SIG_DFL)
+        signals.alarm(SECONDS_FOR_THE_TOOL)
         os.execve(tool, [tool, b"before-start", os.fsencode(sys.executable)], environment)
     finally:
         os._exit(127)
@@ -156,6 +191,8 @@ def start_again() -> None:
         say(remark.decode("utf-8", "replace"))
     if not entries:
         return
+    if has_edited_preloads(before):
+        raise Off("a preload has edited LD_PRELOAD, as profilers do; use `torchguard run`")
     changes.update(entry.partition(b"=")[::2] for entry in entries)
     notes = {OLD + name: before[name] for name in changes if name in before}
     notes.update({CHANGED: b",".join(changes), NAME: read("/proc/self/comm")[:-1]})
@@ -180,17 +217,23 @@ def put_back() -> None:
 
 def main() -> None:
     try:
+        is_wanted = os.environ.get("TORCHGUARD_MODE") != "off"
         # The user's site directory also serves other interpreters, and a venv may see its base's.
         if not same_file(os.path.join(SITE, PREFIX), sys.prefix):
-            return
-        if CHANGED in os.environb:
+            if is_wanted and is_layered() and is_starting() and not is_guarded():
+                raise Off("this Python only borrows the packages of " + shown(os.path.join(SITE, PREFIX)))
+        elif CHANGED in os.environb:
             put_back()
-        elif os.environ.get("TORCHGUARD_MODE") != "off" and is_starting() and not is_embedded():
+        elif is_wanted and is_starting() and not is_embedded():
             start_again()
     except Off as reason:
         say("the guard is off: {}".format(reason))
     except Exception as error:  # nothing may keep Python from starting
         say("the guard is off: {}: {}".format(type(error).__name__, error))
+
+
+def entry_point() -> None:
+    """For the .start file. The import has done the work, once however often the file is read."""
 
 
 main()

@@ -1,6 +1,6 @@
 #include "tool/apply/layout.hpp"
 
-#include "tool/launch/capture.hpp"
+#include "tool/launch/child.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/launch/environment_edit.hpp"
 

@@ -49,8 +49,20 @@ std::optional<PolicyText::Value> PolicyText::find_setting(const std::string& key
   return of_profile ? of_profile : find(key, false);
 }
 
-void PolicyText::insert(size_t at, const std::string& lines) {
-  text_.insert(at, base::replace_all(lines, "\n", newline_));
+void PolicyText::insert(size_t at, const std::string& lines, size_t replaced) {
+  const std::string added = base::replace_all(lines, "\n", newline_);
+  const bool is_whole = added.ends_with('\n');
+  const size_t start = is_whole ? at : line_start(at);
+  const std::string before = is_whole ? "" : text_.substr(start, text_.find('\n', at) + 1 - start);
+  text_.replace(at, replaced, added);
+  if (!added.empty()) edits_.push_back({before, text_.substr(start, before.size() + added.size() - replaced)});
+}
+
+std::string without_edits(std::string text, const std::vector<Hunk>& edits) {
+  for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) {
+    if (const size_t at = text.rfind(edit->after); at != std::string::npos) text.replace(at, edit->after.size(), edit->before);
+  }
+  return text;
 }
 
 // After the other settings, since a key below a [[rule]] line would belong to that rule.
@@ -98,7 +110,7 @@ std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason
   const std::string comment = reason_comment("static_tls", reason);
   std::string added = fmt::format("{}static_tls = {}\n", comment, bytes);
   if (const std::optional<Value> number = find_setting("static_tls")) {
-    text_.replace(number->begin, number->end - number->begin, std::to_string(bytes));
+    insert(number->begin, std::to_string(bytes), number->end - number->begin);
     insert(line_start(number->begin), comment);
   } else {
     add_setting(added);

@@ -7,6 +7,15 @@
 
 namespace torchguard::tool {
 
+// Whole lines that were replaced by others.
+struct Hunk {
+  std::string before;
+  std::string after;
+};
+
+// Takes these edits out of a text that may have had others since. Lines that are no longer as we left them stay.
+std::string without_edits(std::string text, const std::vector<Hunk>& edits);
+
 class PolicyText {
  public:
   // `text` must be a valid policy. Where `profile` replaces a setting, it is the profile's that changes.
@@ -18,6 +27,7 @@ class PolicyText {
   std::string add_rule(const policy::Rule& rule);
 
   const std::string& text() const { return text_; }
+ const std::vector<Hunk>& edits() const { return edits_; }
 
  private:
   struct Value {
@@ -30,7 +40,7 @@ class PolicyText {
   std::optional<Value> find_setting(const std::string& key) const;
   size_t offset_of(size_t line, size_t column) const;
   size_t line_start(size_t at) const;
-  void insert(size_t at, const std::string& lines);
+  void insert(size_t at, const std::string& lines, size_t replaced = 0);
   void add_setting(const std::string& lines);
   void add_to_list(const Value& list, const std::string& items);
 
@@ -38,6 +48,7 @@ class PolicyText {
   std::string profile_;
   size_t first_;  // past a byte order mark
   std::string newline_;
+ std::vector<Hunk> edits_;
 };
 
 }  // namespace torchguard::tool

@@ -5,11 +5,9 @@
 #include <cerrno>
 #include <set>
 
-#include "base/files.hpp"
 #include "installs/catalogue.hpp"
 #include "policy/environment_policy.hpp"
 #include "policy/parse.hpp"
-#include "tool/apply/policy_text.hpp"
 #include "tool/apply/portable_path.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
 #include "tool/world/guard_environment.hpp"
@@ -100,6 +98,7 @@ std::set<std::string> meaning_of(const Strings& paths, const policy::Variables& 
 bool has_rule(const policy::Policy& policy, const policy::Rule& rule, const policy::Variables& variables) {
   return std::ranges::any_of(policy.rules, [&](const policy::Rule& other) {
     return other.library == rule.library && other.scope == rule.scope && other.when == rule.when &&
+           meaning_of(other.whose, variables) == meaning_of(rule.whose, variables) &&
            meaning_of(other.from, variables) == meaning_of(rule.from, variables) &&
            meaning_of(other.never, variables) == meaning_of(rule.never, variables);
   });
@@ -120,8 +119,8 @@ std::string add_cure(PolicyText& text, policy::Policy kept, const PolicyCure& cu
   std::string added = new_preloads.empty() ? "" : text.add_preloads(new_preloads, reason);
   if (cure.static_tls > kept.static_tls) added += text.set_static_tls(cure.static_tls, reason);
   for (policy::Rule rule : cure.rules) {
-    std::ranges::transform(rule.from, rule.from.begin(), written);
-    std::ranges::transform(rule.never, rule.never.begin(), written);
+    for (Strings* paths : {&rule.whose, &rule.from, &rule.never})
+      std::ranges::transform(*paths, paths->begin(), written);
     if (has_rule(kept, rule, variables)) continue;
     if (rule.reason.empty()) rule.reason = reason;
     added += text.add_rule(kept.rules.emplace_back(rule));
@@ -146,6 +145,7 @@ SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std
   const std::string file = team_file.empty() ? own_policy_to_write(prefix_of(python))
                                              : base::join_path(base::current_directory(), team_file);
   const std::string profile = base::value_of(environment(), "TORCHGUARD_PROFILE");
+  const DirectoryLock lock(file);
   const std::string before = text_to_add_to(file, team_file.empty() ? kNewOwnPolicy : kNewTeamPolicy);
   const policy::Policy kept = parse_or_refuse(before, file, profile, "the policy is unusable");
   policy::Variables variables = variables_for(kept, python);
@@ -157,9 +157,17 @@ SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std
   const std::string added = add_cure(text, kept, cure, reason, variables, [&](const std::string& path) {
     return written_path(path, roots, variables.arch);
   });
-  if (added.empty()) return {{file, base::read_file(file)}, ""};
+  if (added.empty()) return {file};
   parse_or_refuse(text.text(), file, profile, "the policy would be unusable with it");
-  return {replace_file(file, text.text()), added};
+  return {file, added, replace_file(file, text.text()), text.text(), text.edits()};
+}
+
+void undo(const SavedCure& saved) {
+  if (saved.added.empty()) return;
+  const DirectoryLock lock(saved.file);
+  const std::optional<std::string> now = base::read_file(saved.change.file);
+  if (now == saved.written) return undo(saved.change);
+  if (now) replace_file(saved.change.file, without_edits(*now, saved.edits));
 }
 
 }  // namespace torchguard::tool

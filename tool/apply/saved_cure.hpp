@@ -1,9 +1,8 @@
 // Keeps a proved cure in a policy file.
 #pragma once
 
-#include "policy/policy.hpp"
 #include "tool/apply/file_change.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/apply/policy_text.hpp"
 
 namespace torchguard::tool {
 
@@ -16,10 +15,16 @@ struct PolicyCure {
   bool empty() const { return preloads.empty() && static_tls == 0 && rules.empty(); }
 };
 
-// undo() of file_change.hpp takes it back.
-struct SavedCure : FileChange {
+struct SavedCure {
+  std::string file;   // by the name that it was given
   std::string added;  // as TOML; empty if the file had it all
+  FileChange change;
+  std::string written;
+  std::vector<Hunk> edits;
 };
+
+// Takes out our lines, and keeps any edit that was made since.
+void undo(const SavedCure& saved);
 
 // It goes into `team_file`, or else into the environment's own policy; either is made if need be. `reason` is
 // for what has none of its own. Throws BadInput, with nothing changed.

@@ -5,6 +5,7 @@
 #include "tool/guard/commands.hpp"
 #include "tool/launch/reasoning.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/launch/unread.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -29,12 +30,21 @@ class CommandLine {
     }
     for (bool* flag : dashes_) *flag = base::includes(Strings(arguments, arguments + count), "--");
     if (verbose_) show_reasoning();
-    if (chosen_ != nullptr) return chosen_->run();
+    if (chosen_ != nullptr) return run(*chosen_);
     std::fputs(app_.help().c_str(), stderr);
     return kBadInput;
   }
 
  private:
+  // `run` has its command's status, and the shim's `report` may have a limit on memory to explain.
+  static int run(const Command& command) {
+    if (!command.takes_the_rest && !command.description.empty()) watch_for_unread_files();
+    const int status = command.run();
+    const Strings failures = failed_reads();
+    if (!failures.empty()) tell("the answer is not whole: " + base::list_some(failures));
+    return failures.empty() || status != kFine ? status : kBadInput;
+  }
+
   void add_verbose_flag(CLI::App& app) {
     app.add_flag("--verbose", verbose_, "Say why each kind of fault and each fix was rejected");
   }

@@ -50,12 +50,6 @@ Loads attempts_like(const trace::Log& log, const trace::Load& load) {
   return attempts;
 }
 
-// By the program's own text, as against a library that looks for something on its own account.
-bool was_asked_for(const trace::Log& log, const trace::Load& load) {
-  const trace::Object& caller = log.object(load.open.caller);
-  return caller.role == trace::Role::program ||
-         base::matches_any({"libpython*", "_ctypes*", "_cffi_backend*"}, base::base_name(caller.path));
-}
 
 bool environment_has_copy(Process& process, const trace::Load& load) {
   const std::string& prefix = process.log.process.prefix;
@@ -122,7 +116,7 @@ Facts facts_of_load(Process& process, const trace::Load& load) {
   const bool is_urgent = load.outcome().report == trace::Print::at_once;
   Facts facts = kCannotLoad | (failed ? kRunFailed : kWentOn) | when(is_quoted, kQuoted) |
                 when(!is_quoted && !exception.empty(), kOtherError) |
-                when(was_asked_for(log, load), kAskedFor) |
+                when(is_the_program_itself(log.object(load.open.caller)), kAskedFor) |
                 facts_of_absence(load.target(), missing_from(load));
   const bool may_be_idle = is_probe(load) && !is_urgent && !is_quoted;
   if (may_be_idle && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||

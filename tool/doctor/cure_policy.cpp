@@ -14,10 +14,21 @@ constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls=";
 // Libraries with the same directory share a rule.
 void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
   const auto like = std::ranges::find_if(rules, [&](const policy::Rule& other) {
-    return other.from == rule.from && other.never == rule.never && other.when == rule.when;
+    return other.from == rule.from && other.never == rule.never && other.when == rule.when && other.whose == rule.whose;
   });
   if (like == rules.end()) return rules.push_back(rule);
   base::add_once(like->library, rule.library[0]);
+}
+
+// Nobody, for a library that Python code opens by its bare name.
+Strings whose_load(const Process& process, const trace::Object& object) {
+  for (const trace::Object* link : process.log.chain(object.id)) {
+    if (!link->opened) continue;
+    const trace::Object& asker = base::contains(link->name, "/") ? *link : process.log.object(link->needed_by);
+    if (&asker != link && is_the_program_itself(asker)) break;
+    return {home_of(process.world.located(asker.path))};
+  }
+  return {};
 }
 
 void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vector<policy::Rule>& rules) {
@@ -34,12 +45,14 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vecto
     const auto directory_of = [](const std::string& path) { return shown(base::directory_name(path)); };
     const auto is_found = [&](const std::string& copy) { return base::same_file(copy, found); };
     const Strings copies = process.copies_on_path(object->name, requester);
-    policy::Rule rule{.library = {literal_pattern(object->name)}};
+    policy::Rule rule{.library = {literal_pattern(object->name)}, .whose = whose_load(process, *object)};
     if (!found.empty() && std::ranges::none_of(copies, is_found)) {
       rule.never = {directory_of(found)};  // the cure took it off the path
     } else {
       rule.from = {directory_of(process.world.located(object->path))};
-      if (found.empty()) rule.when = policy::When::missing;
+      // So that a copy which another package has loaded is not refused, if it serves.
+      const bool lacks_something = process.library(requester->path).needs_more_than(process.library(found), process.library(object->path), object->name);
+      rule.when = found.empty() ? policy::When::missing : lacks_something ? policy::When::unloadable : policy::When::always;
     }
     add_rule(rules, rule);
   }

@@ -1,7 +1,7 @@
 // A proved cure in a policy's terms.
 //
 // A directory that the cure puts on LD_LIBRARY_PATH, or takes off it, becomes a rule for just those libraries
-// whose search it changed.
+// whose search it changed, and for just the packages that asked for them.
 #pragma once
 
 #include "tool/apply/saved_cure.hpp"

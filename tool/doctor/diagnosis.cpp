@@ -1,6 +1,7 @@
 #include "tool/doctor/diagnosis.hpp"
 
 #include "tool/apply/hook.hpp"
+#include "tool/launch/unread.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -66,9 +67,12 @@ Strings saving_lines(const Saving& saving) {
   Strings lines =
       Strings{saving.added.empty() ? saving.file + " has it already." : "Saved in " + saving.file + ":"} +
       indented(saving.added);
-  lines.emplace_back(saving.enabled
-                         ? "The guard is now enabled in this environment, and it works with no variable."
-                         : "It works with that file.");
+  lines.emplace_back(
+      saving.enabled         ? "The guard is now enabled in this environment, and it works with no variable."
+      : saving.must_be_named ? "It works only when that file is named: " +
+                                   base::shell_words({"torchguard", "run", "--policy", saving.file}) +
+                                   " -- COMMAND, or TORCHGUARD_POLICY."
+                             : "It works with that file.");
   if (!saving.undo.empty()) lines.push_back("To undo: " + base::join(saving.undo, "; "));
   return lines;
 }
@@ -76,7 +80,7 @@ Strings saving_lines(const Saving& saving) {
 }  // namespace
 
 Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTrials& trials) {
-  Diagnosis diagnosis{.healthy = first.ok && !has_alarm(trials.faults()),
+  Diagnosis diagnosis{.healthy = first.ok && failed_reads().empty() && !has_alarm(trials.faults()),
                       .python = setup.python,
                       .imports = first.imports,
                       .findings = reported(trials.faults()),
@@ -85,6 +89,10 @@ Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTr
                       .ending = first.ending};
   for (const Cure& cure : trials.cure()) diagnosis.cure.push_back(fix_of(cure).text);
   if (!setup.python.empty()) diagnosis.enabled = enabled_text(setup.python);
+  diagnosis.notes = failed_reads();
+  if (first.left_running > 0)
+    diagnosis.notes.push_back("it left " + base::count_of(first.left_running, "process", "processes") +
+                              " running, which doctor has ended");
   if (trials.is_erratic())
     diagnosis.notes.emplace_back("it worked when it was run again unchanged, so no fix could be proved");
   const auto has_stack = [](const trace::Finding& finding) { return !finding.stack.empty(); };

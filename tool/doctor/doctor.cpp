@@ -1,9 +1,9 @@
 #include "tool/doctor/doctor.hpp"
 
-#include "base/files.hpp"
 #include "tool/apply/hook.hpp"
 #include "tool/doctor/cure_policy.hpp"
 #include "tool/doctor/diagnosis.hpp"
+#include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 
@@ -74,11 +74,13 @@ TrialSetup setup_for(const DoctorOptions& options) {
 
 bool doctor(const DoctorOptions& options) {
   const TrialSetup setup = setup_for(options);
+  continue_supervised();
+  std::optional<SpooledErrors> spooled(std::in_place);
   if (!setup.command.empty()) {
     tell(
         fmt::format("this runs the command several times ({} at most), with no input; the output of its "
                     "first run follows",
-                    CureTrials::most_runs(setup) + (options.save ? 2 : 0)));
+                    CureTrials::most_runs(setup) + (options.save ? 6 : 0)));
   }
   const Trial first = run_trial(setup, {.is_shown = true});
   CureTrials trials(setup, [&](const Cures& cure) { return !options.save || can_be_saved(cure, setup); });
@@ -89,6 +91,9 @@ bool doctor(const DoctorOptions& options) {
                            ? Saving{.why_not = first.ok ? "it works as it is" : "no cure was proved"}
                            : save(trials, setup, options.policy.file);
   }
+  spooled.reset();
+  if (!diagnosis.saving || !diagnosis.saving->saved) check_for_interruption();
+  end_supervision();
   print_report(report_of(diagnosis, first, trials.cure()), options.format);
   return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved)
              ? true

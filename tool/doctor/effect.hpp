@@ -19,4 +19,7 @@ struct Effect {
 
 Effect effect_on(const Fault& fault, const Trial& before, const Trial& after);
 
+// Whether a fault that came up in a trial may be the cure's own doing, and so not the user's.
+bool may_be_of_the_cure(const Fault& fault, const Cure& cure);
+
 }  // namespace torchguard::tool

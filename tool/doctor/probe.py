@@ -1,6 +1,7 @@
 """Imports modules for `torchguard doctor`, and reports each step to a file.
 
-Run as `python -c SOURCE REPORT MODULE...`, so that sys.path is what the user's own `python -c` has.
+Run as `python -c SOURCE REPORT WHERE MODULE...`, so that sys.path is what the user's own `python -c` has.
+If WHERE is "elsewhere", the working directory is left out of it.
 A record is four fields, each ended by a NUL. This has to run on Python 3.5.
 """
 
@@ -42,7 +43,9 @@ def report_warning(message: object, category: type, *_place: object, **_more: ob
 
 
 def main() -> int:
-    modules = sys.argv[2:]
+    modules = sys.argv[3:]
+    if sys.argv[2] == "elsewhere" and sys.path[0] == "":
+        del sys.path[0]
     warnings.showwarning = report_warning
     for name in modules:
         report("begin", name)

@@ -1,9 +1,5 @@
 #include "tool/doctor/program_output.hpp"
 
-#include <unistd.h>
-
-#include <fstream>
-
 #include "base/files.hpp"
 #include "installs/interpreter.hpp"
 
@@ -70,16 +66,6 @@ std::vector<FailedProcess> refused_programs(const std::string& output, const bas
     if (!program.empty()) programs.push_back({.program = program, .environment = environment, .status = 127});
   }
   return programs;
-}
-
-void relay_output(const std::string& path, size_t& relayed) {
-  std::ifstream file(path, std::ios::binary);
-  file.seekg(static_cast<std::streamoff>(relayed));
-  std::array<char, 1 << 16> block{};
-  while (const std::streamsize count = file.read(block.data(), block.size()).gcount()) {
-    base::write_quietly(STDERR_FILENO, {block.data(), static_cast<size_t>(count)});
-    relayed += count;
-  }
 }
 
 }  // namespace torchguard::tool

@@ -1,12 +1,15 @@
 #include "tool/doctor/trial.hpp"
 
-#include <filesystem>
+#include <unistd.h>
+
+#include <cerrno>
 #include <fstream>
 
 #include "base/files.hpp"
-#include "tool/apply/policy_text.hpp"
+#include "tool/diagnose/cures/policy_lines.hpp"
 #include "tool/doctor/trial_faults.hpp"
 #include "tool/launch/embedded.hpp"
+#include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "tool/world/guard_environment.hpp"
@@ -15,29 +18,11 @@
 namespace torchguard::tool {
 namespace {
 
-class Scratch {
- public:
-  Scratch() : path_(make_scratch_directory()) {
-    if (path_.empty()) throw BadInput("doctor needs a directory to write to; set TMPDIR");
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string operator/(const char* name) const { return base::join_path(path_, name); }
-
- private:
-  std::string path_;
-};
-
-std::string end_of_file(const std::string& path) {
-  constexpr std::streamoff kBytes = 64 << 10;
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  file.seekg(std::max<std::streamoff>(std::streamoff(file.tellg()) - kBytes, 0));
-  return {std::istreambuf_iterator<char>(file), {}};
+// Only the end of a run's output can tell how it ended.
+void keep_end(std::string& output, std::string_view more) {
+  constexpr size_t kBytes = 64 << 10;
+  output += more;
+  if (output.size() > 2 * kBytes) output.erase(0, output.size() - kBytes);
 }
 
 std::string ending_text(const TrialSetup& setup, const ChildExit& ending) {
@@ -55,31 +40,30 @@ Strings imported_first(const TrialSetup& setup) {
   return modules;
 }
 
-ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch) {
+ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch, std::string& output) {
   ChildSpec spec{.arguments = setup.command,
                  .environment = setup.variables(),
-                 .output = scratch / "output",
+                 .on_output = std::bind_front(keep_end, std::ref(output)),
                  .timeout = setup.timeout};
   if (setup.command.empty())
-    spec.arguments = Strings{setup.launcher, "-c", std::string(embedded_file("probe")), scratch / "steps"} +
+    spec.arguments = Strings{setup.launcher, "-c", std::string(embedded_file("probe")), scratch / "steps",
+                             setup.cure.all<LeaveDirectory>().empty() ? "here" : "elsewhere"} +
                      imported_first(setup) + setup.modules;
   spec.program = spec.arguments[0];
-  if (!setup.cure.all<LeaveDirectory>().empty()) spec.directory = scratch / "";
+
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
   return spec;
 }
 
-// The rules that are being tried follow those that the user named. A policy that was only found is left
-// out, since naming a copy of it would trust it.
-std::string write_trial_policy(const TrialSetup& setup, const Scratch& scratch) {
-  PolicyText policy(base::read_file(setup.policy_file).value_or("version = 1"), "");
-  for (const AddRule& add : setup.cure.all<AddRule>()) policy.add_rule(add.rule);
-  std::string path = scratch / "policy.toml";
-  std::ofstream(path) << base::replace_all(policy.text(), "${POLICY_DIR}",
-                                           base::directory_name(setup.policy_file));
-  return path;
+// They come on top of whatever policy the run has, so that stays as the user has it.
+void add_trial_rules(const TrialSetup& setup, const Scratch& scratch, ChildSpec& spec) {
+  std::string text = "version = 1\n";
+  for (const AddRule& add : setup.cure.all<AddRule>()) text += rule_lines(with_patterns(add.rule));
+  if (!(std::ofstream(scratch / "rules.toml") << text << std::flush))
+    throw BadInput("cannot write " + scratch / "rules.toml" + ": " + base::error_text(errno));
+  spec.environment[policy::kTrialVariable] = scratch / "rules.toml";
 }
 
 void put_under_guard(const TrialSetup& setup, const std::string& policy_file, ChildSpec& spec) {
@@ -111,7 +95,7 @@ void import_ahead(const TrialSetup& setup, const Scratch& scratch, ChildSpec& sp
 }
 
 Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit& ending,
-                 const Scratch& scratch) {
+                 const Scratch& scratch, std::string output) {
   constexpr size_t kShownBytes = 1500;
   if (ending.exec_error != 0)
     throw BadInput("cannot run " + spec.program + ": " + base::error_text(ending.exec_error));
@@ -121,7 +105,8 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
               .signal = ending.signal,
               .ending = ending_text(setup, ending),
               .imports = read_imports(scratch / "steps")};
-  const std::string output = base::trim(end_of_file(spec.output));
+  trial.left_running = ending.left_running;
+  output = base::trim(output);
   if (!setup.command.empty()) {
     if (ending.status != 0) trial.exception = final_traceback(output);
     return trial;
@@ -163,28 +148,33 @@ std::string TrialSetup::subject() const {
 
 Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   const Scratch scratch;
-  ChildSpec spec = plain_spec(setup, scratch);
-  put_under_guard(setup,
-                  setup.cure.all<AddRule>().empty() ? setup.policy_file : write_trial_policy(setup, scratch),
-                  spec);
+  std::string output;
+  ChildSpec spec = plain_spec(setup, scratch, output);
+  put_under_guard(setup, setup.policy_file, spec);
+  if (!setup.cure.all<AddRule>().empty()) add_trial_rules(setup, scratch, spec);
   const bool imports_ahead = !setup.command.empty() && !imported_first(setup).empty();
   if (imports_ahead) import_ahead(setup, scratch, spec);
   spec.traced = setup.uses_ptrace;
   base::make_directories(spec.dump_directory = scratch / "dumps", 0700);
   size_t shown = 0;
+  if (watching.is_shown && !setup.command.empty()) {
+    spec.on_output = [&](std::string_view text) {
+      keep_end(output, text);
+      base::write_quietly(STDERR_FILENO, text);
+    };
+  }
   spec.while_waiting = [&] {
-    if (!watching.is_shown) return;
-    if (!setup.command.empty()) return relay_output(spec.output, shown);
+    if (!watching.is_shown || !setup.command.empty()) return;
     for (const auto imports = read_imports(scratch / "steps"); shown < imports.size(); ++shown)
       tell("importing " + imports[shown].module + " ...");
   };
 
   ChildExit ending = run_child(spec);
   spec.while_waiting();
-  Trial trial = outcome_of(setup, spec, ending, scratch);
+  Trial trial = outcome_of(setup, spec, ending, scratch, output);
   trial.is_valid = !imports_ahead || base::exists(scratch / "first/imported");
   if (!ending.was_traced) {
-    for (FailedProcess& refused : refused_programs(end_of_file(spec.output), spec.environment))
+    for (FailedProcess& refused : refused_programs(output, spec.environment))
       ending.failures.push_back(std::move(refused));
   }
   FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"), {trial.exception, true});
@@ -195,11 +185,17 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   return trial;
 }
 
-Trial run_as_the_user_would(const TrialSetup& setup) {
+Trial run_as_the_user_would(const TrialSetup& setup, bool through_run) {
   const Scratch scratch;
-  ChildSpec spec = plain_spec(setup, scratch);
-  if (!setup.policy_file.empty()) put_under_guard(setup, setup.policy_file, spec);
-  return outcome_of(setup, spec, run_child(spec), scratch);
+  std::string output;
+  ChildSpec spec = plain_spec(setup, scratch, output);
+  if (through_run) {
+    EnvironmentEdit edit(spec.environment);
+    add_guard_and_policy(edit, {setup.policy_file}, setup.python.empty() ? python_if_any() : setup.python);
+    spec.environment = edit.result();
+  }
+  const ChildExit ending = run_child(spec);
+  return outcome_of(setup, spec, ending, scratch, output);
 }
 
 }  // namespace torchguard::tool

@@ -38,6 +38,7 @@ struct Trial {
   std::vector<ImportResult> imports;
   Faults faults;  // the alarms, redirects and hunches
   size_t libraries = 0;
+ size_t left_running = 0;  // processes that outlived it, and were killed
 
   // One line on what went wrong.
   std::string last_error() const;
@@ -50,7 +51,7 @@ struct Watching {
 
 Trial run_trial(const TrialSetup& setup, const Watching& watching = {});
 
-// With nothing added but the policy that the user named, if any.
-Trial run_as_the_user_would(const TrialSetup& setup);
+// With nothing added; or `through_run`, as `torchguard run` would start it.
+Trial run_as_the_user_would(const TrialSetup& setup, bool through_run);
 
 }  // namespace torchguard::tool

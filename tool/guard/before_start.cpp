@@ -5,7 +5,7 @@
 // form must stay.
 #include "base/files.hpp"
 #include "tool/guard/commands.hpp"  // keep
-#include "tool/launch/capture.hpp"
+#include "tool/launch/child.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 

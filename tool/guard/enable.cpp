@@ -1,7 +1,7 @@
-#include "base/files.hpp"
 #include "policy/environment_policy.hpp"
 #include "tool/apply/hook.hpp"
 #include "tool/guard/commands.hpp"  // keep
+#include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 
@@ -20,7 +20,9 @@ Strings own_policy_files(const std::string& python) {
 }  // namespace
 
 void enable(const GuardOptions& options) {
+  continue_supervised();
   const Enabling enabling = enable_guard(named_python(options.python));
+  end_supervision();
   print(line("Every start of {}{} is {} guarded.", enabling.python,
              enabling.for_this_user ? " by this user" : "", enabling.was_enabled ? "already" : "now"));
   print(line("  hook:   {}", enabling.file));

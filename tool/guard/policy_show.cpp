@@ -25,7 +25,8 @@ struct ShownRule {
   policy::When when{};
   policy::Scope scope{};
   std::string reason;
-  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason)
+ std::vector<ShownPath> whose;
+ TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason, whose)
 };
 
 struct ShownPolicy {
@@ -87,7 +88,8 @@ void print_policy(const ShownPolicy& shown, const std::string& python) {
     print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
   for (const ShownRule& rule : shown.rules) {
     print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
-    print_paths("from", rule.from);
+    print_paths("for", rule.whose);
+ print_paths("from", rule.from);
     print_paths("never", rule.never);
     if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
     if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
@@ -124,7 +126,7 @@ void show_policy(const GuardOptions& options) {
   for (const policy::Rule& rule : policy.rules) {
     shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
                            shown_paths(rule.never, variables), rule.required, rule.allow_bundled, rule.when,
-                           rule.scope, rule.reason});
+                           rule.scope, rule.reason, shown_paths(rule.whose, variables)});
   }
   if (options.format == "json") {
     print(trace::to_json(shown));

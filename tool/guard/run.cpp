@@ -3,6 +3,7 @@
 #include "base/sys.hpp"
 #include "tool/guard/commands.hpp"  // keep
 #include "tool/job/finished_run.hpp"
+#include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "tool/report/report.hpp"

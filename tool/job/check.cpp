@@ -3,6 +3,7 @@
 #include "tool/job/commands.hpp"  // keep
 #include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/launch/unread.hpp"
 #include "tool/process/select.hpp"
 
 namespace torchguard::tool {
@@ -81,6 +82,7 @@ bool check_run(const CheckOptions& options) {
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }
+  gate.problems = gate.problems + failed_reads();
   sort_by_severity(faults);
   gate.processes = report.cases.size();
   gate.passed = gate.problems.empty() && (faults.empty() || !fails_the_gate(faults[0], options.strict));

@@ -1,4 +1,4 @@
-// Child processes, and scratch directories for them.
+// Child processes.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,9 @@ struct ChildSpec {
   Strings arguments;  // with argv[0]
   base::Environment environment;
   std::string directory{};
-  std::string output{};  // a file for stdout and stderr; with one, the child is detached from the terminal
-  int timeout = 0;       // seconds; 0 for none
+  // Gets what it writes to stdout and stderr; with this, it is detached from the terminal, and nothing of it outlives it.
+ std::function<void(std::string_view)> on_output{};
+ int timeout = 0;       // seconds; 0 for none
   std::function<void()> while_waiting{};
   bool traced = false;
   std::string dump_directory{};  // for crashes to be written to, if it is not traced or that is denied
@@ -29,7 +30,9 @@ struct ChildExit {
   bool was_traced = false;
   std::vector<FailedProcess> failures;  // in its whole tree, as far as they were seen
 
-  bool succeeded() const { return status == 0 && signal == 0; }
+  size_t left_running = 0;  // its descendants that had to be killed
+
+  bool succeeded() const { return status == 0 && signal == 0 && !timed_out; }
 };
 
 // Signals that are sent to us meanwhile are passed on to the child.
@@ -38,7 +41,15 @@ ChildExit run_child(const ChildSpec& spec);
 // Ends this process the way the child ended.
 int end_like(const ChildExit& ending);
 
-// A new private directory, or "" if there is nowhere to write.
-std::string make_scratch_directory();
+// A short-lived child and what it printed.
+struct Captured {
+  ChildExit ending;
+  std::string output;  // standard output and error
+
+  // Why it failed, in one line.
+  std::string cause() const;
+};
+
+Captured capture(ChildSpec spec);
 
 }  // namespace torchguard::tool

@@ -1,5 +1,7 @@
 #include "tool/process/paper_run.hpp"
 
+#include "policy/planner.hpp"
+#include "policy/scopes.hpp"
 #include "tool/launch/environment_edit.hpp"
 #include "trace/planned.hpp"
 
@@ -31,17 +33,47 @@ PaperLoad PaperRun::start(loader::Prediction prediction, Checks checks) {
 }
 
 PaperLoad PaperRun::open(loader::Prediction prediction, int flags, Checks checks) {
-  PaperLoad load = simulation_.open(std::move(prediction), flags, checks);
+  const bool is_allowed = enforce(prediction, flags);
+  PaperLoad load =
+      is_allowed ? simulation_.open(std::move(prediction), flags, checks)
+                 : PaperLoad{prediction, {{.object = prediction[0].name, .text = "refused by the policy"}}};
   record(load, trace::Call::dlopen, flags);
   return load;
 }
 
 PaperLoad PaperRun::open_the_rest(const Step& step, Checks checks) {
   loader::Prediction prediction = simulation_.predict_open(step.path);
-  if (!prediction.front().object) return open(std::move(prediction), step.flags);
-  PaperLoad load = simulation_.open_the_rest(std::move(prediction), step.flags, checks);
-  record(load, trace::Call::dlopen, step.flags);
+  int flags = step.flags;
+  if (!prediction.front().object || !enforce(prediction, flags))
+    return open(simulation_.predict_open(step.path), flags);
+  PaperLoad load = simulation_.open_the_rest(std::move(prediction), flags, checks);
+  record(load, trace::Call::dlopen, flags);
   return load;
+}
+
+// Does to a load what the guard would. False if it is refused.
+bool PaperRun::enforce(loader::Prediction& prediction, int& flags) {
+  const policy::Policy* policy = world_.enforced();
+  if (policy == nullptr) return true;
+  policy::DiskFiles files(world_.search());
+  const bool is_a_guess = !log_.torch.loaded && !base::is_within(prediction[0].name, log_.torch.directory);
+  const policy::Variables variables{log_.torch.directory,
+                                    log_.process.prefix,
+                                    policy->file.empty() ? "/" : base::directory_name(policy->file),
+                                    log_.process.arch,
+                                    &environment(),
+                                    is_a_guess};
+  policy::Judge judge(*policy, variables, files, simulation_.space(), bundled_);
+  policy::Plan plan{prediction};
+  policy::Planner(*policy, judge, true).plan(plan, [&](const loader::Pins& pins) {
+    return simulation_.predict_open(prediction[0].name, prediction[0].requester, pins);
+  });
+  if (!plan.refusal.empty()) return false;
+  prediction = std::move(plan.prediction);
+  policy::Rulebook book(*policy, variables, files);
+  flags = policy::flags_after(
+      policy::scope_decisions(*policy, book, prediction, simulation_.space(), flags, true), flags);
+  return true;
 }
 
 trace::ObjectId PaperRun::id_of(const loader::ObjectPtr& object) const {

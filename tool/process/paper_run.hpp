@@ -2,6 +2,8 @@
 // failure on paper goes through the same diagnoses as one that happened.
 #pragma once
 
+#include <set>
+
 #include "loader/simulation.hpp"
 #include "tool/process/process.hpp"
 
@@ -41,6 +43,7 @@ class PaperRun {
 
  private:
   trace::ObjectId id_of(const loader::ObjectPtr& object) const;
+  bool enforce(loader::Prediction& prediction, int& flags);
   void record(const PaperLoad& load, trace::Call call, int flags);
   void record_object(const loader::Resolution& resolution, const trace::Open& call);
   trace::StaticTls static_tls() const;
@@ -49,6 +52,7 @@ class PaperRun {
   trace::Log log_;
   loader::Simulation simulation_;
   Steps steps_;
+  std::set<base::FileId> bundled_;
   std::unordered_map<const loader::Object*, trace::ObjectId> ids_;
 };
 

@@ -117,4 +117,8 @@ void add_file_once(Strings& files, const std::string& file) {
   if (std::ranges::none_of(files, std::bind_front(base::same_file, file))) files.push_back(file);
 }
 
+bool is_the_program_itself(const trace::Object& caller) {
+  return caller.role == trace::Role::program || base::matches_any({"libpython*", "_ctypes*", "_cffi_backend*"}, base::base_name(caller.path));
+}
+
 }  // namespace torchguard::tool

@@ -59,4 +59,7 @@ std::string step_phrase(trace::Step found_by);
 // Unless the list has that file, under any path.
 void add_file_once(Strings& files, const std::string& file);
 
+// As the caller of a dlopen: the program's own text asked, as against a library on its own account.
+bool is_the_program_itself(const trace::Object& caller);
+
 }  // namespace torchguard::tool

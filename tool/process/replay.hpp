@@ -1,8 +1,6 @@
 // Runs a process again on paper, perhaps with other variables. A cure that fails here is not offered.
 #pragma once
 
-#include <set>
-
 #include "tool/process/paper_run.hpp"
 
 namespace torchguard::tool {

@@ -5,6 +5,7 @@
 #include "policy/presets.hpp"
 #include "tool/apply/hook.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/launch/unread.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/scan.hpp"
 #include "tool/world/python.hpp"
@@ -72,6 +73,8 @@ Strings scan_environment(const std::string& python, const policy::Policy& policy
       scan(world, policy, options.packages, [&](size_t done, size_t total, const std::string& package) {
         progress.show(fmt::format("scanning: {}% {}", 100 * done / total, package));
       });
+  if (const Strings failures = failed_reads(); !failures.empty())
+    throw BadInput("nothing was judged: " + base::list_some(failures));
   for (Reported& finding : reported(scanned.faults)) {
     for (trace::Fix& fix : finding.fixes) {
       if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine

@@ -81,4 +81,17 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   return scanned;
 }
 
+std::map<std::string, std::string> made_worse(const Scanned& before, const Scanned& after) {
+  std::set<std::string> working;
+  for (const JudgedFile& file : before.files) {
+    if (file.verdict == Fate::loads) working.insert(file.path);
+  }
+  std::map<std::string, std::string> worse;
+  for (const JudgedFile& file : after.files) {
+    if (file.verdict != Fate::loads && working.contains(file.path)) worse.emplace(file.package, file.path);
+  }
+  if (after.files.empty() && !working.empty()) worse.emplace("python", "its start");
+  return worse;
+}
+
 }  // namespace torchguard::tool

@@ -32,4 +32,7 @@ Scanned scan(
     const Survey::OnProgress& progress = [](size_t, size_t, const std::string&) {},
     const std::string& exception = "");
 
+// The packages of which some file loads in the first scan and not in the second, each with one such file.
+std::map<std::string, std::string> made_worse(const Scanned& before, const Scanned& after);
+
 }  // namespace torchguard::tool

@@ -44,8 +44,8 @@ bool NativePackage::is_called(const std::string& wanted) const {
 Inventory::Inventory(const World& world, Strings names)
     : world_(world),
       names_(std::move(names)),
-      standard_modules_(standard_modules_of(world.facts().interpreter, world.facts().python)) {
-  if (!world.facts().python.empty()) abi_tag_ = "cpython-" + base::replace_all(world.facts().python, ".", "");
+      standard_modules_(standard_modules_of(world.facts().interpreter)) {
+  if (!world.facts().python.empty()) abi_tag_ = "cpython-" + base::replace_all(abi_version_of(world.facts().interpreter), ".", "");
   for (const std::string& site : world.import_path()) add_site(site);
   if (!standard_modules_.empty()) add_tree(standard_modules_, standard_modules_);
   add_prefix_libraries();

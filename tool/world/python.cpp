@@ -6,7 +6,7 @@
 #include "installs/catalogue.hpp"
 #include "loader/elf_info.hpp"
 #include "loader/linkage.hpp"
-#include "tool/launch/capture.hpp"
+#include "tool/launch/child.hpp"
 #include "tool/launch/environment_edit.hpp"
 
 namespace torchguard::tool {
@@ -112,8 +112,13 @@ installs::Interpreter interpreter_at(const std::string& python, const base::Envi
   return installs::inspect_interpreter(python, variables, libraries.size() == 1 ? libraries[0] : "");
 }
 
-std::string standard_modules_of(const std::string& python, const std::string& version) {
-  const std::string name = "python" + version + (base::real_path(python).ends_with(version + "t") ? "t" : "");
+std::string abi_version_of(const std::string& python) {
+  const installs::Interpreter interpreter = interpreter_at(python);
+  return interpreter.version + (interpreter.is_free_threaded ? "t" : "");
+}
+
+std::string standard_modules_of(const std::string& python) {
+  const std::string name = "python" + abi_version_of(python);
   Strings prefixes = {prefix_above(base::real_path(python))};
   for (const std::string& line :
        base::split(base::read_file(prefix_above(python) + "/pyvenv.cfg", 1 << 16).value_or(""), "\n")) {

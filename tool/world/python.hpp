@@ -27,7 +27,10 @@ installs::Interpreter interpreter_at(const std::string& python,
 inline std::string prefix_of(const std::string& python) { return interpreter_at(python).prefix; }
 
 // Its lib-dynload, or "".
-std::string standard_modules_of(const std::string& python, const std::string& version);
+std::string standard_modules_of(const std::string& python);
+
+// "3.11", or "3.13t" for a free-threaded one; "" if that is not known.
+std::string abi_version_of(const std::string& python);
 
 // Why its start cannot be worked out on paper, or "". It completes "the file ...".
 std::string objection_to_python(const std::string& python);

@@ -99,6 +99,12 @@ World World::with(const base::Environment& variables) const {
   return World(std::move(changed));
 }
 
+World World::under(const policy::Policy& policy) const {
+  Shared guarded = *shared_;
+  guarded.enforced = std::make_shared<policy::Policy>(policy);
+  return World(std::move(guarded));
+}
+
 loader::Search& World::search() const {
   if (shared_->search) return *shared_->search;
   Strings entries = base::split(facts().loader.library_path, ":;");

@@ -6,6 +6,7 @@
 #include "base/paths.hpp"
 #include "installs/torch_build.hpp"
 #include "loader/static_tls.hpp"
+#include "policy/policy.hpp"
 #include "tool/launch/basics.hpp"
 #include "trace/log.hpp"
 
@@ -36,6 +37,9 @@ class World {
   static bool can_start(const std::string& program);
   // The same files under other variables.
   World with(const base::Environment& variables) const;
+  // The same under the guard, which enforces this policy in its runs on paper.
+  World under(const policy::Policy& policy) const;
+  const policy::Policy* enforced() const { return shared_->enforced.get(); }
 
   // What a log would say of it.
   const trace::Process& facts() const { return shared_->facts; }
@@ -78,6 +82,7 @@ class World {
     std::shared_ptr<loader::LibraryFiles> files;
     trace::Torch torch_record;
     Strings logged_sites;
+    std::shared_ptr<const policy::Policy> enforced;
 
     base::KnownLinks links;
     std::shared_ptr<loader::Search> search;

@@ -44,8 +44,8 @@ struct Printer {
   }
   std::string operator()(const AddRule& add) const {
     const std::string& library = add.rule.library.at(0);
-    fix.policy += rule_lines(add.rule);
-    fix.scopes[library] = add.rule.scope;
+    fix.policy += rule_lines(with_patterns(add.rule));
+ fix.scopes.push_back({library, add.rule.scope, add.rule.whose});
     return (add.rule.scope == trace::Scope::local ? "keep " + library + " out of the global scope"
                                                   : "let " + library + " bind to its own symbols first") +
            ", with scope = \"" + base::name_of(add.rule.scope) + "\" in the policy";
@@ -135,8 +135,7 @@ Cure cure_from(const trace::Fix& fix, const base::Environment& variables) {
   Cure cure{.recorded = fix.text};
   for (const auto& [name, value] : fix.env)
     cure.changes.emplace_back(SetVariable{name, base::value_of(variables, name), value.value_or("")});
-  for (const auto& [library, scope] : fix.scopes)
-    cure.changes.emplace_back(AddRule{{.library = {library}, .scope = scope}});
+  for (const trace::ScopeRule& rule : fix.scopes) cure.changes.emplace_back(AddRule{{.library = {rule.library}, .scope = rule.scope, .whose = rule.whose}});
   if (!fix.import_first.empty()) cure.changes.emplace_back(ImportFirst{fix.import_first});
   if (!fix.command.empty()) cure.changes.emplace_back(RunCommand{fix.command});
   if (cure.empty()) cure.changes.emplace_back(Advice{fix.text, fix.policy});

@@ -17,6 +17,7 @@ struct SetVariable {
   std::string after;
 };
 
+// Its paths are literal, not patterns.
 struct AddRule {
   policy::Rule rule;
 };

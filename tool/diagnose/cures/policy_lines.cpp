@@ -1,5 +1,7 @@
 #include "tool/diagnose/cures/policy_lines.hpp"
 
+#include "tool/process/failed_load.hpp"
+
 namespace torchguard::tool {
 namespace {
 
@@ -9,6 +11,7 @@ std::string string_or_list(const Strings& items) {
 
 Strings rule_members(const policy::Rule& rule, OneLibrary form) {
   Strings members = {"library = " + (form == OneLibrary::as_list ? toml_list : string_or_list)(rule.library)};
+  if (!rule.whose.empty()) members.push_back("for = " + string_or_list(rule.whose));
   if (!rule.from.empty()) members.push_back("from = " + string_or_list(rule.from));
   if (!rule.never.empty()) members.push_back("never = " + string_or_list(rule.never));
   if (rule.when != policy::When::always) members.push_back("when = " + toml_string(base::name_of(rule.when)));
@@ -25,6 +28,18 @@ Strings rule_members(const policy::Rule& rule, OneLibrary form) {
 // With brackets, since a policy allows no backslash.
 std::string literal_pattern(const std::string& text) {
   return base::replace_all(base::replace_all(base::replace_all(text, "[", "[[]"), "*", "[*]"), "?", "[?]");
+}
+
+policy::Rule with_patterns(policy::Rule literal) {
+  for (Strings* paths : {&literal.whose, &literal.from, &literal.never})
+    std::ranges::transform(*paths, paths->begin(), literal_pattern);
+  return literal;
+}
+
+std::string home_of(const std::string& file) {
+  const std::string path = shown(file);
+  const std::string site = base::site_directory(path);
+  return site.empty() ? path : path.substr(0, path.find('/', site.size() + 1));
 }
 
 std::string toml_string(const std::string& text) {

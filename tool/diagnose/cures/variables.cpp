@@ -29,7 +29,14 @@ Cure take_off_library_path(const Process& process, const std::string& file) {
   return cure_by(edit_of(process).take_out("LD_LIBRARY_PATH", is_it));
 }
 
-Cure preload(const Process& process, const Strings& files) { return put_first(process, "LD_PRELOAD", files); }
+// Every child inherits a preload, and a module of Python's cannot load into any other program.
+Cure preload(const Process& process, const Strings& files) {
+  const auto is_module = [&](const std::string& path) {
+    const std::string name = base::base_name(path);
+    const std::string entry = "PyInit_" + name.substr(0, name.find('.'));
+    return base::matches_any({"*.cpython-*", "*.abi3.so"}, name) || process.world.files().at(path).defines(loader::SymbolName(entry.c_str()));
+  };
+  return std::ranges::any_of(files, is_module) ? Cure() : put_first(process, "LD_PRELOAD", files); }
 
 Cure stop_preloading(const Process& process, const std::string& file) {
   const auto is_it = [&](const std::string& entry) {

@@ -72,9 +72,10 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
     if (load.outcome().refused || std::ranges::none_of(entries, is_named)) continue;
     scopes.advance_to(load.open.id);
     const loader::Prediction prediction = scopes.prediction_of(load);
-    for (const std::vector<trace::Decision>& some :
+    policy::Rulebook book(policy, variables, files);
+ for (const std::vector<trace::Decision>& some :
          {ask([&](policy::Planner& planner) { return planner.objections(prediction); }),
-          policy::scope_decisions(policy, prediction, scopes.space(), load.open.flags, false)}) {
+          policy::scope_decisions(policy, book, prediction, scopes.space(), load.open.flags, false)}) {
       for (const trace::Decision& decision : some) {
         decisions.push_back(decision);
         decisions.back().id = decisions.back().load = load.open.id;

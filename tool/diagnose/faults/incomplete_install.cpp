@@ -4,6 +4,7 @@
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/cures/remedies.hpp"
+#include "tool/launch/unread.hpp"
 #include "tool/world/inventory.hpp"
 
 namespace torchguard::tool {
@@ -47,17 +48,28 @@ Faults torchs_absent_wheels(Process& process, const Inventory& inventory) {
   return {fault};
 }
 
-Faults unreadable_directories(Process& process, const Inventory& inventory) {
+Faults unreadable_files(Process& process, const Inventory& inventory) {
   Faults faults;
-  for (const auto& [path, error] : inventory.unreadable()) {
+  std::map<std::string, int> unread = unread_files();
+  // A native file has a fault of its own.
+  std::erase_if(unread, [&](const auto& entry) {
+    const auto holds_it = [&](const std::string& site) {
+      return site.ends_with("-packages") && base::is_within(entry.first, site);
+    };
+    return inventory.at(entry.first) != nullptr ||
+           std::ranges::none_of(process.world.import_path(), holds_it);
+  });
+  unread.insert(inventory.unreadable().begin(), inventory.unreadable().end());
+  for (const auto& [path, error] : unread) {
     const std::string name = inventory.top_name(path);
     if (!inventory.is_chosen(name) && !base::includes(process.world.import_path(), path)) continue;
     const installs::Package* installed = installs::find_package(name, process.world.installs());
     faults.push_back({.code = Code::bad_file,
+                      .facts = when(error != ELOOP, kFatal),
                       .summary = path + " was not scanned: " + base::error_text(error),
                       .culprit = path,
                       .cures = {advice(error == ELOOP ? "remove the link, or point it at a real file"
-                                                      : "chmod a+rx " + base::shell_quote(path))},
+                                                      : "chmod a+rX " + base::shell_quote(path))},
                       .package = installed != nullptr ? installed->label() : name});
   }
   return faults;

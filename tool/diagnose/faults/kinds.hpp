@@ -59,7 +59,7 @@ Faults modules_for_other_pythons(Process& process, const Inventory& inventory); 
 Faults changed_files(Process& process, const Inventory& inventory);              // in overwritten_file.cpp
 Faults lost_files(Process& process, const Inventory& inventory);
 Faults torchs_absent_wheels(Process& process, const Inventory& inventory);
-Faults unreadable_directories(Process& process, const Inventory& inventory);
+Faults unreadable_files(Process& process, const Inventory& inventory);
 
 // The dependency that should have had the symbol: the one that it is versioned against, or the one
 // with the most similar name in its namespace or with its prefix, and then with the most of those.

@@ -225,9 +225,11 @@ std::string clash_summary(const Suspect& suspect) {
 }
 
 
-Cure scope_rule(const std::string& library, trace::Scope scope) {
-  return {{AddRule{{.library = {literal_pattern(library)}, .scope = scope}}}};
+// Many packages have a _C.so.
+Cure scope_rule(const World& world, const Library& library, trace::Scope scope) {
+  return {{AddRule{{.library = {literal_pattern(library.name)}, .scope = scope, .whose = {home_of(world.located(library.path()))}}}}};
 }
+
 
 Cures clash_cures(LinkMap& map, const Suspect& suspect) {
   const Takeover& takeover = *suspect.takeover;
@@ -237,11 +239,11 @@ Cures clash_cures(LinkMap& map, const Suspect& suspect) {
   const bool came_apart = !map.depends_on(root, provider);
   Cures cures;
   if (came_apart && provider.promotion != nullptr)
-    cures.push_back(scope_rule(provider.name, trace::Scope::local));
+    cures.push_back(scope_rule(map.process.world, provider, trace::Scope::local));
   if (provider.role == trace::Role::preload) cures.push_back(stop_preloading(map.process, provider.path()));
   if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
       !suspect.user->object->deep_bound && preloaded_allocator(map.process) == nullptr)
-    cures.push_back(scope_rule(suspect.user->name, trace::Scope::isolated));
+    cures.push_back(scope_rule(map.process.world, *suspect.user, trace::Scope::isolated));
   // Every child inherits a preload, so it must be a library that can load into any program.
   if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
       (joins_runtimes(takeover) || (provider.object->at_start && !map.process.world.is_python())))

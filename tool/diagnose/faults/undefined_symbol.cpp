@@ -39,7 +39,8 @@ Cures preload_with_partners(const FailedLoad& failure, const std::string& define
   constexpr size_t kMostPreloads = 6;
   for (Strings files = {definer}; files.size() <= kMostPreloads;) {
     const Cure cure = preload(failure.process, files);
-    Replay replay(failure.process, cure.applied_to(failure.process.world.variables()));
+    if (cure.empty()) break;
+ Replay replay(failure.process, cure.applied_to(failure.process.world.variables()));
     replay.run(failure.load);
     loader::Failures failures = replay.failures();
     for (size_t i = 0; i < files.size() && failures.empty(); ++i) {
