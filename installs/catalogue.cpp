@@ -46,7 +46,8 @@ Catalogue read_catalogue() {
                     list("layouts.portable_variables")},
                    {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")},
                    {list("scan.interpreters"), list("scan.torch_imports"), list("scan.loading_calls"),
-                    list("scan.variant_words"), list("scan.wheel_loaders"), list("scan.opened_if_they_fit")}};
+                    list("scan.variant_words"), list("scan.wheel_loaders"), list("scan.opened_if_they_fit"),
+                    list("scan.not_for_users")}};
   for (const TomlValue table : items_of(root["switch"])) {
     const base::Environment values = {{"", text_of(table["value"])},
                                       {"aarch64", text_of(table["value"]["aarch64"])},

@@ -68,7 +68,7 @@ struct Catalogue {
   } index;
   struct Scan {
     base::Strings interpreters, torch_imports, loading_calls, variant_words, wheel_loaders,
-        opened_if_they_fit;
+        opened_if_they_fit, not_for_users;
   } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths

@@ -225,7 +225,7 @@ const RecordedFile* Installed::broken_record(const std::string& path) {
                                   [&](const RecordedFile* record) { return record->package == owner; });
   if (owned == records.end()) return nullptr;
   constexpr int64_t kLargestHashed = 64 << 20;  // a live finding must not keep the program waiting
-  if (!(*owned)->is_intact((*owned)->size <= kLargestHashed)) return *owned;
+  if (was_changed_later(**owned) && !(*owned)->is_intact((*owned)->size <= kLargestHashed)) return *owned;
   for (const RecordedFile* record : records) {
     if (record->package->name != owner->name &&
         (record->size != (*owned)->size || record->hash != (*owned)->hash))

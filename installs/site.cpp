@@ -168,7 +168,47 @@ bool is_built_from_source(const Package& package) {
 
 bool is_editable(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/direct_url.json", 1 << 16).value_or(""),
-                        "\"editable\"");
+                        "\"editable\"") ||
+         base::contains(base::read_file(package.metadata + "/RECORD", 1 << 12).value_or(""), "__editable__");
+}
+
+base::Strings top_modules(const Package& package) {
+  const base::MappedFile record(package.metadata + "/RECORD");
+  std::set<std::string_view> packages;
+  base::Strings tops;
+  for (std::string_view rest = record.bytes(); !rest.empty();
+       rest.remove_prefix(std::min(rest.find('\n'), rest.size() - 1) + 1)) {
+    const std::string_view path = rest.substr(0, rest.find(','));
+    if (path.ends_with("/__init__.py") && !path.starts_with('.'))
+      packages.insert(path.substr(0, path.rfind('/')));
+    if (path.ends_with(".py") && !base::contains(path, "/"))
+      tops.emplace_back(path.substr(0, path.size() - 3));
+  }
+  for (const std::string_view path : packages) {
+    if (std::ranges::none_of(tops, [&](const std::string& top) { return base::is_within(path, top); }))
+      tops.emplace_back(path);
+  }
+  return tops;
+}
+
+bool was_changed_later(const RecordedFile& record) {
+  const auto file = base::status(record.path), list = base::status(record.package->metadata + "/RECORD");
+  return !file || !list ||
+         std::pair(file->st_mtim.tv_sec, file->st_mtim.tv_nsec) >
+             std::pair(list->st_mtim.tv_sec, list->st_mtim.tv_nsec);
+}
+
+std::multimap<std::string, Requirement> extras_of(const Package& package, const MarkerFacts& facts) {
+  std::multimap<std::string, Requirement> extras;
+  for (const std::string& line : header_values(package.metadata, "Requires-Dist:")) {
+    const std::optional<Requirement> requirement = Requirement::parse(line);
+    for (const std::string& word : requirement && !requirement->applies(facts)
+                                       ? base::split(requirement->marker, "'\"")
+                                       : base::Strings()) {
+      if (requirement->applies(facts, word)) extras.emplace(normal_name(word), *requirement);
+    }
+  }
+  return extras;
 }
 
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts) {

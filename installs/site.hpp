@@ -62,9 +62,15 @@ bool is_current(const Package& package);
 // An index takes no wheel with a plain linux tag, so such a one was compiled for the occasion.
 bool is_built_from_source(const Package& package);
 bool is_editable(const Package& package);
+// Its outermost packages and modules by their paths in the site, without a suffix: "six", "google/protobuf".
+base::Strings top_modules(const Package& package);
+// Whether the file has been written since its record was. A wheel's record can be wrong as it is shipped.
+bool was_changed_later(const RecordedFile& record);
 
 // Those that apply, without extras.
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
+// Those that only an extra asks for, by that extra.
+std::multimap<std::string, Requirement> extras_of(const Package& package, const MarkerFacts& facts);
 bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts);
 
 // Also those that it takes on through an extra of another package.

@@ -3,7 +3,7 @@
 // Two files are such variants if their paths differ only in numbers and in the catalogue's words for builds,
 // and one of these holds:
 //
-//   those words differ                              libq_cuda118.so and libq_cpu.so
+//   those words, or versions of Python, differ                              libq_cuda118.so and libq_cpu.so
 //   they need other releases of one library         libcore6.so and libcore7.so, for libavcodec.so.60 and .61
 //   its number is that of a release which it needs   libcore7.so, for libav.so.7, and libcore6.so
 //   they are one library, in two versions or places libq.so.9.1 and libq.so.9

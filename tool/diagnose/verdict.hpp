@@ -51,17 +51,13 @@ enum Fact : Facts {
   // What its package's files say of it.
   kDamaged = 1ULL << 28,
   kOnlyCpuVariantLoads = 1ULL << 29,
-  kPreloadedByPackage = 1ULL << 30,
-  kOpenedIfItFits = 1ULL << 31,
-  kBridgesToTorch = 1ULL << 32,
-
-  kImported = 1ULL << 33,             // outside any `try`, `if` or function
-  kImportedWithPackage = 1ULL << 34,  // and an __init__.py leads there
-  kMisbuilt = 1ULL << 35,             // a module, or an extension of torch, that was built for something else
-  kUsed = 1ULL << 36,
-  kNothingElseLoads = 1ULL << 37,  // of its package
-  kForeign = 1ULL << 38,           // of another architecture, or no library at all
-  kForOtherSystem = 1ULL << 39,    // another CUDA or libc
+  kOpenedIfItFits = 1ULL << 30,
+  kImported = 1ULL << 31,  // the import of its package, or of one that requires that, fails without it
+  kForOtherTorch = 1ULL << 32,  // and its package imports torch
+  kOfAbsentExtra = 1ULL << 33,  // what it lacks is for an extra or an accelerator that is not installed
+  kAllItHas = 1ULL << 34,  // nothing else of its package loads, and the package has no way round it
+  kInSubmodule = 1ULL << 35,  // a public one cannot be imported without it
+  kTried = 1ULL << 36,  // the import of its package may load it, and go on if that fails
 };
 
 // `fact` if it holds, and otherwise none.

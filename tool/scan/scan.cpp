@@ -47,20 +47,20 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
     return scanned;
   }
 
-  PythonSource source;
+  PackageCode code(world);
   Review review(world, policy);
   review.add(start, {"python", world.facts().python}, true);
-  TlsForecast forecast(world, source);
+  TlsForecast forecast(world, code);
   Survey survey(
-      world, inventory, source,
+      world, inventory, code,
       {std::bind_front(&Review::add, &review), std::bind_front(&TlsForecast::add, &forecast), progress});
   survey.run(inventory.chosen());
-  Uses uses(world, survey, source);
+  Uses uses(world, inventory, survey, code);
   const bool torch_fails = add_failures(world, survey, uses, faults);
   add_faults(faults, review.faults(names.empty()));
   if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
   for (Fault& fault : faults_of_installs(process, inventory)) {
-    if (fault.has(kCannotLoad)) fault.facts |= uses.facts_of(*inventory.at(fault.culprit));
+ if (const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(fault.culprit) : nullptr) fault.facts |= uses.facts_of(*file);
     add_fault(faults, std::move(fault));
   }
 

@@ -5,9 +5,17 @@
 #include "installs/catalogue.hpp"
 
 namespace torchguard::tool {
+namespace {
 
-Survey::Survey(const World& world, const Inventory& inventory, PythonSource& source, Observers observers)
-    : world_(world), inventory_(inventory), source_(source), observers_(std::move(observers)) {
+bool imports_from(const Reach& reach, const NativePackage& other) {
+  return std::ranges::any_of(
+      other.files, [&](const NativeFile* file) { return reach.imports(base::import_name(file->path)); });
+}
+
+}  // namespace
+
+Survey::Survey(const World& world, const Inventory& inventory, PackageCode& code, Observers observers)
+    : world_(world), inventory_(inventory), code_(code), observers_(std::move(observers)) {
   if (world.torch().directory.empty()) return;
   for (const std::string& pattern : installs::catalogue().scan.torch_imports) {
     for (const std::string& path :
@@ -222,11 +230,10 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
     return copies.empty() ? nullptr : copies[0];
   for (const NativeFile* copy : copies) {
     if (imported_.contains(copy->probe->file) && fate_of(*copy) == Fate::loads &&
-        (copy->package == file.package || source_.imports_from(file, *copy->package)))
+        (copy->package == file.package || imports_from(code_.around(file), *copy->package)))
       return copy;
   }
-  if (!source_.loads_by_hand(file) && !(copies[0]->package == file.package && source_.names(*copies[0])))
-    return nullptr;
+  if (!code_.around(file).opens_libraries()) return nullptr;
   if (!is_torch_import(file)) assumptions_.emplace(file.path, copies[0]->path);
   return copies[0];
 }
@@ -234,11 +241,19 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
 const NativeFile* Survey::definer_for(const NativeFile& file, const loader::LoadError& error) {
   constexpr size_t kMostSiblings = 400;
   if (file.site.empty() || file.package->files.size() > kMostSiblings ||
-      (file.role == FileRole::module && !source_.loads_by_hand(file)))
+      (file.role == FileRole::module && !code_.around(file).opens_libraries()))
     return nullptr;
   const loader::SymbolName symbol(error.symbol.c_str(),
                                   error.version.empty() ? nullptr : error.version.c_str());
-  for (const NativeFile* sibling : file.package->files) {
+  // Its own package's, or those of one that it requires and imports.
+  std::vector<const NativeFile*> siblings = file.package->files;
+  for (const auto& [label, other] : inventory_.packages()) {
+    if (file.role == FileRole::module && other.files.size() <= kMostSiblings && &other != file.package &&
+        other.name != "torch" && requires_any(*file.package, {other.name}) &&
+        imports_from(code_.around(file), other))
+      siblings.insert(siblings.end(), other.files.begin(), other.files.end());
+  }
+  for (const NativeFile* sibling : siblings) {
     const Elf64_Sym* definition = world_.files().at(sibling->path).symbols().find(symbol);
     // A file that the load asks for by name is no helper: another copy of it has won.
     if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL && sibling->is_usable() &&

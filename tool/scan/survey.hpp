@@ -11,7 +11,7 @@
 #pragma once
 
 #include "tool/process/paper_run.hpp"
-#include "tool/world/python_source.hpp"
+#include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
 
@@ -42,7 +42,7 @@ class Survey {
     OnProgress progress;
   };
 
-  Survey(const World& world, const Inventory& inventory, PythonSource& source, Observers observers);
+  Survey(const World& world, const Inventory& inventory, PackageCode& code, Observers observers);
 
   void run(const std::vector<const NativePackage*>& packages);
 
@@ -75,7 +75,7 @@ class Survey {
 
   const World& world_;
   const Inventory& inventory_;
-  PythonSource& source_;
+  PackageCode& code_;
   Observers observers_;
   std::vector<const NativeFile*> torch_imports_;
   std::map<const NativeFile*, Steps> before_torch_import_;

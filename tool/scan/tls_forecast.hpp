@@ -6,13 +6,13 @@
 
 #include "tool/diagnose/fault.hpp"
 #include "tool/process/paper_run.hpp"
-#include "tool/world/python_source.hpp"
+#include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
 
 class TlsForecast {
  public:
-  TlsForecast(const World& world, PythonSource& source) : world_(world), source_(source) {}
+  TlsForecast(const World& world, PackageCode& code) : world_(world), code_(code) {}
 
   void add(const NativeFile& file, const PaperLoad& load, const Steps& steps);
   MaybeFault fault() const;
@@ -29,7 +29,7 @@ class TlsForecast {
   Fault warning(PaperRun& run, const loader::LoadError& error) const;
 
   const World& world_;
-  PythonSource& source_;
+  PackageCode& code_;
   std::vector<Taker> takers_;
   std::map<base::FileId, loader::TlsClaim> claims_;  // one for each owner
 };

@@ -8,25 +8,28 @@ namespace torchguard::tool {
 
 class Uses {
  public:
-  Uses(const World& world, Survey& survey, PythonSource& source);
+  Uses(const World& world, const Inventory& inventory, Survey& survey, PackageCode& code);
 
   Facts facts_of(const FailedFile& failure);
   // Those that do not depend on why it fails.
   Facts facts_of(const NativeFile& file);
 
+  // What leads to it, in words; "" if that is only the import of its package.
+ std::string way_to(const NativeFile& file);
+
   // The other builds of it, of which its package could use one instead.
   std::vector<const NativeFile*> variants_of(const NativeFile& file);
 
  private:
-  bool is_imported(const NativeFile& file);
   bool has_main_part(const NativePackage& package);
   bool is_damaged(const NativeFile& file) const;
-  Facts facts_of_purpose(const FailedFile& failure);
+  bool is_of_absent_extra(const NativeFile& file, const Strings& missing) const;
   Facts facts_of_variants(const FailedFile& failure);
 
   const World& world_;
-  Survey& survey_;
-  PythonSource& source_;
+  const Inventory& inventory_;
+ Survey& survey_;
+  PackageCode& code_;
   std::map<const NativeFile*, const FailedFile*> failures_;
   std::map<const NativePackage*, bool> has_main_part_;
   std::map<const NativePackage*, std::map<std::string, std::vector<const NativeFile*>>> families_;

@@ -46,6 +46,14 @@ Inventory::Inventory(const World& world, Strings names)
       names_(std::move(names)),
       standard_modules_(standard_modules_of(world.facts().interpreter)) {
   if (!world.facts().python.empty()) abi_tag_ = "cpython-" + base::replace_all(abi_version_of(world.facts().interpreter), ".", "");
+  // An editable install's namespace is a plain directory of its project, known only by the install's name.
+  for (const installs::Site* site : world.installs()) {
+    for (const installs::Package& package : site->packages()) {
+      if (!installs::is_editable(package)) continue;
+      namespaces_.insert(base::split(package.name, "-").front());
+      for (const std::string& top : base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n")) namespaces_.insert(top);
+    }
+  }
   for (const std::string& site : world.import_path()) add_site(site);
   if (!standard_modules_.empty()) add_tree(standard_modules_, standard_modules_);
   add_prefix_libraries();
@@ -104,7 +112,7 @@ void Inventory::add_site(const std::string& site) {
     } else if (!is_metadata(entry.name) && !entry.name.starts_with('~')) {
       const bool is_package = !entry.is_regular && base::exists(path + "/__init__.py");
       if ((is_package || entry.name.ends_with(".py")) && is_hidden(path, site)) continue;
-      if (is_package || (holds_installs && !entry.is_regular)) add_tree(path, site);
+      if (is_package || (!entry.is_regular && (holds_installs || namespaces_.contains(entry.name)))) add_tree(path, site);
     }
   }
 }
@@ -122,12 +130,14 @@ bool Inventory::is_hidden(const std::string& path, const std::string& site) {
   return true;
 }
 
-// setuptools writes a line such as: MAPPING = {'name': '/source/name'}
+// setuptools writes a line such as: MAPPING = {'name': '/source/name'}. A single module has no suffix there.
 void Inventory::add_editable_packages(const std::string& finder) {
   for (const std::string& line : base::split(base::read_file(finder, 1 << 20).value_or(""), "\n")) {
-    if (!line.starts_with("MAPPING")) continue;
+    if (!line.starts_with("MAPPING") && !line.starts_with("NAMESPACES")) continue;
     for (const std::string& text : base::split(line, "'")) {
-      if (text.starts_with('/')) add_tree(text, base::directory_name(text));
+      if (!text.starts_with('/')) continue;
+      add_tree(text, base::directory_name(text));
+      for (const std::string& module : base::expand_glob(base::escape_glob(text) + ".*so")) add_file(module, base::directory_name(text));
     }
   }
 }

@@ -6,7 +6,7 @@
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/launch/reasoning.hpp"
-#include "tool/process/scopes.hpp"
+#include "tool/process/link_map.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -23,6 +23,21 @@ bool is_singleton(const trace::Object& object) {
   return base::includes(installs::catalogue().torch.singletons, base::library_stem(object.path));
 }
 
+// A runtime starts no thread if it came only as a dependency, and every call goes to the other.
+bool is_idle(Process& process, const trace::Object& runtime) {
+  if (runtime.opened || !process.has(runtime.path) || process.log.process.forked) return false;
+  const LinkMap map(process, nullptr);
+  const LinkMap::Library* own = map.at(runtime.path);
+  const auto calls_it = [&](const LinkMap::Library* user) {
+    return user != own && base::includes(*user->scope, own) &&
+           std::ranges::any_of(user->file->imports(), [&](const loader::Import& import) {
+             return own->file->defines(import.key()) &&
+                    LinkMap::first_definition(*user->scope, import.key()).library == own;
+           });
+  };
+  return own != nullptr && std::ranges::none_of(map.libraries(), calls_it);
+}
+
 MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, const trace::Object& later) {
   const bool both_llvm = openmp_kind(first) == Kind::llvm_openmp && openmp_kind(later) == Kind::llvm_openmp;
   // LLVM's runtime also has GNU's entry points, so when it is preloaded it serves everyone.
@@ -31,7 +46,8 @@ MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, con
       return std::nullopt;
   }
   if (openmp_kind(first) == Kind::other || openmp_kind(later) == Kind::other ||
-      (openmp_kind(first) == openmp_kind(later) && !both_llvm)) {
+      (openmp_kind(first) == openmp_kind(later) && !both_llvm) ||
+      is_idle(process, first) != is_idle(process, later)) {
     return std::nullopt;
   }
   Fault fault = about_object(process.log, Code::duplicate_runtime, later,

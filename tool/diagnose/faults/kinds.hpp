@@ -57,6 +57,7 @@ Faults pybind11_abi(Process& process);
 Faults shadowed_packages(Process& process, const Inventory& inventory);
 Faults modules_for_other_pythons(Process& process, const Inventory& inventory);  // in version_mismatch.cpp
 Faults changed_files(Process& process, const Inventory& inventory);              // in overwritten_file.cpp
+Faults wrapped_libraries(Process& process, const Inventory& inventory);
 Faults lost_files(Process& process, const Inventory& inventory);
 Faults torchs_absent_wheels(Process& process, const Inventory& inventory);
 Faults unreadable_files(Process& process, const Inventory& inventory);

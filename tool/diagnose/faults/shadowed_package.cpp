@@ -3,16 +3,17 @@
 // purpose.
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/fault.hpp"
-#include "tool/world/python_source.hpp"
+#include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-// By their names as modules.
+// By their paths below it, without a suffix.
 Strings compiled_parts(const std::string& package) {
   Strings parts = base::expand_glob(base::escape_glob(package) + "/*.so") +
                   base::expand_glob(base::escape_glob(package) + "/*/*.so");
-  for (std::string& part : parts) part = base::split(base::base_name(part), ".").front();
+  for (std::string& part : parts)
+    part = part.substr(package.size(), part.find('.', part.rfind('/')) - package.size());
   return parts;
 }
 
@@ -20,14 +21,19 @@ Strings compiled_parts(const std::string& package) {
 
 Faults shadowed_packages(Process& process, const Inventory& inventory) {
   Faults faults;
-  PythonSource source;
+  PackageCode code(process.world);
   for (const Inventory::Shadow& shadow : inventory.shadows()) {
     const std::string& found = shadow.found;
     const Strings parts = compiled_parts(found).empty() ? compiled_parts(shadow.installed) : Strings();
     const bool is_quoted = base::contains(process.death.exception, found);
-    const auto is_imported = [&](const std::string& part) { return source.imports_outright(found, part); };
+    if (parts.empty() && !is_quoted) continue;
+    const Reach reach = code.reach_of({found}, {found});
+    const auto is_imported = [&](const std::string& part) {
+      return reach.of_module(found + part) == Certainty::always;
+    };
     const auto is_missed = [&](const std::string& part) {
-      return !inventory.is_whole() || source.mentions(found, part);
+      return !inventory.is_whole() || reach.of_module(found + part) != Certainty::never ||
+             reach.opens_libraries();
     };
     if (!is_quoted && std::ranges::none_of(parts, is_missed)) continue;
     const std::string module = base::split(base::base_name(found), ".").front();

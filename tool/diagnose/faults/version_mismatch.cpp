@@ -105,7 +105,7 @@ Faults modules_for_other_pythons(Process& process, const Inventory& inventory) {
         continue;
       }
       const bool is_for_this_version = base::contains(file->path, "." + inventory.abi_tag() + "-");
-      Fault fault{Code::version_mismatch, kCannotLoad | kUsed,
+      Fault fault{Code::version_mismatch, kCannotLoad,
                   base::base_name(file->path) + " was built for another " +
                       (is_for_this_version ? "system than " + facts.arch + " with glibc"
                                            : "Python than " + facts.python),

@@ -1,0 +1,41 @@
+// What the Python code of an environment's packages does with their native files. The code is read as text,
+// so each answer is a sign and not a proof. It is asked only about files that are in doubt.
+#pragma once
+
+#include "tool/world/inventory.hpp"
+#include "tool/world/reach.hpp"
+
+namespace torchguard::tool {
+
+// Where a module is, without its suffix.
+std::string stem_of(const NativeFile& file);
+
+class PackageCode {
+ public:
+  explicit PackageCode(const World& world) : world_(world) {}
+
+  // From the package's top modules.
+  const Reach& on_import(const NativePackage& package);
+  // From those, and from the packages that hold the file.
+  const Reach& around(const NativeFile& file);
+  Reach reach_of(const Strings& homes, const Strings& tops);
+
+  // How surely the import of its package gets to it.
+  Certainty certainty_of(const NativeFile& file);
+  // A public module that cannot be imported without it, such as "pkg.gpu"; or "".
+  std::string public_module_needing(const NativeFile& file);
+  // A package that requires the file's, and cannot be imported without it; or null.
+  const installs::Package* dependent_needing(const NativeFile& file);
+
+ private:
+  Strings tops_of(const NativePackage& package) const;
+  Strings homes_of(const NativePackage& package) const;
+
+  const World& world_;
+  PythonFiles files_;
+  std::map<const NativePackage*, Reach> on_import_;
+  std::map<std::string, Reach> around_;
+  std::map<const NativePackage*, std::map<const NativeFile*, std::string>> public_users_;
+};
+
+}  // namespace torchguard::tool
