@@ -55,12 +55,14 @@ void PolicyText::insert(size_t at, const std::string& lines, size_t replaced) {
   const size_t start = is_whole ? at : line_start(at);
   const std::string before = is_whole ? "" : text_.substr(start, text_.find('\n', at) + 1 - start);
   text_.replace(at, replaced, added);
-  if (!added.empty()) edits_.push_back({before, text_.substr(start, before.size() + added.size() - replaced)});
+  if (!added.empty())
+    edits_.push_back({before, text_.substr(start, before.size() + added.size() - replaced)});
 }
 
 std::string without_edits(std::string text, const std::vector<Hunk>& edits) {
   for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) {
-    if (const size_t at = text.rfind(edit->after); at != std::string::npos) text.replace(at, edit->after.size(), edit->before);
+    if (const size_t at = text.rfind(edit->after); at != std::string::npos)
+      text.replace(at, edit->after.size(), edit->before);
   }
   return text;
 }

@@ -13,7 +13,8 @@ struct Hunk {
   std::string after;
 };
 
-// Takes these edits out of a text that may have had others since. Lines that are no longer as we left them stay.
+// Takes these edits out of a text that may have had others since. Lines that are no longer as we left them
+// stay.
 std::string without_edits(std::string text, const std::vector<Hunk>& edits);
 
 class PolicyText {
@@ -27,7 +28,7 @@ class PolicyText {
   std::string add_rule(const policy::Rule& rule);
 
   const std::string& text() const { return text_; }
- const std::vector<Hunk>& edits() const { return edits_; }
+  const std::vector<Hunk>& edits() const { return edits_; }
 
  private:
   struct Value {
@@ -48,7 +49,7 @@ class PolicyText {
   std::string profile_;
   size_t first_;  // past a byte order mark
   std::string newline_;
- std::vector<Hunk> edits_;
+  std::vector<Hunk> edits_;
 };
 
 }  // namespace torchguard::tool

@@ -80,6 +80,8 @@ inline Option profile_option(PolicyChoice& choice) {
   return {"--profile", "A [profile.NAME] of the policy (default: TORCHGUARD_PROFILE)", &choice.profile};
 }
 
+std::vector<Command> log_commands();
+
 // Every command, in the order of --help.
 std::vector<Command> all_commands();
 

@@ -1,8 +1,7 @@
 // Each command's options, and the one function that does its work.
 #include "tool/guard/commands.hpp"
-#include "tool/cli/command.hpp"  // keep
+#include "tool/cli/command.hpp"
 #include "tool/doctor/doctor.hpp"
-#include "tool/job/commands.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/environments.hpp"
 
@@ -57,59 +56,6 @@ OptionList scan_options(ScanOptions& o) {
           strict_option(o.strict),
           {"--notes", "List the notes too", &o.notes},
           {"PACKAGE", "Packages to judge (default: all)", &o.packages}};
-}
-
-std::vector<Command> log_commands() {
-  return {
-      make_command("explain", "Summarise a run and show its findings", explain_run,
-                   [](LogOptions& o) {
-                     return OptionList{
-                         format_option(o.format, kReportFormats),
-                         log_option(o.log),
-                         {"--redact", "Leave out the home directory, user and host", &o.redact}};
-                   }),
-      make_command("libs", "Show what was loaded as a tree, with the reason for each path", list_libraries,
-                   [](LogOptions& o) {
-                     return OptionList{
-                         format_option(o.format),
-                         {"NAME", "Only this package, or the libraries with this in their name; or the LOG",
-                          &o.name},
-                         log_option(o.log)};
-                   }),
-      make_command(
-          "symbols", "List symbol bindings", list_symbols,
-          [](LogOptions& o) {
-            return OptionList{
-                format_option(o.format, {"text", "tsv", "json"}),
-                {"--takeovers",
-                 "Only those where a library answers for symbols that its user has from another, by pair",
-                 &o.takeovers},
-                log_option(o.log)};
-          }),
-      make_command("why", "Say why a library came from its path, or who provides a symbol", answer_why,
-                   [](LogOptions& o) {
-                     const char* help =
-                         "A library, a package, part of a name, or a symbol: mangled, demangled or a glob";
-                     return OptionList{format_option(o.format),
-                                       {.names = "NAME", .help = help, .target = &o.name, .required = true},
-                                       log_option(o.log)};
-                   }),
-      make_command("diff", "Compare two runs, or the ranks of one job", diff_logs,
-                   [](LogOptions& o) {
-                     return OptionList{
-                         format_option(o.format),
-                         log_option(o.log),
-                         {"OTHER", "The later run; without it, the ranks in LOG are compared", &o.other_log}};
-                   }),
-      make_command("check", "Judge logs against a policy, as a CI gate", check_run,
-                   [](CheckOptions& o) {
-                     return OptionList{format_option(o.format, kReportFormats), policy_option(o.policy),
-                                       profile_option(o.policy), strict_option(o.strict), log_option(o.log)};
-                   }),
-      make_command("timeline", "Write load times as Chrome trace JSON, for Perfetto", print_timeline,
-                   [](LogOptions& o) {
-                     return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
-                   })};
 }
 
 std::vector<Command> policy_commands() {

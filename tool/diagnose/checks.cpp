@@ -25,7 +25,8 @@ constexpr std::array kProgramChecks = {duplicate_runtime, mixed_install, numpy_a
 constexpr std::array kLateChecks = {failed_lookup, two_copies};
 
 constexpr std::array kInstallChecks = {shadowed_packages, modules_for_other_pythons, lost_files,
-                                       changed_files,     torchs_absent_wheels, wrapped_libraries,      unreadable_files};
+                                       changed_files,     torchs_absent_wheels,      wrapped_libraries,
+                                       unreadable_files};
 
 // Whatever else is wrong with a load, this will be in the way next.
 void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {

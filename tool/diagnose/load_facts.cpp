@@ -33,7 +33,6 @@ Variant as_variant(const trace::Load& load) {
   return variant;
 }
 
-
 // It, its retries and its variants.
 Loads attempts_like(const trace::Log& log, const trace::Load& load) {
   constexpr ptrdiff_t kNearby = 64;  // a search tries its candidates one after another
@@ -43,13 +42,13 @@ Loads attempts_like(const trace::Log& log, const trace::Load& load) {
     const bool is_near = std::abs(&other - &load) <= kNearby && other.open.caller == load.open.caller;
     if (other.open.name == load.open.name ||
         (is_near &&
-         (is_probe(load) || is_probe(other) || base::import_name(other.target()) == base::import_name(load.target())) &&
+         (is_probe(load) || is_probe(other) ||
+          base::import_name(other.target()) == base::import_name(load.target())) &&
          are_variants(variant, as_variant(other))))
       attempts.push_back(&other);
   }
   return attempts;
 }
-
 
 bool environment_has_copy(Process& process, const trace::Load& load) {
   const std::string& prefix = process.log.process.prefix;

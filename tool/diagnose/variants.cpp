@@ -19,7 +19,7 @@ struct VariantName {
   explicit VariantName(const std::string& path) {
     // Many packages have a module of one name, but a library is the same wherever it lies.
     const std::string name = base::base_name(path);
- bool is_python_version = false;  // the number after a 3 is
+    bool is_python_version = false;  // the number after a 3 is
     for (const std::string& word : base::split(name.starts_with("lib") ? name : path, "/._-")) {
       const std::string letters = without_digits(word);
       if (base::includes(installs::catalogue().scan.variant_words, base::lower_case(letters))) {

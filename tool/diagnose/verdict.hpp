@@ -52,12 +52,12 @@ enum Fact : Facts {
   kDamaged = 1ULL << 28,
   kOnlyCpuVariantLoads = 1ULL << 29,
   kOpenedIfItFits = 1ULL << 30,
-  kImported = 1ULL << 31,  // the import of its package, or of one that requires that, fails without it
+  kImported = 1ULL << 31,       // the import of its package, or of one that requires that, fails without it
   kForOtherTorch = 1ULL << 32,  // and its package imports torch
   kOfAbsentExtra = 1ULL << 33,  // what it lacks is for an extra or an accelerator that is not installed
-  kAllItHas = 1ULL << 34,  // nothing else of its package loads, and the package has no way round it
-  kInSubmodule = 1ULL << 35,  // a public one cannot be imported without it
-  kTried = 1ULL << 36,  // the import of its package may load it, and go on if that fails
+  kAllItHas = 1ULL << 34,       // nothing else of its package loads, and the package has no way round it
+  kInSubmodule = 1ULL << 35,    // a public one cannot be imported without it
+  kTried = 1ULL << 36,          // the import of its package may load it, and go on if that fails
 };
 
 // `fact` if it holds, and otherwise none.

@@ -14,7 +14,8 @@ constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls=";
 // Libraries with the same directory share a rule.
 void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
   const auto like = std::ranges::find_if(rules, [&](const policy::Rule& other) {
-    return other.from == rule.from && other.never == rule.never && other.when == rule.when && other.whose == rule.whose;
+    return other.from == rule.from && other.never == rule.never && other.when == rule.when &&
+           other.whose == rule.whose;
   });
   if (like == rules.end()) return rules.push_back(rule);
   base::add_once(like->library, rule.library[0]);
@@ -24,7 +25,8 @@ void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
 Strings whose_load(const Process& process, const trace::Object& object) {
   for (const trace::Object* link : process.log.chain(object.id)) {
     if (!link->opened) continue;
-    const trace::Object& asker = base::contains(link->name, "/") ? *link : process.log.object(link->needed_by);
+    const trace::Object& asker =
+        base::contains(link->name, "/") ? *link : process.log.object(link->needed_by);
     if (&asker != link && is_the_program_itself(asker)) break;
     return {home_of(process.world.located(asker.path))};
   }
@@ -51,8 +53,12 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vecto
     } else {
       rule.from = {directory_of(process.world.located(object->path))};
       // So that a copy which another package has loaded is not refused, if it serves.
-      const bool lacks_something = process.library(requester->path).needs_more_than(process.library(found), process.library(object->path), object->name);
-      rule.when = found.empty() ? policy::When::missing : lacks_something ? policy::When::unloadable : policy::When::always;
+      const bool lacks_something =
+          process.library(requester->path)
+              .needs_more_than(process.library(found), process.library(object->path), object->name);
+      rule.when = found.empty()     ? policy::When::missing
+                  : lacks_something ? policy::When::unloadable
+                                    : policy::When::always;
     }
     add_rule(rules, rule);
   }

@@ -91,15 +91,17 @@ void CureTrials::try_cure(Fault& fault, Cure& cure, const Trial& before, Cures c
     cure = whole_of(chain);  // the last of a chain works only with the others
     cure.proof = Proof::cured;
     fault.facts |= when(!before.ok, kProved);
- all_cures_.push_back(chain);
+    all_cures_.push_back(chain);
     if (cure_.empty() || (!is_settled() && is_preferred_(chain))) cure_ = chain;
   } else if (effect.kind == Effect::Kind::further) {
     std::erase_if(effect.uncovered,
                   [&](const Fault& other) { return find_fault(faults_, other) != nullptr; });
     const size_t cures_before = all_cures_.size();
-    if (!is_settled() && !before.ok && !fault.is_note() && chain.size() < kLongestChain) treat(effect.uncovered, *after, chain);
+    if (!is_settled() && !before.ok && !fault.is_note() && chain.size() < kLongestChain)
+      treat(effect.uncovered, *after, chain);
     std::erase_if(faults_, [&](const Fault& other) {
-      return all_cures_.size() == cures_before && find_fault(effect.uncovered, other) != nullptr && may_be_of_the_cure(other, whole_of(chain));
+      return all_cures_.size() == cures_before && find_fault(effect.uncovered, other) != nullptr &&
+             may_be_of_the_cure(other, whole_of(chain));
     });
     fault.facts |= when(is_a_doubted_clash(fault) && effect.next_error.empty() && cure_.empty(), kDisproved);
   }

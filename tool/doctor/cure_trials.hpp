@@ -20,8 +20,8 @@ class CureTrials {
   void treat(const Trial& first);
 
   const Cures& cure() const { return cure_; }
- // All that worked, in the order in which they were tried.
- const std::vector<Cures>& all_cures() const { return all_cures_; }
+  // All that worked, in the order in which they were tried.
+  const std::vector<Cures>& all_cures() const { return all_cures_; }
   // Those of every trial, with what became of their cures.
   const Faults& faults() const { return faults_; }
   // Whether the same command worked on its second run, so that no trial could prove anything.
@@ -38,7 +38,7 @@ class CureTrials {
   std::function<bool(const Cures&)> is_preferred_;
   Faults faults_;
   Cures cure_;
- std::vector<Cures> all_cures_;
+  std::vector<Cures> all_cures_;
   int runs_ = 1;
   bool is_erratic_ = false;
 };

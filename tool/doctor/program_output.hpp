@@ -30,6 +30,4 @@ std::string final_traceback(const std::string& output);
 // The programs that the loader said it would not start.
 std::vector<FailedProcess> refused_programs(const std::string& output, const base::Environment& environment);
 
-
-
 }  // namespace torchguard::tool

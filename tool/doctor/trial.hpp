@@ -38,7 +38,7 @@ struct Trial {
   std::vector<ImportResult> imports;
   Faults faults;  // the alarms, redirects and hunches
   size_t libraries = 0;
- size_t left_running = 0;  // processes that outlived it, and were killed
+  size_t left_running = 0;  // processes that outlived it, and were killed
 
   // One line on what went wrong.
   std::string last_error() const;

@@ -4,7 +4,7 @@
 // variable to set, if Python is to start again; and "end". Installed hooks outlive this release, so that
 // form must stay.
 #include "base/files.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/child.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"

@@ -1,6 +1,6 @@
 #include "policy/environment_policy.hpp"
 #include "tool/apply/hook.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"

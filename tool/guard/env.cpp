@@ -1,4 +1,4 @@
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "tool/diagnose/logged_faults.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "trace/console.hpp"
 #include "trace/finding_text.hpp"
 #include "trace/log_files.hpp"

@@ -2,7 +2,7 @@
 
 #include "base/files.hpp"
 #include "tool/diagnose/fault.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/terminal.hpp"
 
 namespace torchguard::tool {

@@ -4,7 +4,7 @@
 #include "tool/apply/portable_path.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
 #include "tool/diagnose/logged_faults.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "trace/finding_text.hpp"

@@ -1,7 +1,7 @@
 #include "policy/preload.hpp"
 #include "tool/apply/hook.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 
@@ -25,8 +25,8 @@ struct ShownRule {
   policy::When when{};
   policy::Scope scope{};
   std::string reason;
- std::vector<ShownPath> whose;
- TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason, whose)
+  std::vector<ShownPath> whose;
+  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason, whose)
 };
 
 struct ShownPolicy {
@@ -89,7 +89,7 @@ void print_policy(const ShownPolicy& shown, const std::string& python) {
   for (const ShownRule& rule : shown.rules) {
     print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
     print_paths("for", rule.whose);
- print_paths("from", rule.from);
+    print_paths("from", rule.from);
     print_paths("never", rule.never);
     if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
     if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));

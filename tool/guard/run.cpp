@@ -1,7 +1,7 @@
 #include <fstream>
 
 #include "base/sys.hpp"
-#include "tool/guard/commands.hpp"  // keep
+#include "tool/guard/commands.hpp"
 #include "tool/job/finished_run.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"

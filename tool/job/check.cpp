@@ -1,6 +1,6 @@
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/logged_faults.hpp"
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/launch/unread.hpp"

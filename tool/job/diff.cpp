@@ -1,5 +1,5 @@
 #include "tool/job/builds.hpp"
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 

@@ -172,8 +172,7 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
     const PackageChange change{name, version_in(before, name), version_in(after, name)};
     if (change.before == change.after) continue;
     difference.package = name;
-    auto known =
-        std::ranges::find(result.packages, name, &PackageChange::name);
+    auto known = std::ranges::find(result.packages, name, &PackageChange::name);
     if (known == result.packages.end()) known = result.packages.insert(known, change);
     known->libraries += static_cast<size_t>(difference.kind != DifferenceKind::provider);
   }

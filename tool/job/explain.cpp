@@ -1,5 +1,5 @@
 #include "tool/diagnose/logged_faults.hpp"
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/job/summary.hpp"
 #include "tool/process/select.hpp"
 #include "tool/report/redact.hpp"

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/job/load_tree.hpp"
 #include "tool/job/package_names.hpp"
 #include "tool/launch/terminal.hpp"

@@ -31,7 +31,6 @@ LoggedPackage package_in(const Process& process, const std::string& path) {
 }
 
 bool is_named_by(const Process& process, const std::string& path, const std::string& word) {
-  
   return base::contains(base::lower_case(base::base_name(path)), base::lower_case(word)) ||
          base::import_name(path) == word ||
          installs::normal_name(package_in(process, path).name) == installs::normal_name(word);

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "tool/job/load_tree.hpp"
-#include "tool/job/summary.hpp"  // keep
+#include "tool/job/summary.hpp"
 
 namespace torchguard::tool {
 namespace {

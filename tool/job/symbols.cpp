@@ -1,4 +1,4 @@
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 
@@ -56,8 +56,7 @@ ProcessEvents events_of(const trace::Log& log) {
 
 void print_timeline(const LogOptions& options) {
   std::vector<ProcessEvents> processes = map_logs(select_logs(options.log), trace::Depth::events, events_of);
-  const int64_t start =
-      std::ranges::min_element(processes, {}, &ProcessEvents::started)->started;
+  const int64_t start = std::ranges::min_element(processes, {}, &ProcessEvents::started)->started;
   std::string separator;
   print("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n");
   for (size_t i = 0; i < processes.size(); ++i) {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tool/job/commands.hpp"  // keep
+#include "tool/job/commands.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"

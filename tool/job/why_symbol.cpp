@@ -44,8 +44,7 @@ class SymbolQuery {
 };
 
 void add_use(SymbolStory& story, const std::string& provider, const std::string& user) {
-  auto use =
-      std::ranges::find(story.uses, provider, &SymbolUse::provider);
+  auto use = std::ranges::find(story.uses, provider, &SymbolUse::provider);
   if (use == story.uses.end()) use = story.uses.insert(use, {provider, {}});
   base::add_once(use->users, user);
 }

@@ -13,9 +13,10 @@ struct ChildSpec {
   Strings arguments;  // with argv[0]
   base::Environment environment;
   std::string directory{};
-  // Gets what it writes to stdout and stderr; with this, it is detached from the terminal, and nothing of it outlives it.
- std::function<void(std::string_view)> on_output{};
- int timeout = 0;       // seconds; 0 for none
+  // Gets what it writes to stdout and stderr; with this, it is detached from the terminal, and nothing of it
+  // outlives it.
+  std::function<void(std::string_view)> on_output{};
+  int timeout = 0;  // seconds; 0 for none
   std::function<void()> while_waiting{};
   bool traced = false;
   std::string dump_directory{};  // for crashes to be written to, if it is not traced or that is denied

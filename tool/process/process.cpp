@@ -43,7 +43,8 @@ const installs::Package* Process::distribution(const std::string& path) {
   const installs::Package* package = owner(path);
   if (package == nullptr || package->is_wheel()) return package;
   const std::string site = base::site_directory(base::normal_path(world.located(path)));
- return site.empty() ? nullptr : world.disk().installed.site(site).find(base::import_name(world.located(path)));
+  return site.empty() ? nullptr
+                      : world.disk().installed.site(site).find(base::import_name(world.located(path)));
 }
 
 std::string Process::label_of(const std::string& path) {
@@ -118,7 +119,8 @@ void add_file_once(Strings& files, const std::string& file) {
 }
 
 bool is_the_program_itself(const trace::Object& caller) {
-  return caller.role == trace::Role::program || base::matches_any({"libpython*", "_ctypes*", "_cffi_backend*"}, base::base_name(caller.path));
+  return caller.role == trace::Role::program ||
+         base::matches_any({"libpython*", "_ctypes*", "_cffi_backend*"}, base::base_name(caller.path));
 }
 
 }  // namespace torchguard::tool

@@ -154,8 +154,9 @@ class FailureReport {
       Process process = run->process();
       fault = diagnose_failure({process, process.log.loads.back(), error});
       fault.facts = facts;
-      if (const std::string way = fault.has(kInSubmodule) ? uses_.way_to(file) : ""; !way.empty()) fault.add("imported by", way);
- if (fault.has(kOnlyCpuVariantLoads)) {
+      if (const std::string way = fault.has(kInSubmodule) ? uses_.way_to(file) : ""; !way.empty())
+        fault.add("imported by", way);
+      if (fault.has(kOnlyCpuVariantLoads)) {
         fault.explain("Only its variant without CUDA loads.");
       } else if (fault.has(kNoVariantLoads)) {
         fault.explain("None of its " + std::to_string(uses_.variants_of(file).size() + 1) +

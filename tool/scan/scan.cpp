@@ -60,7 +60,8 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   add_faults(faults, review.faults(names.empty()));
   if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
   for (Fault& fault : faults_of_installs(process, inventory)) {
- if (const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(fault.culprit) : nullptr) fault.facts |= uses.facts_of(*file);
+    if (const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(fault.culprit) : nullptr)
+      fault.facts |= uses.facts_of(*file);
     add_fault(faults, std::move(fault));
   }
 

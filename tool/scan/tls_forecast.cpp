@@ -13,7 +13,9 @@ void TlsForecast::add(const NativeFile& file, const PaperLoad& load, const Steps
   if (std::ranges::none_of(load.tls_claims, is_new)) return;
   const bool mandatory = std::ranges::any_of(load.tls_claims, &loader::TlsClaim::mandatory);
   // Plug-ins and variants are not all loaded together.
-  if (file.role != FileRole::module && !file.links_torch() && !(mandatory && code_.certainty_of(file) != Certainty::never)) return;
+  if (file.role != FileRole::module && !file.links_torch() &&
+      !(mandatory && code_.certainty_of(file) != Certainty::never))
+    return;
   for (const loader::TlsClaim& claim : load.tls_claims) {
     if (is_new(claim)) claims_[claim.owner->file] = claim;
   }

@@ -37,15 +37,22 @@ Uses::Uses(const World& world, const Inventory& inventory, Survey& survey, Packa
 Facts Uses::facts_of(const NativeFile& file) {
   if (file.site.empty()) return kCannotLoad;
   const bool is_module = file.role != FileRole::library;
-  if (survey_.is_torch_import(file) || (is_module && base::directory_name(file.path) == file.site)) return kCannotLoad | kImported;
+  if (survey_.is_torch_import(file) || (is_module && base::directory_name(file.path) == file.site))
+    return kCannotLoad | kImported;
   const Certainty certainty = code_.certainty_of(file);
   if (certainty == Certainty::always) return kCannotLoad | kImported;
   const bool is_in_submodule = !code_.public_module_needing(file).empty();
-  const bool is_named = !is_module && code_.on_import(*file.package).names_for_later(base::base_name(file.path));
-  // A package that tries a module has a way round it. One that tries libraries mostly gives up after the last.
-  const bool is_counted_on = is_module ? certainty != Certainty::tried && base::exists(base::directory_name(file.path) + "/__init__.py") : certainty != Certainty::never || is_named;
-  return kCannotLoad | when(is_in_submodule, kInSubmodule) | when(is_in_submodule && code_.dependent_needing(file) != nullptr, kImported) |
-         when(certainty != Certainty::never || is_named, kTried) | when(is_counted_on && !has_main_part(*file.package), kAllItHas);
+  const bool is_named =
+      !is_module && code_.on_import(*file.package).names_for_later(base::base_name(file.path));
+  // A package that tries a module has a way round it. One that tries libraries mostly gives up after the
+  // last.
+  const bool is_counted_on = is_module ? certainty != Certainty::tried &&
+                                             base::exists(base::directory_name(file.path) + "/__init__.py")
+                                       : certainty != Certainty::never || is_named;
+  return kCannotLoad | when(is_in_submodule, kInSubmodule) |
+         when(is_in_submodule && code_.dependent_needing(file) != nullptr, kImported) |
+         when(certainty != Certainty::never || is_named, kTried) |
+         when(is_counted_on && !has_main_part(*file.package), kAllItHas);
 }
 
 std::string Uses::way_to(const NativeFile& file) {
@@ -54,7 +61,6 @@ std::string Uses::way_to(const NativeFile& file) {
   const installs::Package* dependent = module.empty() ? nullptr : code_.dependent_needing(file);
   return dependent != nullptr ? dependent->label() : module;
 }
-
 
 Facts Uses::facts_of(const FailedFile& failure) {
   const NativeFile& file = *failure.file;
@@ -66,18 +72,22 @@ Facts Uses::facts_of(const FailedFile& failure) {
   const Facts of_variants = facts_of_variants(failure);
   if (verdict_on(facts | of_variants | kImported).severity == Severity::note) return facts | of_variants;
 
-  const bool is_for_another = !file.is_usable() || kind != ErrorKind::not_found || has_cuda(missing) || std::ranges::any_of(missing, is_torch_library);
-  const bool is_for_other_torch = file.links_torch() && is_for_another && !world_.is_torch_file(file.path) && !file.site.empty() &&
-                                  (survey_.requires_any(*file.package, {"torch"}) || code_.on_import(*file.package).imports("torch"));
+  const bool is_for_another = !file.is_usable() || kind != ErrorKind::not_found || has_cuda(missing) ||
+                              std::ranges::any_of(missing, is_torch_library);
+  const bool is_for_other_torch =
+      file.links_torch() && is_for_another && !world_.is_torch_file(file.path) && !file.site.empty() &&
+      (survey_.requires_any(*file.package, {"torch"}) || code_.on_import(*file.package).imports("torch"));
   // It stands for its variants, and for the dependencies that fail with it.
   Facts of_use = facts_of(file);
   for (const auto& files : {failure.members, variants_of(file)}) {
-    for (const NativeFile* other : files) of_use |= other->role == FileRole::library && survey_.fate_of(*other) != Fate::loads ? facts_of(*other) : 0;
+    for (const NativeFile* other : files)
+      of_use |=
+          other->role == FileRole::library && survey_.fate_of(*other) != Fate::loads ? facts_of(*other) : 0;
   }
-  return facts | of_variants | of_use | when(is_for_other_torch, kForOtherTorch) | when(is_of_absent_extra(file, missing), kOfAbsentExtra) |
+  return facts | of_variants | of_use | when(is_for_other_torch, kForOtherTorch) |
+         when(is_of_absent_extra(file, missing), kOfAbsentExtra) |
          when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path), kOpenedIfItFits);
 }
-
 
 // Whether it has a module or a plug-in that works, or would with a driver. A bundled dependency is neither.
 bool Uses::has_main_part(const NativePackage& package) {
@@ -86,11 +96,12 @@ bool Uses::has_main_part(const NativePackage& package) {
   return known->second = std::ranges::any_of(package.files, [&](const NativeFile* file) {
            const bool is_root = file->role == FileRole::module || !inventory_.is_linked(*file);
            const auto failure = failures_.find(file);
-           return is_root && (survey_.fate_of(*file) == Fate::loads ||
-                              (failure != failures_.end() && (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0));
+           return is_root &&
+                  (survey_.fate_of(*file) == Fate::loads ||
+                   (failure != failures_.end() &&
+                    (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0));
          });
 }
-
 
 // A package may ship files for other systems, and links that lead nowhere. Those go by their use.
 bool Uses::is_damaged(const NativeFile& file) const {
@@ -113,15 +124,20 @@ bool Uses::is_damaged(const NativeFile& file) const {
 bool Uses::is_of_absent_extra(const NativeFile& file, const Strings& missing) const {
   const installs::Package* package = file.package->installed;
   if (missing.empty() || package == nullptr || package->site == nullptr) return false;
-  const std::string names = base::lower_case(file.path.substr(std::min(file.path.find('/', file.site.size() + 1), file.path.size())) + " " + base::join(missing, " "));
+  const std::string names = base::lower_case(
+      file.path.substr(std::min(file.path.find('/', file.site.size() + 1), file.path.size())) + " " +
+      base::join(missing, " "));
   return std::ranges::any_of(installs::extras_of(*package, world_.marker_facts()), [&](const auto& extra) {
     const std::string& wanted = extra.second.name;
-    const auto brings_it = [&](const std::string& name) { return installs::family_of(name).is_in_wheel(wanted) || base::library_stem(name).starts_with("lib" + wanted); };
+    const auto brings_it = [&](const std::string& name) {
+      return installs::family_of(name).is_in_wheel(wanted) ||
+             base::library_stem(name).starts_with("lib" + wanted);
+    };
     return installs::find_package(wanted, world_.installs()) == nullptr &&
-           (std::ranges::any_of(missing, brings_it) || base::includes(base::split(names, " /._-"), extra.first));
+           (std::ranges::any_of(missing, brings_it) ||
+            base::includes(base::split(names, " /._-"), extra.first));
   });
 }
-
 
 std::vector<const NativeFile*> Uses::variants_of(const NativeFile& file) {
   constexpr size_t kLargestFamily = 64;
@@ -133,7 +149,8 @@ std::vector<const NativeFile*> Uses::variants_of(const NativeFile& file) {
   std::vector<const NativeFile*> variants = families->second[variant_family(variant_of(file).path)];
   if (variants.size() > kLargestFamily) return {};
   // `import MPI` takes MPI.mpich.so or MPI.openmpi.so, and no module of another name.
-  const bool needs_its_name = file.role == FileRole::module && variants.size() > 1 && code_.on_import(*file.package).of_module(stem_of(file)) == Certainty::always;
+  const bool needs_its_name = file.role == FileRole::module && variants.size() > 1 &&
+                              code_.on_import(*file.package).of_module(stem_of(file)) == Certainty::always;
   std::erase_if(variants, [&](const NativeFile* other) {
     return other->probe->file == file.probe->file || other->role == FileRole::other_python ||
            !are_variants(variant_of(file), variant_of(*other)) ||

@@ -15,7 +15,7 @@ class Uses {
   Facts facts_of(const NativeFile& file);
 
   // What leads to it, in words; "" if that is only the import of its package.
- std::string way_to(const NativeFile& file);
+  std::string way_to(const NativeFile& file);
 
   // The other builds of it, of which its package could use one instead.
   std::vector<const NativeFile*> variants_of(const NativeFile& file);
@@ -28,7 +28,7 @@ class Uses {
 
   const World& world_;
   const Inventory& inventory_;
- Survey& survey_;
+  Survey& survey_;
   PackageCode& code_;
   std::map<const NativeFile*, const FailedFile*> failures_;
   std::map<const NativePackage*, bool> has_main_part_;

@@ -45,13 +45,16 @@ Inventory::Inventory(const World& world, Strings names)
     : world_(world),
       names_(std::move(names)),
       standard_modules_(standard_modules_of(world.facts().interpreter)) {
-  if (!world.facts().python.empty()) abi_tag_ = "cpython-" + base::replace_all(abi_version_of(world.facts().interpreter), ".", "");
+  if (!world.facts().python.empty())
+    abi_tag_ = "cpython-" + base::replace_all(abi_version_of(world.facts().interpreter), ".", "");
   // An editable install's namespace is a plain directory of its project, known only by the install's name.
   for (const installs::Site* site : world.installs()) {
     for (const installs::Package& package : site->packages()) {
       if (!installs::is_editable(package)) continue;
       namespaces_.insert(base::split(package.name, "-").front());
-      for (const std::string& top : base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n")) namespaces_.insert(top);
+      for (const std::string& top :
+           base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n"))
+        namespaces_.insert(top);
     }
   }
   for (const std::string& site : world.import_path()) add_site(site);
@@ -112,7 +115,8 @@ void Inventory::add_site(const std::string& site) {
     } else if (!is_metadata(entry.name) && !entry.name.starts_with('~')) {
       const bool is_package = !entry.is_regular && base::exists(path + "/__init__.py");
       if ((is_package || entry.name.ends_with(".py")) && is_hidden(path, site)) continue;
-      if (is_package || (!entry.is_regular && (holds_installs || namespaces_.contains(entry.name)))) add_tree(path, site);
+      if (is_package || (!entry.is_regular && (holds_installs || namespaces_.contains(entry.name))))
+        add_tree(path, site);
     }
   }
 }
@@ -137,7 +141,8 @@ void Inventory::add_editable_packages(const std::string& finder) {
     for (const std::string& text : base::split(line, "'")) {
       if (!text.starts_with('/')) continue;
       add_tree(text, base::directory_name(text));
-      for (const std::string& module : base::expand_glob(base::escape_glob(text) + ".*so")) add_file(module, base::directory_name(text));
+      for (const std::string& module : base::expand_glob(base::escape_glob(text) + ".*so"))
+        add_file(module, base::directory_name(text));
     }
   }
 }

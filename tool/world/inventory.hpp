@@ -95,7 +95,7 @@ class Inventory {
   std::set<base::FileId> visited_;
   std::map<std::string, std::string> importable_;  // where each name is found
   std::vector<Shadow> shadows_;
- std::set<std::string> namespaces_;
+  std::set<std::string> namespaces_;
   Strings hidden_;
   std::set<std::string> linked_;
   std::unordered_map<std::string, const NativeFile*> by_path_;

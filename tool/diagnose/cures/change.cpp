@@ -45,7 +45,7 @@ struct Printer {
   std::string operator()(const AddRule& add) const {
     const std::string& library = add.rule.library.at(0);
     fix.policy += rule_lines(with_patterns(add.rule));
- fix.scopes.push_back({library, add.rule.scope, add.rule.whose});
+    fix.scopes.push_back({library, add.rule.scope, add.rule.whose});
     return (add.rule.scope == trace::Scope::local ? "keep " + library + " out of the global scope"
                                                   : "let " + library + " bind to its own symbols first") +
            ", with scope = \"" + base::name_of(add.rule.scope) + "\" in the policy";
@@ -135,7 +135,8 @@ Cure cure_from(const trace::Fix& fix, const base::Environment& variables) {
   Cure cure{.recorded = fix.text};
   for (const auto& [name, value] : fix.env)
     cure.changes.emplace_back(SetVariable{name, base::value_of(variables, name), value.value_or("")});
-  for (const trace::ScopeRule& rule : fix.scopes) cure.changes.emplace_back(AddRule{{.library = {rule.library}, .scope = rule.scope, .whose = rule.whose}});
+  for (const trace::ScopeRule& rule : fix.scopes)
+    cure.changes.emplace_back(AddRule{{.library = {rule.library}, .scope = rule.scope, .whose = rule.whose}});
   if (!fix.import_first.empty()) cure.changes.emplace_back(ImportFirst{fix.import_first});
   if (!fix.command.empty()) cure.changes.emplace_back(RunCommand{fix.command});
   if (cure.empty()) cure.changes.emplace_back(Advice{fix.text, fix.policy});

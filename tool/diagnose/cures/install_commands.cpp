@@ -208,7 +208,9 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
 
 Cure refit(Process& process, const std::string& file, const std::string& otherwise) {
   const Package* package = process.owner(file);
-  return package != nullptr && package->is_wheel() && installs::index_of(*package) ? reinstall(process, package) : advice(otherwise);
+  return package != nullptr && package->is_wheel() && installs::index_of(*package)
+             ? reinstall(process, package)
+             : advice(otherwise);
 }
 
 Cure install_beside(Process& process, const Package& neighbour, const Strings& requirements,

@@ -34,9 +34,11 @@ Cure preload(const Process& process, const Strings& files) {
   const auto is_module = [&](const std::string& path) {
     const std::string name = base::base_name(path);
     const std::string entry = "PyInit_" + name.substr(0, name.find('.'));
-    return base::matches_any({"*.cpython-*", "*.abi3.so"}, name) || process.world.files().at(path).defines(loader::SymbolName(entry.c_str()));
+    return base::matches_any({"*.cpython-*", "*.abi3.so"}, name) ||
+           process.world.files().at(path).defines(loader::SymbolName(entry.c_str()));
   };
-  return std::ranges::any_of(files, is_module) ? Cure() : put_first(process, "LD_PRELOAD", files); }
+  return std::ranges::any_of(files, is_module) ? Cure() : put_first(process, "LD_PRELOAD", files);
+}
 
 Cure stop_preloading(const Process& process, const std::string& file) {
   const auto is_it = [&](const std::string& entry) {

@@ -56,7 +56,7 @@ Cure repair(const FailedLoad& failure, const trace::Passed& file) {
     return advice("point the link at the real file; it leads to " + base::link_target(file.path) +
                   ", and round in a loop");
   if (file.verdict == trace::Verdict::wrong_class || file.verdict == trace::Verdict::wrong_machine)
- return refit(failure.process, file.path, "replace it with a build for " + failure.log.process.arch);
+    return refit(failure.process, file.path, "replace it with a build for " + failure.log.process.arch);
   if (defect == loader::Defect::page_size || failure.error.misaligned) {
     return advice("use a build that was linked with -Wl,-z,max-page-size=65536");
   }

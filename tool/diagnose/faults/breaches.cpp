@@ -73,7 +73,7 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
     scopes.advance_to(load.open.id);
     const loader::Prediction prediction = scopes.prediction_of(load);
     policy::Rulebook book(policy, variables, files);
- for (const std::vector<trace::Decision>& some :
+    for (const std::vector<trace::Decision>& some :
          {ask([&](policy::Planner& planner) { return planner.objections(prediction); }),
           policy::scope_decisions(policy, book, prediction, scopes.space(), load.open.flags, false)}) {
       for (const trace::Decision& decision : some) {

@@ -14,7 +14,7 @@ Fault built_for_musl(const FailedLoad& failure, const std::string& user, const s
                          shown(user) + " was built for musl, and this system has glibc", user);
   fault.add("not found", needed);
   fault.explain("Installing musl would put two C libraries in one process.");
- fault.cures = {refit(failure.process, user, "use its manylinux build, or build it here")};
+  fault.cures = {refit(failure.process, user, "use its manylinux build, or build it here")};
   return fault;
 }
 

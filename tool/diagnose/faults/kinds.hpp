@@ -2,7 +2,7 @@
 // ruled_out() when the fault is not of its kind. checks.cpp lists them.
 #pragma once
 
-#include "tool/diagnose/cures/install_commands.hpp"  // keep
+#include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/fault.hpp"
 #include "tool/process/failed_load.hpp"
 #include "tool/process/link_map.hpp"

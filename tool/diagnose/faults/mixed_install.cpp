@@ -39,7 +39,7 @@ Faults mixed_install(Process& process) {
     const std::string name = base::base_name(object->path);
     const installs::Family& family = installs::family_of(name);
     // A copy that a wheel bundles under a hashed name is private to its package.
-    
+
     if (family.one_install && !base::has_hashed_name(name) &&
         !base::matches_any(installs::catalogue().layouts.strays, object->realpath))
       products[family.product].push_back(object);
@@ -50,7 +50,7 @@ Faults mixed_install(Process& process) {
       votes[install_of(*part)] += installs::wheel_set_of(part->path).empty() ? 2 : 3;
     if (votes.size() < 2) continue;
     const auto votes_of = [&](const trace::Object* object) { return votes[install_of(*object)]; };
-    
+
     const trace::Object& usual = **std::ranges::max_element(parts, {}, votes_of);
     const trace::Object& odd = **std::ranges::find_if(
         parts, [&](const trace::Object* part) { return install_of(*part) != install_of(usual); });

@@ -24,8 +24,12 @@ void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fa
 
 // As OpenCV with and without a window system. A wheel for another CUDA than torch's is no such flavour.
 bool is_whole_flavour(Process& process, const installs::Package& later, const installs::Package& earlier) {
-  const auto is_broken = [&](const auto& entry) { return entry.second.package == &later && !entry.second.is_intact(false); };
-  return later.version == earlier.version && later.site != nullptr && torchs_rival_of(process, later) == nullptr && std::ranges::none_of(later.site->libraries(), is_broken);
+  const auto is_broken = [&](const auto& entry) {
+    return entry.second.package == &later && !entry.second.is_intact(false);
+  };
+  return later.version == earlier.version && later.site != nullptr &&
+         torchs_rival_of(process, later) == nullptr &&
+         std::ranges::none_of(later.site->libraries(), is_broken);
 }
 
 bool is_required_by(Process& process, const std::string& user, const installs::Package& package) {
@@ -72,7 +76,8 @@ Faults changed_files(Process& process, const Inventory& inventory) {
       continue;
     const installs::Package* winner = file->package->installed;
     const std::string what = "has replaced that of " + package.label();
-    if (winner != nullptr && winner != &package && (file->role == FileRole::module || is_whole_flavour(process, *winner, package))) {
+    if (winner != nullptr && winner != &package &&
+        (file->role == FileRole::module || is_whole_flavour(process, *winner, package))) {
       faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "either serves"));
     } else if (winner != nullptr && winner == torchs_rival_of(process, package)) {
       faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "torch needs this copy"));

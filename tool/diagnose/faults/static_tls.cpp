@@ -47,8 +47,7 @@ std::vector<Holder> takers_among(const FailedLoad& failure, const std::vector<lo
   for (const loader::TlsClaim& claim : claims) {
     const Member* member = failure.member(claim.owner->path);
     if (member == nullptr || member->loaded != nullptr) continue;
-    auto taker =
-        std::ranges::find(takers, member->path, &Holder::path);
+    auto taker = std::ranges::find(takers, member->path, &Holder::path);
     if (taker == takers.end()) taker = takers.insert(taker, {member->path, claim.owner->elf.tls_size, false});
     taker->must_be_static = taker->must_be_static || claim.mandatory;
   }
@@ -139,8 +138,7 @@ MaybeFault static_tls(const FailedLoad& failure) {
   const trace::StaticTls area = failure.load.outcome().static_tls.value_or(trace::StaticTls());
   const std::vector<loader::TlsClaim> claims = claims_of(failure);
   const std::vector<Holder> takers = takers_among(failure, claims);
-  const auto first_forced =
-      std::ranges::find_if(takers, &Holder::must_be_static);
+  const auto first_forced = std::ranges::find_if(takers, &Holder::must_be_static);
   const std::string module =
       dtv_limit && first_forced != takers.end() ? first_forced->path : failure.blamed();
   const std::string name = base::base_name(module);

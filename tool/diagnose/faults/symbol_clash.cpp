@@ -224,12 +224,12 @@ std::string clash_summary(const Suspect& suspect) {
          (suspect.user == takeover.displaced ? "" : ", which " + suspect.user->name + " uses");
 }
 
-
 // Many packages have a _C.so.
 Cure scope_rule(const World& world, const Library& library, trace::Scope scope) {
-  return {{AddRule{{.library = {literal_pattern(library.name)}, .scope = scope, .whose = {home_of(world.located(library.path()))}}}}};
+  return {{AddRule{{.library = {literal_pattern(library.name)},
+                    .scope = scope,
+                    .whose = {home_of(world.located(library.path()))}}}}};
 }
-
 
 Cures clash_cures(LinkMap& map, const Suspect& suspect) {
   const Takeover& takeover = *suspect.takeover;
@@ -289,7 +289,8 @@ Faults symbol_clashes(LinkMap& map, const Death& death) {
                                         " answering for " + takeover.displaced->name);
     }
   }
-  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& one) { return std::pair(one.link, one.weight); });
+  std::ranges::stable_sort(suspects, std::greater(),
+                           [](const Suspect& one) { return std::pair(one.link, one.weight); });
   const size_t most = !suspects.empty() && suspects[0].link == Link::crossed ? 1 : 2;
   Faults faults;
   std::set<const Library*> named;

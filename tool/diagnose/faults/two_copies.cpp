@@ -7,7 +7,6 @@
 namespace torchguard::tool {
 namespace {
 
-
 const installs::LoneLibrary* lone_library(const std::string& stem) {
   for (const installs::LoneLibrary& lone : installs::catalogue().lone_libraries) {
     if (base::matches_any(lone.stems, stem)) return &lone;
@@ -28,7 +27,9 @@ MaybeFault two_copies(Process& process) {
   for (const trace::Object* later : process.log.libraries()) {
     const std::string stem = base::library_stem(later->path);
     const trace::Object* first = firsts.try_emplace(stem, later).first->second;
-    if (first->realpath == later->realpath || !(base::has_hashed_name(first->path) || base::has_hashed_name(later->path))) continue;
+    if (first->realpath == later->realpath ||
+        !(base::has_hashed_name(first->path) || base::has_hashed_name(later->path)))
+      continue;
     const installs::LoneLibrary* lone = lone_library(stem);
     const bool died_there = !frames.empty() && (is_in(frames[0], first) || is_in(frames[0], later));
     if (!died_there && (lone == nullptr || best)) continue;

@@ -29,7 +29,8 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
   for (const std::string& file : files) {
     // An inline function that some other library happens to export is no sign of a missing link.
     const Elf64_Sym* definition = failure.process.library(file).symbols().find(symbol);
-    if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL) add_file_once(definers, file);
+    if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL)
+      add_file_once(definers, file);
   }
   return definers;
 }
@@ -40,7 +41,7 @@ Cures preload_with_partners(const FailedLoad& failure, const std::string& define
   for (Strings files = {definer}; files.size() <= kMostPreloads;) {
     const Cure cure = preload(failure.process, files);
     if (cure.empty()) break;
- Replay replay(failure.process, cure.applied_to(failure.process.world.variables()));
+    Replay replay(failure.process, cure.applied_to(failure.process.world.variables()));
     replay.run(failure.load);
     loader::Failures failures = replay.failures();
     for (size_t i = 0; i < files.size() && failures.empty(); ++i) {

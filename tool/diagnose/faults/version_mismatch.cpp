@@ -22,8 +22,9 @@ std::string c_prefix(const std::string& symbol) {
 }
 
 Cure fit_to_python(Process& process, const std::string& file) {
- return refit(process, file, "reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
-                ", or use the Python that it was built for");
+  return refit(process, file,
+               "reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
+                   ", or use the Python that it was built for");
 }
 
 Fault for_another_python(const FailedLoad& failure) {
