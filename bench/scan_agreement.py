@@ -40,6 +40,7 @@ for name in sys.argv[2:]:
 LOADER_ERROR = re.compile(
     r"cannot open shared object file|undefined symbol|version `.*' not found|static TLS|file too short"
     r"|invalid ELF header|wrong ELF class|executable stack|ELF load command|killed by a signal"
+    r"|(?i:(find|found|load|locate)[^\n]{0,60}(librar|lib[a-z])|library[^\n]{0,40}not found)"
 )
 COLUMNS = ["both load", "both fail", "stopped by a reported fault", "Python error", "missed", "false alarm"]
 

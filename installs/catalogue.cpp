@@ -1,8 +1,10 @@
 #include "installs/catalogue.hpp"
 
 #include <unordered_map>
+#include "base/files.hpp"
 #include "base/paths.hpp"
 #include "installs/toml_values.hpp"
+#include "installs/versions.hpp"
 
 namespace torchguard::installs {
 namespace {
@@ -14,6 +16,8 @@ Family read_family(TomlValue table) {
   if (!kind) throw std::logic_error("libraries.toml: unknown kind " + text_of(table["kind"]));
   family.kind = *kind;
   family.product = text_of(table["product"]);
+  family.homes = texts_of(table["homes"]);
+  family.releases = text_of(table["releases"]);
   family.one_install = table["one_install"].value_or(false);
   family.script = text_of(table["script"]);
   family.remark = text_of(table["remark"]);
@@ -40,7 +44,8 @@ Catalogue read_catalogue() {
   Catalogue result{{list("torch.namespaces"), list("torch.c_symbols"), list("torch.singletons"),
                     list("torch.registrars"), list("torch.pybind11_symptoms"), list("torch.cache_variables")},
                    {list("places.wheel_sets"), list("places.in_site"), list("places.root_variables"),
-                    list("places.in_root"), list("places.in_home_or_local"), list("places.toolkits")},
+                    list("places.in_root"), list("places.beside_root"), list("places.in_home_or_local"),
+                    list("places.toolkits")},
                    {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),
                     list("layouts.roots"), list("layouts.parts"), list("layouts.strays"),
                     list("layouts.portable_variables")},
@@ -56,8 +61,14 @@ Catalogue read_catalogue() {
                                texts_of(table["paths"]), texts_of(table["symptoms"]),
                                text_of(table["effect"])});
   }
-  for (const TomlValue table : items_of(root["platform"]))
+  for (const TomlValue table : items_of(root["platform"])) {
     result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+    if (table["marker"]) result.cuda_products[text_of(table["marker"])] = text_of(table["product"]);
+  }
+  for (const auto& [name, releases] : *root["companions"].as_table()) {
+    for (const auto& [torch, specifier] : *releases.as_table())
+      result.companions[std::string(name.str())][std::string(torch.str())] = text_of(TomlValue(specifier));
+  }
   result.optional_parts = list("parts.optional");
   result.probed_symbols = list("symbols.probed");
   for (const TomlValue table : items_of(root["plugin_path"])) {
@@ -100,6 +111,26 @@ const Family& family_of(const std::string& path) {
     if (base::matches_any(family.libraries, entry->first)) return *(entry->second = &family);
   }
   return none;
+}
+
+std::string product_of(const std::string& path) {
+  const Family& family = family_of(path);
+  for (const auto& [marker, product] : catalogue().cuda_products) {
+    if (family.is_of_cuda() && base::exists(marker)) return product;
+  }
+  for (const Family& other : catalogue().families) {
+    if (family.product.empty() && base::matches_any(other.homes, path)) return other.product;
+  }
+  return family.product;
+}
+
+std::string companion_releases(const std::string& package, const std::string& torch_version) {
+  if (!catalogue().companions.contains(package)) return "";
+  for (const auto& [series, releases] : catalogue().companions.at(package)) {
+    if (satisfies(torch_version, series.starts_with('>') ? series : "==" + series + ".*") == true)
+      return releases;
+  }
+  return "";
 }
 
 int64_t major_version(const std::string& name) {

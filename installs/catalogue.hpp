@@ -14,12 +14,14 @@ struct Family {
   base::Strings libraries;
   Kind kind = Kind::other;
   std::string product;
+  base::Strings homes;
   bool one_install = false;
   std::string script;
   std::string remark;
   std::string fix;
   std::string upgrade;
   std::string wheel;
+  std::string releases;
   bool keeps_suffix = false;
   bool numbered_as_cuda = false;
   std::map<int64_t, std::vector<int64_t>> cuda;
@@ -57,7 +59,7 @@ struct Catalogue {
     base::Strings namespaces, c_symbols, singletons, registrars, pybind11_symptoms, cache_variables;
   } torch;
   struct Places {
-    base::Strings wheel_sets, in_site, root_variables, in_root, in_home_or_local, toolkits;
+    base::Strings wheel_sets, in_site, root_variables, in_root, beside_root, in_home_or_local, toolkits;
   } places;
   struct Layouts {
     base::Strings stubs, compat_drivers, abi_directories, roots, parts, strays, portable_variables;
@@ -72,6 +74,8 @@ struct Catalogue {
   } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
+  base::Environment cuda_products;                               // by the marker of their platform
+  std::map<std::string, base::Environment> companions;
   std::vector<Family> families;
   base::Strings optional_parts;
   base::Strings probed_symbols;
@@ -83,6 +87,12 @@ const Catalogue& catalogue();
 
 // An empty family for a library that the catalogue does not know.
 const Family& family_of(const std::string& path);
+
+// What the user installs to get this file, such as "CANN"; or "".
+std::string product_of(const std::string& path);
+
+// A specifier for the releases of a package that go with this torch; "" if that is not known.
+std::string companion_releases(const std::string& package, const std::string& torch_version);
 
 // 12 for "libcudart.so.12.8.90"; 0 for a name without a version.
 int64_t major_version(const std::string& name);

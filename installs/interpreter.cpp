@@ -80,11 +80,17 @@ Interpreter inspect_interpreter(const std::string& path, const base::Environment
   };
   const std::string real = base::real_path(path);
   const std::string home = variable("PYTHONHOME");
-  const std::string system_prefix = home.empty() ? grandparent(real) : base::split(home, ":")[0];
   const auto venv = base::read_file(grandparent(path) + "/pyvenv.cfg", 1 << 16);
+  std::string system_prefix = home.empty() ? grandparent(real) : base::split(home, ":")[0];
+  // With --copies, the program is no link to its base.
+  for (const std::string& line : base::split(venv.value_or(""), "\n")) {
+    if (line.starts_with("home = ") && base::same_file(system_prefix, grandparent(path)))
+      system_prefix = base::directory_name(base::trim(line.substr(7)));
+  }
 
   Interpreter interpreter;
   interpreter.prefix = venv ? grandparent(path) : system_prefix;
+  interpreter.base_prefix = system_prefix;
   const std::string& versioned = version_in(real).empty() ? version_hint : real;
   interpreter.version = version_in(versioned);
   for (const std::string& entry : base::split(variable("PYTHONPATH"), ":")) {
@@ -102,8 +108,10 @@ Interpreter inspect_interpreter(const std::string& path, const base::Environment
     return interpreter;
   std::string user = base::value_of(environment, "PYTHONUSERBASE");
   if (user.empty() && environment.contains("HOME")) user = environment.at("HOME") + "/.local";
-  if (!user.empty() && variable("PYTHONNOUSERSITE").empty() && !has_flag("sI"))
+  if (!user.empty() && variable("PYTHONNOUSERSITE").empty() && !has_flag("sI")) {
+    interpreter.user_site = user + "/lib/" + python + "/site-packages";
     interpreter.site_candidates.push_back(base::escape_glob(user) + "/lib/" + python + "/site-packages");
+  }
   add_site_candidates(system_prefix, python, interpreter);
   return interpreter;
 }

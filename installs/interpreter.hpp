@@ -11,6 +11,8 @@ struct Interpreter {
   base::Strings python_path;      // of PYTHONPATH
   base::Strings site_candidates;  // where its site-packages can be, in import order
   bool is_free_threaded = false;
+  std::string base_prefix;  // of a virtual environment's base; otherwise the prefix
+  std::string user_site;    // "" if it uses none
 
   // Those of them that exist.
   base::Strings site_directories() const;

@@ -19,6 +19,8 @@ struct Package {
   std::string build;           // conda's
   const Site* site = nullptr;  // that has its dist-info, if one does
 
+  bool is_half_removed = false;  // pip was stopped while it replaced this release
+
   std::string label() const { return version.empty() ? name : name + " " + version; }
   bool is_wheel() const { return manager == Manager::pip || manager == Manager::uv; }
 };

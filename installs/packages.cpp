@@ -1,13 +1,12 @@
 #include "installs/packages.hpp"
 
-#include <rapidjson/document.h>
-
 #include <cstdio>
 #include <memory>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
 #include "base/root.hpp"
+#include "installs/conda.hpp"
 #include "installs/interpreter.hpp"
 
 namespace torchguard::installs {
@@ -38,31 +37,15 @@ std::string as_listed(const std::string& path) {
 // A record has megabytes of hashes, so only its lines that name a library are looked at.
 Listing list_conda(const std::string& prefix) {
   Listing listing;
-  for (const std::string& record : base::expand_glob(base::escape_glob(prefix) + "/conda-meta/*.json")) {
-    base::Strings parts =
-        base::split(base::replace_all(base::base_name(record), ".json", ""), "-");  // NAME-VERSION-BUILD
-    if (parts.size() < 3) continue;
-    Package& package = listing.packages.emplace_back(
-        Package{"", parts[parts.size() - 2], Manager::conda, prefix, record, "", parts.back()});
-    parts.resize(parts.size() - 2);
-    package.name = base::join(parts, "-");
-    for_each_library_line(base::MappedFile(record).bytes(), [&](std::string_view line) {
+  for (const Package& found : conda_packages(prefix)) {
+    Package& package = listing.packages.emplace_back(found);
+    for_each_library_line(base::MappedFile(package.metadata).bytes(), [&](std::string_view line) {
       for (const std::string& text : base::split(line, "\"")) {
         if (is_library_name(text)) listing.owners.emplace(base::join_path(prefix, text), &package);
       }
     });
   }
   return listing;
-}
-
-std::string channel_of(const Package& package) {
-  rapidjson::Document json;
-  json.Parse<rapidjson::kParseIterativeFlag>(base::read_file(package.metadata).value_or("").c_str());
-  if (!json.IsObject()) return "";
-  if (!json.HasMember("channel") || !json["channel"].IsString()) return "";
-  const std::string url = json["channel"].GetString();
-  const std::string last = base::base_name(url);
-  return last.starts_with("linux-") || last == "noarch" ? base::directory_name(url) : url;
 }
 
 Listing list_dpkg() {
@@ -96,7 +79,25 @@ class Installed::Owners {
     return known->second;
   }
 
+  const Package* conda_package_under(const Package& wheel) {
+    const std::lock_guard lock(mutex_);
+    const base::Strings tops = top_modules(wheel);
+    for (const std::string& prefix : base::ancestors(wheel.home)) {
+      for (const auto& [path, package] : conda_listing(prefix).owners) {
+        if (package->version != wheel.version && base::site_directory(path) == wheel.home &&
+            base::includes(tops, base::import_name(path)))
+          return by_conda(path);
+      }
+    }
+    return nullptr;
+  }
+
  private:
+  const Listing& conda_listing(const std::string& prefix) {
+    const auto [listing, fresh] = conda_.try_emplace(prefix);
+    return fresh ? listing->second = list_conda(prefix) : listing->second;
+  }
+
   const Package* find(const std::string& path) {
     const Package* wheel = by_record(path);
     // A conda record outlives an upgrade with pip, and some conda packages name pip as their installer.
@@ -120,11 +121,9 @@ class Installed::Owners {
 
   const Package* by_conda(const std::string& path) {
     for (const std::string& prefix : base::ancestors(path)) {
-      const auto [listing, fresh] = conda_.try_emplace(prefix);
-      if (fresh) listing->second = list_conda(prefix);
-      Package* package = listing->second.find(path);
+      Package* package = conda_listing(prefix).find(path);
       if (package == nullptr) continue;
-      if (package->url.empty()) package->url = channel_of(*package);
+      if (package->url.empty()) package->url = read_conda_record(*package).channel;
       return package;
     }
     return nullptr;
@@ -195,6 +194,10 @@ const Site& Installed::site(const std::string& directory) {
 }
 
 const Package* Installed::owner_of(const std::string& path) { return owners_->of(path); }
+
+const Package* Installed::conda_package_under(const Package& wheel) {
+  return owners_->conda_package_under(wheel);
+}
 
 std::vector<const RecordedFile*> Installed::records_of(const std::string& path) {
   constexpr size_t kDeepestPackage = 8;

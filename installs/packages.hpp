@@ -16,6 +16,8 @@ class Installed {
   const Site& site(const std::string& directory);
   // Null for a file of no known package. Of two wheels that list it, the one whose file it now is.
   const Package* owner_of(const std::string& path);
+  // The conda package that a wheel was installed over, or null.
+  const Package* conda_package_under(const Package& wheel);
   // What each wheel that lists this file says of it.
   std::vector<const RecordedFile*> records_of(const std::string& path);
   // A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.

@@ -12,7 +12,7 @@ class Marker {
  public:
   Marker(std::string_view text, const MarkerFacts& facts, const std::string& extra)
       : rest_(text),
-        values_{{"python_version", facts.python},
+        values_{{"python_version", facts.python.substr(0, facts.python.find('.', 2))},
                 {"python_full_version", facts.python},
                 {"implementation_version", facts.python},
                 {"platform_machine", facts.machine},
@@ -62,6 +62,9 @@ class Marker {
       left = normal_name(left);
       right = normal_name(right);
     }
+    // Without the patch number, nothing can be said of another release of the same series.
+    broken_ = broken_ || (left == values_["python_version"] && left == values_["python_full_version"] &&
+                          right.starts_with(left + ".") && right != left + ".0" && right != left + ".*");
     if (operation == "in" || operation == "not") return base::contains(right, left) == (operation == "in");
     if (const auto met = satisfies(left, operation + right)) return *met;
     const int order = left.compare(right);

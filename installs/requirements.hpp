@@ -10,7 +10,7 @@ std::string normal_name(std::string_view name);
 
 // What markers can ask about. The system is always Linux, and the interpreter CPython.
 struct MarkerFacts {
-  std::string python;  // "3.11"
+  std::string python;  // "3.11.2", or "3.11" if no more is known
   std::string machine;
 };
 

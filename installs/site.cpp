@@ -38,11 +38,9 @@ std::string direct_url(const std::string& info) {
 }
 
 Manager manager_of(const std::string& info) {
-  static const std::map<std::string, Manager> known = {{"uv", Manager::uv},
-                                                       {"conda", Manager::conda},
-                                                       {"rpm", Manager::rpm},
-                                                       {"debian", Manager::dpkg},
-                                                       {"dpkg", Manager::dpkg}};
+  static const std::map<std::string, Manager> known = {{"uv", Manager::uv},       {"uv-pixi", Manager::uv},
+                                                       {"conda", Manager::conda}, {"rpm", Manager::rpm},
+                                                       {"debian", Manager::dpkg}, {"dpkg", Manager::dpkg}};
   const std::string installer = base::trim(base::read_file(info + "/INSTALLER", 256).value_or(""));
   if (known.contains(installer)) return known.at(installer);
   // Debian keeps a RECORD from before it stripped the files, and no INSTALLER.
@@ -70,6 +68,17 @@ std::string digest_of(const std::string& path) {
   size_t size = base64_encode_update(&encoder, text.data(), digest.size(), digest.data());
   size += base64_encode_final(&encoder, &text[size]);
   return "sha256=" + text.substr(0, size - 1);  // without its padding
+}
+
+// PATH,HASH,SIZE; a path with a comma is in quotes.
+std::optional<RecordedFile> parse_record(const Package& package, std::string_view line) {
+  base::Strings fields = base::split(base::trim(line), ",");
+  if (fields.size() < 3) return std::nullopt;
+  RecordedFile file{&package, "", fields[fields.size() - 2], base::parse_integer(fields.back()).value_or(-1)};
+  fields.resize(fields.size() - 2);
+  file.path =
+      base::normal_path(base::join_path(package.home, base::replace_all(base::join(fields, ","), "\"", "")));
+  return file;
 }
 
 std::vector<Requirement> requirements_for(const Package& package, const MarkerFacts& facts,
@@ -109,13 +118,25 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 }
 
 Site::Site(const std::string& directory) {
+  std::vector<Package> set_aside;
   for (const std::string& entry : base::list_directory(directory)) {
     if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
     const std::string info = base::join_path(directory, entry);
     const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
-    if (parts.size() < 2 || entry.starts_with('~')) continue;  // pip leaves "~orch" when it is interrupted
-    packages_.push_back(
-        {normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info), "", this});
+    if (parts.size() < 2) continue;
+    const Package package{
+        normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info), "", this};
+    entry.starts_with('~') ? set_aside.push_back(package) : packages_.push_back(package);
+  }
+  // pip renames torch to "~orch" while it replaces it. Such a leftover matters only if nothing took its
+  // place, and the package is half there or still required.
+  for (Package& package : set_aside) {
+    package.name = normal_name(base::join(header_values(package.metadata, "Name:"), ""));
+    package.is_half_removed = true;
+    const auto is_there = [&](const std::string& top) { return base::exists(directory + "/" + top); };
+    if (!package.name.empty() && find(package.name) == nullptr &&
+        (std::ranges::any_of(top_modules(package), is_there) || !needs_for(package.name, {this}, {}).empty()))
+      packages_.push_back(package);
   }
 }
 
@@ -136,18 +157,11 @@ const Package* Site::find(const std::string& name) const {
 const std::multimap<std::string, RecordedFile>& Site::libraries() const {
   std::call_once(indexed_, [&] {
     for (const Package& package : packages_) {
-      for_each_library_line(
-          base::MappedFile(package.metadata + "/RECORD").bytes(), [&](std::string_view line) {
-            base::Strings fields =
-                base::split(base::trim(line), ",");  // PATH,HASH,SIZE; a path with a comma is in quotes
-            if (fields.size() < 3) return;
-            RecordedFile file{&package, "", fields[fields.size() - 2],
-                              base::parse_integer(fields.back()).value_or(-1)};
-            fields.resize(fields.size() - 2);
-            file.path = base::normal_path(
-                base::join_path(package.home, base::replace_all(base::join(fields, ","), "\"", "")));
-            if (is_library_name(file.path)) libraries_.emplace(file.path, file);
-          });
+      for_each_library_line(base::MappedFile(package.metadata + "/RECORD").bytes(),
+                            [&](std::string_view line) {
+                              const std::optional<RecordedFile> file = parse_record(package, line);
+                              if (file && is_library_name(file->path)) libraries_.emplace(file->path, *file);
+                            });
     }
   });
   return libraries_;
@@ -162,7 +176,7 @@ std::vector<const RecordedFile*> Site::records_of(const std::string& path) const
 
 bool is_current(const Package& package) { return package.site->find(package.name) == &package; }
 
-bool is_built_from_source(const Package& package) {
+bool has_plain_linux_tag(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/WHEEL", 1 << 16).value_or(""), "-linux_");
 }
 
@@ -170,6 +184,14 @@ bool is_editable(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/direct_url.json", 1 << 16).value_or(""),
                         "\"editable\"") ||
          base::contains(base::read_file(package.metadata + "/RECORD", 1 << 12).value_or(""), "__editable__");
+}
+
+base::Strings recorded_paths(const Package& package) {
+  base::Strings paths;
+  for (const std::string& line : base::split(base::MappedFile(package.metadata + "/RECORD").bytes(), "\n")) {
+    if (const std::optional<RecordedFile> file = parse_record(package, line)) paths.push_back(file->path);
+  }
+  return paths;
 }
 
 base::Strings top_modules(const Package& package) {
@@ -219,6 +241,19 @@ bool requires_any(const Package& package, const base::Strings& projects, const M
   return std::ranges::any_of(requirements_of(package, facts), [&](const Requirement& requirement) {
     return base::includes(projects, requirement.name);
   });
+}
+
+std::vector<Need> needs_for(const std::string& name, const Sites& sites, const MarkerFacts& facts) {
+  std::vector<Need> needs;
+  for (const Site* site : sites) {
+    for (const Package& package : site->packages()) {
+      if (find_package(package.name, sites) != &package) continue;
+      for (const Need& need : needs_of(package, sites, facts)) {
+        if (need.requirement.name == name && package.name != name) needs.push_back(need);
+      }
+    }
+  }
+  return needs;
 }
 
 const Package* find_package(const std::string& name, const Sites& sites) {

@@ -59,9 +59,12 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 // `pip install --target` and conda leave the records of what they replace.
 bool is_current(const Package& package);
 
-// An index takes no wheel with a plain linux tag, so such a one was compiled for the occasion.
-bool is_built_from_source(const Package& package);
+// PyPI takes no wheel with a plain linux tag, so such a one was compiled here or is a vendor's.
+bool has_plain_linux_tag(const Package& package);
 bool is_editable(const Package& package);
+// The absolute path of every file in its RECORD.
+base::Strings recorded_paths(const Package& package);
+
 // Its outermost packages and modules by their paths in the site, without a suffix: "six", "google/protobuf".
 base::Strings top_modules(const Package& package);
 // Whether the file has been written since its record was. A wheel's record can be wrong as it is shipped.
@@ -76,6 +79,9 @@ bool requires_any(const Package& package, const base::Strings& projects, const M
 // Also those that it takes on through an extra of another package.
 std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts);
 std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts);
+// What the installed packages ask of the one with this name.
+std::vector<Need> needs_for(const std::string& name, const Sites& sites, const MarkerFacts& facts);
+
 const Package* find_package(const std::string& name, const Sites& sites);
 
 }  // namespace torchguard::installs

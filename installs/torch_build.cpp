@@ -3,6 +3,7 @@
 #include "base/paths.hpp"
 #include "installs/catalogue.hpp"
 #include "installs/interpreter.hpp"
+#include "installs/site.hpp"
 
 namespace torchguard::installs {
 
@@ -28,7 +29,7 @@ std::string local_part(const std::string& version) {
 std::optional<std::string> index_of(const Package& package) {
   const std::string local = local_part(package.version);
   if (!package.url.empty()) return std::nullopt;
-  if (local.empty()) return "";
+  if (local.empty()) return has_plain_linux_tag(package) ? std::nullopt : std::optional("");
   const Catalogue::Index& index = catalogue().index;
   if (!base::matches_any(index.packages, package.name) || !base::matches_any(index.builds, local))
     return std::nullopt;

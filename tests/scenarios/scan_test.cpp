@@ -99,6 +99,7 @@ TEST(Scan, VariantsPlugInsAndADriverAreNotes) {
 // As mpi4py has MPI.mpich and MPI.openmpi.
 TEST(Scan, AnImportedModuleMayHaveVariantsOfItsName) {
   ScannedVenv box;
+  box.file(box.site + "/comm/__init__.py", "");
   box.file(box.site + "/comm/run.py", "from . import MPI");
   box.module("comm/MPI.mpich.abi3.so", kUsesF, {box.absent("libmpi.so.912")});
   const string mpi = box.absent("libmpi.so.940");
@@ -115,7 +116,7 @@ TEST(Scan, AWrapperOfAnOptionalLibraryIsAnErrorOnlyIfItsPackageImportsIt) {
              {box.absent("libcutensor.so.92"), box.absent("libcutensorMg.so.92")});
   box.file(box.site + "/arrays/tensor.py", "from . import _tensor");
   EXPECT_THAT(box.imports("arrays"), Succeeds());
-  EXPECT_THAT(alarms_in(box.report()), ElementsAre("warning missing-library libcutensor.so.92"));
+  EXPECT_THAT(headlines(box.report()), ElementsAre("note missing-library libcutensor.so.92"));
 
   box.file(box.site + "/arrays/__init__.py", "from . import tensor");
   EXPECT_THAT(box.imports("arrays"), FailsWith("libcutensor.so.92"));
@@ -188,6 +189,19 @@ TEST(Scan, AFamilyOfWhichNoVariantLoadsIsOneErrorAboutTheNearest) {
   box.library(box.site + "/video/libcore8.so", kUsesF,
               {box.absent("libavfilter.so.98"), box.absent("libavutil.so.98")});
 
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());  // nothing uses any of them
+
+  std::filesystem::remove(box.site + "/video/_C.so");
+  box.file(box.site + "/video/__init__.py", R"(import ctypes
+for release in (8, 7):
+    try:
+        ctypes.CDLL(f"{__path__[0]}/libcore{release}.so")
+        break
+    except OSError:
+        pass
+else:
+    raise ImportError("no FFmpeg"))");
+  EXPECT_THAT(box.imports("video"), FailsWith("no FFmpeg"));
   EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libavfilter.so.97"));
   EXPECT_THAT(alarms_in(box.report(
                   {}, {{"LD_LIBRARY_PATH", dir(box.library("ffmpeg/libavfilter.so.97", defines_f(1)))}})),
@@ -313,6 +327,7 @@ TEST(Scan, OnlyWhatWouldBeImportedCounts) {
   EXPECT_THAT(box.imports("hidden", path), Succeeds());
   EXPECT_THAT(headlines(box.report({}, path)), IsEmpty());
 
+  box.file("source/edited/__init__.py", "from . import _C");
   box.module("../../../../source/edited/_C.so", kUsesF, {box.absent("libother.so")});
   box.file(box.site + "/__editable___edited_finder.py",
            "MAPPING = {'edited': '" + box.path("source/edited") + "'}\n");

@@ -50,7 +50,7 @@ Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, c
           .facts = kRemark,
           .summary = base::base_name(file.path) + " " + what + "; " + why,
           .culprit = culprit,
-          .cause = package + ": " + why,
+          .cause = package + ": " + base::name_of(code) + ": " + why,
           .package = package,
           .affects = {file.path}};
 }

@@ -4,6 +4,7 @@
 
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/switches.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/reasoning.hpp"
@@ -12,17 +13,17 @@ namespace torchguard::tool {
 namespace {
 
 // The first that fits a failed load is its cause.
-constexpr std::array kLoadChecks = {static_tls,       bad_file,         map_failed,       exec_stack,
-                                    foreign_libc,     wrong_library,    overwritten_file, failed_stand_in,
-                                    other_build,      missing_library,  symbol_version,   cxx_abi,
-                                    version_mismatch, undefined_symbol, load_failed};
+constexpr std::array kLoadChecks = {static_tls,   bad_file,         map_failed,       exec_stack,
+                                    foreign_libc, wrong_library,    overwritten_file, failed_stand_in,
+                                    failed_mix,   other_build,      missing_library,  symbol_version,
+                                    cxx_abi,      version_mismatch, undefined_symbol, load_failed};
 
 constexpr std::array kLibraryChecks = {stub_driver,       old_compat_driver, stand_in_for_wheel,
                                        overwritten_files, ignored_preloads,  unmet_torch_version};
 constexpr std::array kProgramChecks = {duplicate_runtime, mixed_install, numpy_abi, pybind11_abi};
 
 // For a process that failed with no failed load to show for it. Clashes come next, and then the bare crash.
-constexpr std::array kLateChecks = {failed_lookup, two_copies};
+constexpr std::array kLateChecks = {failed_lookup, two_copies, unused_backend};
 
 constexpr std::array kInstallChecks = {shadowed_packages, modules_for_other_pythons, lost_files,
                                        changed_files,     torchs_absent_wheels,      wrapped_libraries,
@@ -44,6 +45,7 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
 
 Fault completed(Process& process, Fault fault) {
   if (fault.cause.empty()) fault.cause = usual_cause(process, fault);
+  add_displaced_install(process, fault);
   for (Cure& cure : switches_for(fault, process.log.process)) fault.cures.push_back(std::move(cure));
   add_packages(process, fault);
   return fault;

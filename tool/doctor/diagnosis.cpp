@@ -31,14 +31,17 @@ std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const Trial&
   }
   if (diagnosis.command.empty()) return rows;
   rows.push_back({first.ok ? "ok" : "FAILED", base::shell_words(diagnosis.command)});
-  if (!first.ok) rows.push_back({"", "  | " + first.last_error()});
+  if (first.ok) return rows;
+  for (const std::string& text :
+       first.exception.empty() ? Strings{first.ending} : exception_lines(first.exception))
+    rows.push_back({"", "  | " + text});
   return rows;
 }
 
 // An exception that speaks of nothing native, in a run where every library that was there loaded, is Python's
 // own.
 bool is_pythons_own(const Trial& trial) {
-  const std::string error = base::lower_case(trial.last_error());
+  const std::string error = base::lower_case(base::join(exception_lines(trial.exception), "\n"));
   const auto is_quoted = [&](const char* word) { return base::contains(error, word); };
   constexpr std::array kNativeWords = {".so", "symbol", "librar", "signal", "dlopen", "regist"};
   return !trial.exception.empty() && !trial.has_failed_loads && std::ranges::none_of(kNativeWords, is_quoted);

@@ -55,6 +55,15 @@ std::string final_traceback(const std::string& output) {
   return base::trim(output.substr(start));
 }
 
+Strings exception_lines(const std::string& traceback) {
+  Strings lines = base::split(traceback.substr(traceback.rfind("\n  File \"") + 1), "\n");
+  const auto is_text = [](const std::string& line) {
+    return !line.empty() && !line.starts_with(' ') && !line.starts_with("Traceback (");
+  };
+  lines.erase(lines.begin(), std::ranges::find_if(lines, is_text));
+  return lines;
+}
+
 std::vector<FailedProcess> refused_programs(const std::string& output, const base::Environment& environment) {
   std::vector<FailedProcess> programs;
   for (const std::string& line : base::split(output, "\n")) {

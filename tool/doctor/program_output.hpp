@@ -27,6 +27,9 @@ Strings packages_being_imported(const std::string& traceback, const Strings& imp
 // The Python traceback that the output ends with, and those that led to it; "" if there is none.
 std::string final_traceback(const std::string& output);
 
+// The lines of its last exception, without the frames.
+Strings exception_lines(const std::string& traceback);
+
 // The programs that the loader said it would not start.
 std::vector<FailedProcess> refused_programs(const std::string& output, const base::Environment& environment);
 

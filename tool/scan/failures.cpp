@@ -5,6 +5,7 @@
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/load_facts.hpp"
 #include "tool/launch/demangle.hpp"
 
@@ -12,10 +13,6 @@ namespace torchguard::tool {
 namespace {
 
 using loader::ErrorKind;
-
-bool is_torch_symbol(const std::string& symbol) {
-  return base::includes(installs::catalogue().torch.namespaces, outer_namespace(symbol));
-}
 
 // The loader would stop at its first error. Here all are kept that may have a cause of their own.
 loader::Failures telling_errors(loader::Failures errors) {

@@ -234,8 +234,20 @@ const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& na
       return copy;
   }
   if (!code_.around(file).opens_libraries()) return nullptr;
+  if (is_left_off_a_list(file, *copies[0])) return nullptr;
   if (!is_torch_import(file)) assumptions_.emplace(file.path, copies[0]->path);
   return copies[0];
+}
+
+// Code that names some libraries of another package opens those, and not the ones beside them.
+bool Survey::is_left_off_a_list(const NativeFile& file, const NativeFile& copy) {
+  const Reach& reach = code_.around(file);
+  const auto is_named = [&](const NativeFile* library) {
+    const std::string name = base::base_name(library->path);
+    return reach.of_library(name) != Certainty::never || reach.names_for_later(name);
+  };
+  return copy.package != file.package && !is_named(&copy) &&
+         std::ranges::any_of(copy.package->files, is_named);
 }
 
 const NativeFile* Survey::definer_for(const NativeFile& file, const loader::LoadError& error) {

@@ -71,6 +71,7 @@ class Survey {
   Steps steps_before(const NativeFile& file);
   Steps steps_before(const NativePackage& package);
   const NativeFile* copy_for(const NativeFile& file, const std::string& name);
+  bool is_left_off_a_list(const NativeFile& file, const NativeFile& copy);
   const NativeFile* definer_for(const NativeFile& file, const loader::LoadError& error);
 
   const World& world_;

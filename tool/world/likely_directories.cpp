@@ -57,10 +57,15 @@ Strings likely_directories(const World& world, const trace::Log& log) {
     places.add(site, known.wheel_sets);
     places.add(site, known.in_site);
   }
-  for (const std::string& root :
-       {log.process.prefix, world.variable("CONDA_PREFIX"), world.variable("VIRTUAL_ENV")})
+  for (const std::string& root : {log.process.prefix, world.variable("CONDA_PREFIX"),
+                                  world.variable("VIRTUAL_ENV"), world.interpreter().base_prefix})
     places.add(root, known.in_root);
-  for (const std::string& name : known.root_variables) places.add(world.variable(name), known.in_root);
+  for (const std::string& name : known.root_variables) {
+    const std::string root = world.variable(name);
+    places.add(root, known.in_root);
+    for (const std::string& above : root.starts_with('/') ? base::ancestors(root) : Strings())
+      places.add(above, known.beside_root);
+  }
   for (const std::string& directory : in_use) places.add(directory, {"", "/lib", "/../lib", "/../lib64"});
   for (const std::string& directory : base::split(world.variable("PATH"), ":"))
     places.add(directory, {"/../lib", "/../lib64", "/../lib/*-linux-gnu"});

@@ -118,17 +118,10 @@ std::string abi_version_of(const std::string& python) {
 }
 
 std::string standard_modules_of(const std::string& python) {
-  const std::string name = "python" + abi_version_of(python);
-  Strings prefixes = {prefix_above(base::real_path(python))};
-  for (const std::string& line :
-       base::split(base::read_file(prefix_above(python) + "/pyvenv.cfg", 1 << 16).value_or(""), "\n")) {
-    if (line.starts_with("home = ")) prefixes.push_back(base::directory_name(base::trim(line.substr(7))));
-  }
-  for (const std::string& prefix : prefixes) {
-    for (const char* lib : {"lib/", "lib64/"}) {
-      std::string directory = base::join_path(prefix, lib + name + "/lib-dynload");
-      if (base::is_directory(directory)) return directory;
-    }
+  for (const char* lib : {"lib/python", "lib64/python"}) {
+    std::string directory = base::join_path(interpreter_at(python, {}).base_prefix,
+                                            lib + abi_version_of(python) + "/lib-dynload");
+    if (base::is_directory(directory)) return directory;
   }
   return "";
 }

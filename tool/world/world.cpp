@@ -1,5 +1,6 @@
 #include "tool/world/world.hpp"
 
+#include "installs/versions.hpp"
 #include "tool/world/python.hpp"
 #include "trace/log_files.hpp"
 #include "trace/planned.hpp"
@@ -79,6 +80,7 @@ World World::of_python(const std::string& path, const base::Environment& variabl
   shared.facts.interpreter = path;
   shared.facts.python = interpreter.version;
   shared.facts.prefix = interpreter.prefix;
+  shared.interpreter = interpreter;
   shared.import_path = interpreter.import_path();
   const std::string torch = shared.torch_record.directory =
       installs::torch_to_import("", *shared.import_path);
@@ -116,13 +118,34 @@ loader::Search& World::search() const {
   return *(shared_->search = std::make_shared<loader::Search>(platform(), program, base::join(entries, ":")));
 }
 
-const Strings& World::import_path() const {
-  if (shared_->import_path) return *shared_->import_path;
-  if (!is_python() || !is_here()) return shared_->import_path.emplace();
+const installs::Interpreter& World::interpreter() const {
+  if (shared_->interpreter) return *shared_->interpreter;
+  if (!is_python() || !is_here()) return shared_->interpreter.emplace();
   base::Environment known = variables();
   if (!facts().home.empty()) known["HOME"] = facts().home;
-  return shared_->import_path.emplace(
-      installs::inspect_interpreter(facts().interpreter, known, "python" + facts().python).import_path());
+  return shared_->interpreter.emplace(
+      installs::inspect_interpreter(facts().interpreter, known, "python" + facts().python));
+}
+
+const Strings& World::import_path() const {
+  return shared_->import_path ? *shared_->import_path
+                              : shared_->import_path.emplace(interpreter().import_path());
+}
+
+// The whole version is a string in the interpreter, or in its libpython.
+installs::MarkerFacts World::marker_facts() const {
+  if (shared_->marker_facts) return *shared_->marker_facts;
+  const std::string& series = facts().python;
+  const std::string libpython = "/lib*/libpython" + series + "*.so.*";
+  const std::string base_prefix = base::escape_glob(interpreter().base_prefix);
+  for (const std::string& file :
+       base_prefix.empty() ? Strings()
+                           : Strings{facts().program} + base::expand_glob(base_prefix + libpython)) {
+    const std::string version = disk().constant_in(file, files().at(file), series + ".");
+    if (installs::Version::parse(version))
+      return shared_->marker_facts.emplace(installs::MarkerFacts{version, facts().arch});
+  }
+  return shared_->marker_facts.emplace(installs::MarkerFacts{series, facts().arch});
 }
 
 const Strings& World::sites() const {

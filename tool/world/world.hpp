@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/paths.hpp"
+#include "installs/interpreter.hpp"
 #include "installs/torch_build.hpp"
 #include "loader/static_tls.hpp"
 #include "policy/policy.hpp"
@@ -60,11 +61,12 @@ class World {
   }
 
   bool is_python() const { return !facts().interpreter.empty(); }
+  const installs::Interpreter& interpreter() const;  // empty on another machine
   const Strings& import_path() const;
   // The same, with any other site that the process took files from; none on another machine.
   const Strings& sites() const;
   const installs::Sites& installs() const;
-  installs::MarkerFacts marker_facts() const { return {facts().python, facts().arch}; }
+  installs::MarkerFacts marker_facts() const;
   std::vector<installs::Need> unmet_requirements(const installs::Package* package) const;
 
   // The torch that the process loaded, or else the one that its environment has.
@@ -86,6 +88,8 @@ class World {
 
     base::KnownLinks links;
     std::shared_ptr<loader::Search> search;
+    std::optional<installs::Interpreter> interpreter;
+    std::optional<installs::MarkerFacts> marker_facts;
     std::optional<Strings> import_path, sites;
     std::optional<installs::Sites> installs;
     std::optional<installs::TorchBuild> torch;

@@ -16,7 +16,8 @@ Strings option(const char* name, const std::string& value) {
 Strings wheel_options(const Install& install) {
   switch (install.aim) {
     case Aim::add: return {"--no-deps"};
-    case Aim::resolve: return {};
+    case Aim::resolve:
+    case Aim::remove: return {};
     case Aim::restore: return {"--force-reinstall", "--no-deps", "--no-cache-dir"};
     case Aim::swap: return {"--force-reinstall", "--no-deps"};
     // Without isolation, the build sees the installed torch. The cache would give the old build back.
@@ -31,9 +32,26 @@ Strings wheel_options(const Install& install) {
   return {};
 }
 
+Strings project_command(const Install& install) {
+  const Installer& by = install.installer;
+  if (by.lock == Installer::Lock::uv)
+    return Strings{by.program[0], "add", "--project", by.project} +
+           option("--upgrade-package", install.package) + install.requirements;
+  const Strings manifest = {by.program[0],
+                            install.aim == Aim::restore   ? "reinstall"
+                            : install.aim == Aim::upgrade ? "upgrade"
+                                                          : "add",
+                            "--manifest-path", by.project};
+  if (install.aim == Aim::restore)
+    return manifest + Strings{"--environment", base::base_name(by.home), install.package};
+  if (install.aim == Aim::upgrade) return manifest + Strings{install.package};
+  return manifest + flag("--pypi", by.manager != Manager::conda) + install.requirements;
+}
+
 // Each fills in the members of a fix that stand for its change, and returns the words.
 struct Printer {
   trace::Fix& fix;
+  std::vector<Strings>& commands;
 
   std::string operator()(const SetVariable& set) const {
     fix.env[set.name] = set.after.empty() ? std::nullopt : std::optional(set.after);
@@ -58,8 +76,14 @@ struct Printer {
     fix.change_directory = true;
     return "run from another directory than " + base::shell_quote(leave.directory);
   }
-  std::string operator()(const Install& install) const { return (*this)(RunCommand{command_line(install)}); }
-  std::string operator()(const RunCommand& run) const { return base::shell_words(fix.command = run.words); }
+  std::string operator()(const Install& install) const {
+    const std::string first =
+        install.stale_cache.empty() ? "" : (*this)(RunCommand{{"rm", "-r", install.stale_cache}}) + "; ";
+    return first + (*this)(RunCommand{command_line(install)});
+  }
+  std::string operator()(const RunCommand& run) const {
+    return base::shell_words(commands.emplace_back(run.words));
+  }
   std::string operator()(const Advice& words) const {
     fix.policy += words.policy;
     return words.text;
@@ -106,6 +130,10 @@ Cure cure_by(const EnvironmentEdit& edit) {
 
 Strings command_line(const Install& install) {
   const Installer& by = install.installer;
+  if (by.lock != Installer::Lock::none) return project_command(install);
+  if (install.aim == Aim::remove)
+    return by.program + Strings{"uninstall"} + option("--python", by.home) +
+           flag("--yes", by.manager == Manager::pip) + install.requirements;
   if (by.manager == Manager::dpkg)
     return by.program + Strings{"install", "--yes", "--reinstall"} + install.requirements;
   if (by.manager == Manager::rpm) return by.program + Strings{"reinstall", "-y"} + install.requirements;
@@ -124,7 +152,12 @@ trace::Fix fix_of(const Cure& cure) {
   trace::Fix fix{.next_error = cure.next_error};
   if (cure.was_tried()) fix.verified = cure.proof == Proof::cured;
   Strings texts;
-  for (const Change& change : cure.changes) texts.push_back(std::visit(Printer{fix}, change));
+  std::vector<Strings> commands;
+  for (const Change& change : cure.changes) texts.push_back(std::visit(Printer{fix, commands}, change));
+  Strings script(commands.size());
+  std::ranges::transform(commands, script.begin(), base::shell_words);
+  if (!commands.empty())
+    fix.command = commands.size() == 1 ? commands[0] : Strings{"sh", "-c", base::join(script, " && ")};
   fix.text = !cure.recorded.empty()
                  ? cure.recorded
                  : base::join(texts, "; ") + (cure.remark.empty() ? "" : "  # " + cure.remark);

@@ -39,6 +39,11 @@ struct Installer {
   std::string target{};  // for pip's --target
   bool is_for_user = false;
   bool is_externally_managed = false;
+  // The next run of a project undoes an install that its lock file lacks, so there the project's tool must
+  // act.
+  enum class Lock { none, uv, pixi };
+  Lock lock = Lock::none;
+  std::string project{};  // its directory
 };
 
 struct Install {
@@ -49,13 +54,15 @@ struct Install {
     swap,     // the same release from another index
     rebuild,
     upgrade,
+    remove,
   };
 
   Installer installer;
   Aim aim = Aim::add;
-  Strings requirements;   // the first is the package in question
-  std::string package{};  // its name, where an option needs that
-  std::string index{};    // or conda's channel; "" for the default
+  Strings requirements;       // the first is the package in question
+  std::string package{};      // its name, where an option needs that
+  std::string index{};        // or conda's channel; "" for the default
+  std::string stale_cache{};  // a directory that has the same damage, and must go first
 };
 
 // One that runs as it stands, from any directory.

@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
-#include <charconv>
 #include <set>
 
 #include "installs/catalogue.hpp"
+#include "installs/conda.hpp"
 #include "installs/interpreter.hpp"
+#include "installs/versions.hpp"
+#include "tool/diagnose/cures/installers.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -15,102 +17,9 @@ using Aim = Install::Aim;
 using installs::Manager;
 using installs::Package;
 
-std::string program_path(const Process& process, const std::string& name) {
-  const std::string found = installs::find_program(name, process.log.process.environment);
-  return found.empty() ? name : found;
-}
-
-bool shares_a_directory(const Package& package) {
-  const auto top = [&](const std::string& path) {
-    return path.substr(0, path.find('/', package.home.size() + 1));
-  };
-  std::map<std::string, std::set<const Package*>> users;
-  for (const auto& [path, record] : package.site->libraries()) users[top(path)].insert(record.package);
-  return std::ranges::any_of(
-      users, [&](const auto& entry) { return entry.second.size() > 1 && entry.second.contains(&package); });
-}
-
-// What installs wheels where `neighbour` is; nothing if there is no safe way.
-std::optional<Installer> wheel_installer(Process& process, const Package& neighbour) {
-  const World& world = process.world;
-  const trace::Process& facts = world.facts();
-  if (!world.is_python()) return std::nullopt;
-  const auto is_in = [&](const std::string& directory) {
-    return !directory.empty() && base::is_within(neighbour.home, base::real_path(directory));
-  };
-  const std::string venv = base::read_file(facts.prefix + "/pyvenv.cfg", 1 << 16).value_or("");
-  const bool has_pip = std::ranges::any_of(
-      world.sites(), [](const std::string& site) { return base::is_directory(site + "/pip"); });
-  const bool by_uv = neighbour.manager == Manager::uv || (!has_pip && base::contains(venv, "\nuv = "));
-  Installer by = by_uv ? Installer{Manager::uv, {program_path(process, "uv"), "pip"}, facts.interpreter}
-                 : has_pip || venv.empty()
-                     ? Installer{Manager::pip, {facts.interpreter, "-m", "pip"}}
-                     : Installer{Manager::pip, {facts.program, "-m", "pip", "--python", facts.interpreter}};
-  const bool in_own = is_in(facts.prefix) && neighbour.home.ends_with("-packages");
-  by.is_for_user =
-      !in_own && !by_uv && (is_in(facts.home + "/.local/lib") || is_in(world.variable("PYTHONUSERBASE")));
-  if (!in_own && !by.is_for_user) by.target = neighbour.home;
-  // With --target, pip replaces whole directories, and with them the files of other wheels.
-  if (!by.target.empty() && shares_a_directory(neighbour)) return std::nullopt;
-  // The neighbour can only have got there the same way.
-  by.is_externally_managed =
-      by.target.empty() && venv.empty() &&
-      base::exists(facts.prefix + "/lib/python" + facts.python + "/EXTERNALLY-MANAGED");
-  return by;
-}
-
-bool can_upgrade(Process& process, const Package& package) {
-  const std::optional<Installer> by = wheel_installer(process, package);
-  return by && by->target.empty();
-}
-
-Cure wheel_cure(Process& process, const Package& neighbour, Aim aim, const Strings& what,
-                const std::string& index = "") {
-  const std::optional<Installer> by = wheel_installer(process, neighbour);
-  if (!by) return advice("install " + base::join(what, " ") + " afresh in " + neighbour.home);
-  const bool is_named = aim == Aim::upgrade || (aim == Aim::rebuild && neighbour.url.empty());
-  return {{Install{*by, aim, what, is_named ? neighbour.name : "", index}}};
-}
-
-// The program that made a conda environment is in its history.
-Cure conda_cure(const Process& process, const Package& package, Aim aim, const Strings& what) {
-  std::string program = program_path(process, "conda");
-  for (const std::string& line :
-       base::split(base::read_file(package.home + "/conda-meta/history").value_or(""), "\n")) {
-    const Strings words = base::split(line, " ");
-    if (words.size() < 3 || words[1] != "cmd:" ||
-        !base::includes(Strings{"conda", "mamba", "micromamba"}, base::base_name(words[2])))
-      continue;
-    program = base::exists(words[2]) && words[2].starts_with('/')
-                  ? words[2]
-                  : program_path(process, base::base_name(words[2]));
-  }
-  return {{Install{{Manager::conda, {program}, package.home}, aim, what, "", package.url}}};
-}
-
-std::string public_pin(const Package& package) {
-  return package.name + "==" + package.version.substr(0, package.version.find('+'));
-}
-
-std::string conda_pin(const Package& package) {
-  return package.name + "=" + package.version + "=" + package.build;
-}
 Cure system_cure(Manager manager, const char* program, const std::string& name) {
   return {{Install{
       {manager, geteuid() == 0 ? Strings{program} : Strings{"sudo", program}}, Aim::restore, {name}}}};
-}
-
-// "%2B" for "+", and so on.
-std::string path_of_url(std::string_view url) {
-  std::string path;
-  for (url.remove_prefix(std::string_view("file://").size()); !url.empty();) {
-    unsigned code = 0;
-    const bool escaped = url.size() >= 3 && url[0] == '%' &&
-                         std::from_chars(&url[1], url.data() + 3, code, 16).ptr == url.data() + 3;
-    path += escaped ? static_cast<char>(code) : url[0];
-    url.remove_prefix(escaped ? 3 : 1);
-  }
-  return path;
 }
 
 Cure reinstall_wheel(Process& process, const Package& package) {
@@ -120,51 +29,13 @@ Cure reinstall_wheel(Process& process, const Package& package) {
   }
 
   if (const auto index = installs::index_of(package))
-    return wheel_cure(process, package, Aim::restore, {package.name + "==" + package.version}, *index);
-  const std::string source = package.url.starts_with("file://") ? path_of_url(package.url) : package.url;
+    return wheel_cure(process.world, package, Aim::restore, {package.name + "==" + package.version}, *index);
+  const std::string source =
+      package.url.starts_with("file://") ? source_path(package) : installs::without_credentials(package.url);
   if (source.ends_with(".whl") && (source != package.url ? base::exists(source) : source.starts_with("http")))
-    return wheel_cure(process, package, Aim::restore, {source});
+    return wheel_cure(process.world, package, Aim::restore, {source});
   return advice("reinstall " + package.label() + " from " + (source.empty() ? "where it came from" : source) +
                 "; PyPI does not have this build");
-}
-
-std::optional<Cure> rebuild(Process& process, const Package& package) {
-  if (!installs::is_built_from_source(package) || installs::is_editable(package)) return std::nullopt;
-
-  if (package.url.starts_with("file://") && base::is_directory(path_of_url(package.url)))
-    return wheel_cure(process, package, Aim::rebuild, {path_of_url(package.url)});
-  // PyPI has no sources of torch's own packages.
-  if (!package.url.empty() || base::matches_any(installs::catalogue().index.packages, package.name))
-    return std::nullopt;
-  return wheel_cure(process, package, Aim::rebuild, {public_pin(package)});
-}
-
-std::optional<Cure> wheel_that_fits(Process& process, const Package& package, Age age) {
-  const installs::TorchBuild& torch = process.world.torch();
-  if (!package.is_wheel()) return std::nullopt;
-  const bool wants_another = !unmet_torch_requirement(process, &package).empty();
-  if (auto cure = wants_another ? std::nullopt : rebuild(process, package)) return cure;
-  if (!torch.is_from_an_index() || package.home != torch.package->home) return std::nullopt;
-  const std::string index = installs::index_of(*torch.package).value_or("");
-  const bool is_in_torchs_index = base::matches_any(installs::catalogue().index.packages, package.name);
-
-  if (wants_another && (index.empty() || is_in_torchs_index) && can_upgrade(process, package)) {
-    // Its releases say which torch they are for, so the installer can pick the one that fits.
-    return wheel_cure(process, package, Aim::upgrade, {package.name, "torch==" + torch.version}, index);
-  }
-  if (!is_in_torchs_index || installs::index_of(package) == index)
-    return index.empty() && age == Age::may_be_too_old ? upgrade(process, &package) : std::nullopt;
-  return wheel_cure(process, package, Aim::swap, {public_pin(package)}, index);
-}
-
-std::optional<Cure> conda_build_that_fits(Process& process, const std::string& file) {
-  const Package* torch =
-      process.log.torch.files.empty() ? nullptr : process.owner(process.log.torch.files[0]);
-  const Package* owner = process.owner(file);
-  if (torch == nullptr || owner == nullptr || torch->manager != Manager::conda ||
-      owner->manager != Manager::conda)
-    return std::nullopt;
-  return conda_cure(process, *owner, Aim::resolve, {owner->name, conda_pin(*torch)});
 }
 
 }  // namespace
@@ -193,10 +64,11 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
     case Manager::uv: return reinstall_wheel(process, *package);
     case Manager::conda:
       if (package->build.empty()) break;  // only its dist-info is left
-      return conda_cure(process, *package, Aim::restore, {conda_pin(*package)});
+      return conda_cure(process.world, *package, Aim::restore, {conda_pin(*package)});
     case Manager::dpkg:
       if (!package->home.empty()) break;
-      return system_cure(Manager::dpkg, "apt-get", package->name);
+      return system_cure(Manager::dpkg, "apt-get",
+                         package->name + (package->version.empty() ? "" : "=" + package->version));
     case Manager::rpm:
       // rpm has another name for a package than its dist-info has, but knows this one too.
       return system_cure(Manager::rpm, base::exists("/usr/bin/dnf") ? "dnf" : "yum",
@@ -204,6 +76,21 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
     case Manager::none: break;
   }
   return advice(package == nullptr ? otherwise : "reinstall " + package->label());
+}
+
+// conda links its files from a cache, so one that was damaged in place is damaged there too.
+Cure restore_file(Process& process, const std::string& file, const std::string& otherwise) {
+  const Package* package = process.owner(file);
+  Cure cure = reinstall(process, package, otherwise);
+  auto* install = std::get_if<Install>(&cure.changes.at(0));
+  if (install == nullptr || package->manager != Manager::conda) return cure;
+  const std::string cached = installs::read_conda_record(*package).cached;
+  const std::string real = base::real_path(file);
+  if (base::is_within(real, package->home) && base::exists(cached + "/info/index.json") &&
+      !base::is_within(package->home, cached) &&
+      base::same_file(cached + real.substr(package->home.size()), real))
+    install->stale_cache = cached;
+  return cure;
 }
 
 Cure refit(Process& process, const std::string& file, const std::string& otherwise) {
@@ -216,47 +103,31 @@ Cure refit(Process& process, const std::string& file, const std::string& otherwi
 Cure install_beside(Process& process, const Package& neighbour, const Strings& requirements,
                     bool with_dependencies) {
   if (neighbour.is_wheel())
-    return wheel_cure(process, neighbour, with_dependencies ? Aim::resolve : Aim::add, requirements);
+    return wheel_cure(process.world, neighbour, with_dependencies ? Aim::resolve : Aim::add, requirements);
   if (neighbour.manager == Manager::conda && !neighbour.build.empty())
-    return conda_cure(process, neighbour, Aim::add, requirements);
+    return conda_cure(process.world, neighbour, Aim::add, requirements);
   return advice("install " + base::join(requirements, " "));
 }
 
-std::string unmet_torch_requirement(Process& process, const Package* package) {
-  for (const installs::Need& unmet : process.world.unmet_requirements(package)) {
-    if (unmet.requirement.name == "torch" && unmet.installed != nullptr) return unmet.requirement.text();
-  }
-  return "";
-}
-
 std::optional<Cure> upgrade(Process& process, const Package* package) {
-  const Package* torch = process.world.torch().package;
-  if (package == nullptr || package == torch || !package->is_wheel() || installs::index_of(*package) != "" ||
-      installs::is_built_from_source(*package) || !can_upgrade(process, *package))
+  const World& world = process.world;
+  const Package* torch = world.torch().package;
+  if (package == nullptr || package == torch || !package->is_wheel() || installs::index_of(*package) != "")
     return std::nullopt;
-  Cure cure = wheel_cure(
-      process, *package, Aim::upgrade,
-      torch == nullptr ? Strings{package->name} : Strings{package->name, "torch==" + torch->version});
+  Strings limits;
+  for (const installs::Need& need :
+       installs::needs_for(package->name, world.installs(), world.marker_facts())) {
+    const std::string& specifier = need.requirement.specifier;
+    if (!need.is_met() || installs::satisfies("9999", specifier) == true) continue;
+    if (specifier.starts_with("==") && !specifier.ends_with('*')) return std::nullopt;
+    base::add_once(limits, specifier);
+  }
+  Cure cure = wheel_cure(world, *package, Aim::upgrade,
+                         Strings{package->name + base::join(limits, ",")} +
+                             (torch == nullptr ? Strings() : Strings{"torch==" + torch->version}));
+  if (cure.all<Install>().empty() || !cure.all<Install>()[0].installer.target.empty()) return std::nullopt;
   cure.remark = "if it has a later release";
   return cure;
-}
-
-Cures fit_to_torch(Process& process, const Package* package, const std::string& file, Age age) {
-  const installs::TorchBuild& torch = process.world.torch();
-  if (package == nullptr || package->version.empty())
-    return {advice("rebuild " + base::base_name(file) + " against " + torch.label())};
-  Cures cures;
-  for (const auto& cure : {wheel_that_fits(process, *package, age), conda_build_that_fits(process, file)}) {
-    if (cure) cures.push_back(*cure);
-  }
-  const bool is_a_vendors =
-      torch.package != nullptr && torch.package->is_wheel() && !torch.is_from_an_index();
-  cures.push_back(advice(is_a_vendors
-                             ? "build " + package->name + " from source, or get it from the maker of this " +
-                                   torch.label() + "; PyPI's does not fit it"
-                             : "install the " + package->name + " that was built for " + torch.label() +
-                                   ", or rebuild it from source"));
-  return cures;
 }
 
 }  // namespace torchguard::tool

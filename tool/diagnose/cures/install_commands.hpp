@@ -14,6 +14,9 @@ const installs::Package* torchs_rival_of(Process& process, const installs::Packa
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.
 Cure reinstall(Process& process, const installs::Package* package, const std::string& otherwise = "");
 
+// The same for the package that has this damaged file.
+Cure restore_file(Process& process, const std::string& file, const std::string& otherwise);
+
 // For a file that was built for another system or Python: the installer picks the wheel that fits.
 Cure refit(Process& process, const std::string& file, const std::string& otherwise);
 
@@ -22,18 +25,7 @@ Cure refit(Process& process, const std::string& file, const std::string& otherwi
 Cure install_beside(Process& process, const installs::Package& neighbour, const Strings& requirements,
                     bool with_dependencies = false);
 
-// The newest release of a wheel from PyPI that goes with the installed torch.
+// The newest release of a wheel from PyPI that the installed torch and its other users allow.
 std::optional<Cure> upgrade(Process& process, const installs::Package* package);
-
-// Whether a later release of a package could be the cure.
-enum class Age { may_be_too_old, too_new };
-
-// Ways to a build of a package that fits the installed torch, with the one in words last. `package` may be
-// null.
-Cures fit_to_torch(Process& process, const installs::Package* package, const std::string& file,
-                   Age age = Age::may_be_too_old);
-
-// What a package asks of torch's version, if the installed one is not that; otherwise "".
-std::string unmet_torch_requirement(Process& process, const installs::Package* package);
 
 }  // namespace torchguard::tool

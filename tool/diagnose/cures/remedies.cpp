@@ -1,5 +1,6 @@
 #include "tool/diagnose/cures/remedies.hpp"
 
+#include <set>
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
@@ -28,12 +29,33 @@ bool add_lost_link(const FailedLoad& failure, const Member& missing, Fault& faul
   return false;
 }
 
+// That of torch, or else of the wheels that are installed; 0 if nothing tells.
+int64_t cuda_in_use(const World& world) {
+  std::set<int64_t> releases;
+  for (const installs::Site* site : world.installs()) {
+    for (const installs::Package& package : site->packages()) {
+      const size_t mark = package.name.rfind("-cu");
+      if (const auto release =
+              mark == std::string::npos ? std::nullopt : base::parse_integer(package.name.substr(mark + 3)))
+        releases.insert(*release);
+    }
+  }
+  return world.torch().cuda != 0 ? world.torch().cuda : releases.size() == 1 ? *releases.begin() : 0;
+}
+
 // A wheel that nothing requires is safe to add only where no other release of it is in use.
 void add_optional_wheel(Process& process, const std::string& name, const std::string& user, Fault& fault) {
   const installs::Family& family = installs::family_of(name);
   const installs::TorchBuild& torch = process.world.torch();
   const std::vector<int64_t> releases = family.cuda_releases(name);
-  const int64_t cuda = torch.cuda != 0 || releases.empty() ? torch.cuda : releases.back();
+  const int64_t in_use = cuda_in_use(process.world);
+  const int64_t cuda =
+      torch.cuda != 0 || releases.empty() || base::includes(releases, in_use) ? in_use : releases.back();
+  if (const std::string system = installs::product_of(name); system != family.product) {
+    fault.cures.push_back(advice("install the build of " + process.label_of(user) + " for this release of " +
+                                 system + ", or the " + system + " that has " + name));
+    return;
+  }
   const installs::Package* neighbour = process.owner(user);
   const auto has_one = [&](const installs::Site* site) {
     return std::ranges::any_of(
@@ -58,10 +80,10 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
   const bool has_own_numbers = family.keeps_suffix && !family.cuda.empty();
   fault.explain(
       "A wheel has it. If it is still not found once that is installed, run this again for the path.");
-  fault.cures.push_back(
-      install_beside(process, *neighbour,
-                     {family.wheel_for(cuda) +
-                      (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : "")}));
+  fault.cures.push_back(install_beside(
+      process, *neighbour,
+      {family.wheel_for(cuda) +
+       (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : family.releases)}));
 }
 
 }  // namespace
@@ -84,55 +106,20 @@ const installs::RecordedFile* lost_file(Process& process, const std::string& nam
   return nullptr;
 }
 
+void add_interruption(const installs::Package& package, Fault& fault) {
+  if (package.is_half_removed)
+    fault.explain("pip was stopped while it replaced " + package.label() + ", and left " +
+                  base::base_name(package.metadata) + " behind.");
+}
+
 bool add_lost_file(Process& process, const std::string& name, Fault& fault) {
   const installs::RecordedFile* lost = lost_file(process, name);
   if (lost == nullptr) return false;
   fault.cause = files_of(*lost->package);
   fault.add("lost", lost->path + ", which " + lost->package->label() + " installed");
+  add_interruption(*lost->package, fault);
   fault.cures.push_back(reinstall(process, lost->package));
   return true;
-}
-
-std::vector<installs::Need> absent_wheels(Process& process, const std::string& name,
-                                          const std::string& user) {
-  const std::vector<installs::Family>& families = installs::catalogue().families;
-  for (const installs::Package* package : {process.distribution(user), process.world.torch().package}) {
-    std::vector<installs::Need> absent = package != nullptr && package->is_wheel()
-                                             ? process.world.unmet_requirements(package)
-                                             : std::vector<installs::Need>();
-    const auto brings = [](const installs::Family& family, const installs::Need& unmet) {
-      return family.is_in_wheel(unmet.requirement.name);
-    };
-    // A meta-package asks for wheels through its extras.
-    std::erase_if(absent, [&](const installs::Need& unmet) {
-      return unmet.installed != nullptr ||
-             (unmet.requirement.extras.empty() &&
-              std::ranges::none_of(families, [&](const auto& family) { return brings(family, unmet); }));
-    });
-    const installs::Family& family = installs::family_of(name);
-    if (std::ranges::any_of(absent, [&](const auto& unmet) {
-          return brings(family, unmet) || (!unmet.requirement.extras.empty() && family.is_of_cuda());
-        }))
-      return absent;
-  }
-  return {};
-}
-
-void add_absent_wheels(Process& process, const std::vector<installs::Need>& absent, Fault& fault) {
-  Strings names;
-  Strings requirements;
-  bool through_extras = false;
-  for (const installs::Need& unmet : absent) {
-    const Strings& extras = unmet.requirement.extras;
-    names.push_back(unmet.requirement.name);
-    requirements.push_back(unmet.requirement.name +
-                           (extras.empty() ? "" : "[" + base::join(extras, ",") + "]") +
-                           unmet.requirement.specifier);
-    through_extras = through_extras || !extras.empty();
-  }
-  fault.cause = wheels_of(*absent[0].by);
-  fault.add("absent", base::list_some(names) + ", which " + absent[0].by->label() + " requires");
-  fault.cures.push_back(install_beside(process, *absent[0].by, requirements, through_extras));
 }
 
 bool is_stand_in(Process& process, const trace::Object& object) {
@@ -148,7 +135,7 @@ bool add_package_remedy(const FailedLoad& failure, const Member& missing, Fault&
   if (add_lost_link(failure, missing, fault) || add_lost_file(process, missing.name, fault)) return true;
   const std::vector<installs::Need> absent = absent_wheels(process, missing.name, user);
   if (!absent.empty()) add_absent_wheels(process, absent, fault);
-  return !absent.empty();
+  return !absent.empty() || add_absent_depends(process, missing.name, user, fault);
 }
 
 void add_environment_script(const std::string& copy, Fault& fault) {

@@ -1,6 +1,7 @@
 // What cures a missing library, as far as its name and the installed packages tell.
 #pragma once
 
+#include "tool/diagnose/cures/declared.hpp"
 #include "tool/diagnose/fault.hpp"
 #include "tool/process/failed_load.hpp"
 
@@ -11,10 +12,8 @@ bool should_restore(Process& process, const installs::RecordedFile& lost);
 // A wheel's record of a library of this name that is gone, or null.
 const installs::RecordedFile* lost_file(Process& process, const std::string& name);
 bool add_lost_file(Process& process, const std::string& name, Fault& fault);
-
-// The wheels that `user` or torch requires and lacks, if one of them would bring this library.
-std::vector<installs::Need> absent_wheels(Process& process, const std::string& name, const std::string& user);
-void add_absent_wheels(Process& process, const std::vector<installs::Need>& absent, Fault& fault);
+// Says so, if an interrupted pip is why the package has lost files.
+void add_interruption(const installs::Package& package, Fault& fault);
 
 // Whether a system library was loaded for torch or its wheels because a wheel that they require is absent.
 bool is_stand_in(Process& process, const trace::Object& object);

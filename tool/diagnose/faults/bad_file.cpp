@@ -65,7 +65,7 @@ Cure repair(const FailedLoad& failure, const trace::Passed& file) {
   if (defect == loader::Defect::linker_input)
     return advice("ask for it by its versioned name; this one is only for the linker");
   if (defect == loader::Defect::lfs_pointer) return advice("git lfs pull");
-  return reinstall(failure.process, failure.process.owner(file.path), "download or build the file again");
+  return restore_file(failure.process, file.path, "download or build the file again");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // built with the other _GLIBCXX_USE_CXX11_ABI asks for a name whose twin the library exports.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/launch/demangle.hpp"
@@ -34,9 +35,10 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
   const std::string user = failure.blamed();
   const std::string has = uses_cxx11_abi(symbol) ? "1" : "0";
   const std::string needs = uses_cxx11_abi(symbol) ? "0" : "1";
-  Fault fault = fault_of_library(failure, Code::cxx_abi, user,
-                                 base::base_name(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has +
-                                     ", and " + base::base_name(twin->provider) + " with " + needs);
+  Fault fault =
+      fault_of_library(failure, Code::cxx_abi, user,
+                       failure.process.label_of(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has +
+                           ", and " + failure.process.label_of(twin->provider) + " with " + needs);
   add_missing_symbols(failure, fault);
   fault.add_file("twin in", twin->provider);
   fault.cures = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));

@@ -16,7 +16,7 @@ Faults lost_files(Process& process, const Inventory& inventory) {
     const std::string name = base::base_name(path);
     const installs::Package& package = *record->package;
     faults.push_back({.code = Code::missing_library,
-                      .facts = when(!name.starts_with("lib"), kFatal),
+                      .facts = when(!name.starts_with("lib") || package.is_half_removed, kFatal),
                       .summary = name + " of " + package.label() + " is gone",
                       .culprit = record->path,
                       .details = {{"lost", record->path}},
@@ -24,6 +24,7 @@ Faults lost_files(Process& process, const Inventory& inventory) {
                       .cause = files_of(package),
                       .package = package.label(),
                       .affects = {record->path}});
+    add_interruption(package, faults.back());
   }
   return faults;
 }

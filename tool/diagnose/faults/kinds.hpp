@@ -17,6 +17,7 @@ MaybeFault other_build(const FailedLoad& failure);
 MaybeFault overwritten_file(const FailedLoad& failure);
 MaybeFault failed_stand_in(const FailedLoad& failure);  // in stand_in_for_wheel.cpp
 MaybeFault wrong_library(const FailedLoad& failure);
+MaybeFault failed_mix(const FailedLoad& failure);  // in mixed_install.cpp
 MaybeFault missing_library(const FailedLoad& failure);
 MaybeFault symbol_version(const FailedLoad& failure);
 MaybeFault cxx_abi(const FailedLoad& failure);
@@ -33,6 +34,7 @@ Fault crash_in_load(const FailedLoad& failure);
 // Processes that failed later.
 MaybeFault failed_lookup(Process& process);
 MaybeFault two_copies(Process& process);
+MaybeFault unused_backend(Process& process);
 MaybeFault two_allocators(LinkMap& map, const Death& death);
 Faults symbol_clashes(LinkMap& map, const Death& death);
 Fault crash(Process& process, const Death& death);
@@ -62,11 +64,16 @@ Faults lost_files(Process& process, const Inventory& inventory);
 Faults torchs_absent_wheels(Process& process, const Inventory& inventory);
 Faults unreadable_files(Process& process, const Inventory& inventory);
 
+bool is_torch_symbol(const std::string& symbol);
+
 // The dependency that should have had the symbol: the one that it is versioned against, or the one
 // with the most similar name in its namespace or with its prefix, and then with the most of those.
 std::string expected_provider(const FailedLoad& failure);
 // Files that define the missing symbol but are not in the load's scope.
 Strings definers_out_of_scope(const FailedLoad& failure);
+// If one of the fault's packages is not the environment's own copy, says so, and puts the way back first.
+void add_displaced_install(Process& process, Fault& fault);
+
 // The preload that defines malloc, or null.
 const trace::Object* preloaded_allocator(Process& process);
 // What a SIGILL in this frame means.

@@ -109,6 +109,9 @@ MaybeFault missing_library(const FailedLoad& failure) {
   const Member* missing = failure.member(name);
   if (missing != nullptr)
     fault.cause = cause_of_absence(failure.process, name, failure.user_of(*missing), missing->needed_by >= 0);
+  if (const installs::Package* user = failure.process.distribution(failure.load.target());
+      user != nullptr && !user->version.empty())
+    fault.summary += ", and " + user->label() + " needs it";
   if (missing != nullptr && add_package_remedy(failure, *missing, fault)) return fault;
 
   Strings copies = failure.process.likely_copies(name);

@@ -30,7 +30,36 @@ std::string install_of(const trace::Object& object) {
   return install != above.end() ? *install : base::directory_name(object.realpath);
 }
 
+Cure keep_to_one(const Process& process, const std::string& odd, const std::string& product) {
+  Cure cure = take_off_library_path(process, odd);
+  return cure.empty() ? advice("keep only one " + product + " install on the search path") : cure;
+}
+
 }  // namespace
+
+// As when an environment lacks one part of MKL, and gets that from conda's base.
+MaybeFault failed_mix(const FailedLoad& failure) {
+  const std::string user = failure.blamed();
+  const std::string provider = failure.error.symbol.empty() ? "" : expected_provider(failure);
+  const installs::Family& family = installs::family_of(provider);
+  Process& process = failure.process;
+  const auto install = [&](const std::string& path) {
+    return install_of({.path = path, .realpath = process.world.real_path(path)});
+  };
+  if (!family.one_install || family.product != installs::family_of(user).product ||
+      install(user) == install(provider))
+    return ruled_out(Code::mixed_install, "no two parts of one product are from different installs");
+  const std::string& odd = base::is_within(provider, process.world.facts().prefix) ? user : provider;
+  Fault fault =
+      fault_of_library(failure, Code::mixed_install, odd,
+                       family.product + " is loaded from two installs; the odd part is " + shown(odd));
+  fault.add("the rest", install(odd == user ? provider : user));
+  add_missing_symbols(failure, fault);
+  if (!add_lost_file(process, odd, fault))
+    add_absent_depends(process, base::base_name(odd), odd == user ? provider : user, fault);
+  fault.cures.push_back(keep_to_one(process, odd, family.product));
+  return fault;
+}
 
 Faults mixed_install(Process& process) {
   Faults faults;
@@ -59,9 +88,7 @@ Faults mixed_install(Process& process) {
     Fault fault = about_object(process.log, Code::mixed_install, odd,
                                product + " is loaded from two installs; the odd part is " + shown(odd.path));
     fault.add("the rest", install_of(usual) + ", such as " + base::base_name(usual.path));
-    Cure cure = take_off_library_path(process, odd.path);
-    fault.cures.push_back(cure.empty() ? advice("keep only one " + product + " install on the search path")
-                                       : std::move(cure));
+    fault.cures.push_back(keep_to_one(process, odd.path, product));
     faults.push_back(std::move(fault));
   }
   return faults;

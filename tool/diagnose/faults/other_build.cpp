@@ -3,6 +3,7 @@
 // library would be no cure, so the package is the culprit.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/launch/reasoning.hpp"
 
@@ -12,7 +13,7 @@ namespace {
 struct Misfit {
   std::string built_for;
   std::string but;
-  Age age = Age::too_new;  // or for another accelerator, which no upgrade changes
+  Age age = Age::for_another_device;
 };
 
 // A release of the same library that torch's own wheels have.
@@ -34,7 +35,8 @@ std::optional<Misfit> misfit_of(const installs::TorchBuild& torch, const std::st
         !base::expand_glob(base::escape_glob(torch.directory + "/lib/" + name) + ".*").empty())
       return std::nullopt;
     return Misfit{family.product.empty() ? "another torch" : "a torch with " + family.product,
-                  torch.label() + " has no " + name};
+                  torch.label() + " has no " + name,
+                  family.product.empty() ? Age::may_be_too_old : Age::for_another_device};
   }
   if (!family.is_of_cuda()) return std::nullopt;
   const std::vector<int64_t> releases = family.cuda_releases(name);

@@ -1,8 +1,10 @@
 // A wheel's library is no longer the one that it installed. Two wheels can own one path, as NCCL's for CUDA
 // 12 and 13 do, and the later one wins without a word. `pip check` sees nothing.
+#include "installs/versions.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/reasoning.hpp"
 
@@ -22,14 +24,27 @@ void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fa
   fault.cures.push_back(reinstall(process, lost.package));
 }
 
-// As OpenCV with and without a window system. A wheel for another CUDA than torch's is no such flavour.
-bool is_whole_flavour(Process& process, const installs::Package& later, const installs::Package& earlier) {
-  const auto is_broken = [&](const auto& entry) {
-    return entry.second.package == &later && !entry.second.is_intact(false);
+// Of two wheels that own one file, the one to keep. It is an order, so that a cure brings no new alarm.
+bool is_preferred(Process& process, const installs::Package& one, const installs::Package& other) {
+  const World& world = process.world;
+  const auto rank = [&](const installs::Package& package) {
+    return std::pair(torchs_rival_of(process, package) == nullptr,
+                     !installs::needs_for(package.name, world.installs(), world.marker_facts()).empty());
   };
-  return later.version == earlier.version && later.site != nullptr &&
-         torchs_rival_of(process, later) == nullptr &&
-         std::ranges::none_of(later.site->libraries(), is_broken);
+  return rank(one) != rank(other) ? rank(one) > rank(other)
+                                  : installs::satisfies(one.version, ">" + other.version) == true;
+}
+
+bool is_whole(const installs::Package& package) {
+  return package.site != nullptr && std::ranges::none_of(package.site->libraries(), [&](const auto& entry) {
+           return entry.second.package == &package && !entry.second.is_intact(false);
+         });
+}
+
+// As OpenCV with and without a window system are. A wheel for another CUDA than torch's is no such flavour.
+bool serves_for(Process& process, const installs::Package& later, const installs::Package& earlier) {
+  return is_whole(later) && torchs_rival_of(process, later) == nullptr &&
+         (later.version == earlier.version || !is_preferred(process, earlier, later));
 }
 
 bool is_required_by(Process& process, const std::string& user, const installs::Package& package) {
@@ -76,11 +91,11 @@ Faults changed_files(Process& process, const Inventory& inventory) {
       continue;
     const installs::Package* winner = file->package->installed;
     const std::string what = "has replaced that of " + package.label();
-    if (winner != nullptr && winner != &package &&
-        (file->role == FileRole::module || is_whole_flavour(process, *winner, package))) {
-      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "either serves"));
-    } else if (winner != nullptr && winner == torchs_rival_of(process, package)) {
+    if (winner != nullptr && winner == torchs_rival_of(process, package)) {
       faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "torch needs this copy"));
+    } else if (winner != nullptr && winner != &package &&
+               (file->role == FileRole::module || serves_for(process, *winner, package))) {
+      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "either serves"));
     } else {
       Fault fault{.code = Code::overwritten_file,
                   .culprit = record->path,
@@ -103,7 +118,8 @@ Faults overwritten_files(Process& process) {
       continue;
     const installs::RecordedFile* lost = process.world.disk().installed.broken_record(object->path);
     if (lost == nullptr ||
-        !is_required_by(process, process.log.object(object->needed_by).path, *lost->package))
+        !is_required_by(process, process.log.object(object->needed_by).path, *lost->package) ||
+        !is_preferred(process, *lost->package, *process.owner(object->path)))
       continue;
     faults.push_back(about_object(process.log, Code::overwritten_file, *object, ""));
     describe_overwrite(process, *lost, faults.back());

@@ -1,11 +1,13 @@
 // Two packages disagree about an interface that the loader never checks, so the load itself succeeds.
 //
 //   torch     A package's metadata rules out the installed version.
-//   NumPy     A module built against NumPy 1 asks for its C API under a name that NumPy 2 refuses.
+//   NumPy     A module built against NumPy 1 asks for its C API under a name that NumPy 2 refuses. One built
+//             with pybind11 before 2.12 gets it, and then reads arrays wrongly with no error.
 //   pybind11  Modules share their classes only if the tag of pybind11's internals is the same. Most never
 //             need to, so a difference counts only when a module's import is what failed.
 #include "installs/catalogue.hpp"
 #include "installs/versions.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/fault.hpp"
 #include "tool/process/failed_load.hpp"
@@ -71,18 +73,22 @@ Faults numpy_abi(Process& process) {
   if (numpy == nullptr || !installs::satisfies(numpy->version, ">=2.0.0.dev0").value_or(false)) return faults;
   Strings seen;
   for (const trace::Object* object : process.log.libraries()) {
-    if (!takes_capsules(process, *object) ||
-        constant_in(process, object->path, "numpy.core._multiarray_umath").empty() ||
-        !constant_in(process, object->path, "numpy._core").empty())
-      continue;
+    const auto constant = [&](const char* start) { return constant_in(process, object->path, start); };
+    if (!takes_capsules(process, *object)) continue;
+    const bool is_refused = !constant("numpy.core._multiarray_umath").empty();
+    const bool misreads = !is_refused && constant("numpy.core.multiarray") == "numpy.core.multiarray" &&
+                          !constant("__pybind11_internals_").empty();
+    if (!(is_refused || misreads) || !constant("numpy._core").empty()) continue;
     const std::string who = process.label_of(object->path);
     if (base::includes(seen, who) || process.distribution(object->path) == numpy) continue;
     seen.push_back(who);
 
-    Fault fault{Code::version_mismatch, when(process.has_failed(), kFatal),
+    Fault fault{Code::version_mismatch, when(is_refused && process.has_failed(), kFatal),
                 who + " was built for NumPy 1, and " + numpy->label() + " is installed", shown(object->path)};
     fault.cause = "the NumPy of " + who;
     fault.details = {{"library", fault.culprit}, {"numpy", numpy->home}};
+    if (misreads)
+      fault.explain("It loads, but pybind11 before 2.12 reads the arrays of NumPy 2 wrongly, with no error.");
     fault.cures = {upgrade(process, process.distribution(object->path))
                        .value_or(advice("install a release of it that was built for NumPy 2"))};
     if (const std::string other = one_that_needs_numpy_2(process); other.empty()) {

@@ -4,6 +4,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/declared.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/launch/reasoning.hpp"
 
@@ -21,10 +22,15 @@ std::string newest_of_family(const loader::LibraryFile& file, const std::string&
   return newest;
 }
 
-void offer_newer_copy(const FailedLoad& failure, const Member& old, Fault& fault) {
+void offer_other_copy(const FailedLoad& failure, const Member& old, bool is_older, Fault& fault) {
   Process& process = failure.process;
   Strings copies = failure.hidden_copies(old);
   for (const std::string& copy : process.likely_copies(old.name)) base::add_once(copies, copy);
+  // A bundled copy with a name of its own can still have the SONAME of the system's.
+  const std::string soname = process.world.search().probe(process.world.located(old.path))->elf.soname;
+  if (!soname.empty() && soname != old.name)
+    copies = copies + process.copies_on_path(soname, process.world.search().executable()) +
+             process.likely_copies(soname);
   std::erase_if(copies, [&](const std::string& copy) {
     return !process.library(copy).symbols().defines_version(failure.error.version.c_str());
   });
@@ -34,13 +40,16 @@ void offer_newer_copy(const FailedLoad& failure, const Member& old, Fault& fault
     std::stable_partition(ways.begin(), ways.end(), [](const Cure& cure) { return cure.sets("LD_PRELOAD"); });
     fault.cures = that_work(process, failure.load, std::move(ways), old.path);
     if (fault.cures.empty()) continue;
-    fault.add_file("newer copy", copies[i]);
+    fault.add_file(is_older ? "newer copy" : "right copy", copies[i]);
     return;
   }
   const std::string& upgrade = installs::family_of(old.name).upgrade;
-  fault.cures.push_back(advice("install a newer " + old.name + (upgrade.empty() ? "" : " (" + upgrade + ")") +
-                               ", or a build of " + base::base_name(failure.error.required_by) +
-                               " for an older one"));
+  const std::string product = installs::product_of(old.path);
+  fault.cures.push_back(advice((is_older ? "install a newer " : "install another release of ") +
+                               (product.empty() ? old.name : product) +
+                               (upgrade.empty() ? "" : " (" + upgrade + ")") + ", or a build of " +
+                               process.label_of(failure.error.required_by) +
+                               (is_older ? " for an older one" : " for this one")));
 }
 
 }  // namespace
@@ -50,13 +59,21 @@ MaybeFault symbol_version(const FailedLoad& failure) {
   if (error.kind != loader::ErrorKind::missing_version)
     return ruled_out(Code::symbol_version, "the loader's error is of another kind");
   const std::string provider = failure.blamed();
-  Fault fault = fault_of(failure, Code::symbol_version, provider,
-                         shown(provider) + " is too old: it lacks " + error.version, error.required_by);
+  const std::string newest =
+      failure.process.has(provider) ? newest_of_family(failure.process.library(provider), error.version) : "";
+  // The system's runtimes never drop a version. Others do, so a later release can lack it too.
+  const bool is_older = installs::is_system_runtime(provider) ||
+                        (!newest.empty() && strverscmp(newest.c_str(), error.version.c_str()) < 0);
+  const std::string copy = is_older ? "old copy" : "this copy";
+  Fault fault = fault_of(
+      failure, Code::symbol_version, provider,
+      shown(provider) + (is_older ? " is too old" : " is of another release") + ": it lacks " + error.version,
+      error.required_by);
+  if (const installs::Package* user = failure.process.distribution(failure.load.target());
+      user != nullptr && !user->version.empty())
+    fault.summary += ", which " + user->label() + " needs";
   fault.details.insert(fault.details.begin(), {"required by", shown(error.required_by)});
-  if (failure.process.has(provider)) {
-    const std::string newest = newest_of_family(failure.process.library(provider), error.version);
-    if (!newest.empty()) fault.add("old copy", "has up to " + newest);
-  }
+  if (!newest.empty()) fault.add(copy, "has up to " + newest);
   const Member* old = failure.member(provider);
   if (error.version.starts_with("GLIBC_")) {
     fault.explain("This system has glibc " + failure.log.process.glibc +
@@ -65,8 +82,12 @@ MaybeFault symbol_version(const FailedLoad& failure) {
         advice("use a build for glibc " + failure.log.process.glibc +
                " (an older release, conda-forge's or your own), or a container with a newer system"));
   } else if (old != nullptr) {
-    fault.add("old copy", failure.how_it_came(*old));
-    offer_newer_copy(failure, *old, fault);
+    fault.add(copy, failure.how_it_came(*old));
+    offer_other_copy(failure, *old, is_older, fault);
+    if (const std::optional<WrongRelease> wrong = wrong_release(failure, error.required_by, provider)) {
+      fault.explain(wrong->statement + ".");
+      fault.cures.insert(fault.cures.begin(), wrong->cure);
+    }
   }
   return fault;
 }

@@ -1,6 +1,8 @@
 // A symbol is missing and no better cause is known. If a library outside the load's scope defines it,
 // the user of the symbol was not linked against that library.
+#include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/reasoning.hpp"
@@ -14,6 +16,9 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
   if (!failure.process.world.is_here()) return files;
   for (const trace::Object* object : failure.log.libraries()) files.push_back(object->realpath);
   files.insert(files.end(), failure.log.torch.files.begin(), failure.log.torch.files.end());
+  if (const std::string& torch = failure.process.world.torch().directory;
+      !torch.empty() && is_torch_symbol(error.symbol))
+    files = files + base::expand_glob(base::escape_glob(torch) + "/lib/*.so*");
   const std::string directory = base::escape_glob(base::directory_name(failure.process.world.located(user)));
   // In a large directory, such as conda's lib, only files with a name like the user's are read.
   const std::string stem = base::library_stem(user);
@@ -68,14 +73,22 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
   if (failure.error.kind != loader::ErrorKind::undefined_symbol)
     return ruled_out(Code::undefined_symbol, "the loader's error is of another kind");
   const std::string user = failure.blamed();
-  Fault fault = fault_of_library(failure, Code::undefined_symbol, user,
-                                 base::base_name(user) + " needs " + short_name(failure.error.symbol) +
-                                     ", which none of its libraries defines");
+  Fault fault =
+      fault_of_library(failure, Code::undefined_symbol, user,
+                       failure.process.label_of(user) + " needs " + short_name(failure.error.symbol) +
+                           ", which none of its libraries defines");
   add_missing_symbols(failure, fault);
   if (!failure.process.has(user)) return fault;
   const Strings definers = definers_out_of_scope(failure);
   if (definers.empty()) {
     fault.explain("No loaded library defines it, nor any beside this one or in torch.");
+    if (is_torch_symbol(failure.error.symbol) && !failure.process.world.torch().directory.empty() &&
+        !failure.process.world.is_torch_file(user)) {
+      const bool is_stable = base::matches_any(installs::catalogue().torch.c_symbols, failure.error.symbol);
+      fault.cures = fit_to_torch(failure.process, failure.process.distribution(user), user,
+                                 is_stable ? Age::too_new : Age::may_be_too_old);
+      return fault;
+    }
     fault.cures.push_back(advice("rebuild it, linked with the source file or library that has this symbol"));
     return fault;
   }
@@ -84,6 +97,9 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
                 " was not linked against that library, which is not in the global scope either.");
   fault.files.push_back(definers[0]);
   fault.cures = preload_with_partners(failure, definers[0]);
+  if (failure.process.world.is_python() && !failure.log.torch.loaded &&
+      failure.process.world.is_torch_file(definers[0]))
+    fault.cures.insert(fault.cures.begin(), Cure{{ImportFirst{"torch", "this module"}}});
   fault.cures.push_back(
       advice("link it with " + base::base_name(definers[0]) + ", or first load that with " +
              (failure.process.world.is_python() ? "ctypes.CDLL(path, ctypes.RTLD_GLOBAL)" : "RTLD_GLOBAL")));

@@ -4,6 +4,8 @@
 #include "installs/guard_facts.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/declared.hpp"
+#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/reasoning.hpp"
@@ -37,27 +39,43 @@ Fault for_another_python(const FailedLoad& failure) {
   return fault;
 }
 
-// The provider is at fault if the user's package asks for another release of it.
-MaybeFault wrong_release(const FailedLoad& failure, const std::string& user, const std::string& provider) {
-  Process& process = failure.process;
-  for (const installs::Need& unmet : process.world.unmet_requirements(process.distribution(user))) {
-    if (unmet.installed == nullptr || unmet.installed != process.distribution(provider)) continue;
-    Fault fault = fault_of_library(failure, Code::version_mismatch, provider,
-                                   unmet.by->label() + " requires " + unmet.requirement.text() + ", and " +
-                                       unmet.installed->version + " is installed");
-    add_missing_symbols(failure, fault);
-    fault.cures = {install_beside(process, *unmet.installed, {unmet.requirement.text()})};
-    return fault;
+// Either may be the one to change. A product's release is the user's choice, and so comes first.
+Cures fit_together(Process& process, const std::string& user, const std::string& provider,
+                   const installs::Package& other) {
+  const installs::Package* of_user = process.owner(user);
+  const std::string product = installs::product_of(provider);
+  const std::string& hint = installs::family_of(provider).upgrade;
+  Cures cures;
+  for (const installs::Package* package : {process.distribution(provider), process.distribution(user)}) {
+    if (std::optional<Cure> cure = upgrade(process, package)) cures.push_back(*cure);
   }
-  return std::nullopt;
+  const Cure of_provider = advice("install another release of " + (product.empty() ? other.name : product) +
+                                  (hint.empty() ? "" : " (" + hint + ")") + ": the one that " +
+                                  process.label_of(user) + " asks for in its release notes");
+  const Cure of_its_user =
+      advice(of_user != nullptr ? "install the " + of_user->name + " that was built for " + other.label() +
+                                      ", or rebuild it from source"
+                                : "rebuild it against " + other.label());
+  cures.insert(product.empty() ? cures.end() : cures.begin(), of_provider);
+  cures.insert(cures.end() - (product.empty() ? 1 : 0), of_its_user);
+  return cures;
 }
 
 }  // namespace
 
+bool is_torch_symbol(const std::string& symbol) {
+  const installs::Catalogue::Torch& torch = installs::catalogue().torch;
+  return base::includes(torch.namespaces, outer_namespace(symbol)) ||
+         base::matches_any(torch.c_symbols, symbol);
+}
+
 std::string expected_provider(const FailedLoad& failure) {
   const std::string space = outer_namespace(failure.error.symbol);
   const std::string prefix = c_prefix(failure.error.symbol);
-  const bool is_torch_space = base::includes(installs::catalogue().torch.namespaces, space);
+  const bool is_torch_space = is_torch_symbol(failure.error.symbol);
+  // Failing any likeness, a library is taken by its name, as libze_loader is for zeInit.
+  const std::string letters =
+      failure.error.symbol.substr(0, failure.error.symbol.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
   std::string best;
   std::pair<size_t, size_t> best_score;
   for (const Member* member : failure.dependencies_of(failure.blamed())) {
@@ -66,6 +84,9 @@ std::string expected_provider(const FailedLoad& failure) {
     if (!version.empty() && failure.process.library(member->path).symbols().defines_version(version.c_str()))
       return member->path;
     size_t count = is_torch_space && base::matches_any(installs::guard_facts().torch, member->name) ? 1 : 0;
+    if (letters.size() >= 2 && letters != failure.error.symbol &&
+        base::matches_any({"lib" + letters + "[._]*"}, member->name))
+      count = 1;
     size_t likeness = 0;
     for (const loader::Export& offered : failure.process.library(member->path).exports()) {
       const bool akin = space.empty() ? !prefix.empty() && offered.name.starts_with(prefix)
@@ -135,20 +156,30 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
 
   Process& process = failure.process;
   const bool of_torch = process.world.is_torch_file(provider);
-  if (MaybeFault fault = of_torch ? std::nullopt : wrong_release(failure, user, provider)) return fault;
+  if (const std::optional<WrongRelease> wrong =
+          of_torch ? std::nullopt : wrong_release(failure, user, provider)) {
+    Fault fault = fault_of_library(failure, Code::version_mismatch, wrong->file, wrong->statement);
+    add_missing_symbols(failure, fault);
+    fault.cures = {wrong->cure};
+    return fault;
+  }
+  const std::string product = installs::product_of(provider);
+  const bool is_too_new = of_torch && base::matches_any(installs::catalogue().torch.c_symbols, symbol);
   // conda and Debian keep torch's libraries in a package of another name.
   const installs::Package* of_user = process.owner(user);
   const installs::Package* owner = process.owner(provider);
-  const installs::Package other = of_torch ? installs::Package{"torch", process.world.torch().version}
-                                  : owner != nullptr ? *owner
-                                                     : installs::Package{base::base_name(provider)};
+  const installs::Package other =
+      of_torch           ? installs::Package{"torch", process.world.torch().version}
+      : owner != nullptr ? *owner
+                         : installs::Package{product.empty() ? base::base_name(provider) : product};
   const bool same_package = (of_torch && process.world.is_torch_file(user)) ||
                             (of_user != nullptr && of_user->label() == other.label());
-  const std::string summary = same_package ? base::base_name(user) + " and " + base::base_name(provider) +
-                                                 " are from different builds of " + other.name
-                                           : (of_user != nullptr ? of_user->label() : base::base_name(user)) +
-                                                 " was built for another " + other.name +
-                                                 (other.version.empty() ? "" : " than " + other.version);
+  const std::string summary = same_package
+                                  ? base::base_name(user) + " and " + base::base_name(provider) +
+                                        " are from different builds of " + other.name
+                                  : (of_user != nullptr ? of_user->label() : base::base_name(user)) +
+                                        (is_too_new ? " was built for a later " : " was built for another ") +
+                                        other.name + (other.version.empty() ? "" : " than " + other.version);
   Fault fault = fault_of_library(failure, Code::version_mismatch, user, summary);
   add_missing_symbols(failure, fault, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)
@@ -157,11 +188,10 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
   if (same_package) {
     fault.cures = {reinstall(process, of_user, "reinstall " + other.name)};
   } else if (of_torch) {
-    fault.cures = fit_to_torch(process, process.distribution(user), user);
+    fault.cures = fit_to_torch(process, process.distribution(user), user,
+                               is_too_new ? Age::too_new : Age::may_be_too_old);
   } else {
-    fault.cures = {advice((of_user != nullptr ? "install the " + of_user->name + " that was built for " +
-                                                    other.label() + ", or rebuild it from source"
-                                              : "rebuild it against " + other.label()))};
+    fault.cures = fit_together(process, user, provider, other);
   }
   return fault;
 }

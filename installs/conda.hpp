@@ -1,0 +1,31 @@
+// conda's records of the packages in an environment.
+#pragma once
+
+#include <string>
+#include <vector>
+#include "base/text.hpp"
+#include "installs/package.hpp"
+
+namespace torchguard::installs {
+
+// By the names of the files in its conda-meta. None is read.
+std::vector<Package> conda_packages(const std::string& prefix);
+
+struct CondaRecord {
+  std::string channel;
+  std::string cached;  // the directory from which its files are linked
+  base::Strings depends;
+};
+CondaRecord read_conda_record(const Package& package);
+
+// Whether a package meets a line of `depends`, such as "libcodec >=1.2,<2.0a0 *_cpu". True if that cannot be
+// told.
+bool meets_match_spec(const Package& package, const std::string& spec);
+
+// The lines of its `depends` for which nothing, or the wrong release, is installed.
+base::Strings unmet_depends(const Package& package);
+
+// Text, with each address in it less its user, password and token.
+std::string without_credentials(const std::string& text);
+
+}  // namespace torchguard::installs

@@ -1,0 +1,154 @@
+#include "tool/diagnose/cures/installers.hpp"
+
+#include <charconv>
+#include <set>
+#include "base/files.hpp"
+#include "installs/interpreter.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+std::string program_path(const World& world, const std::string& name) {
+  const std::string found = installs::find_program(name, world.variables());
+  return found.empty() ? name : found;
+}
+
+// With --target, pip replaces whole directories, and with them the files of other wheels. Which directories a
+// new wheel has is not known, so only one that is there and has its own can be replaced.
+bool is_safe_in_target(const installs::Package& package, const Strings& what) {
+  const auto tops_of = [](const installs::Package& one) {
+    std::set<std::string> tops;
+    for (const std::string& path : installs::recorded_paths(one))  // its scripts are recorded as if above
+      tops.insert(base::is_within(path, one.home) ? path.substr(0, path.find('/', one.home.size() + 1))
+                                                  : "bin");
+    tops.erase(one.home + "/__pycache__");
+    return tops;
+  };
+  const std::optional<installs::Requirement> wanted = installs::Requirement::parse(what.at(0));
+  if (what.size() > 1 || package.site == nullptr || (wanted && wanted->name != package.name)) return false;
+  const std::set<std::string> own = tops_of(package);
+  return std::ranges::none_of(package.site->packages(), [&](const installs::Package& other) {
+    return other.name != package.name &&
+           std::ranges::any_of(tops_of(other), [&](const std::string& top) { return own.contains(top); });
+  });
+}
+
+Installer in_project(const World& world, Installer by) {
+  const std::string& prefix = world.facts().prefix;
+  const std::string above = base::directory_name(prefix);
+  if (above.ends_with("/.pixi/envs") && base::exists(prefix + "/conda-meta/pixi"))
+    return {by.manager,
+            {program_path(world, "pixi")},
+            prefix,
+            "",
+            false,
+            false,
+            Installer::Lock::pixi,
+            base::directory_name(base::directory_name(above))};
+  if (prefix.ends_with("/.venv") && by.target.empty() && base::exists(above + "/uv.lock"))
+    return {installs::Manager::uv,
+            {program_path(world, "uv"), "pip"},
+            world.facts().interpreter,
+            "",
+            false,
+            false,
+            Installer::Lock::uv,
+            above};
+  return by;
+}
+
+}  // namespace
+
+bool is_of_another_python(const World& world, const std::string& site) {
+  const std::string name = base::base_name(base::directory_name(site));
+  return site.ends_with("-packages") && base::matches_any({"python[23].[0-9]*"}, name) &&
+         name != "python" + world.facts().python && name != "python" + world.facts().python + "t";
+}
+
+std::optional<Installer> wheel_installer(const World& world, const std::string& site,
+                                         installs::Manager manager) {
+  using installs::Manager;
+  const trace::Process& facts = world.facts();
+  if (!world.is_python() || is_of_another_python(world, site)) return std::nullopt;
+  const auto is_in = [&](const std::string& directory) {
+    return !directory.empty() && base::is_within(site, base::real_path(directory));
+  };
+  const std::string venv = base::read_file(facts.prefix + "/pyvenv.cfg", 1 << 16).value_or("");
+  const bool has_pip = std::ranges::any_of(
+      world.sites(), [](const std::string& one) { return base::is_directory(one + "/pip"); });
+  const bool has_uv = base::contains(program_path(world, "uv"), "/");
+  const bool by_uv =
+      (manager == Manager::uv && (has_uv || !has_pip)) || (!has_pip && base::contains(venv, "\nuv = "));
+  Installer by = by_uv ? Installer{Manager::uv, {program_path(world, "uv"), "pip"}, facts.interpreter}
+                 : has_pip || venv.empty()
+                     ? Installer{Manager::pip, {facts.interpreter, "-m", "pip"}}
+                     : Installer{Manager::pip, {facts.program, "-m", "pip", "--python", facts.interpreter}};
+  // A virtual environment gets a copy of its own, which hides that of its base.
+  const bool in_own = site.ends_with("-packages") &&
+                      (is_in(facts.prefix) || (!venv.empty() && is_in(world.interpreter().base_prefix)));
+  by.is_for_user =
+      !in_own && !by_uv && (is_in(facts.home + "/.local/lib") || is_in(world.variable("PYTHONUSERBASE")));
+  if (!in_own && !by.is_for_user) by.target = site;
+  if (!by.target.empty() && site.ends_with("-packages") && base::exists(site + "/../../../bin/python"))
+    return std::nullopt;  // another environment's
+  // The others can only have got there the same way.
+  by.is_externally_managed =
+      by.target.empty() && venv.empty() &&
+      base::exists(facts.prefix + "/lib/python" + facts.python + "/EXTERNALLY-MANAGED");
+  return in_project(world, by);
+}
+
+Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim, const Strings& what,
+                const std::string& index) {
+  using Aim = Install::Aim;
+  std::optional<Installer> by = wheel_installer(world, neighbour.home, neighbour.manager);
+  const std::string words = "install " + base::join(what, " ");
+  if (!by) return advice(words + " with the Python that " + neighbour.home + " belongs to");
+  if (!by->target.empty() && !is_safe_in_target(neighbour, what))
+    return advice(words + " into a new directory, and copy that over " + neighbour.home +
+                  "; pip's --target would delete the files of other wheels there");
+  // uv's next run leaves the same release alone.
+  if (by->lock == Installer::Lock::uv && (aim == Aim::restore || aim == Aim::rebuild))
+    by->lock = Installer::Lock::none;
+  if (by->lock != Installer::Lock::none && aim != Aim::restore && (aim == Aim::rebuild || !index.empty()))
+    return advice("in " + by->project + "/pyproject.toml, require " + base::join(what, " ") + " from " +
+                  (index.empty() ? "source" : index));
+  const bool is_named = aim == Aim::upgrade || (aim == Aim::rebuild && neighbour.url.empty()) ||
+                        (aim == Aim::restore && by->lock == Installer::Lock::pixi);
+  return {{Install{*by, aim, what, is_named ? neighbour.name : "", index}}};
+}
+
+// The program that made a conda environment is in its history.
+Cure conda_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
+                const Strings& what) {
+  std::string program = program_path(world, "conda");
+  for (const std::string& line :
+       base::split(base::read_file(neighbour.home + "/conda-meta/history").value_or(""), "\n")) {
+    const Strings words = base::split(line, " ");
+    if (words.size() < 3 || words[1] != "cmd:" ||
+        !base::includes(Strings{"conda", "mamba", "micromamba"}, base::base_name(words[2])))
+      continue;
+    program = base::exists(words[2]) && words[2].starts_with('/')
+                  ? words[2]
+                  : program_path(world, base::base_name(words[2]));
+  }
+  return {{Install{in_project(world, {installs::Manager::conda, {program}, neighbour.home}), aim, what,
+                   neighbour.name, neighbour.url}}};
+}
+
+// Its address has "%2B" for "+", and so on.
+std::string source_path(const installs::Package& package) {
+  std::string_view url = package.url;
+  if (!url.starts_with("file://")) return "";
+  std::string path;
+  for (url.remove_prefix(std::string_view("file://").size()); !url.empty();) {
+    unsigned code = 0;
+    const bool escaped = url.size() >= 3 && url[0] == '%' &&
+                         std::from_chars(&url[1], url.data() + 3, code, 16).ptr == url.data() + 3;
+    path += escaped ? static_cast<char>(code) : url[0];
+    url.remove_prefix(escaped ? 3 : 1);
+  }
+  return path;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,30 @@
+// Which program installs into a place, and how.
+#pragma once
+
+#include <optional>
+#include "tool/diagnose/cures/change.hpp"
+#include "tool/process/process.hpp"
+
+namespace torchguard::tool {
+
+// Whether a directory holds the packages of another version of Python.
+bool is_of_another_python(const World& world, const std::string& site);
+
+// What installs wheels into a site; nothing if there is no safe way. `manager` is what installed its others.
+std::optional<Installer> wheel_installer(const World& world, const std::string& site,
+                                         installs::Manager manager);
+
+// An install where `neighbour` is. It is in words if no command is safe.
+Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim, const Strings& what,
+                const std::string& index = "");
+Cure conda_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
+                const Strings& what);
+
+inline std::string conda_pin(const installs::Package& package) {
+  return package.name + "=" + package.version + "=" + package.build;
+}
+
+// The file or directory of a package that was installed from one; otherwise "".
+std::string source_path(const installs::Package& package);
+
+}  // namespace torchguard::tool

@@ -1,0 +1,93 @@
+// A package that does not fit is often not the one that the environment was made with: the user's site
+// directory or PYTHONPATH hides that, or pip has put a wheel over conda's package. Then the cure is to get
+// the own copy back.
+#include "base/files.hpp"
+#include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/diagnose/cures/installers.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// The copy of a file's package that a later entry of the import path has, or "".
+std::string hidden_copy(const World& world, const std::string& entry, const std::string& file) {
+  const std::string top =
+      file.substr(entry.size(), file.find_first_of("/.", entry.size() + 1) - entry.size());
+  const Strings& path = world.import_path();
+  for (auto later = std::ranges::find(path, entry); later != path.end(); ++later) {
+    for (const char* suffix : {"/__init__.py", ".py", ".*so"}) {
+      if (!base::same_file(*later, entry) &&
+          !base::expand_glob(base::escape_glob(*later + top) + suffix).empty())
+        return *later + top;
+    }
+  }
+  return "";
+}
+
+bool add_hiding_entry(Process& process, const std::string& entry, const Strings& files, Fault& fault) {
+  const World& world = process.world;
+  Strings hidden;
+  for (const std::string& file : files) {
+    if (base::is_within(file, entry) && file != entry) hidden.push_back(hidden_copy(world, entry, file));
+  }
+  const bool is_foreign = is_of_another_python(world, entry);
+  if (hidden.empty() || (!is_foreign && base::includes(hidden, ""))) return false;
+  const bool is_users = entry == world.interpreter().user_site;
+  const auto is_it = [&](const std::string& other) { return base::same_file(world.located(other), entry); };
+  const Cure cure = cure_by(is_users ? edit_of(process).set("PYTHONNOUSERSITE", "1")
+                                     : edit_of(process).take_out("PYTHONPATH", is_it));
+  if (cure.empty()) return false;
+  fault.explain((is_users ? "The user site, " + entry + "," : entry + ", on PYTHONPATH,") +
+                (is_foreign ? " has the packages of another Python." : " hides " + hidden[0] + "."));
+  if (is_foreign) fault.cures.clear();
+  fault.cures.insert(fault.code == Code::bad_file ? fault.cures.end() : fault.cures.begin(), cure);
+  return true;
+}
+
+// It counts only beside a package that is still conda's, and so was built for the one that is gone.
+void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) {
+  const auto is_condas = [&](const std::string& file) {
+    const installs::Package* owner = process.owner(file);
+    return owner != nullptr && owner->manager == installs::Manager::conda;
+  };
+  for (const std::string& file : std::ranges::any_of(files, is_condas) ? files : Strings()) {
+    const installs::Package* wheel = process.owner(file);
+    const installs::Package* conda = wheel != nullptr && wheel->is_wheel()
+                                         ? process.world.disk().installed.conda_package_under(*wheel)
+                                         : nullptr;
+    if (conda == nullptr) continue;
+    fault.explain("pip has put " + wheel->label() + " over conda's " + conda->label() + ".");
+    const Cure restore = reinstall(process, conda);
+    const bool is_locked = restore.all<Install>().at(0).installer.lock != Installer::Lock::none;
+    fault.cures.insert(
+        fault.cures.begin(),
+        is_locked
+            ? restore
+            : wheel_cure(process.world, *wheel, Install::Aim::remove, {wheel->name}).followed_by(restore));
+    return;
+  }
+}
+
+}  // namespace
+
+void add_displaced_install(Process& process, Fault& fault) {
+  const World& world = process.world;
+  const bool is_misfit =
+      base::includes(std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol}, fault.code);
+  if (!world.is_python() || !world.is_here() ||
+      !(is_misfit || fault.code == Code::bad_file || fault.code == Code::missing_library))
+    return;
+  Strings files = Strings{fault.culprit} + fault.files;
+  const auto links_torch = [&](const std::string& file) {
+    return std::ranges::any_of(world.search().probe(file)->elf.needed, is_torch_library);
+  };
+  if (is_misfit && !world.torch().directory.empty() && std::ranges::any_of(files, links_torch))
+    files = files + base::expand_glob(base::escape_glob(world.torch().directory) + "/lib/libc10.so*");
+  for (const std::string& entry : world.interpreter().python_path + Strings{world.interpreter().user_site}) {
+    if (!entry.empty() && add_hiding_entry(process, entry, files, fault)) return;
+  }
+  if (is_misfit) add_wheel_over_conda(process, files, fault);
+}
+
+}  // namespace torchguard::tool
