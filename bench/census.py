@@ -18,7 +18,7 @@ from environments import create, import_error
 from measure import ROOT, arguments
 from scan_agreement import LOADER_ERROR
 
-COLUMNS = ["packages", "cannot be imported", "missed", "false errors", "true warnings", "false warnings"]
+COLUMNS = ["packages", "cannot be imported", "missed", "false errors", "true warnings", "false warnings", "NumPy 1"]
 
 
 def normal(name: str) -> str:
@@ -30,7 +30,9 @@ def is_true(python: Path, alarm: dict[str, Any], broken: set[str]) -> bool:
     if normal(alarm["package"].split()[0]) in broken:
         return True
     named = [detail["text"] for detail in alarm["details"] if detail["label"] == "imported by"]
-    return any(import_error(python, name.split()[0].replace("-", "_")) for name in named)
+    # The package may have come as another's requirement.
+    modules = [name.split()[0].replace("-", "_") for name in [*named, alarm["package"]]]
+    return any(LOADER_ERROR.search(import_error(python, module)) for module in modules)
 
 
 def judge(tool: Path, python: Path, packages: dict[str, str]) -> Counter[str]:
@@ -54,7 +56,10 @@ def judge(tool: Path, python: Path, packages: dict[str, str]) -> Counter[str]:
         if not any(normal(a["package"].split()[0]) == normal(name) or a["culprit"] in error for a in alarms):
             disagree("missed", f"{name}: {error.strip()[-200:]!r}")
     for alarm in alarms:
-        if not is_true(python, alarm, broken):
+        # No import shows whether a module that was built with an old pybind11 misreads an array.
+        if alarm["severity"] == "warning" and "pybind11 before 2.12" in alarm["text"]:
+            disagree("NumPy 1", alarm["summary"])
+        elif not is_true(python, alarm, broken):
             disagree(f"false {alarm['severity']}s", f"{alarm['package']}: {alarm['summary']}")
         elif alarm["severity"] == "warning":
             counts["true warnings"] += 1

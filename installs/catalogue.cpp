@@ -24,6 +24,7 @@ Family read_family(TomlValue table) {
   family.fix = text_of(table["fix"]);
   family.upgrade = text_of(table["upgrade"]);
   family.wheel = text_of(table["wheel"]);
+  family.first_cuda = table["first_cuda"].value_or(family.first_cuda);
   family.keeps_suffix = table["keeps_suffix"].value_or(false);
   family.numbered_as_cuda = table["cuda"].is_string();
   if (const toml::table* majors = table["cuda"].as_table()) {

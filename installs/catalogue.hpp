@@ -23,6 +23,7 @@ struct Family {
   std::string wheel;
   std::string releases;
   bool keeps_suffix = false;
+  int64_t first_cuda = 11;
   bool numbered_as_cuda = false;
   std::map<int64_t, std::vector<int64_t>> cuda;
 

@@ -24,6 +24,8 @@ class Advice : public testing::Test {
                        {box.site + "/torch/lib/libc10.so", box.library("far/away/" + needed, "")});
   }
 
+  void put_uv_on_path() { box.env["PATH"] += ":" + dir(box.link("tools/uv", "/bin/true")); }
+
   FakeVenv box;
 };
 
@@ -37,6 +39,8 @@ TEST_F(Advice, AWheelIsReinstalledFromWhereItCame) {
   EXPECT_EQ(finding["packages"][0]["version"], "2.8.0");
 
   box.file(info + "/INSTALLER", "uv");
+  EXPECT_THAT(first_command(for_an_empty_libc10()), testing::StartsWith("-m pip"));  // uv is gone
+  put_uv_on_path();
   EXPECT_THAT(first_command(for_an_empty_libc10()),
               testing::StartsWith("pip install --python " + box.python));
 
@@ -75,6 +79,7 @@ TEST_F(Advice, APackageForAnotherCudaIsTheCulpritAndTorchStays) {
   EXPECT_EQ(finding["summary"], "vision 0.23.0 was built for CUDA 11, but torch 2.12.0 is for CUDA 13");
   EXPECT_THAT(first_command(finding), testing::EndsWith("--upgrade vision torch==2.12.0"));
   box.file(box.site + "/vision-0.23.0.dist-info/INSTALLER", "uv");
+  put_uv_on_path();
   EXPECT_THAT(
       first_command(box.finding(box.run_guarded(box.loads(extension)), "version-mismatch", extension)),
       testing::EndsWith("--upgrade-package vision vision torch==2.12.0"));

@@ -2,6 +2,7 @@
 #include "tool/guard/commands.hpp"
 #include "tool/cli/command.hpp"
 #include "tool/doctor/doctor.hpp"
+#include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/environments.hpp"
 
@@ -45,7 +46,20 @@ OptionList doctor_options(DoctorOptions& o) {
            &o.arguments}};
 }
 
-OptionList scan_options(ScanOptions& o) {
+OptionList repair_options(RepairOptions& o) {
+  return {
+      format_option(o.format, kReportFormats),
+      python_option(o.python),
+      {"--yes", "Apply the plan without asking", &o.yes},
+      {"--dry-run", "Prove a plan and print it, and change nothing", &o.dry_run},
+      {"--undo", "Take back the last repair", &o.undo},
+      {"--timeout", "Seconds allowed for each run of what is repaired (default: 300)", &o.timeout},
+      dashes_option(o.has_dashes),
+      {"WHAT", "Modules to import; a script; or after --, a command (default: all that a scan finds broken)",
+       &o.arguments}};
+}
+
+OptionList scan_options(ScanWithOptions& o) {
   const Option python = python_option(o.python);
   o.python.clear();  // with --root, the default is every interpreter
   return {format_option(o.format, kReportFormats),
@@ -54,6 +68,7 @@ OptionList scan_options(ScanOptions& o) {
           policy_option(o.policy),
           profile_option(o.policy),
           strict_option(o.strict),
+          {"--with", "A wheel's file, to judge as if it were installed; may be repeated", &o.wheels},
           {"--notes", "List the notes too", &o.notes},
           {"PACKAGE", "Packages to judge (default: all)", &o.packages}};
 }
@@ -80,8 +95,10 @@ std::vector<Command> all_commands() {
   std::vector<Command> commands = {
       make_command("doctor", "Import modules or run a command, explain a failure and try the fixes", doctor,
                    doctor_options),
-      make_command("scan", "Judge every native file of an environment, without running it", scan_environments,
-                   scan_options)};
+      make_command("scan", "Judge every native file of an environment, without running it", scan_with_wheels,
+                   scan_options),
+      make_command("repair", "Find the releases and settings that work, prove them, and apply them", repair,
+                   repair_options)};
   for (const auto group : {guarding_commands, log_commands, policy_commands})
     std::ranges::move(group(), std::back_inserter(commands));
   return commands;

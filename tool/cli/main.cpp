@@ -77,6 +77,7 @@ class CommandLine {
     CLI::Option& added = *sub.add_option(option.names, value, option.help)
                               ->required(option.required)
                               ->envname(option.variable);
+    if (option.names.starts_with("--")) added.allow_extra_args(false);
     if (!option.choices.empty()) added.check(CLI::IsMember(option.choices));
     if constexpr (std::is_same_v<Value, int>) added.check(CLI::PositiveNumber);
   }

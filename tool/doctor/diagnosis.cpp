@@ -2,6 +2,7 @@
 
 #include "tool/apply/hook.hpp"
 #include "tool/launch/unread.hpp"
+#include "tool/scan/scan.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -106,7 +107,8 @@ Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTr
   return diagnosis;
 }
 
-Report report_of(const Diagnosis& diagnosis, const Trial& first, const Cures& cure) {
+Report report_of(const Diagnosis& diagnosis, const Trial& first, const CureTrials& trials) {
+  const Cures& cure = trials.cure();
   Report report{
       .title = "doctor",
       .layout = Report::Layout::story,
@@ -126,6 +128,13 @@ Report report_of(const Diagnosis& diagnosis, const Trial& first, const Cures& cu
   if (!diagnosis.saving && !rules.empty())
     lines = lines + Strings{"Run under the guard, with these lines in torchguard.toml after `version = 1`:"} +
             indented(rules);
+  if (!first.ok && cure.empty() && !diagnosis.python.empty() && is_for_repair(trials.faults())) {
+    Strings words = {"torchguard", "repair", "--python", diagnosis.python};
+    for (const ImportResult& result : diagnosis.imports) words.push_back(result.module);
+    lines.push_back(
+        "To find the releases that work, and install them: " +
+        base::shell_words(diagnosis.command.empty() ? words : words + Strings{"--"} + diagnosis.command));
+  }
   if (!diagnosis.saving && !diagnosis.python.empty())
     lines.push_back("To check the libraries that this did not load: " +
                     base::shell_words({"torchguard", "scan", "--python", diagnosis.python}));

@@ -24,6 +24,6 @@ struct Diagnosis {
 
 Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTrials& trials);
 
-Report report_of(const Diagnosis& diagnosis, const Trial& first, const Cures& cure);
+Report report_of(const Diagnosis& diagnosis, const Trial& first, const CureTrials& trials);
 
 }  // namespace torchguard::tool

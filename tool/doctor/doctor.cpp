@@ -45,6 +45,8 @@ void choose_subject(const DoctorOptions& options, TrialSetup& setup) {
   }
 }
 
+}  // namespace
+
 TrialSetup setup_for(const DoctorOptions& options) {
   TrialSetup setup{
       .timeout = options.timeout, .uses_ptrace = !options.no_ptrace, .environment = environment()};
@@ -70,8 +72,6 @@ TrialSetup setup_for(const DoctorOptions& options) {
   return setup;
 }
 
-}  // namespace
-
 bool doctor(const DoctorOptions& options) {
   const TrialSetup setup = setup_for(options);
   continue_supervised();
@@ -94,10 +94,8 @@ bool doctor(const DoctorOptions& options) {
   spooled.reset();
   if (!diagnosis.saving || !diagnosis.saving->saved) check_for_interruption();
   end_supervision();
-  print_report(report_of(diagnosis, first, trials.cure()), options.format);
-  return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved)
-             ? true
-             : false;
+  print_report(report_of(diagnosis, first, trials), options.format);
+  return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved);
 }
 
 }  // namespace torchguard::tool

@@ -1,6 +1,7 @@
 // `torchguard doctor`: runs what fails, explains that, and tries the cures.
 #pragma once
 
+#include "tool/doctor/trial.hpp"
 #include "tool/world/guard_environment.hpp"
 
 namespace torchguard::tool {
@@ -15,6 +16,9 @@ struct DoctorOptions {
   bool has_dashes = false;
   Strings arguments;
 };
+
+// What is to be run, and how. Throws BadInput.
+TrialSetup setup_for(const DoctorOptions& options);
 
 // Whether it works, or does now.
 bool doctor(const DoctorOptions& options);

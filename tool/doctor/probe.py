@@ -2,10 +2,12 @@
 
 Run as `python -c SOURCE REPORT WHERE MODULE...`, so that sys.path is what the user's own `python -c` has.
 If WHERE is "elsewhere", the working directory is left out of it.
+A MODULE with a slash is a file below the import path or the prefix, which is loaded if it is there.
 A record is four fields, each ended by a NUL. This has to run on Python 3.5.
 """
 
 import importlib
+import os
 import sys
 import traceback
 import warnings
@@ -42,6 +44,16 @@ def report_warning(message: object, category: type, *_place: object, **_more: ob
     report("warning", category.__name__, str(message))
 
 
+def load_file(name: str) -> object:
+    import ctypes
+
+    for directory in [*sys.path, sys.prefix]:
+        if os.path.lexists(os.path.join(directory, name)):
+            ctypes.CDLL(os.path.abspath(os.path.join(directory, name)))
+            break
+    return None
+
+
 def main() -> int:
     modules = sys.argv[3:]
     if sys.argv[2] == "elsewhere" and sys.path[0] == "":
@@ -50,7 +62,7 @@ def main() -> int:
     for name in modules:
         report("begin", name)
         try:
-            module = importlib.import_module(name)
+            module = load_file(name) if "/" in name else importlib.import_module(name)
         except BaseException as error:  # whatever an import raises is the answer
             report("failed", name, describe(error), traceback.format_exc())
             return 1

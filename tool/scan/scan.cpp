@@ -82,6 +82,13 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   return scanned;
 }
 
+bool is_for_repair(const Faults& faults) {
+  return std::ranges::any_of(faults, [](const Fault& fault) {
+    return fault.is_error() &&
+           std::ranges::any_of(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
+  });
+}
+
 std::map<std::string, std::string> made_worse(const Scanned& before, const Scanned& after) {
   std::set<std::string> working;
   for (const JudgedFile& file : before.files) {

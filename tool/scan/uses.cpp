@@ -84,6 +84,8 @@ Facts Uses::facts_of(const FailedFile& failure) {
       of_use |=
           other->role == FileRole::library && survey_.fate_of(*other) != Fate::loads ? facts_of(*other) : 0;
   }
+  // Code that only names a library which no dlopen has room for, such as an allocator, preloads it.
+  if (kind == ErrorKind::static_tls && file.role == FileRole::library) of_use &= ~Facts{kTried};
   return facts | of_variants | of_use | when(is_for_other_torch, kForOtherTorch) |
          when(is_of_absent_extra(file, missing), kOfAbsentExtra) |
          when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path), kOpenedIfItFits);

@@ -36,6 +36,17 @@ class Collector {
 
 }  // namespace
 
+Strings run_path_of(const World& world, const std::string& file) {
+  const std::string path = world.located(file);
+  const loader::ObjectPtr object =
+      loader::make_object(path, {}, world.search().probe(path)->elf, world.platform(), world.facts().cwd);
+  Strings directories;
+  for (const auto* list : {&object->rpath, &object->runpath}) {
+    for (const loader::Directory& directory : *list) directories.push_back(world.located(directory.path));
+  }
+  return directories;
+}
+
 Strings likely_directories(const World& world, const trace::Log& log) {
   Strings sites = world.import_path();
   Strings in_use;
@@ -67,6 +78,12 @@ Strings likely_directories(const World& world, const trace::Log& log) {
       places.add(above, known.beside_root);
   }
   for (const std::string& directory : in_use) places.add(directory, {"", "/lib", "/../lib", "/../lib64"});
+  // A RUNPATH does not serve the dependencies of a file's dependencies, though it may hold them.
+  for (const trace::Load& load : log.loads) {
+    for (const std::string& directory :
+         load.failed() && load.target().starts_with('/') ? run_path_of(world, load.target()) : Strings())
+      places.add(directory, {""});
+  }
   for (const std::string& directory : base::split(world.variable("PATH"), ":"))
     places.add(directory, {"/../lib", "/../lib64", "/../lib/*-linux-gnu"});
   for (const std::string& directory : base::split(world.variable("LD_LIBRARY_PATH"), ":")) {

@@ -9,6 +9,9 @@ namespace torchguard::tool {
 // Existing directories, likeliest first, without those of link-time stubs.
 Strings likely_directories(const World& world, const trace::Log& log);
 
+// Those of a file's own RPATH or RUNPATH.
+Strings run_path_of(const World& world, const std::string& file);
+
 // The directories that ld.so.conf names: what the cache would hold after `ldconfig`.
 Strings configured_directories(const std::string& file = "/etc/ld.so.conf", int depth = 0);
 

@@ -5,11 +5,6 @@
 namespace torchguard::tool {
 namespace {
 
-bool is_public(const std::string& name) {
-  return !name.starts_with('_') && name.find_first_of("-. ") == std::string::npos &&
-         !base::matches_any(installs::catalogue().scan.not_for_users, name);
-}
-
 Certainty certainty_in(const Reach& reach, const NativeFile& file) {
   return std::max(file.role == FileRole::library ? Certainty::never : reach.of_module(stem_of(file)),
                   reach.of_library(base::base_name(file.path)));
@@ -41,6 +36,11 @@ Strings public_modules_below(Strings stems) {
 }
 
 }  // namespace
+
+bool is_public(const std::string& name) {
+  return !name.starts_with('_') && name.find_first_of("-. ") == std::string::npos &&
+         !base::matches_any(installs::catalogue().scan.not_for_users, name);
+}
 
 std::string stem_of(const NativeFile& file) {
   return base::join_path(base::directory_name(file.path), file.module_name());

@@ -7,6 +7,9 @@
 
 namespace torchguard::tool {
 
+// Whether a user would import a module of this name on purpose.
+bool is_public(const std::string& name);
+
 // Where a module is, without its suffix.
 std::string stem_of(const NativeFile& file);
 

@@ -25,9 +25,19 @@ bool is_name_of(std::string_view text, const std::string& file) {
          (text.starts_with(stem + ".") && (file.starts_with(text) || text.ends_with(".so")));
 }
 
+// Whether a block is sure to, on this system.
 bool raises(const Statements& statements, size_t header) {
+  bool is_next_branch_taken = false;
   for (size_t i = header + 1; i < statements[header].end; i = statements[i].end) {
-    if (statements[i].keyword() == "raise" || statements[i].text.starts_with("sys.exit(")) return true;
+    const std::string_view keyword = statements[i].keyword();
+    if (keyword == "raise" || statements[i].text.starts_with("sys.exit(")) return true;
+    const bool is_reached =
+        keyword == "if" || (is_next_branch_taken && (keyword == "elif" || keyword == "else"));
+    const std::optional<bool> holds = !is_reached         ? std::nullopt
+                                      : keyword == "else" ? std::optional(true)
+                                                          : condition_holds(statements[i].text);
+    if (holds == true && raises(statements, i)) return true;
+    is_next_branch_taken = holds == false;
   }
   return false;
 }
@@ -102,6 +112,7 @@ bool Reach::run_statements(Body& body, size_t begin, size_t end, Certainty certa
   const Certainty perhaps = std::min(certainty, Certainty::sometimes);
   Certainty otherwise = certainty;  // of the next `elif` or `else`
   bool may_return = false;
+  Certainty of_handlers = Certainty::tried;
   for (size_t i = begin; i < end; i = statements[i].end) {
     const Statement& statement = statements[i];
     const std::string_view keyword = statement.keyword();
@@ -120,9 +131,11 @@ bool Reach::run_statements(Body& body, size_t begin, size_t end, Certainty certa
       inner = otherwise;
     } else if (keyword == "try") {
       inner = swallows(statements, i) ? Certainty::tried : certainty;
+      of_handlers =
+          i + 1 < statement.end && imports_what_is_absent(statements[i + 1]) ? perhaps : Certainty::tried;
       otherwise = perhaps;
     } else if (keyword == "except") {
-      inner = Certainty::tried;
+      inner = of_handlers;
     } else if (keyword == "import" || keyword == "from") {
       run_import(body, tokens_of(statement.text), certainty);
     } else {
@@ -139,6 +152,16 @@ bool Reach::run_statements(Body& body, size_t begin, size_t end, Certainty certa
     certainty = perhaps;
   }
   return may_return;
+}
+
+// As of a compiled part that was not built. It could still be one of Python's own.
+bool Reach::imports_what_is_absent(const Statement& statement) const {
+  const std::vector<Token> tokens = tokens_of(statement.text);
+  return tokens.size() == 2 && tokens[0].text == "import" && tokens[1].text.starts_with('_') &&
+         std::ranges::all_of(import_path_, [&](const std::string& site) {
+           return base::expand_glob(base::escape_glob(site + "/" + std::string(tokens[1].text)) + "*")
+               .empty();
+         });
 }
 
 // A call of a class is one of its __init__.
@@ -176,6 +199,8 @@ void Reach::run_expression(Body& body, const std::vector<Token>& tokens, Certain
   if (has_word("lambda")) return;
   if (tokens[0].text != "if" && tokens[0].text != "elif" && (has_word("if") || has_word("and")))
     certainty = std::min(certainty, Certainty::sometimes);
+  if (tokens.size() == 3 && tokens[1].text == "=" && tokens[2].kind == Token::Kind::string)
+    body.constants[tokens[0].text] = tokens[2].text;
   bool opens = false;
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view text = tokens[i].text;
@@ -191,13 +216,20 @@ void Reach::run_expression(Body& body, const std::vector<Token>& tokens, Certain
                             base::contains(",)", tokens[i + 3].text);
     const std::string argument(is_literal ? tokens[i + 2].text : "");
     if (name == "import_module" || name == "__import__") import_dotted(body.block.path, argument, certainty);
+    const bool is_search = name.ends_with("find_library");
     const bool is_loading = base::includes(installs::catalogue().scan.loading_calls, name);
     opens = opens || is_loading;
     has_opened_ = has_opened_ || is_loading;
-    for (const std::string& wanted :
-         name == "find_library" && !is_literal ? body.loop_strings : Strings{argument}) {
-      if (wanted.empty() || wanted.find_first_of("/{% ") != std::string::npos ||
-          !(name == "find_library" || (is_loading && base::contains(wanted, ".so"))))
+    // Nothing can stand in for one that is opened outright.
+    if (const auto named = body.constants.find(tokens[i + 2].text);
+        is_loading && certainty > Certainty::tried && named != body.constants.end() &&
+        base::matches_any({"lib*.so*"}, std::string(named->second)) &&
+        named->second.find_first_of("/{% ") == std::string::npos && body.request.names.empty())
+      requests_[text.data()] = {
+          body.block.path, {std::string(named->second)}, std::min(certainty, Certainty::sometimes), true};
+    for (const std::string& wanted : is_search && !is_literal ? body.loop_strings : Strings{argument}) {
+      if (wanted.empty() || wanted.find_first_of("/\\{% ") != std::string::npos ||
+          !(is_search || (is_loading && base::contains(wanted, ".so"))))
         continue;
       base::add_once(body.request.names, wanted);
       body.request.certainty = std::max(body.request.certainty, certainty);

@@ -75,11 +75,13 @@ class Reach {
     int depth;  // of calls
     LibraryRequest request{};
     Strings loop_strings{};
+    std::map<std::string_view, std::string_view> constants{};  // variables that were given a string
   };
 
   void run(const Block& block, Certainty certainty, int depth);
   // Returns whether it may have left the function.
   bool run_statements(Body& body, size_t begin, size_t end, Certainty certainty);
+  bool imports_what_is_absent(const Statement& statement) const;
   void define(const Block& block, size_t index, std::string_view owner);
   void run_import(const Body& body, const std::vector<Token>& tokens, Certainty certainty);
   void run_expression(Body& body, const std::vector<Token>& tokens, Certainty certainty);
@@ -95,7 +97,7 @@ class Reach {
   std::map<const Statement*, Certainty> called_;
   std::map<std::string_view, Certainty> strings_;
   std::set<const PythonFiles::File*> read_;
-  std::map<const Statement*, LibraryRequest> requests_;
+  std::map<const void*, LibraryRequest> requests_;
   bool has_opened_ = false;
 };
 

@@ -65,8 +65,7 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
       torch.cuda != 0 && base::expand_glob(base::escape_glob(base::directory_name(torch.directory)) +
                                            installs::catalogue().places.wheel_sets.at(0))
                              .empty();
-  constexpr int64_t kFirstWithWheels = 11;
-  if (cuda < kFirstWithWheels || uses_system_cuda || process.world.is_torch_file(user) ||
+  if (cuda < family.first_cuda || uses_system_cuda || process.world.is_torch_file(user) ||
       neighbour == nullptr || !neighbour->is_wheel() || !process.world.is_python() ||
       (!releases.empty() && !base::includes(releases, cuda)) ||
       std::ranges::any_of(process.world.installs(), has_one)) {
@@ -78,12 +77,16 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
     return;
   }
   const bool has_own_numbers = family.keeps_suffix && !family.cuda.empty();
+  std::string wanted =
+      family.wheel_for(cuda) +
+      (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : family.releases);
+  for (const auto& [extra, requirement] : installs::extras_of(*neighbour, process.world.marker_facts())) {
+    if (requirement.name == family.wheel_for(cuda) && !requirement.specifier.empty())
+      wanted = requirement.text();
+  }
   fault.explain(
       "A wheel has it. If it is still not found once that is installed, run this again for the path.");
-  fault.cures.push_back(install_beside(
-      process, *neighbour,
-      {family.wheel_for(cuda) +
-       (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : family.releases)}));
+  fault.cures.push_back(install_beside(process, *neighbour, {wanted}));
 }
 
 }  // namespace

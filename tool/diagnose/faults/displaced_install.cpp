@@ -29,7 +29,10 @@ bool add_hiding_entry(Process& process, const std::string& entry, const Strings&
   const World& world = process.world;
   Strings hidden;
   for (const std::string& file : files) {
-    if (base::is_within(file, entry) && file != entry) hidden.push_back(hidden_copy(world, entry, file));
+    // A project's directory on the path may hold the environment too.
+    const std::string site = base::site_directory(file);
+    if (base::is_within(file, entry) && file != entry && (site.empty() || base::is_within(entry, site)))
+      hidden.push_back(hidden_copy(world, entry, file));
   }
   const bool is_foreign = is_of_another_python(world, entry);
   if (hidden.empty() || (!is_foreign && base::includes(hidden, ""))) return false;

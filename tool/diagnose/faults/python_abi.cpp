@@ -88,11 +88,13 @@ Faults numpy_abi(Process& process) {
     fault.cause = "the NumPy of " + who;
     fault.details = {{"library", fault.culprit}, {"numpy", numpy->home}};
     if (misreads)
-      fault.explain("It loads, but pybind11 before 2.12 reads the arrays of NumPy 2 wrongly, with no error.");
+      fault.explain(
+          "It loads, but pybind11 before 2.12 can read the arrays of NumPy 2 wrongly, with no error.");
     fault.cures = {upgrade(process, process.distribution(object->path))
                        .value_or(advice("install a release of it that was built for NumPy 2"))};
     if (const std::string other = one_that_needs_numpy_2(process); other.empty()) {
-      fault.cures.insert(fault.cures.begin(), install_beside(process, *numpy, {"numpy<2"}));
+      fault.cures.insert(misreads ? fault.cures.end() : fault.cures.begin(),
+                         install_beside(process, *numpy, {"numpy<2"}));
     } else {
       fault.explain("Going back to numpy<2 would break " + other + ".");
     }

@@ -6,6 +6,7 @@
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/reasoning.hpp"
+#include "tool/world/likely_directories.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -22,9 +23,12 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
   const std::string directory = base::escape_glob(base::directory_name(failure.process.world.located(user)));
   // In a large directory, such as conda's lib, only files with a name like the user's are read.
   const std::string stem = base::library_stem(user);
-  for (const std::string& pattern :
-       Strings{"/*.so*", "/lib/*.so*", "/" + base::escape_glob(stem.substr(0, stem.find('_'))) + "*.so*"}) {
-    const Strings neighbours = base::expand_glob(directory + pattern);
+  Strings patterns = {directory + "/*.so*", directory + "/lib/*.so*",
+                      directory + "/" + base::escape_glob(stem.substr(0, stem.find('_'))) + "*.so*"};
+  for (const std::string& own : run_path_of(failure.process.world, user))
+    patterns.push_back(base::escape_glob(base::normal_path(own)) + "/*.so*");
+  for (const std::string& pattern : patterns) {
+    const Strings neighbours = base::expand_glob(pattern);
     if (neighbours.size() <= kMostNeighbours) files.insert(files.end(), neighbours.begin(), neighbours.end());
   }
 
@@ -81,7 +85,7 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
   if (!failure.process.has(user)) return fault;
   const Strings definers = definers_out_of_scope(failure);
   if (definers.empty()) {
-    fault.explain("No loaded library defines it, nor any beside this one or in torch.");
+    fault.explain("No loaded library defines it, nor any beside this one, on its RUNPATH or in torch.");
     if (is_torch_symbol(failure.error.symbol) && !failure.process.world.torch().directory.empty() &&
         !failure.process.world.is_torch_file(user)) {
       const bool is_stable = base::matches_any(installs::catalogue().torch.c_symbols, failure.error.symbol);

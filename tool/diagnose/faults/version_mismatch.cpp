@@ -51,7 +51,7 @@ Cures fit_together(Process& process, const std::string& user, const std::string&
   }
   const Cure of_provider = advice("install another release of " + (product.empty() ? other.name : product) +
                                   (hint.empty() ? "" : " (" + hint + ")") + ": the one that " +
-                                  process.label_of(user) + " asks for in its release notes");
+                                  process.label_of(user) + " was made for");
   const Cure of_its_user =
       advice(of_user != nullptr ? "install the " + of_user->name + " that was built for " + other.label() +
                                       ", or rebuild it from source"

@@ -23,6 +23,47 @@ bool is_on_this_machine(Process& process, const std::string& name) {
   });
 }
 
+// Its public modules, if it is a small package that searches for a library at all. Reading a large one takes
+// too long.
+Strings modules_of_wrapper(const std::string& top) {
+  constexpr size_t kMostEntries = 30;
+  Strings names = base::list_directory(top);
+  const auto searches = [&](const std::string& name) {
+    return name.ends_with(".py") &&
+           base::contains(base::MappedFile(top + "/" + name).bytes(), "find_library(");
+  };
+  if (names.size() > kMostEntries || std::ranges::none_of(names, searches)) return {};
+  std::erase_if(names, [](const std::string& name) {
+    return !name.ends_with(".py") || !is_public(name.substr(0, name.size() - 3));
+  });
+  for (std::string& name : names) name = top + "/" + name.substr(0, name.size() - 3);
+  return names;
+}
+
+// `module` is the public one that was imported for `reach`, or "" for the package itself.
+void add_unmet_requests(Process& process, const installs::Package& package, const Reach& reach,
+                        const std::string& module, Faults& faults) {
+  for (const LibraryRequest& request : reach.requests()) {
+    if (!request.is_fatal ||
+        request.certainty <= (module.empty() ? Certainty::tried : Certainty::sometimes) ||
+        std::ranges::any_of(request.names, std::bind_front(is_on_this_machine, std::ref(process))))
+      continue;
+    const std::string& first = request.names[0];
+    const std::string name = base::contains(first, ".so") ? first : "lib" + first + ".so";
+    const Facts use = !module.empty()                          ? kInSubmodule
+                      : request.certainty == Certainty::always ? kImported
+                                                               : kTried;
+    Fault fault{Code::missing_library, kCannotLoad | use | facts_of_absence("", {name}),
+                name + " was not found, and " + package.label() + " opens it as it is imported", name};
+    fault.cause = cause_of_absence(process, name, request.file, false);
+    fault.package = package.label();
+    fault.add("opened by", request.file);
+    if (!module.empty()) fault.add("imported by", module);
+    add_usual_remedy(process, name, request.file, fault);
+    add_fault(faults, std::move(fault));
+  }
+}
+
 }  // namespace
 
 Faults wrapped_libraries(Process& process, const Inventory& inventory) {
@@ -38,23 +79,13 @@ Faults wrapped_libraries(Process& process, const Inventory& inventory) {
                base::matches_any(installs::catalogue().scan.not_for_users, top);
       });
       for (std::string& top : tops) top = base::join_path(site, top);
-      const std::vector<LibraryRequest> requests = PackageCode(process.world).reach_of(tops, tops).requests();
-      const auto is_met = [&](const LibraryRequest& request) {
-        return std::ranges::any_of(request.names, std::bind_front(is_on_this_machine, std::ref(process)));
-      };
-      for (const LibraryRequest& request : requests) {
-        if (!request.is_fatal || request.certainty <= Certainty::tried || is_met(request)) continue;
-        const std::string& first = request.names[0];
-        const std::string name = base::contains(first, ".so") ? first : "lib" + first + ".so";
-        Fault fault{Code::missing_library,
-                    kCannotLoad | (request.certainty == Certainty::always ? kImported : kTried) |
-                        facts_of_absence("", {name}),
-                    name + " was not found, and " + package.label() + " opens it as it is imported", name};
-        fault.cause = cause_of_absence(process, name, request.file, false);
-        fault.package = package.label();
-        fault.add("opened by", request.file);
-        add_usual_remedy(process, name, request.file, fault);
-        faults.push_back(std::move(fault));
+      PackageCode code(process.world);
+      Reach reach = code.reach_of(tops, tops);
+      add_unmet_requests(process, package, reach, "", faults);
+      for (const std::string& stem : tops.size() == 1 ? modules_of_wrapper(tops[0]) : Strings()) {
+        reach.import(stem);
+        add_unmet_requests(process, package, reach, base::replace_all(stem.substr(site.size() + 1), "/", "."),
+                           faults);
       }
     }
   }

@@ -1,0 +1,166 @@
+"""`repair` with real pip and a wheelhouse. tests/slow/test_real_repair.py has uv, conda and real torch."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+
+import pytest
+from support import TOOL, library, run, wait_until
+from wheelhouse import Repairable, contents
+
+CRASH = "__attribute__((constructor)) static void start(void) { *(volatile int*)0 = 0; }"
+
+
+@pytest.fixture
+def env(tmp_path):
+    """It has a release of `ops` for another torch."""
+    broken = Repairable(tmp_path)
+    broken.add(broken.house.extension("ops", "1.0", "2.7", files={"ops/old/data": "1"}))
+    assert not broken.works("ops")
+    yield broken
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def reasons(report):
+    return {entry["candidate"]: entry["reason"] for entry in report["rejected"]}
+
+
+def test_each_wrong_release_is_passed_over_and_the_undo_is_whole(env):
+    env.house.extension("ops", "1.1", "2.8", requires=["helper"])
+    env.house.wheel("helper", "1.0", {"helper.py": ""})
+    env.house.extension("ops", "1.2", "2.8", source=CRASH)
+    env.house.extension("ops", "1.3", "2.9")
+    env.house.extension("ops", "1.4", "2.9", requires=["torch==2.9"])
+    env.house.wheel("ops", "1.5", {"ops/__init__.py": ""})
+    (env.house.wheels / "ops-1.6.tar.gz").write_text("a build would fail on this")
+    before = contents(env.site)
+
+    report = env.report(0, "--yes")
+    assert report["repaired"] and report["changes"] == ["ops 1.0 -> 1.1", "helper 1.0 (new)"]
+    assert env.works("ops") and env.releases() == ["helper-1.0", "ops-1.1", "torch-2.8"]
+    assert not (env.site / "ops/old").exists()
+    why = reasons(report)
+    assert "no native code" in why["ops 1.5"] and "requires torch==2.9" in why["ops 1.4"]
+    assert "another torch" in why["ops 1.3"] and "when it runs" in why["ops 1.2"]
+    assert env.report(0, "--yes")["plan"] == []
+
+    later = env.house.extension("audio", "1.0", "2.8")
+    env.add(later)
+    shutil.rmtree(env.house.wheels)
+    assert env.repair("--undo").returncode == 0
+    assert {path: digest for path, digest in contents(env.site).items() if "audio" not in str(path)} == before
+    assert env.works("audio") and not (env.prefix / ".torchguard-repair").exists()
+
+
+def test_nothing_changes_before_the_user_agrees(env):
+    env.house.extension("ops", "1.1", "2.8")
+    before = contents(env.prefix)
+    report = env.report(1, "ops")
+    assert "--yes" in report["verdict"] and report["plan"][0]["command"][-1] == "ops==1.1"
+    for answer, status in ((b"n\n", 1), (b"y\n", 0)):
+        assert contents(env.prefix) == before
+        ours, theirs = pty.openpty()
+        process = env.start_repair("ops", stdin=theirs, stderr=theirs, stdout=subprocess.DEVNULL)
+        os.close(theirs)
+        shown = b""
+        while b"[y/N]" not in shown:
+            shown += os.read(ours, 4096)
+        assert b"candidate 1" in shown and b"ops 1.0 -> 1.1" in shown
+        assert "another repair" in env.repair("--yes").stderr
+        os.write(ours, answer)
+        assert process.wait() == status
+        os.close(ours)
+    assert env.works("ops")
+
+    (env.site / "ops/libops.so").unlink()
+    refused = env.repair("--undo")
+    assert refused.returncode == 2 and "libops.so" in refused.stderr and "ops-1.1" in env.releases()
+
+
+def test_torch_moves_last_and_only_if_the_others_can_stay(env):
+    shutil.rmtree(env.site / "ops-1.0.dist-info")
+    env.add(env.house.extension("ops", "1.0", "2.7", requires=["torch==2.7"]))
+    env.add(env.house.extension("audio", "1.0", "2.8"))
+    assert "would break audio 1.0" in reasons(env.report(1, "--yes", "ops"))["torch 2.7"]
+    for path in env.site.glob("audio*"):
+        shutil.rmtree(path)
+    wheel = env.site / "torch-2.8.dist-info/WHEEL"
+    wheel.write_text("Tag: cp311-cp311-linux_aarch64\n")
+    assert "not from a public index" in reasons(env.report(1, "--yes", "ops"))["torch==2.7"]
+    wheel.write_text("Tag: py3-none-any\n")
+    assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 -> 2.7"] and env.works("ops")
+
+
+def test_a_setting_and_an_install_are_one_plan(env, tmp_path):
+    env.house.extension("ops", "1.1", "2.8")
+    core = library(env.site / "pad.libs/libcore.so", "int f(void) { return 1; }")
+    pad = library(env.site / "pad.libs/libpad.so", "int f(void); void* keep = f;", core, "-Wl,-rpath,$ORIGIN")
+    (env.site / "pad.py").write_text(f"import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/pad.libs/{pad.name}')")
+    stale = {"LD_LIBRARY_PATH": library(tmp_path / "stale/libcore.so", "").parent}
+    before = contents(env.prefix)
+    assert len(env.report(0, "--yes", "pad", "ops", **stale)["plan"]) == 2
+    assert env.works("pad, ops", **stale)
+    assert env.repair("--undo").returncode == 0 and contents(env.prefix) == before
+
+
+def test_a_variable_is_proved_and_left_to_the_user(env, tmp_path):
+    shutil.move(env.site / "ops", tmp_path / "ops")
+    env.add(env.house.extension("ops", "1.0", "2.8"))
+    report = env.report(1, "--yes", "ops", PYTHONPATH=tmp_path)
+    assert report["plan"][0]["env"] == {"PYTHONPATH": None} and not report["applied"]
+
+
+# The proof in the real environment is the last moment at which the old state can be had back.
+@pytest.mark.parametrize("how", ["fails", "SIGTERM", "SIGKILL"])
+def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, how):
+    mark = tmp_path / "mark"
+    act = "sys.exit(3)" if how == "fails" else f"open('{mark}', 'w').write(str(os.getppid())); time.sleep(100)"
+    code = f"import os, sys, time, ctypes, torch\nif sys.prefix == '{env.prefix}': {act}\n"
+    env.house.extension("ops", "1.1", "2.8", files={"ops/__init__.py": code})
+    before = contents(env.site)
+    process = env.start_repair("--yes", "ops", stdout=subprocess.PIPE, text=True)
+    if how != "fails":
+        wait_until(lambda: mark.exists() and mark.read_text())
+        os.kill(int(mark.read_text()), getattr(signal, how))
+    output, _ = process.communicate()
+    if how == "SIGKILL":
+        assert "cut short" in env.repair("--yes").stderr
+        assert env.repair("--undo").returncode == 0
+        for left in (tmp_path / "tmp").iterdir():
+            shutil.rmtree(left)
+    else:
+        assert process.returncode == 1 and "was taken back" in output
+    assert contents(env.site) == before
+
+
+def test_the_password_of_an_index_is_not_shown(env):
+    index = {"PIP_NO_INDEX": 0, "PIP_FIND_LINKS": "", "PIP_INDEX_URL": f"file://me:hunter2@localhost{env.prefix}"}
+    done = env.repair("--yes", "ops", **index)
+    assert done.returncode == 1 and "pip: " in done.stdout and "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_bug_of_the_users_is_not_repaired(env):
+    report = env.report(1, "--yes", "--", env.python, "-c", "raise ValueError('mine')")
+    assert report["plan"] == report["rejected"] == [] and "No library is at fault" in report["verdict"]
+
+
+def test_a_wheel_is_judged_before_it_is_installed(env, tmp_path):
+    def errors_with(wheel):
+        done = run(TOOL, "scan", "--format", "json", "--python", env.prefix, "--with", wheel, **env.variables)
+        assert "torchguard-" not in done.stdout
+        return [f["package"] for f in json.loads(done.stdout)["findings"] if f["severity"] == "error"]
+
+    env.add(env.house.extension("audio", "1.0", "2.8"))
+    before = contents(env.prefix)
+    loud = {"loud.pth": f"import os; os.mkdir('{tmp_path}/ran')"}
+    assert errors_with(env.house.extension("ops", "1.1", "2.8", files=loud)) == []
+    assert errors_with(env.house.extension("ops", "1.2", "2.9")) == ["ops 1.2"]
+    assert errors_with(env.house.wheels / "torch-2.7-py3-none-any.whl") == ["audio 1.0"]
+    assert contents(env.prefix) == before and not (tmp_path / "ran").exists()
+
+    (tmp_path / "bad.whl").write_text("no archive")
+    done = run(TOOL, "scan", "--python", env.prefix, "--with", tmp_path / "bad.whl")
+    assert done.returncode == 2 and "not a zip file" in done.stderr

@@ -1,0 +1,25 @@
+// `torchguard repair`, and `scan --with`, which shares its rehearsal.
+#pragma once
+
+#include "tool/doctor/doctor.hpp"
+#include "tool/scan/environments.hpp"
+
+namespace torchguard::tool {
+
+struct RepairOptions : DoctorOptions {
+  bool yes = false;
+  bool dry_run = false;
+  bool undo = false;
+};
+
+// Returns the exit status.
+int repair(const RepairOptions& options);
+
+struct ScanWithOptions : ScanOptions {
+  Strings wheels;
+};
+
+// As scan_environments(), and with wheels as if those were installed. Whether it passes.
+bool scan_with_wheels(const ScanWithOptions& options);
+
+}  // namespace torchguard::tool

@@ -1,0 +1,90 @@
+// `scan --with WHEEL`: the wheel is unpacked into a rehearsal, and that is scanned.
+#include <filesystem>
+#include "base/files.hpp"
+#include "tool/launch/child.hpp"
+#include "tool/launch/embedded.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/repair/rehearsal.hpp"
+#include "tool/repair/repair.hpp"
+#include "tool/report/report.hpp"
+#include "tool/world/python.hpp"
+#include "trace/json.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+struct ScanWithJson {
+  bool passed = true;
+  Strings wheels;
+  std::vector<Reported> findings;
+  Strings packages;
+  std::vector<JudgedFile> files;
+  TORCHGUARD_FIELDS(passed, wheels, findings, packages, files)
+};
+
+StagedWheel unpack(const std::string& wheel, const std::string& python, const std::string& stage) {
+  if (!wheel.ends_with(".whl") || !base::exists(wheel))
+    throw BadInput("--with takes a wheel's file, and " + wheel + " is none");
+  const Captured done =
+      capture({python,
+               {python, "-I", "-S", "-c", std::string(embedded_file("unpack")), wheel, stage},
+               environment()});
+  if (!done.ending.succeeded()) throw BadInput("cannot unpack " + wheel + ": " + done.cause());
+  return StagedWheel(stage);
+}
+
+// Those of the wheels' own files, and those that they would bring on other packages.
+ScanWithJson judge(const ScanWithOptions& options, const std::string& python, const policy::Policy& policy) {
+  Rehearsal rehearsal(python, policy);
+  const Scanned before = rehearsal.scan(options.packages);
+  Strings sites = interpreter_at(python).site_directories();
+  std::erase_if(sites, [&](const std::string& site) { return !base::is_within(site, prefix_of(python)); });
+  if (sites.empty()) throw BadInput(python + " has no site directory of its own");
+  ScanWithJson result;
+  for (const std::string& file : options.wheels) {
+    const StagedWheel wheel = unpack(file, python, rehearsal.new_directory());
+    rehearsal.put(wheel, base::real_path(sites[0]));
+    result.wheels.push_back(wheel.package().label());
+  }
+  Scanned after = rehearsal.scan(options.packages);
+  std::erase_if(after.faults, [&](const Fault& fault) {
+    return !base::includes(result.wheels, fault.package) && find_fault(before.faults, fault) != nullptr;
+  });
+  for (Fault& fault : after.faults)  // those are for a wheel that is installed
+    std::erase_if(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
+  sort_by_severity(after.faults);
+  result.findings = reported(after.faults);
+  result.passed = std::ranges::none_of(
+      result.findings, [&](const Reported& finding) { return fails_the_gate(finding, options.strict); });
+  result.packages = after.packages;
+  result.files = after.files;
+  return result;
+}
+
+}  // namespace
+
+bool scan_with_wheels(const ScanWithOptions& options) {
+  if (options.wheels.empty()) return scan_environments(options);
+  if (!options.root.empty()) throw BadInput("--with cannot be used with --root");
+  const std::string python = named_python(options.python.empty() ? "python3" : options.python);
+  if (const std::string objection = objection_to_python(python); !objection.empty())
+    throw BadInput(python + " " + objection);
+  continue_supervised();
+  const ScanWithJson result = judge(options, python, usable_policy(options.policy, prefix_of(python)));
+  end_supervision();
+  const std::string wheels = base::join(result.wheels, ", ");
+  print_report({.title = "scan",
+                .layout = Report::Layout::gate,
+                .verdict = fmt::format("{}: with {}: {}", result.passed ? "passed" : "FAILED", wheels,
+                                       tally(result.findings)),
+                .rows = {{"python", python}, {"with", wheels}},
+                .findings = result.findings,
+                .cases = {{wheels}},
+                .is_strict = options.strict,
+                .notes = options.notes ? Report::Notes::all : Report::Notes::none,
+                .json = trace::to_json(result)},
+               options.format);
+  return result.passed;
+}
+
+}  // namespace torchguard::tool
