@@ -59,7 +59,7 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 // `pip install --target` and conda leave the records of what they replace.
 bool is_current(const Package& package);
 
-// PyPI takes no wheel with a plain linux tag, so such a one was compiled here or is a vendor's.
+// A wheel that was compiled here has that, and so have a vendor's, and some of PyPI's that were only renamed.
 bool has_plain_linux_tag(const Package& package);
 bool is_editable(const Package& package);
 // The absolute path of every file in its RECORD.

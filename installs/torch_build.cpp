@@ -1,11 +1,26 @@
 #include "installs/torch_build.hpp"
 
+#include "base/files.hpp"
 #include "base/paths.hpp"
 #include "installs/catalogue.hpp"
 #include "installs/interpreter.hpp"
 #include "installs/site.hpp"
 
 namespace torchguard::installs {
+namespace {
+
+// Those of PyPI's with a plain linux tag all bring their own CUDA.
+bool is_beside_a_vendors_torch(const Package& package) {
+  const Package* torch = package.site == nullptr ? nullptr : package.site->find("torch");
+  if (torch == nullptr || !has_plain_linux_tag(*torch)) return false;
+  const auto is_of_cuda = [](const Requirement& wanted) {
+    return base::matches_any({"nvidia-*", "cuda-*"}, wanted.name);
+  };
+  return std::ranges::none_of(requirements_of(*torch, {"", "x86_64"}), is_of_cuda) &&
+         base::expand_glob(base::escape_glob(torch->home) + "/torch/lib/libcudart*").empty();
+}
+
+}  // namespace
 
 TorchBuild TorchBuild::at(const std::string& directory, Installed& installed) {
   TorchBuild build{directory};
@@ -29,7 +44,9 @@ std::string local_part(const std::string& version) {
 std::optional<std::string> index_of(const Package& package) {
   const std::string local = local_part(package.version);
   if (!package.url.empty()) return std::nullopt;
-  if (local.empty()) return has_plain_linux_tag(package) ? std::nullopt : std::optional("");
+  if (local.empty())
+    return has_plain_linux_tag(package) && is_beside_a_vendors_torch(package) ? std::nullopt
+                                                                              : std::optional("");
   const Catalogue::Index& index = catalogue().index;
   if (!base::matches_any(index.packages, package.name) || !base::matches_any(index.builds, local))
     return std::nullopt;

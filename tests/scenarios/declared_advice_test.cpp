@@ -87,6 +87,9 @@ TEST_F(Declared, CondasCacheGoesFirstIfItSharesTheDamage) {
   std::filesystem::create_hard_link(module, cached);
   EXPECT_THAT(first_command(finding_for("fast", "file too short")),
               testing::StartsWith("-c rm -r " + box.path("cache/fast") + " && "));
+  box.file("env/conda-meta/history", "# cmd: micromamba create\n");
+  EXPECT_THAT(first_command(finding_for("fast", "file too short")),
+              AllOf(HasSubstr("micromamba remove"), Not(HasSubstr("--force-reinstall"))));
 }
 
 TEST_F(Declared, AnInterruptedPipIsNamed) {
@@ -117,6 +120,16 @@ TEST_F(Declared, AVendorsBuildIsNeverReplacedFromAnIndex) {
   const json finding = finding_for("torch", "file too short");
   EXPECT_EQ(first_command(finding), "");
   EXPECT_THAT(finding["fixes"][0]["text"], HasSubstr("PyPI does not have this build"));
+}
+
+TEST_F(Declared, APlainLinuxTagAloneMakesNoBuildAVendors) {
+  box.file(box.torch_wheel("2.2.2", "12.1", {"nvidia-nvtx-cu12; platform_machine == 'x86_64'"}) + "/WHEEL",
+           "Tag: cp311-cp311-linux_x86_64\n");
+  box.installed("nvidia-nvtx-cu12", "12.1");
+  box.file(box.installed("fast", "1.0", {torch_user("fast", "_ZN3c104goneEv")}) + "/WHEEL",
+           "Tag: py3-none-linux_x86_64\n");
+  EXPECT_THAT(first_command(finding_for("fast", "undefined symbol")),
+              EndsWith("--upgrade fast torch==2.2.2"));
 }
 
 TEST_F(Declared, AProductIsNamedAndNotItsFile) {

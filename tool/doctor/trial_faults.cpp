@@ -34,7 +34,9 @@ void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const trace
                           world, policy, names, [](auto...) {}, trial.exception)
                           .faults) {
     const bool is_suspect =
-        is_unexplained && fault.is_error() && fault.has(kCannotLoad) && find_fault(faults, fault) == nullptr;
+        is_unexplained &&
+        ((fault.is_error() && fault.has(kCannotLoad)) || fault.code == Code::version_mismatch) &&
+        find_fault(faults, fault) == nullptr;
     if (fault.is_note() || !(fault.has(kOfInstall) || is_suspect)) continue;
     fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kOfInstall), kSuspected);
     add_fault(faults, std::move(fault));

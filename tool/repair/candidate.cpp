@@ -136,13 +136,13 @@ void Candidate::run_commands(const Cure& cure) {
   // The real run is held to the builds that the solver chose for the copy.
   const std::vector<installs::Package> now = installs::conda_packages(prefix);
   Strings pins;
+  bool is_restored = false;
   labels_.clear();
   for (const installs::Package& package : now) {
     const auto was = std::ranges::find(old, package.name, &installs::Package::name);
     const bool is_same = was != old.end() && conda_pin(*was) == conda_pin(package);
-    if (is_same &&
-        (last.aim != Install::Aim::restore || !base::includes(last.requirements, conda_pin(package))))
-      continue;
+    is_restored = is_restored || (is_same && last.requirements[0] == conda_pin(package));
+    if (is_same && last.requirements[0] != conda_pin(package)) continue;
     pins.push_back(conda_pin(package));
     labels_.push_back(package.label());
     step_.changes.push_back(change_text(was == old.end() ? nullptr : &*was, package));
@@ -153,7 +153,7 @@ void Candidate::run_commands(const Cure& cure) {
   }
   if (pins.empty()) throw Rejected("conda finds nothing to change");
   if (const std::string torch = rehearsal_.world().torch().version;
-      last.aim != Install::Aim::restore && torch != real_.torch().version)
+      !is_restored && torch != real_.torch().version)
     throw Rejected("conda would replace " + real_.torch().label());
   last.requirements = pins;
 }

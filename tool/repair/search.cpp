@@ -105,15 +105,8 @@ bool Search::cure(Patient& patient) {
   const Fault fault = patient.fault;
   tried_.clear();
   fetched_bytes_ = 0;
-  for (const Cure& cure : fault.cures) {
-    std::string version;
-    if (is_variable_or_rule(cure)
-            ? !is_switch(cure) && try_setting(patient, cure)
-            : !cure.all<Install>().empty() && try_install(patient, cure, version) == Outcome::adopted)
-      return true;
-  }
-  std::vector<const installs::Package*> packages;
   const World now = rehearsal_ ? rehearsal_->world() : real_;
+  std::vector<const installs::Package*> packages;
   for (const std::string& file :
        goes_with_its_build(fault) ? Strings{fault.culprit} + fault.files : Strings()) {
     const installs::Package* owner =
@@ -121,11 +114,27 @@ bool Search::cure(Patient& patient) {
     if (owner != nullptr && owner->is_wheel() && owner->name != "torch" && packages.size() < 2)
       base::add_once(packages, owner);
   }
-  return std::ranges::any_of(
+  // Such as going back to NumPy 1.
+  const auto is_last_resort = [&](const Cure& cure) {
+    const std::vector<Install> installs = cure.all<Install>();
+    const auto wanted =
+        installs.size() == 1 ? installs::Requirement::parse(installs[0].requirements.at(0)) : std::nullopt;
+    return is_switch(cure) || (wanted && !packages.empty() &&
+                               std::ranges::count(packages, wanted->name, &installs::Package::name) == 0);
+  };
+  const auto try_cures = [&](bool last_resorts) {
+    return std::ranges::any_of(fault.cures, [&](const Cure& cure) {
+      std::string version;
+      return is_last_resort(cure) == last_resorts &&
+             (is_variable_or_rule(cure)
+                  ? try_setting(patient, cure)
+                  : !cure.all<Install>().empty() && try_install(patient, cure, version) == Outcome::adopted);
+    });
+  };
+  return try_cures(false) ||
+         std::ranges::any_of(
              packages, [&](const installs::Package* package) { return try_releases(patient, *package); }) ||
-         (!packages.empty() && try_torch(patient, *packages[0])) ||
-         std::ranges::any_of(fault.cures,
-                             [&](const Cure& cure) { return is_switch(cure) && try_setting(patient, cure); });
+         (!packages.empty() && try_torch(patient, *packages[0])) || try_cures(true);
 }
 
 bool Search::try_setting(Patient& patient, const Cure& cure) {

@@ -4,7 +4,7 @@
 //   1. the cures of its finding: a setting, or the releases that metadata or the catalogue names
 //   2. the other releases of its packages, newest first
 //   3. the torch that its package asks for
-//   4. a switch that only gets round it
+//   4. a change of a package that is not at fault, or a switch that only gets round it
 #pragma once
 
 #include <memory>

@@ -131,6 +131,8 @@ Cure cure_by(const EnvironmentEdit& edit) {
 Strings command_line(const Install& install) {
   const Installer& by = install.installer;
   if (by.lock != Installer::Lock::none) return project_command(install);
+  if (install.aim == Aim::remove && by.manager == Manager::conda)
+    return by.program + Strings{"remove", "--yes", "--prefix", by.home, "--force"} + install.requirements;
   if (install.aim == Aim::remove)
     return by.program + Strings{"uninstall"} + option("--python", by.home) +
            flag("--yes", by.manager == Manager::pip) + install.requirements;

@@ -29,13 +29,22 @@ std::optional<Cure> rebuild(const World& world, const installs::Package& package
   return cure;
 }
 
+// Its assertions name the headers that it was compiled with.
+bool was_compiled_here(Process& process, const installs::Package& package, const std::string& file) {
+  const World& world = process.world;
+  return !world.torch().is_from_an_index() || !package.url.empty() ||
+         !world.disk()
+              .constant_in(world.located(file), process.library(file), world.torch().directory + "/include/")
+              .empty();
+}
+
 std::optional<Cure> wheel_that_fits(Process& process, const installs::Package& package, Age age) {
   using Aim = Install::Aim;
   const World& world = process.world;
   const installs::TorchBuild& torch = world.torch();
   if (!package.is_wheel()) return std::nullopt;
   const bool wants_another = !unmet_torch_requirement(process, &package).empty();
-  if (auto cure = wants_another ? std::nullopt : rebuild(world, package)) return cure;
+
   if (!torch.is_from_an_index() || package.home != torch.package->home) return std::nullopt;
   const std::string index = installs::index_of(*torch.package).value_or("");
   if (!index.empty() && !is_in_torchs_index(package)) return std::nullopt;
@@ -92,7 +101,13 @@ Cures fit_to_torch(Process& process, const installs::Package* package, const std
   if (package == nullptr || package->version.empty())
     return {advice("rebuild " + base::base_name(file) + " against " + torch.label())};
   Cures cures;
-  for (const auto& cure : {wheel_that_fits(process, *package, age), conda_build_that_fits(process, file)}) {
+  std::optional<Cure> from_index = wheel_that_fits(process, *package, age);
+  std::optional<Cure> from_source = package->is_wheel() && unmet_torch_requirement(process, package).empty()
+                                        ? rebuild(process.world, *package)
+                                        : std::nullopt;
+  const bool builds_first = from_source && was_compiled_here(process, *package, file);
+  for (const auto& cure : {builds_first ? from_source : from_index, builds_first ? std::nullopt : from_source,
+                           conda_build_that_fits(process, file)}) {
     if (cure) cures.push_back(*cure);
   }
   const bool is_a_vendors =

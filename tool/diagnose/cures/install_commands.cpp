@@ -38,6 +38,21 @@ Cure reinstall_wheel(Process& process, const Package& package) {
                 "; PyPI does not have this build");
 }
 
+// conda links its files from a cache, so one that was damaged in place is damaged there too.
+Cure reinstall_conda(const World& world, const Package& package, const std::string& damaged) {
+  const std::string cached = installs::read_conda_record(package).cached;
+  const bool is_cached = base::exists(cached + "/info/index.json");
+  const bool is_stale = is_cached && base::is_within(damaged, package.home) &&
+                        !base::is_within(package.home, cached) &&
+                        base::same_file(cached + damaged.substr(package.home.size()), damaged);
+  Install install = conda_cure(world, package, Aim::restore, {conda_pin(package)}).all<Install>().at(0);
+  install.stale_cache = is_stale ? cached : "";
+  if ((is_cached && !is_stale) || !install.installer.program[0].ends_with("mamba")) return {{install}};
+  // mamba's --force-reinstall fetches nothing: without the cache, it removes the package and then fails.
+  install.aim = Aim::add;
+  return {{Install{install.installer, Aim::remove, {package.name}}, install}};
+}
+
 }  // namespace
 
 const Package* torchs_rival_of(Process& process, const Package& package) {
@@ -64,7 +79,7 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
     case Manager::uv: return reinstall_wheel(process, *package);
     case Manager::conda:
       if (package->build.empty()) break;  // only its dist-info is left
-      return conda_cure(process.world, *package, Aim::restore, {conda_pin(*package)});
+      return reinstall_conda(process.world, *package, "");
     case Manager::dpkg:
       if (!package->home.empty()) break;
       return system_cure(Manager::dpkg, "apt-get",
@@ -78,19 +93,11 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
   return advice(package == nullptr ? otherwise : "reinstall " + package->label());
 }
 
-// conda links its files from a cache, so one that was damaged in place is damaged there too.
 Cure restore_file(Process& process, const std::string& file, const std::string& otherwise) {
   const Package* package = process.owner(file);
-  Cure cure = reinstall(process, package, otherwise);
-  auto* install = std::get_if<Install>(&cure.changes.at(0));
-  if (install == nullptr || package->manager != Manager::conda) return cure;
-  const std::string cached = installs::read_conda_record(*package).cached;
-  const std::string real = base::real_path(file);
-  if (base::is_within(real, package->home) && base::exists(cached + "/info/index.json") &&
-      !base::is_within(package->home, cached) &&
-      base::same_file(cached + real.substr(package->home.size()), real))
-    install->stale_cache = cached;
-  return cure;
+  return package != nullptr && package->manager == Manager::conda && !package->build.empty()
+             ? reinstall_conda(process.world, *package, base::real_path(file))
+             : reinstall(process, package, otherwise);
 }
 
 Cure refit(Process& process, const std::string& file, const std::string& otherwise) {
