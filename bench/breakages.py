@@ -87,7 +87,13 @@ BREAKAGES = [
     release("2.8", "fbgemm-gpu-cpu==1.9.0", "fbgemm_gpu"),
     release("2.8", "nvidia-nvjitlink-cu12==12.1.105", "torch"),
     release("2.8", "nvidia-nccl-cu12==2.21.5", "torch"),
-    Breakage("pip's torchvision over conda's", "conda", "$PIP install --no-deps torchvision==0.23.0", "torchvision", NMS),
+    Breakage(
+        "pip's torchvision over conda's",
+        "conda",
+        "$PIP install --no-deps torchvision==0.23.0",
+        "torchvision",
+        NMS,
+    ),
     Breakage("a dependency removed by force", "conda", f"{CONDA} remove --force libprotobuf", "torch"),
     Breakage(
         "a dependency of another release",
@@ -130,7 +136,9 @@ class Patient:
 
     def run(self, *command: object) -> subprocess.CompletedProcess[str]:
         words = [str(word) for word in command]
-        return subprocess.run(words, env=self.env, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(
+            words, env=self.env, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
 
     def report(self, command: str, *words: str) -> Any:
         done = self.run(self.tool, command, "--format", "json", "--python", self.python, *words)
@@ -171,7 +179,9 @@ def main() -> None:
     for breakage in BREAKAGES:
         if options.only and not any(part in breakage.name for part in options.only):
             continue
-        patient = Patient(breakage, options.directory, options.build.resolve() / "bin/torchguard", options.python)
+        patient = Patient(
+            breakage, options.directory, options.build.resolve() / "bin/torchguard", options.python
+        )
         check = [patient.python, "-c", breakage.check or f"import {breakage.module}"]
         result, cure = "not broken", ""
         if patient.run(*check).returncode != 0:
@@ -179,7 +189,9 @@ def main() -> None:
             cure = patient.repair(breakage.module) if options.repair else patient.first_fix(breakage.module)
             torch_after, errors_after = patient.state()
             is_harmful = torch_after != torch or not errors_after <= errors
-            result = "harmful" if is_harmful else "cured" if patient.run(*check).returncode == 0 else "not cured"
+            result = (
+                "harmful" if is_harmful else "cured" if patient.run(*check).returncode == 0 else "not cured"
+            )
         counts[result] += 1
         print(f"{result}: {breakage.name} ({breakage.base}): {cure}", flush=True)
     shutil.rmtree(options.directory / "copy", ignore_errors=True)

@@ -18,7 +18,15 @@ from environments import create, import_error
 from measure import ROOT, arguments
 from scan_agreement import LOADER_ERROR
 
-COLUMNS = ["packages", "cannot be imported", "missed", "false errors", "true warnings", "false warnings", "NumPy 1"]
+COLUMNS = [
+    "packages",
+    "cannot be imported",
+    "missed",
+    "false errors",
+    "true warnings",
+    "false warnings",
+    "NumPy 1",
+]
 
 
 def normal(name: str) -> str:

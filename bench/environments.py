@@ -53,4 +53,6 @@ def import_error(python: Path, module: str) -> str:
     done = subprocess.run(
         [python, "-c", f"import {module}"], cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
-    return "" if done.returncode == 0 else done.stderr + ("killed by a signal" if done.returncode < 0 else " ")
+    return (
+        "" if done.returncode == 0 else done.stderr + ("killed by a signal" if done.returncode < 0 else " ")
+    )

@@ -98,7 +98,9 @@ def test_a_setting_and_an_install_are_one_plan(env, tmp_path):
     env.house.extension("ops", "1.1", "2.8")
     core = library(env.site / "pad.libs/libcore.so", "int f(void) { return 1; }")
     pad = library(env.site / "pad.libs/libpad.so", "int f(void); void* keep = f;", core, "-Wl,-rpath,$ORIGIN")
-    (env.site / "pad.py").write_text(f"import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/pad.libs/{pad.name}')")
+    (env.site / "pad.py").write_text(
+        f"import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/pad.libs/{pad.name}')"
+    )
     stale = {"LD_LIBRARY_PATH": library(tmp_path / "stale/libcore.so", "").parent}
     before = contents(env.prefix)
     assert len(env.report(0, "--yes", "pad", "ops", **stale)["plan"]) == 2
@@ -117,7 +119,9 @@ def test_a_variable_is_proved_and_left_to_the_user(env, tmp_path):
 @pytest.mark.parametrize("how", ["fails", "SIGTERM", "SIGKILL"])
 def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, how):
     mark = tmp_path / "mark"
-    act = "sys.exit(3)" if how == "fails" else f"open('{mark}', 'w').write(str(os.getppid())); time.sleep(100)"
+    act = (
+        "sys.exit(3)" if how == "fails" else f"open('{mark}', 'w').write(str(os.getppid())); time.sleep(100)"
+    )
     code = f"import os, sys, time, ctypes, torch\nif sys.prefix == '{env.prefix}': {act}\n"
     env.house.extension("ops", "1.1", "2.8", files={"ops/__init__.py": code})
     before = contents(env.site)
@@ -137,7 +141,11 @@ def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, 
 
 
 def test_the_password_of_an_index_is_not_shown(env):
-    index = {"PIP_NO_INDEX": 0, "PIP_FIND_LINKS": "", "PIP_INDEX_URL": f"file://me:hunter2@localhost{env.prefix}"}
+    index = {
+        "PIP_NO_INDEX": 0,
+        "PIP_FIND_LINKS": "",
+        "PIP_INDEX_URL": f"file://me:hunter2@localhost{env.prefix}",
+    }
     done = env.repair("--yes", "ops", **index)
     assert done.returncode == 1 and "pip: " in done.stdout and "hunter2" not in done.stdout + done.stderr
 

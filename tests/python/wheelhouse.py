@@ -106,4 +106,6 @@ class Repairable(Environment):
 
     def start_repair(self, *arguments, **options):
         variables = {"PATH": "/usr/bin:/bin", **{name: str(value) for name, value in self.variables.items()}}
-        return subprocess.Popen([TOOL, "repair", "--python", self.prefix, *arguments], env=variables, **options)
+        return subprocess.Popen(
+            [TOOL, "repair", "--python", self.prefix, *arguments], env=variables, **options
+        )

@@ -76,12 +76,17 @@ def projects_of(family):
     name = family["wheel"]
     if not name.startswith("nvidia-"):
         return {None: name}
-    return {cuda: f"{name}-cu{cuda}" if cuda < 13 or family.get("keeps_suffix") else name for cuda in CUDA_RELEASES}
+    return {
+        cuda: f"{name}-cu{cuda}" if cuda < 13 or family.get("keeps_suffix") else name
+        for cuda in CUDA_RELEASES
+    }
 
 
 def majors_claimed(family, cuda):
     table = family.get("cuda", {})
-    return {cuda} if table == "same" else {int(major) for major, releases in table.items() if cuda in releases}
+    return (
+        {cuda} if table == "same" else {int(major) for major, releases in table.items() if cuda in releases}
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=[family["wheel"] for family in FAMILIES])
@@ -118,4 +123,6 @@ def test_a_companion_has_the_releases_claimed_and_they_allow_that_torch(name):
         needs = map(Requirement, message_from_bytes(wheel.read(metadata)).get_all("Requires-Dist", []))
         torches = list(SpecifierSet(series if series[0] == ">" else f"=={series}.*").filter(wheels("torch")))
         for need in needs:
-            assert need.name != "torch" or list(need.specifier.filter(torches)), f"{name} {releases[-1]}: {need}"
+            assert need.name != "torch" or list(
+                need.specifier.filter(torches)
+            ), f"{name} {releases[-1]}: {need}"

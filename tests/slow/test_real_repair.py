@@ -87,4 +87,6 @@ def test_real_breakages_are_cured(options, least):
     done = run(PYTHON, "-B", ROOT / "bench/breakages.py", *options, check=True, **ONLINE)
     print(done.stdout)
     counts = json.loads(done.stdout.splitlines()[-1])
-    assert "harmful" not in counts and counts["cured"] >= least * (counts["cured"] + counts.get("not cured", 0))
+    assert "harmful" not in counts and counts["cured"] >= least * (
+        counts["cured"] + counts.get("not cured", 0)
+    )

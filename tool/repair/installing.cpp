@@ -65,11 +65,10 @@ void run_installer(const Install& install) {
 
 Footprint footprint_of(const Installer& installer, const std::string& prefix) {
   Footprint footprint{.edited = {prefix + "/conda-meta/history"}};
-  // Not a base environment's cache, nor its other environments.
+
   for (const std::string& name :
        base::list_directory(prefix) + Strings{"bin", "etc", "include", "lib", "libexec", "share"}) {
-    if (name != "pkgs" && name != "envs" && !name.starts_with('.'))
-      base::add_once(footprint.trees, base::escape_glob(prefix + "/" + name));
+    if (is_changed_by_conda(name)) base::add_once(footprint.trees, base::escape_glob(prefix + "/" + name));
   }
   if (!installer.project.empty())
     footprint.edited = {installer.project + "/pyproject.toml", installer.project + "/uv.lock"};

@@ -18,6 +18,11 @@ StagedWheel fetch_wheel(const Install& install, const std::string& requirement, 
 // Throws Rejected.
 void run_installer(const Install& install);
 
+// Of the entries of a prefix, all but a base environment's cache and its other environments.
+inline bool is_changed_by_conda(const std::string& name) {
+  return name != "pkgs" && name != "envs" && !name.starts_with('.');
+}
+
 // What an installer that is run as a command may change.
 Footprint footprint_of(const Installer& installer, const std::string& prefix);
 

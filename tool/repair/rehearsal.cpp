@@ -1,9 +1,13 @@
 #include "tool/repair/rehearsal.hpp"
 
+#include <linux/magic.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 #include <filesystem>
 #include <fstream>
 #include "base/files.hpp"
+#include "tool/repair/installing.hpp"
 #include "tool/scan/environments.hpp"
 #include "tool/world/python.hpp"
 
@@ -46,31 +50,45 @@ Rehearsal::Rehearsal(const std::string& python, const policy::Policy& policy)
   roots_ = {interpreter.prefix};
   if (base::is_directory(interpreter.user_site))
     roots_.push_back(base::normal_path(interpreter.user_site + "/../../.."));
-  for (const std::string& site : interpreter.site_directories()) deep_.push_back(base::real_path(site));
-  // conda may change anything but a base environment's cache and its other environments.
-  for (const std::string& name :
-       base::is_directory(prefix_ + "/conda-meta") ? base::list_directory(prefix_) : Strings()) {
-    if (name != "pkgs" && name != "envs" && !name.starts_with('.')) deep_.push_back(prefix_ + "/" + name);
+  is_conda_ = base::is_directory(prefix_ + "/conda-meta");
+  // A hard link is far quicker to make and remove, but an overlay would copy the file for it.
+  struct statfs system {};
+  links_hard_ = statfs(prefix_.c_str(), &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC;
+  for (const std::string& site : interpreter.site_directories()) {
+    for (const std::string& directory : base::ancestors(base::real_path(site) + "/x"))
+      real_directories_.insert(directory);
+    if (!is_conda_) add_library_directories(base::real_path(site));
   }
   for (const std::string& root : roots_) {
-    if (!base::exists(top_ + base::real_path(root))) mirror(base::real_path(root), false);
+    if (!base::exists(top_ + base::real_path(root))) mirror(base::real_path(root));
   }
   detach(into(python));
 }
 
-void Rehearsal::mirror(const std::string& directory, bool is_deep) {
+void Rehearsal::add_library_directories(const std::string& directory) {
+  for (const base::DirectoryEntry& entry :
+       base::directory_entries(directory).value_or(std::vector<base::DirectoryEntry>())) {
+    const std::string path = directory + "/" + entry.name;
+    if (installs::is_library_name(entry.name) && !real_directories_.contains(directory)) {
+      for (const std::string& above : base::ancestors(path)) real_directories_.insert(above);
+    }
+    if (!entry.is_regular && entry.name != "__pycache__" && !fs::is_symlink(path))
+      add_library_directories(path);
+  }
+}
+
+void Rehearsal::mirror(const std::string& directory) {
   check_for_interruption();
   fs::create_directories(top_ + directory);
   for (const base::DirectoryEntry& entry :
        base::directory_entries(directory).value_or(std::vector<base::DirectoryEntry>())) {
     const std::string path = base::join_path(directory, entry.name);
-    const auto leads_there = [&](const std::string& deep) { return base::is_within(deep, path); };
-    if (!entry.is_regular && !fs::is_symlink(path) && base::is_directory(path) &&
-        (is_deep || std::ranges::any_of(deep_, leads_there))) {
-      mirror(path, is_deep || base::includes(deep_, path));
-    } else if (entry.is_regular && is_deep && !directory.ends_with("/bin") &&
-               !directory.ends_with("/conda-meta")) {
-      fs::create_symlink(path, top_ + path);
+    // conda works on the copy by itself, and must find no link to a directory of the original.
+    const bool is_condas = is_conda_ && base::is_within(path, prefix_) &&
+                           (directory != prefix_ || is_changed_by_conda(entry.name));
+    if (!entry.is_regular && (is_condas || real_directories_.contains(path)) &&
+        fs::is_directory(fs::symlink_status(path))) {
+      mirror(path);
     } else {
       mirror_file(path);
     }
@@ -93,8 +111,10 @@ void Rehearsal::mirror_file(const std::string& path) {
   const std::string start = directory == prefix_ + "/bin" && fs::is_regular_file(path)
                                 ? base::read_file(path, 512).value_or("")
                                 : "";
-  if (!start.starts_with("#!") || !base::contains(start, own_bin + "python"))
-    return fs::create_symlink(path, copy);
+  if (!start.starts_with("#!") || !base::contains(start, own_bin + "python")) {
+    if (!links_hard_ || link(path.c_str(), copy.c_str()) != 0) fs::create_symlink(path, copy);
+    return;
+  }
   std::ofstream(copy) << base::replace_all(base::read_file(path).value_or(""), own_bin + "python",
                                            into(own_bin + "python"));
   fs::permissions(copy, fs::status(path).permissions());
@@ -108,7 +128,7 @@ void Rehearsal::detach(const std::string& path) {
         base::is_within(base::real_path(*directory), top_))
       continue;
     fs::remove(*directory);
-    mirror(directory->substr(top_.size()), false);
+    mirror(directory->substr(top_.size()));
   }
 }
 
@@ -177,7 +197,11 @@ Snapshot Rehearsal::put(const StagedWheel& wheel, const std::string& site) {
   if (copy == site) throw BadInput(site + " is not in the environment");
   std::string last;
   for (const std::string& path : wheel.footprint(copy).paths) {
-    if (std::exchange(last, base::directory_name(path)) != base::directory_name(path)) detach(path);
+    if (std::exchange(last, base::directory_name(path)) == base::directory_name(path) ||
+        !base::is_within(last, top_))
+      continue;
+    detach(path);
+    if (fs::is_symlink(last + "/__pycache__")) fs::remove(last + "/__pycache__");
   }
   Snapshot snapshot = prepare(wheel.footprint(copy));
   wheel.put_into(copy);

@@ -1,8 +1,9 @@
-// A copy of an environment to try installs in. It has real directories and a symbolic link for each file, so
-// it is made in a second and takes no room, and $ORIGIN stays inside it. Each path is that of the original,
-// behind a scratch directory. It is no sandbox: an absolute path in a file still leads to the original.
+// A copy of an environment to try installs in, made of links. Each path is that of the original, behind a
+// scratch directory. The directories that hold libraries are real, so that $ORIGIN stays inside it, and so
+// are those that are written to. It is no sandbox: an absolute path in a file still leads to the original.
 #pragma once
 
+#include <set>
 #include "tool/apply/staged_wheel.hpp"
 #include "tool/doctor/trial.hpp"
 #include "tool/launch/supervision.hpp"
@@ -35,7 +36,8 @@ class Rehearsal {
   std::string new_directory();
 
  private:
-  void mirror(const std::string& directory, bool is_deep);
+  void add_library_directories(const std::string& directory);
+  void mirror(const std::string& directory);
   void mirror_file(const std::string& path);
   void detach(const std::string& path);
 
@@ -45,7 +47,9 @@ class Rehearsal {
   const policy::Policy& policy_;
   Strings roots_;  // as they were named
   std::string prefix_;
-  Strings deep_;
+  std::set<std::string> real_directories_;
+  bool is_conda_ = false;
+  bool links_hard_ = false;
   int directories_ = 0;
 };
 

@@ -11,7 +11,13 @@ import zipfile
 
 def main() -> None:
     site = os.path.join(sys.argv[2], "lib/python/site-packages")
-    places = {"purelib": "", "platlib": "", "data": "../../../", "scripts": "../../../bin/", "headers": "../../../include/"}
+    places = {
+        "purelib": "",
+        "platlib": "",
+        "data": "../../../",
+        "scripts": "../../../bin/",
+        "headers": "../../../include/",
+    }
     rows = []
     with zipfile.ZipFile(sys.argv[1]) as wheel:
         for member in wheel.infolist():
