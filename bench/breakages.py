@@ -140,9 +140,9 @@ class Patient:
             words, env=self.env, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
 
-    def report(self, command: str, *words: str) -> Any:
+    def report(self, command: str, *words: str) -> dict[str, Any]:
         done = self.run(self.tool, command, "--format", "json", "--python", self.python, *words)
-        return json.loads(done.stdout or "{}")
+        return dict(json.loads(done.stdout or "{}"))
 
     def state(self) -> tuple[str, set[str]]:
         """Its torch, and the packages that have errors."""

@@ -13,10 +13,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 import tomllib
+from support import ROOT
+
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
-from support import ROOT
 
 CATALOGUE = tomllib.loads((ROOT / "installs/libraries.toml").read_text())
 FAMILIES = [family for family in CATALOGUE["family"] if "wheel" in family]

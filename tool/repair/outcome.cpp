@@ -42,11 +42,16 @@ Strings plan_lines(const Plan& plan) {
     for (const std::string& change : step.changes) lines.push_back("  " + change);
     lines.push_back((step.is_setting() ? "  " : "    by hand: ") + fix_of(step.cure).text);
   }
-  if (std::ranges::any_of(plan.steps, [](const PlanStep& step) { return !step.is_setting(); }))
-    lines.push_back(
-        "The rehearsal has fetched these" +
-        (bytes == 0 ? "" : fmt::format(" ({:.1f} MB unpacked)", static_cast<double>(bytes) / 1e6)) +
-        ", and no other package will be downloaded.");
+  const auto runs_installer = [](const PlanStep& step) { return !step.is_setting() && step.wheels.empty(); };
+  if (std::ranges::any_of(plan.steps, runs_installer)) {
+    lines.emplace_back(
+        "The rehearsal has fetched these. The installer will run again, and download only what its cache "
+        "lacks.");
+  } else if (bytes > 0) {
+    lines.push_back(fmt::format(
+        "The rehearsal has fetched these ({:.1f} MB unpacked), and no other package will be downloaded.",
+        static_cast<double>(bytes) / 1e6));
+  }
   return lines;
 }
 
