@@ -47,6 +47,13 @@ struct LoaderFacts {
   TORCHGUARD_FIELDS(path, default_directories, subdirectories, lib, platform, library_path, tls_tunables)
 };
 
+// The objects with the ids from `first` to `last`.
+struct IdRange {
+  ObjectId first = 0;
+  ObjectId last = 0;
+  TORCHGUARD_FIELDS(first, last)
+};
+
 struct Process {
   static constexpr std::string_view kType = "process";
   int format = 0;
@@ -56,6 +63,8 @@ struct Process {
   int pid = 0;
   int parent = 0;
   bool forked = false;
+  Text parent_log;                      // a file name; that log has what this one leaves out
+  std::vector<IdRange> parent_objects;  // those of its objects that were loaded at the fork, in load order
   Text run;
   std::optional<int> rank;
   Text rank_from;
@@ -73,9 +82,9 @@ struct Process {
   BindingDetail detail = BindingDetail::symbols;
   LoaderFacts loader;
   base::Environment environment;
-  TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, run, rank, rank_from, world_size,
-                    program, interpreter, python, prefix, interactive, cwd, home, user, arch, glibc, detail,
-                    loader, environment)
+  TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, parent_log, parent_objects, run,
+                    rank, rank_from, world_size, program, interpreter, python, prefix, interactive, cwd, home,
+                    user, arch, glibc, detail, loader, environment)
 
   std::map<Text, Rank> ranks;  // from the `rank` records, by variable
 
@@ -136,6 +145,7 @@ struct Object {
   Text realpath;
   Text soname;
   Text build_id;
+  Text sample;  // stands in for a build ID
   int64_t size = 0;
   Role role{};
   Text name;
@@ -154,9 +164,9 @@ struct Object {
   bool nodeflib = false;
   uint64_t tls_size = 0;
   std::vector<Passed> passed;
-  TORCHGUARD_FIELDS(id, path, realpath, soname, build_id, size, role, name, needed_by, opened, found_by, step,
-                    load, bypassed, inherited, link_namespace, needed, needs, rpath, runpath, nodeflib,
-                    tls_size, passed)
+  TORCHGUARD_FIELDS(id, path, realpath, soname, build_id, sample, size, role, name, needed_by, opened,
+                    found_by, step, load, bypassed, inherited, link_namespace, needed, needs, rpath, runpath,
+                    nodeflib, tls_size, passed)
 
   bool at_start() const { return found_by == Step::startup; }
   // What led to the file, also for a start-up object.
@@ -171,6 +181,7 @@ struct Planned {
   Text path;
   Step found_by{};
   Text build_id;
+  Text sample;
   Text damage;
   uint64_t tls_size = 0;
   uint64_t tls_alignment = 0;
@@ -178,8 +189,8 @@ struct Planned {
   int64_t size = 0;
   std::optional<Text> rpath;
   std::optional<Text> runpath;
-  TORCHGUARD_FIELDS(name, by, object, path, found_by, build_id, size, damage, tls_size, tls_alignment, rpath,
-                    runpath, passed)
+  TORCHGUARD_FIELDS(name, by, object, path, found_by, build_id, sample, size, damage, tls_size, tls_alignment,
+                    rpath, runpath, passed)
 
   bool missing() const { return path.empty() && object == 0; }
 };

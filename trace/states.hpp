@@ -13,9 +13,9 @@ using loader::Verdict;
 enum class Mode { enforce, warn, off };
 TORCHGUARD_NAMES(Mode, "enforce", "warn", "off")
 
-// Which bindings are named, and not only counted.
-enum class BindingDetail { libraries, symbols, all };
-TORCHGUARD_NAMES(BindingDetail, "libraries", "symbols", "all")
+// Which bindings are named, and not only counted. With `brief` none are read.
+enum class BindingDetail { libraries, symbols, all, brief };
+TORCHGUARD_NAMES(BindingDetail, "libraries", "symbols", "all", "brief")
 
 enum class Role { none, program, preload, vdso, guard };
 TORCHGUARD_NAMES(Role, "", "program", "preload", "vdso", "guard")
