@@ -1,6 +1,9 @@
 #include "loader/elf_info.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
 
 namespace torchguard::loader {
 namespace {
@@ -62,6 +65,24 @@ ElfInfo read_elf_info(const Image& image) {
   info.has_constructors = image.value(DT_INIT_ARRAYSZ) != sizeof(Elf64_Addr);
   if (info.runpath) info.rpath.reset();
   return info;
+}
+
+std::string sample_of(const Image& image) {
+  constexpr uint64_t kSampled = 32 << 10;
+  uint64_t hash = 0;
+  const auto mix = [&](uint64_t word) { hash = std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 29); };
+  for (const Elf64_Phdr& segment : image.segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0 || segment.p_offset >= kSampled) continue;
+    std::string_view bytes =
+        image.bytes(segment.p_vaddr, std::min(segment.p_filesz, kSampled - segment.p_offset));
+    for (std::array<uint64_t, 8> words{}; bytes.size() >= sizeof words; bytes.remove_prefix(sizeof words)) {
+      std::memcpy(words.data(), bytes.data(), sizeof words);
+#pragma GCC unroll 8
+      for (const uint64_t word : words) mix(word);
+    }
+    for (const unsigned char byte : bytes) mix(byte);
+  }
+  return base::hex({reinterpret_cast<const char*>(&hash), sizeof hash});
 }
 
 std::string read_interpreter(const Image& image) {

@@ -15,6 +15,7 @@ struct ElfInfo {
   std::optional<std::string> rpath;  // absent when there is a RUNPATH, which cancels it
   std::optional<std::string> runpath;
   std::string build_id;
+  std::string sample;  // see sample_of(); only a probe sets it, and only if there is no build ID
   bool no_default_directories = false;
   bool stays_loaded = false;
   bool has_constructors = true;  // besides the one that the compiler always adds
@@ -26,6 +27,11 @@ struct ElfInfo {
 };
 
 ElfInfo read_elf_info(const Image& image);
+
+// Stands in for a build ID: a hash of the read-only bytes among the file's first 32 KB. A probe reads those
+// anyway, and they are the same once it is loaded. They hold the size of each segment, and all the code of a
+// small library. Logs store the hash, so it must never change.
+std::string sample_of(const Image& image);
 
 // The program interpreter that an executable names, or "".
 std::string read_interpreter(const Image& image);

@@ -143,6 +143,7 @@ Probe probe_contents(ByteSource& source, uint64_t size, unsigned machine) {
   }
   Probe probe;
   probe.elf = read_elf_info(image);
+  if (probe.elf.build_id.empty()) probe.elf.sample = sample_of(image);
   if (machine == EM_X86_64 && image.segment(PT_GNU_STACK) == nullptr) probe.elf.executable_stack = true;
   probe.verdict = probe.elf.file_extent > size ? Verdict::truncated : Verdict::usable;
   if (probe.verdict == Verdict::truncated) {

@@ -39,8 +39,13 @@ Guard::Guard()
 
 void Guard::begin_log() {
   monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
-  log_.begin(host_.process);
+  trace::Process process = host_.process;
+  const bool continues = !process.parent_log.empty();
+  if (continues) process.loader = {};
+  if (continues) process.environment.clear();
+  log_.begin(process);
   for (const auto& [variable, rank] : host_.process.ranks) log_.write(rank);
+  if (continues) return;
   const trace::PolicyInUse policy = enforcer_->policy_record();
   log_.write(policy);
   reporter_.set_ignores(policy.ignore);
@@ -51,12 +56,28 @@ void Guard::begin_log() {
   }
 }
 
+// A brief log leaves out what the parent's has, if that is whole and on disk.
+void Guard::refer_to_parent() {
+  trace::Process& process = host_.process;
+  process.parent_log.clear();
+  process.parent_objects.clear();
+  if (settings_.detail != trace::BindingDetail::brief || !log_.is_whole_on_disk()) return;
+  process.parent_log = base::base_name(log_.path());
+  std::vector<trace::IdRange>& ranges = process.parent_objects;
+  for (const Mapped& mapped : objects_.all()) {
+    if (!mapped.object) continue;
+    if (ranges.empty() || ranges.back().last + 1 != mapped.id()) ranges.push_back({.first = mapped.id()});
+    ranges.back().last = mapped.id();
+  }
+}
+
 void Guard::continue_in_child() {
   wants_log_ = wants_log_ || log_.is_kept();
   const int parent = host_.process.pid;
   stamp(host_.process);
   host_.process.parent = parent;
   host_.process.forked = true;
+  refer_to_parent();
   repeats_ = {};
   lookup_repeats_ = {};
   failures_.clear();
@@ -162,6 +183,7 @@ void Guard::announce(Plan& plan, Load* load) {
 
 void Guard::scan(Mapped& mapped) {
   constexpr int kScansOfOneFile = 4;
+  if (settings_.detail == trace::BindingDetail::brief) return;
   if (!mapped.scanned && mapped.reloaded && !repeats_.admit(key_of(mapped.id()), 0, kScansOfOneFile))
     mapped.scanned = true;
   log_bindings(objects_, mapped, settings_.detail, log_);
@@ -169,7 +191,8 @@ void Guard::scan(Mapped& mapped) {
 
 void Guard::leave() {
   // Until the log is wanted, the slots can wait: they stay in memory.
-  if (has_unscanned_ && log_.is_writing() && !is_loading()) {
+  if (has_unscanned_ && log_.is_writing() && settings_.detail != trace::BindingDetail::brief &&
+      !is_loading()) {
     has_unscanned_ = false;
     for (Mapped& mapped : objects_.all()) {
       if (!mapped.scanned) scan(mapped);

@@ -56,6 +56,7 @@ class Guard {
   };
 
   void begin_log();
+  void refer_to_parent();
   void sync();
   void announce(Plan& plan, Load* load);
   void write_open(Load& load, bool important = false);

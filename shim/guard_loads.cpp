@@ -60,7 +60,8 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   open.predicted = trace::planned_records(load.plan.prediction,
                                           [&](const auto& object) { return objects_.id_of(object); });
   load.key = key_of(open.name.value_or(""), open.flags, open.link_namespace, open.caller);
-  for (const trace::Planned& entry : open.predicted) load.key = key_of(load.key, entry.path, entry.build_id);
+  for (const trace::Planned& entry : open.predicted)
+    load.key = key_of(load.key, entry.path, entry.build_id, entry.sample);
 
   OpenSteps steps = route(load, call, caller);
   steps.flags = open.flags;

@@ -22,6 +22,7 @@ std::vector<Planned> planned_records(const loader::Prediction& prediction,
     record.path = resolution.object->path;
     record.found_by = resolution.step();
     record.build_id = resolution.object->elf.build_id;
+    record.sample = resolution.object->elf.sample;
     record.tls_size = resolution.object->elf.tls_size;
     record.tls_alignment = resolution.object->elf.tls_alignment;
     record.rpath = resolution.object->elf.rpath;
@@ -36,6 +37,7 @@ std::vector<Planned> planned_records(const loader::Prediction& prediction,
 void describe_object(const loader::ElfInfo& elf, Object& record) {
   record.soname = elf.soname;
   record.build_id = elf.build_id;
+  record.sample = elf.sample;
   record.needed = elf.needed;
   record.rpath = elf.rpath;
   record.runpath = elf.runpath;
@@ -49,6 +51,7 @@ loader::ElfInfo elf_info_of(const Object& record) {
           .rpath = record.rpath,
           .runpath = record.runpath,
           .build_id = record.build_id,
+          .sample = record.sample,
           .no_default_directories = record.nodeflib,
           .tls_size = record.tls_size};
 }

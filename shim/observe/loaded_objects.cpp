@@ -206,10 +206,13 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
       resolution != nullptr && resolution->search.winner ? resolution->search.winner->probe.get() : nullptr;
   const base::FileId file =
       is_vdso ? base::FileId() : locate(base::join_path(cwd, path), probe, mapped, batch);
+  if (elf.build_id.empty() && !is_vdso)
+    elf.sample =
+        probe != nullptr && probe->file == file ? probe->elf.sample : loader::sample_of(mapped.image);
 
   record.link_namespace = space_id;
   const auto [id, fresh] =
-      ids_.try_emplace(key_of(record.realpath, elf.build_id, file.inode, space_id), next_id_);
+      ids_.try_emplace(key_of(record.realpath, elf.build_id, elf.sample, file.inode, space_id), next_id_);
   if (fresh) ++next_id_;
   record.id = id->second;
   mapped.reloaded = !fresh;

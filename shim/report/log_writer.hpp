@@ -44,6 +44,11 @@ class LogWriter {
   bool is_kept() const { return kept_; }
 
   bool is_writing() const { return kept_ && loss_.empty(); }
+  // But for look-ups that were put off.
+  bool is_whole_on_disk() const {
+    return is_writing() && !path_.empty() && dropped_ == 0 &&
+           (buffer_.empty() || (waiting_ > 0 && waiting_ <= put_off_));
+  }
   const std::string& path() const { return path_; }  // empty until the file exists
   const std::string& unwritten() const { return buffer_; }
   int64_t dropped() const { return dropped_; }
