@@ -73,9 +73,9 @@ Prediction predict(Search& search, const Namespace& loaded, const std::string& n
   return walk.finish();
 }
 
-Prediction predict_startup(Search& search, const Namespace& loaded, const base::Strings& preloads) {
-  const Pins none;
-  Walk walk(search, loaded, none);
+Prediction predict_startup(Search& search, const Namespace& loaded, const base::Strings& preloads,
+                           const Pins& pins) {
+  Walk walk(search, loaded, pins);
   const ObjectPtr& program = search.executable();
   for (const std::string& name : preloads) {
     if (!name.empty()) walk.request(expand_tokens(name, program->origin, search.platform()), program, true);

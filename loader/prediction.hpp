@@ -27,7 +27,8 @@ Prediction predict(Search& search, const Namespace& loaded, const std::string& n
                    const Pins& pins = {});
 
 // The same for a program's start: its preloads, then its dependencies.
-Prediction predict_startup(Search& search, const Namespace& loaded, const base::Strings& preloads);
+Prediction predict_startup(Search& search, const Namespace& loaded, const base::Strings& preloads,
+                           const Pins& pins = {});
 
 // Makes the predicted objects part of the namespace.
 void commit(const Prediction& prediction, Namespace& loaded);

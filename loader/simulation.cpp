@@ -37,7 +37,8 @@ bool any_reference(const LibraryFile& file, bool with_calls, const Test& test) {
 
 }  // namespace
 
-Prediction Simulation::predict_start(const std::string& loader_path, base::Strings preloads) const {
+Prediction Simulation::predict_start(const std::string& loader_path, base::Strings preloads,
+                                     const Pins& pins) const {
   const ObjectPtr& program = search_.executable();
   std::erase_if(preloads, [&](const std::string& name) {
     return name.empty() ||
@@ -47,7 +48,7 @@ Prediction Simulation::predict_start(const std::string& loader_path, base::Strin
   Namespace early;
   const Prediction of_loader = predict(search_, early, loader_path, program);
   commit(of_loader, early);
-  Prediction prediction = predict_startup(search_, early, preloads);
+  Prediction prediction = predict_startup(search_, early, preloads, pins);
   for (Resolution& resolution : prediction) {
     if (!resolution.object || resolution.object != of_loader.front().object) continue;
     resolution.fresh = true;

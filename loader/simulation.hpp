@@ -30,7 +30,8 @@ class Simulation {
       : search_(search), files_(files), tls_(limits) {}
 
   // The program is the root. Like the loader, this skips a preload that it cannot use.
-  Prediction predict_start(const std::string& loader_path, base::Strings preloads) const;
+  Prediction predict_start(const std::string& loader_path, base::Strings preloads,
+                           const Pins& pins = {}) const;
   Load start(Prediction prediction, Checks checks = Checks::all);
 
   // A null `caller` is the program.

@@ -35,7 +35,7 @@ trace::Decision decide(const loader::Resolution& resolution, const Ruling& rulin
 
 }  // namespace
 
-void Planner::plan(Plan& plan, const Predict& predict) {
+std::vector<trace::Decision> Planner::pin(Plan& plan, const Predict& predict) {
   loader::Pins pins;
   std::vector<trace::Decision> rest;
   for (size_t pinned = 0;; pinned = pins.size()) {
@@ -44,9 +44,24 @@ void Planner::plan(Plan& plan, const Predict& predict) {
       if (decision.action == Action::redirected) pins[decision.name] = decision.chosen;
       (decision.action == Action::redirected ? plan.decisions : rest).push_back(std::move(decision));
     }
-    if (pins.size() == pinned) break;
+    if (pins.size() == pinned) return rest;
     plan.prediction = predict(pins);
   }
+}
+
+void Planner::plan_start(Plan& plan, const Predict& predict) {
+  pin(plan, predict);
+  // A pin comes too late for a name that a preload or the loader itself answers to.
+  std::erase_if(plan.decisions, [&](const trace::Decision& decision) {
+    return std::ranges::none_of(plan.prediction, [&](const loader::Resolution& resolution) {
+      return resolution.name == decision.name && resolution.step() == loader::Step::policy;
+    });
+  });
+  plan.redirects = !plan.decisions.empty();
+}
+
+void Planner::plan(Plan& plan, const Predict& predict) {
+  std::vector<trace::Decision> rest = pin(plan, predict);
   const auto is_refusal = [](const trace::Decision& decision) { return decision.action == Action::refused; };
   if (const auto refused = std::find_if(rest.begin(), rest.end(), is_refusal); refused != rest.end()) {
     plan.refusal = refusal_text(*refused);
@@ -71,7 +86,9 @@ std::vector<trace::Decision> Planner::round(const loader::Prediction& prediction
       if (resolution.fresh) replaced.insert(resolution.object.get());
       continue;
     }
-    if (pins.contains(resolution.name) || !names_library(policy_.rules, base::base_name(resolution.name)))
+    const bool is_program = resolution.object == resolution.requester && resolution.fresh;
+    if (is_program || pins.contains(resolution.name) ||
+        !names_library(policy_.rules, base::base_name(resolution.name)))
       continue;
     const Ruling ruling = judge_.rule_on(resolution, prediction);
     if (!ruling.distrusted.empty()) base::add_once(distrusted, ruling.distrusted);
@@ -90,19 +107,21 @@ std::vector<trace::Decision> Planner::round(const loader::Prediction& prediction
   return decisions;
 }
 
-std::optional<trace::Decision> Planner::review(const std::string& name, const loader::ObjectPtr& object,
-                                               trace::Step found_by, loader::Search& search) {
+std::optional<trace::Decision> Planner::review(const trace::Object& record, const loader::ObjectPtr& object,
+                                               loader::Search& search) {
+  const std::string& name = record.name;
   const loader::ObjectPtr parent = object->parent.lock();
   loader::Resolution resolution{
       base::base_name(name), parent ? parent : search.executable(), object, false, {}};
   resolution.search.winner = {object->path, search.place_of(object->path, name, *resolution.requester),
                               nullptr};
   const Ruling ruling = judge_.rule_on(resolution, {});
-  // What a program links or preloads is its own choice, as far as a preset is concerned.
-  if (!ruling.breach || (found_by == trace::Step::startup && !ruling.breach->rule->preset.empty()))
+  // A preset respects a preload, and a file that is linked by its path.
+  const bool was_chosen = record.role == trace::Role::preload || record.step == trace::Step::path;
+  if (!ruling.breach || (record.at_start() && was_chosen && !ruling.breach->rule->preset.empty()))
     return std::nullopt;
   trace::Decision decision = decide(resolution, ruling, *ruling.breach, Action::allowed);
-  decision.found_by = found_by;
+  decision.found_by = record.found_by;
   return decision;
 }
 

@@ -25,14 +25,20 @@ class Planner {
   using Predict = std::function<loader::Prediction(const loader::Pins&)>;
   void plan(Plan& plan, const Predict& predict);
 
+  // For a program's start, which nothing can refuse: the decisions are the redirects alone, and the shim
+  // judges the rest once it is loaded.
+  void plan_start(Plan& plan, const Predict& predict);
+
   // What the first round would decide, for a load that has already happened or never will.
   std::vector<trace::Decision> objections(const loader::Prediction& prediction);
 
   // For an object that came without a plan: at start, or behind the hooks' back.
-  std::optional<trace::Decision> review(const std::string& name, const loader::ObjectPtr& object,
-                                        trace::Step found_by, loader::Search& search);
+  std::optional<trace::Decision> review(const trace::Object& record, const loader::ObjectPtr& object,
+                                        loader::Search& search);
 
  private:
+  // Adds the redirects to the plan, and returns the other decisions.
+  std::vector<trace::Decision> pin(Plan& plan, const Predict& predict);
   std::vector<trace::Decision> round(const loader::Prediction& prediction, const loader::Pins& pins,
                                      base::Strings& distrusted);
 

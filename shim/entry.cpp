@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/sys.hpp"
+#include "shim/enforce/start_check.hpp"
 #include "shim/guard.hpp"
 #include "shim/runtime/heap.hpp"
 #include "shim/runtime/spare_stack.hpp"
@@ -38,7 +39,18 @@ void give_up(const char* cause) {
   }
 }
 
+// A log alone does not count as a start, so the hooks and the exit stay as idle as in any process that has
+// not called dlopen. The launcher records how it ends.
+Guard* guard_at_start() {
+  const StartNeed need = g_started ? StartNeed::none : need_at_start();
+  if (need == StartNeed::none) return nullptr;
+  g_started = need == StartNeed::judgement;
+  g_current = {base::sys::getpid(), new Guard()};
+  return g_current.guard;
+}
+
 Guard* guard_of_this_process(Entry entry) {
+  if (entry == Entry::start) return guard_at_start();
   // Any child has a new thread id, so a known one shows that this is still the same process.
   ThreadState& thread = thread_state();
   const int id = base::sys::gettid();

@@ -9,7 +9,7 @@ class Guard;
 
 // False when the guard is off or has given up, and for calls that the guard itself makes.
 bool is_guarding();
-// True once a dlopen has started the guard.
+// True once a dlopen, or a start-up library that a rule names, has started the guard.
 bool has_started();
 // True if it has a log of this very process, and not only of a parent.
 bool has_started_here();
@@ -18,7 +18,8 @@ bool has_started_here();
 void note_fork();
 
 // A vfork child shares its parent's memory, and has no guard until it loads something itself.
-enum class Entry { load, other };
+// At `start` there is one only if start_check.hpp says so.
+enum class Entry { start, load, other };
 
 // The caller must hold the loader's lock. False if the work did not run to its end.
 bool run_in_guard(void (*function)(const void*, Guard&), const void* context, Entry entry);

@@ -32,9 +32,24 @@ Guard::Guard()
   thread_state().report = nullptr;
   next_thread_ = thread_state().token + 1;
   begin_log();
-  Plan review = enforcer_->review(changes.added);
+  Plan review = enforcer_->review_start(changes.added);
   announce(review, nullptr);
+  if (review.of_interest) log_.keep();
+  for (const std::string& stub : settings_.handover.stubs) {
+    if (base::base_name(stub).starts_with(loader::kStubName)) base::sys::unlink(stub.c_str());
+  }
   log_waiting_lookups();
+}
+
+void Guard::begin_before_loads() {
+  awaits_first_load_ = true;
+  log_.keep();
+}
+
+void Guard::log_policy() {
+  const trace::PolicyInUse policy = enforcer_->policy_record();
+  log_.write(policy);
+  reporter_.set_ignores(policy.ignore);
 }
 
 void Guard::begin_log() {
@@ -46,9 +61,7 @@ void Guard::begin_log() {
   log_.begin(process);
   for (const auto& [variable, rank] : host_.process.ranks) log_.write(rank);
   if (continues) return;
-  const trace::PolicyInUse policy = enforcer_->policy_record();
-  log_.write(policy);
-  reporter_.set_ignores(policy.ignore);
+  log_policy();
   logged_sites_.clear();
   logged_torch_ = {};
   for (const Mapped& mapped : objects_.all()) {

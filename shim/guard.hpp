@@ -12,6 +12,9 @@ class Guard {
  public:
   Guard();
 
+  // For a guard that is made before the first dlopen: its log is wanted.
+  void begin_before_loads();
+
   // Starts the log of a fork child.
   void continue_in_child();
 
@@ -57,6 +60,7 @@ class Guard {
 
   void begin_log();
   void refer_to_parent();
+  void log_policy();
   void sync();
   void announce(Plan& plan, Load* load);
   void write_open(Load& load, bool important = false);
@@ -105,6 +109,7 @@ class Guard {
 
   bool has_just_failed_ = false;
   bool wants_log_ = false;
+  bool awaits_first_load_ = false;
   bool has_unscanned_ = true;
   bool torch_failed_ = false;
 };

@@ -53,6 +53,7 @@ OpenSteps Guard::begin_open(const OpenCall& call) {
   open.time = now();
 
   log_ranks();
+  if (std::exchange(awaits_first_load_, false) && enforcer_->find_policy()) log_policy();
   const loader::Namespace& space = objects_.space(open.link_namespace);
   if (loads_files(call)) load.plan = enforcer_->plan(call.name, caller, space);
   if (loads_files(call) || may_promote(call))

@@ -270,6 +270,10 @@ __attribute__((constructor)) void on_shim_loaded() {
   dump_crashes_if_asked();
   on_exit(on_process_exit, nullptr);
   __register_atfork(nullptr, nullptr, on_fork_in_child, nullptr);
+  if (!has_started())
+    run_hook([](const char* /*pending*/) {
+      step([](Guard& guard) { guard.begin_before_loads(); }, Entry::start);
+    });
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "base/sys.hpp"
-#include "shim/enforce/twins.hpp"
+#include "loader/twins.hpp"
 #include "shim/observe/static_tls.hpp"
 #include "shim/when_to_print.hpp"
 
@@ -43,11 +43,11 @@ bool Load::encloses(const void* frame) const {
 std::string Load::write_stubs(const Settings& settings) {
   const loader::Resolution& root = plan.prediction.front();
   path = root.search.winner ? root.search.winner->path : root.name;
-  if (!needs_twins(plan.prediction)) return "";
-  stubs.files = std::make_unique<StubFiles>(settings);
-  stubs.paths = {write_twins(plan.prediction, *stubs.files)};
+  if (!loader::needs_twins(plan.prediction)) return "";
+  stubs.files = std::make_unique<loader::StubFiles>(settings.get("TMPDIR"));
+  stubs.paths = {loader::write_twins(plan.prediction, *stubs.files)};
   const bool has_twins = !stubs.paths[0].empty();
-  if (!has_twins) stubs.paths = pins_bottom_up(plan.prediction);
+  if (!has_twins) stubs.paths = loader::pins_bottom_up(plan.prediction);
   // Opened alone, a library may lack symbols that the rest of the load provides.
   const int flags = has_twins ? open.flags : (open.flags & ~RTLD_NOW) | RTLD_LAZY;
   for (const std::string& early : stubs.paths) stubs.early_opens.push_back({early.c_str(), flags});

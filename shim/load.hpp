@@ -1,16 +1,16 @@
 // One dlopen or dlmopen, from its hook until its outcome is known.
 #pragma once
 
+#include "loader/stub_files.hpp"
 #include "shim/calls.hpp"
 #include "shim/enforce/enforcer.hpp"
-#include "shim/enforce/stub_files.hpp"
 
 namespace torchguard::shim {
 
 // What was opened ahead of a redirected load. It stays open as long as the host's handle, because the
 // load's objects look symbols up through it.
 struct RedirectStubs {
-  std::unique_ptr<StubFiles> files;
+  std::unique_ptr<loader::StubFiles> files;
   base::Strings paths;
   std::vector<EarlyOpen> early_opens;
 };

@@ -3,6 +3,7 @@
 #include "base/paths.hpp"
 #include "installs/guard_facts.hpp"
 #include "policy/scopes.hpp"
+#include "policy/start_torch.hpp"
 #include "shim/report/policy_notices.hpp"
 #include "trace/finding_text.hpp"
 
@@ -10,14 +11,21 @@ namespace torchguard::shim {
 
 Enforcer::Enforcer(const Settings& settings, const Host& host, LoadedObjects& objects)
     : settings_(settings), host_(host), objects_(objects) {
-  const std::string named = settings.get("TORCHGUARD_POLICY");
-  const bool moved = named.empty() && policy::find_policy_file(settings.directory).empty();
-  discovered_ =
-      policy::discover(named, moved ? base::current_directory() : settings.directory,
-                       settings.get("TORCHGUARD_PROFILE"), host.interpreter.prefix, settings.environment);
-  if (!discovered_.policy.preload.empty()) {
+  find_policy();
+}
+
+bool Enforcer::find_policy() {
+  const std::string named = settings_.get("TORCHGUARD_POLICY");
+  const bool moved = named.empty() && policy::find_policy_file(settings_.directory).empty();
+  const std::string directory = moved ? base::current_directory() : settings_.directory;
+  if (std::exchange(searched_from_, directory) == directory) return false;
+  const std::string before = discovered_.file;
+  discovered_ = policy::discover(named, directory, settings_.get("TORCHGUARD_PROFILE"),
+                                 host_.interpreter.prefix, settings_.environment);
+  if (!discovered_.policy.preload.empty())
     preloads_ = policy::resolve_preloads(discovered_.policy, variables_for(torch_for("", "")));
-  }
+  state_noted_ = state_noted_ && discovered_.file == before;
+  return discovered_.file != before;
 }
 
 bool Enforcer::enforces() const {
@@ -41,16 +49,20 @@ std::string Enforcer::torch_for(const std::string& package, const std::string& r
                           : torch_.loaded
                               ? torch_.directory
                               : installs::torch_to_import(requester, host_.interpreter.import_path());
-  if (torch_.loaded || directory.empty()) return directory;
-  torch_.loaded = !package.empty();
-  if (std::exchange(torch_.directory, directory) == directory) return directory;
+  note_torch(directory, !package.empty());
+  return directory;
+}
+
+void Enforcer::note_torch(const std::string& directory, bool is_loaded) {
+  if (torch_.loaded || directory.empty()) return;
+  torch_.loaded = is_loaded;
+  if (std::exchange(torch_.directory, directory) == directory) return;
   torch_.files.clear();
   base::KnownLinks links;
   for (const std::string& name : base::list_directory(directory + "/lib")) {
     if (base::contains(name, ".so"))
       torch_.files.push_back(base::real_path(base::join_path(directory + "/lib", name), &links));
   }
-  return directory;
 }
 
 Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader::Namespace& space) {
@@ -82,7 +94,12 @@ Plan Enforcer::plan(const std::string& name, const Mapped& caller, const loader:
   plan.of_interest = plan.of_interest || named || loads_torch;
   if (!plan.of_interest) return plan;
   const std::string torch = torch_for(package, by_path ? root : caller.record.path);
-  note_policy_state(loads_torch, plan);
+  if (const auto& error = discovered_.error; error && loads_torch) {
+    plan.notices.push_back(unusable_policy(discovered_.file, *error, enforces()));
+    if (enforces())
+      plan.refusal = first.name + ": refused by torchguard: the policy is unusable: " + error->what();
+  }
+  note_policy_state(plan);
   if (!named || !plan.refusal.empty()) return plan;
 
   policy::DiskFiles files(objects_.search());
@@ -111,13 +128,7 @@ int Enforcer::rescope(const std::string& name, int flags, const Mapped& caller,
 }
 
 // Said when the policy first matters, so that unrelated programs in the same directory stay silent.
-void Enforcer::note_policy_state(bool loads_torch, Plan& plan) {
-  if (const auto& error = discovered_.error; error && loads_torch) {
-    plan.notices.push_back(unusable_policy(discovered_.file, *error, enforces()));
-    if (enforces())
-      plan.refusal =
-          plan.prediction.front().name + ": refused by torchguard: the policy is unusable: " + error->what();
-  }
+void Enforcer::note_policy_state(Plan& plan) {
   if (std::exchange(state_noted_, true)) return;
   for (trace::Finding& notice : settings_not_in_force(discovered_, settings_))
     plan.notices.push_back(std::move(notice));
@@ -137,17 +148,44 @@ Plan Enforcer::review(const std::vector<Mapped*>& objects) {
     const loader::ObjectPtr parent = mapped->object->parent.lock();
     policy::DiskFiles files(objects_.search());
     const policy::Variables variables =
-        variables_for(torch_for("", (parent ? parent : objects_.program().object)->path));
+        variables_for(mapped->startup && !torch_of_start_.empty()
+                          ? torch_of_start_
+                          : torch_for("", (parent ? parent : objects_.program().object)->path));
     policy::Rulebook book(discovered_.policy, variables, files);
     if (const policy::Rule* rule =
             mapped->startup ? policy::scope_rule(discovered_.policy, book, name, *mapped->object) : nullptr)
       plan.decisions.push_back(policy::scope_out_of_reach(*rule, name, *mapped->object));
     policy::Judge judge(discovered_.policy, variables, files, objects_.space_of(*mapped), bundled_);
-    if (auto decision =
-            policy::Planner(discovered_.policy, judge, false)
-                .review(mapped->record.name, mapped->object, mapped->record.found_by, objects_.search()))
+    if (auto decision = policy::Planner(discovered_.policy, judge, false)
+                            .review(mapped->record, mapped->object, objects_.search()))
       plan.decisions.push_back(std::move(*decision));
   }
+  return plan;
+}
+
+Plan Enforcer::review_start(const std::vector<Mapped*>& objects) {
+  const std::vector<loader::ObjectPtr> linked = objects_.space(0).closure(objects_.program().object);
+  const auto links = [&](const std::vector<policy::Rule>& rules) {
+    return std::any_of(linked.begin() + 1, linked.end(), [&](const loader::ObjectPtr& object) {
+      return policy::names_library(rules, base::base_name(objects_.of(object)->record.name));
+    });
+  };
+  const bool is_named = links(discovered_.policy.rules) || links(discovered_.set_aside);
+  if (is_named && settings_.torch.empty()) {
+    policy::DiskFiles files(objects_.search());
+    const policy::StartTorch torch = policy::torch_of_start(linked, files);
+    note_torch(torch_of_start_ = torch.directory, torch.is_loaded);
+  }
+  Plan plan = review(objects);
+  // The launcher only predicted, so a redirect counts if its file is really there.
+  for (const trace::Decision& redirect : settings_.handover.redirects) {
+    const Mapped* mapped = objects_.of(objects_.space(0).find(base::file_id(redirect.chosen)));
+    if (mapped != nullptr && mapped->startup) plan.decisions.push_back(redirect);
+  }
+  plan.of_interest = is_named;
+  if (!is_named) return plan;
+  if (discovered_.error) plan.notices.push_back(unusable_policy(discovered_.file, *discovered_.error, false));
+  note_policy_state(plan);
   return plan;
 }
 

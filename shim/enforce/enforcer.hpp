@@ -18,6 +18,10 @@ class Enforcer {
  public:
   Enforcer(const Settings& settings, const Host& host, LoadedObjects& objects);
 
+  // With none named or found from where the process started, one is looked for from where it is now. Returns
+  // whether that changed the policy.
+  bool find_policy();
+
   Plan plan(const std::string& name, const Mapped& caller, const loader::Namespace& space);
 
   // Adds the `scope` rules' decisions to the plan, which is empty for RTLD_NOLOAD. Returns the flags to use.
@@ -26,6 +30,9 @@ class Enforcer {
 
   // Judges objects that are loaded without having been planned: at start, or behind the hooks' back.
   Plan review(const std::vector<Mapped*>& objects);
+
+  // The same for all that the guard finds when it starts, with the redirects that the launcher made.
+  Plan review_start(const std::vector<Mapped*>& objects);
 
   std::vector<trace::Finding> unmet_requirements() const;
 
@@ -36,15 +43,18 @@ class Enforcer {
   bool enforces() const;
   policy::Variables variables_for(const std::string& torch) const;
   std::string torch_for(const std::string& package, const std::string& requester);
+  void note_torch(const std::string& directory, bool is_loaded);
 
-  void note_policy_state(bool loads_torch, Plan& plan);
+  void note_policy_state(Plan& plan);
 
   const Settings& settings_;
   const Host& host_;
   LoadedObjects& objects_;
+  std::optional<std::string> searched_from_;
   policy::Discovered discovered_;
   std::vector<policy::PreloadFile> preloads_;
   trace::Torch torch_;
+  std::string torch_of_start_;
   std::set<base::FileId> bundled_;
   bool state_noted_ = false;
 };

@@ -49,6 +49,7 @@ struct LoadedObjects::Batch {
 
 LoadedObjects::LoadedObjects(const Settings& settings)
     : settings_(settings), invocation_(read_invocation(settings)) {
+  hide(settings.handover.stubs);
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (map->l_addr != _r_debug.r_ldbase || map == _r_debug.r_map) continue;
     platform_ = loader::probe_platform(data_of(image_of(*map)));
@@ -286,11 +287,17 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
 
   mapped.predicted = resolution != nullptr;
   const loader::Object& asker = *(requester != nullptr ? *requester : program()).object;
+  // A pin may have been spelt with $ORIGIN.
+  const auto is_its_redirect = [&](const trace::Decision& redirect) {
+    return redirect.name == record.name && base::file_id(redirect.chosen) == mapped.object->file;
+  };
   loader::Step step = loader::Step::path;
   if (resolution != nullptr) {
     step = resolution->step();
     for (const loader::Candidate& lost : resolution->search.passed)
       record.passed.push_back(trace::passed_record(lost));
+  } else if (mapped.startup && std::ranges::any_of(settings_.handover.redirects, is_its_redirect)) {
+    step = loader::Step::policy;
   } else if (record.path != loader_path_ && !base::contains(settings_.get("LD_PRELOAD"), record.path)) {
     step = search_->place_of(record.path, record.name, asker).step;
   }

@@ -32,6 +32,8 @@ Settings read_settings() {
     const size_t equals = entry.find('=');
     if (equals != std::string::npos) settings.environment[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
+  settings.environment = trace::with_preloads_restored(std::move(settings.environment));
+  settings.handover = trace::Handover::in(settings.environment);
   settings.directory = startup().directory;
   settings.mode = read_choice<policy::Mode>(settings, "TORCHGUARD_MODE");
   settings.detail =

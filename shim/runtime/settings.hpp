@@ -3,6 +3,7 @@
 
 #include "policy/policy.hpp"
 #include "trace/console.hpp"
+#include "trace/handover.hpp"
 
 namespace torchguard::shim {
 
@@ -14,6 +15,7 @@ struct Settings {
   trace::Verbosity verbosity = trace::Verbosity::normal;
   std::string log_directory;  // empty for the default
   std::string torch;
+  trace::Handover handover;
   std::map<std::string, std::string> complaints;  // by variable, about values that make no sense
 
   std::string get(const std::string& name) const { return base::value_of(environment, name); }

@@ -12,6 +12,7 @@
 #include "base/sys.hpp"
 #include "shim/runtime/heap.hpp"
 #include "shim/runtime/link_map.hpp"
+#include "shim/runtime/preloads.hpp"
 
 namespace torchguard::shim {
 namespace {
@@ -50,6 +51,9 @@ std::string_view capture_environment() {
     // Some releases of glibc cut this one at its colons where /proc shows it. The later entry counts.
     if (!is_ours || std::string_view(*entry).starts_with("GLIBC_TUNABLES="))
       text->append({*entry, std::strlen(*entry) + 1});
+  }
+  for (const char* entry : take_handover()) {
+    if (entry != nullptr) text->append({entry, std::strlen(entry) + 1});
   }
   return text->view().substr(skipped);
 }

@@ -21,8 +21,10 @@ void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
   base::add_once(like->library, rule.library[0]);
 }
 
-// Nobody, for a library that Python code opens by its bare name.
+// Nobody, for a library that Python links, or that Python code opens by its bare name.
 Strings whose_load(const Process& process, const trace::Object& object) {
+  if (object.at_start())
+    return process.world.is_python() ? Strings() : Strings{home_of(process.log.process.program)};
   for (const trace::Object* link : process.log.chain(object.id)) {
     if (!link->opened) continue;
     const trace::Object& asker =
@@ -38,8 +40,10 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vecto
   const World before = process.world.with(plain.environment);
   loader::Search& search = before.search();
   for (const trace::Object* object : cured.libraries()) {
-    if (object->at_start() || object->found_by == trace::Step::policy || base::contains(object->name, "/"))
-      continue;
+    const bool was_searched = object->role == trace::Role::none && !base::contains(object->name, "/") &&
+                              object->search_step() != trace::Step::path &&
+                              object->search_step() != trace::Step::policy;
+    if (!was_searched) continue;
     const loader::ObjectPtr requester = process.model_of(object->needed_by);
     const loader::Outcome outcome = search.find(object->name, *requester);
     const std::string found = outcome.last() != nullptr ? outcome.last()->path : "";

@@ -54,7 +54,9 @@ std::string harm_of(const Cure& cure, const TrialSetup& setup) {
 
 // Why these lines must not be written, or "". Nothing is changed to find that out.
 std::string objection_to_saving(const PolicyCure& held, const Cure& proved, const TrialSetup& setup) {
-  if (held.empty()) return "this cure acts on a program's start, which a policy's rules cannot reach";
+  if (held.empty())
+    return "this cure acts on the start of a program that another one starts, which a policy's rules cannot "
+           "reach";
   const Cure cure = as_trial(held, proved);
   if (const std::string harm = harm_of(cure, setup); !harm.empty()) return "this cure would break " + harm;
   if (!proved.sets("LD_LIBRARY_PATH")) return "";

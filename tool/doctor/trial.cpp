@@ -14,6 +14,7 @@
 #include "tool/process/select.hpp"
 #include "tool/world/guard_environment.hpp"
 #include "tool/world/python.hpp"
+#include "tool/world/start_redirect.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -154,6 +155,11 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   if (!setup.cure.all<AddRule>().empty()) add_trial_rules(setup, scratch, spec);
   const bool imports_ahead = !setup.command.empty() && !imported_first(setup).empty();
   if (imports_ahead) import_ahead(setup, scratch, spec);
+  EnvironmentEdit edit(spec.environment);
+  ask_for_a_log(edit);
+  const StartRedirect redirect(spec.program, edit);
+  if (watching.is_shown && !redirect.remark().empty()) tell(redirect.remark());
+  spec.environment = edit.result();
   spec.traced = setup.uses_ptrace;
   base::make_directories(spec.dump_directory = scratch / "dumps", 0700);
   size_t shown = 0;
@@ -189,9 +195,11 @@ Trial run_as_the_user_would(const TrialSetup& setup, bool through_run) {
   const Scratch scratch;
   std::string output;
   ChildSpec spec = plain_spec(setup, scratch, output);
+  std::optional<StartRedirect> redirect;
   if (through_run) {
     EnvironmentEdit edit(spec.environment);
     add_guard_and_policy(edit, {setup.policy_file}, setup.python.empty() ? python_if_any() : setup.python);
+    redirect.emplace(spec.program, edit);
     spec.environment = edit.result();
   }
   const ChildExit ending = run_child(spec);

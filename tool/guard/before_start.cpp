@@ -8,6 +8,8 @@
 #include "tool/launch/child.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
+#include "tool/world/start_redirect.hpp"
+#include "trace/handover.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -39,6 +41,7 @@ void try_start(const std::string& python, const base::Environment& changed) {
 }
 
 StartAnswer plan_start(const std::string& python) {
+  if (!base::value_of(environment(), trace::kRestoreVariable).empty()) return {};  // `run` has seen to it all
   const policy::Discovered found = policy::discover_without_presets(
       base::value_of(environment(), "TORCHGUARD_POLICY"), base::current_directory(),
       base::value_of(environment(), "TORCHGUARD_PROFILE"), prefix_of(python), environment());
@@ -48,10 +51,13 @@ StartAnswer plan_start(const std::string& python) {
   // The shim tells of preloads and files that are not used, to the programs that they matter to.
   add_preloads(edit, found.policy, python);
   StartAnswer answer{add_static_tls(edit, found.policy, python), {}};
+  StartRedirect redirect(python, edit);
+  if (answer.remark.empty()) answer.remark = redirect.remark();
   if (entries_gained(environment(), edit.result(), "LD_PRELOAD").empty() &&
       entries_gained(environment(), edit.result(), "GLIBC_TUNABLES").empty())
     return {};
   try_start(python, edit.result());
+  redirect.leave_stubs();
   for (const std::string& name : edit.changed())
     answer.settings.push_back(name + "=" + base::value_of(edit.result(), name));
   return answer;

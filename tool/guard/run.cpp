@@ -8,6 +8,7 @@
 #include "tool/process/select.hpp"
 #include "tool/report/report.hpp"
 #include "tool/world/python.hpp"
+#include "tool/world/start_redirect.hpp"
 #include "trace/console.hpp"
 #include "trace/log_files.hpp"
 
@@ -32,7 +33,7 @@ std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
   if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
     return end + "; the guard is off (TORCHGUARD_MODE=off)";
   if (finished.logs.empty())
-    return end + "; " + tally(reported(finished.faults)) + "; no log: nothing called dlopen under the guard";
+    return end + "; " + tally(reported(finished.faults)) + "; no log: the guard never started";
   const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
   const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
   return fmt::format("{}; {} in {}; {}; details: torchguard explain{}", end,
@@ -48,6 +49,9 @@ int run_guarded(const GuardOptions& options) {
   const std::string python = python_of_command(program);
   EnvironmentEdit edit(environment());
   add_guard_and_policy(edit, options.policy, python.empty() ? python_if_any() : python);
+  ask_for_a_log(edit);
+  const StartRedirect redirect(program, edit);
+  if (!redirect.remark().empty()) tell(redirect.remark());
   ChildSpec spec{program, options.arguments, edit.result()};
   const int64_t started = base::sys::microseconds(CLOCK_REALTIME);
   const std::string id = fmt::format("{:x}.{:x}", started, getpid());
@@ -71,7 +75,10 @@ int run_guarded(const GuardOptions& options) {
     for (const Fault& fault : finished.unsaid) console.finding(finding_of(fault));
     console.say(closing_line(ending, finished, spec.environment));
     const auto is_answer = [](const Fault& fault) { return fault.is_error() && !fault.cures.empty(); };
-    if (is_crash_signal(ending.signal) && std::ranges::none_of(finished.faults, is_answer))
+    // That is the loader's status, also behind a wrapper. Only `doctor` sees which child it stopped.
+    const bool may_be_the_loader = ending.status == 127 && !has_error(finished.faults);
+    if (may_be_the_loader ||
+        (is_crash_signal(ending.signal) && std::ranges::none_of(finished.faults, is_answer)))
       console.say("to look for the cause and try cures: torchguard doctor -- " +
                   base::shell_words(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more

@@ -1,10 +1,14 @@
 #include "tool/job/finished_run.hpp"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include "installs/interpreter.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/process/select.hpp"
+#include "trace/handover.hpp"
 #include "trace/log_files.hpp"
 
 namespace torchguard::tool {
@@ -42,6 +46,21 @@ void record_exit(trace::Log& log, const FailedProcess& end) {
     if (lookup.provider != 0) exit.last_event = std::max(exit.last_event, lookup.id);
   }
   store(log, exit);
+}
+
+// A wrapper such as `env` writes a log for being our command, and then becomes the program that was meant.
+void remove_logs_of_wrappers(Strings& logs, int pid) {
+  Strings own = logs;
+  std::erase_if(own, [&](const std::string& path) {
+    const std::string name = base::base_name(path);
+    return !base::contains(name, fmt::format("-{}-", pid)) && !name.ends_with(fmt::format("-{}.jsonl", pid));
+  });
+  for (size_t i = 0; i + 1 < own.size(); ++i) {
+    const trace::Log log = trace::read_log(own[i]);
+    if (log.process.parent == getpid() && log.process.pid == pid && !log.exit && log.loads.empty() &&
+        log.decisions.empty() && log.findings.empty() && unlink(own[i].c_str()) == 0)
+      std::erase(logs, own[i]);
+  }
 }
 
 class Inquest {
@@ -95,7 +114,7 @@ class Inquest {
     return outcome;
   }
 
-  // Those that never called dlopen, and fork children, whose libraries are in their parent's log.
+  // Those that wrote no log, and fork children, whose libraries are in their parent's log.
   Faults of_other_processes() const {
     constexpr size_t kMostExamined = 32;
     Faults faults;
@@ -130,8 +149,8 @@ class Inquest {
     const Death death{end.signal, end.stack.unwound()};
     const LogOwner* parent = log_of(end.image, end);
     if (parent == nullptr)
-      return faults_without_log(end.program.empty() ? started_ : end.program, end.environment, end.status,
-                                death);
+      return faults_without_log(end.program.empty() ? started_ : end.program,
+                                trace::with_preloads_restored(end.environment), end.status, death);
     Faults faults;
     const trace::Log log = trace::read_log(parent->path);
     Process process(log, disk_);
@@ -154,6 +173,7 @@ class Inquest {
 FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs, const Hindsight& known) {
   FinishedRun finished;
   std::erase_if(logs, [](const std::string& path) { return base::read_file(path, 1).value_or("").empty(); });
+  remove_logs_of_wrappers(logs, ending.pid);
   finished.logs = std::move(logs);
   const Inquest inquest(spec, ending, finished.logs, known);
   std::set<std::string> libraries;

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <future>
 
+#include "trace/handover.hpp"
 #include "trace/log_files.hpp"
 
 namespace torchguard::tool {
@@ -26,7 +27,8 @@ FailedProcess describe_process(int pid, int image) {
   for (const std::string& entry :
        base::split(base::read_file(proc_file(pid, "environ")).value_or(""), base::kNul)) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (name != entry && trace::is_logged_variable(name))
+    if (name != entry && (trace::is_logged_variable(name) || name == trace::kRestoreVariable ||
+                          name == trace::kHandoverVariable))
       process.environment[name] = entry.substr(name.size() + 1);
   }
   return process;

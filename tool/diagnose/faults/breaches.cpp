@@ -2,6 +2,7 @@
 #include "policy/listed_files.hpp"
 #include "policy/planner.hpp"
 #include "policy/scopes.hpp"
+#include "policy/start_torch.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "trace/finding_text.hpp"
@@ -61,6 +62,24 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
   };
 
   std::vector<trace::Decision> decisions;
+  const auto review = [&](const trace::Object& object) {
+    if (!policy::names_library(policy.rules, base::base_name(object.name))) return;
+    const auto question = [&](policy::Planner& planner) {
+      return planner.review(object, scopes.model(object.id), process.world.search());
+    };
+    if (auto decision = ask(question)) decisions.emplace_back(std::move(*decision)).id = 1;
+  };
+  const policy::Variables of_loads = variables;
+  if (const policy::StartTorch torch = policy::torch_of_start(scopes.space().closure(scopes.model(1)), files);
+      !torch.directory.empty() && variables.torch_is_a_guess) {
+    variables.torch = torch.directory;
+    variables.torch_is_a_guess = !torch.is_loaded;
+  }
+  for (const trace::Object* object : log.libraries()) {
+    if (object->at_start()) review(*object);
+  }
+  if (variables.torch != of_loads.torch && !of_loads.torch.empty()) variables = of_loads;
+
   std::set<std::string> planned;
   for (const trace::Load& load : log.loads) {
     const std::vector<trace::Planned>& entries = load.open.predicted;
@@ -69,7 +88,9 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
     };
     const std::string root = base::normal_path(process.world.located(load.open.name.value_or("")));
     if (base::is_within(root, log.torch.directory)) variables.torch_is_a_guess = false;
-    if (load.outcome().refused || std::ranges::none_of(entries, is_named)) continue;
+    if (load.open.call == trace::Call::exec || load.outcome().refused ||
+        std::ranges::none_of(entries, is_named))
+      continue;
     scopes.advance_to(load.open.id);
     const loader::Prediction prediction = scopes.prediction_of(load);
     policy::Rulebook book(policy, variables, files);
@@ -84,15 +105,7 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
     for (const trace::Planned& entry : entries) planned.insert(entry.path);
   }
   for (const trace::Object* object : log.libraries()) {
-    if (planned.contains(object->path) || !policy::names_library(policy.rules, base::base_name(object->name)))
-      continue;
-    const auto review = [&](policy::Planner& planner) {
-      return planner.review(object->name, scopes.model(object->id), object->found_by, process.world.search());
-    };
-    if (auto decision = ask(review)) {
-      decision->id = 1;
-      decisions.push_back(std::move(*decision));
-    }
+    if (!object->at_start() && !planned.contains(object->path)) review(*object);
   }
   return decisions;
 }

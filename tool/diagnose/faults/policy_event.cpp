@@ -1,5 +1,6 @@
 // A decision of the policy, in words: redirected, policy-violation, policy-invalid, or wrong-library
 // where a preset could only warn.
+#include "loader/twins.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
@@ -40,6 +41,22 @@ Fault scope_event(Process& process, const trace::Decision& decision) {
   fault.cures.push_back(advice(
       "use scope = \"local\" on the library that it clashes with instead, or do without the allocator"));
   return fault;
+}
+
+// Whether the launcher could have pinned it.
+bool can_be_redirected_at_start(const trace::Log& log, const trace::Decision& decision,
+                                const trace::Object& loaded) {
+  return loaded.at_start() && decision.found_by == trace::Step::startup && loaded.step != trace::Step::path &&
+         (decision.requester != log.object(1).path ||
+          !loader::preload_entry(decision.chosen, base::directory_name(log.process.program)).empty());
+}
+
+Cure start_through_run(const trace::Log& log) {
+  const Strings choice = log.policy.named ? Strings{"--policy", log.policy.file} : Strings();
+  const std::string& program =
+      log.process.interpreter.empty() ? log.process.program : log.process.interpreter;
+  return advice("start it with: " +
+                base::shell_words(Strings{"torchguard", "run"} + choice + Strings{"--", program}) + " ...");
 }
 
 }  // namespace
@@ -94,6 +111,13 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
     std::erase_if(ways, [](const Cure& cure) { return cure.sets("LD_LIBRARY_PATH"); });
   if (load != nullptr && process.world.is_here())
     ways = that_work(process, *load, std::move(ways), decision.found);
+  if (loaded != nullptr && log.policy.mode == trace::Mode::enforce &&
+      can_be_redirected_at_start(log, decision, *loaded)) {
+    fault.explain(
+        "It was not redirected: it is a start-up library, and the program was not started by torchguard "
+        "itself.");
+    fault.cures.push_back(start_through_run(log));
+  }
   if (!ways.empty()) fault.cures.push_back(std::move(ways[0]));
   return fault;
 }

@@ -1,4 +1,4 @@
-#include "shim/enforce/stub_files.hpp"
+#include "loader/stub_files.hpp"
 
 #include <cerrno>
 
@@ -6,15 +6,16 @@
 #include "base/sys.hpp"
 #include "loader/elf_info.hpp"
 
-namespace torchguard::shim {
+namespace torchguard::loader {
 namespace {
 
 constinit uint64_t g_stub_count = 0;
 
-// Nobody else may be able to swap a file between our write and the loader's open.
+// Nobody else may be able to swap a file between our write and the loader's open. The path must also fit into
+// LD_PRELOAD.
 bool is_safe_for_stubs(const std::string& directory) {
   const auto status = base::status(directory);
-  return directory.starts_with('/') && !base::contains(directory, "$") && status &&
+  return directory.starts_with('/') && directory.find_first_of("$ :") == std::string::npos && status &&
          (status->st_uid == 0 || status->st_uid == geteuid()) &&
          ((status->st_mode & S_ISVTX) != 0 || (status->st_mode & (S_IWGRP | S_IWOTH)) == 0);
 }
@@ -26,7 +27,7 @@ base::FileId descriptor_id(int fd) {
 
 }  // namespace
 
-StubFiles::StubFiles(const Settings& settings) : directories_{settings.get("TMPDIR"), "/tmp", "/dev/shm"} {
+StubFiles::StubFiles(const std::string& preferred) : directories_{preferred, "/tmp", "/dev/shm"} {
   std::erase_if(directories_, [](const std::string& directory) { return !is_safe_for_stubs(directory); });
 }
 
@@ -48,10 +49,9 @@ std::string StubFiles::add(const std::string& bytes) {
 }
 
 std::string StubFiles::add_file(const std::string& directory, const std::string& bytes) {
-  std::string path =
-      base::join_path(directory, "torchguard-stub-" + std::to_string(base::sys::getpid()) + "-" +
-                                     std::to_string(base::sys::microseconds(CLOCK_REALTIME)) + "-" +
-                                     std::to_string(++g_stub_count));
+  std::string path = base::join_path(directory, kStubName + std::to_string(base::sys::getpid()) + "-" +
+                                                    std::to_string(base::sys::microseconds(CLOCK_REALTIME)) +
+                                                    "-" + std::to_string(++g_stub_count));
   const base::Descriptor file(base::sys::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600));
   if (file) {
     files_.push_back(path);
@@ -63,7 +63,7 @@ std::string StubFiles::add_file(const std::string& directory, const std::string&
 }
 
 std::string StubFiles::add_memfd(const std::string& bytes) {
-  constexpr long kMemfdCreate = loader::kHostMachine == EM_X86_64 ? 319 : 279;  // absent from old headers
+  constexpr long kMemfdCreate = kHostMachine == EM_X86_64 ? 319 : 279;  // absent from old headers
   base::Descriptor file(static_cast<int>(syscall(kMemfdCreate, "torchguard-stub", 1 /* MFD_CLOEXEC */)));
   if (!file || base::write_quietly(file.get(), bytes) != bytes.size()) {
     error_ = errno;
@@ -84,4 +84,4 @@ void StubFiles::unlink() {
   for (const std::string& path : std::exchange(files_, {})) base::sys::unlink(path.c_str());
 }
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::loader

@@ -6,15 +6,16 @@
 
 #include "base/text.hpp"
 
-namespace torchguard::shim {
+namespace torchguard::loader {
 
 struct StubSpec {
   base::Strings needed;
   std::optional<std::string> rpath{};
   std::optional<std::string> runpath{};
   bool no_default_directories = false;
+  std::string soname{};
 };
 
-std::string stub_elf(const StubSpec& spec);
+std::string stub_elf(const StubSpec& spec, unsigned machine);
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::loader

@@ -1,10 +1,10 @@
-#include "shim/enforce/stub_elf.hpp"
+#include "loader/stub_elf.hpp"
+
+#include <elf.h>
 
 #include <cstring>
 
-#include "loader/elf_info.hpp"
-
-namespace torchguard::shim {
+namespace torchguard::loader {
 namespace {
 
 constexpr uint32_t kPropertySegment = 0x6474e553;  // PT_GNU_PROPERTY
@@ -20,7 +20,7 @@ struct StubStart {
 
 }  // namespace
 
-std::string stub_elf(const StubSpec& spec) {
+std::string stub_elf(const StubSpec& spec, unsigned machine) {
   std::string strings(1, '\0');
   std::vector<Elf64_Dyn> dynamic;
   const auto add = [&](int64_t tag, uint64_t value) { dynamic.push_back({tag, {value}}); };
@@ -29,6 +29,7 @@ std::string stub_elf(const StubSpec& spec) {
     strings.append(text).push_back('\0');
   };
   for (const std::string& name : spec.needed) add_string(DT_NEEDED, name);
+  if (!spec.soname.empty()) add_string(DT_SONAME, spec.soname);
   if (spec.rpath) add_string(DT_RPATH, *spec.rpath);
   if (spec.runpath) add_string(DT_RUNPATH, *spec.runpath);
   if (spec.no_default_directories) add(DT_FLAGS_1, DF_1_NODEFLIB);
@@ -45,11 +46,11 @@ std::string stub_elf(const StubSpec& spec) {
   const auto segment = [](uint32_t type, uint64_t at, uint64_t size, uint64_t alignment) {
     return Elf64_Phdr{type, PF_R | PF_W, at, at, at, size, size, alignment};
   };
-  constexpr bool kX86 = loader::kHostMachine == EM_X86_64;
+  const bool is_x86 = machine == EM_X86_64;
   const StubStart start = {
       {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
        ET_DYN,
-       loader::kHostMachine,
+       static_cast<Elf64_Half>(machine),
        EV_CURRENT,
        0,
        offsetof(StubStart, segments),
@@ -61,16 +62,16 @@ std::string stub_elf(const StubSpec& spec) {
        sizeof(Elf64_Shdr),
        0,
        0},
-      {segment(PT_LOAD, 0, dynamic_at + dynamic_size, kX86 ? 4096 : 65536),
+      {segment(PT_LOAD, 0, dynamic_at + dynamic_size, is_x86 ? 4096 : 65536),
        segment(PT_DYNAMIC, dynamic_at, dynamic_size, 8),
        segment(PT_NOTE, offsetof(StubStart, property_note), sizeof start.property_note, 8),
        segment(kPropertySegment, offsetof(StubStart, property_note), sizeof start.property_note, 8),
        segment(PT_GNU_STACK, 0, 0, 16)},
-      {4, 16, 5, 0x00554e47, kX86 ? 0xc0000002 : 0xc0000000, 4, kX86 ? 3 : 7, 0},
+      {4, 16, 5, 0x00554e47, is_x86 ? 0xc0000002 : 0xc0000000, 4, is_x86 ? 3U : 7U, 0},
       {},
       {1, 1, 0, 0}};
   std::string bytes(reinterpret_cast<const char*>(&start), sizeof start);
   return bytes.append(strings).append(reinterpret_cast<const char*>(dynamic.data()), dynamic_size);
 }
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::loader

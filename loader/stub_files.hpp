@@ -2,13 +2,16 @@
 #pragma once
 
 #include "base/files.hpp"
-#include "shim/runtime/settings.hpp"
+#include "base/text.hpp"
 
-namespace torchguard::shim {
+namespace torchguard::loader {
+
+inline constexpr const char* kStubName = "torchguard-stub-";  // how each file's name starts
 
 class StubFiles {
  public:
-  explicit StubFiles(const Settings& settings);
+  // `preferred` is the value of TMPDIR.
+  explicit StubFiles(const std::string& preferred);
   StubFiles(const StubFiles&) = delete;
   StubFiles& operator=(const StubFiles&) = delete;
   ~StubFiles();
@@ -19,10 +22,11 @@ class StubFiles {
   // Once the loader has them, temporary files can go.
   void unlink();
 
-  // In a fork child, the files are still the parent's to remove.
+  // Leaves the files for another process to remove.
   void disown() { files_.clear(); }
 
   const base::Strings& paths() const { return paths_; }
+  bool needs_this_process() const { return !memfds_.empty(); }
   int error() const { return error_; }
 
  private:
@@ -37,4 +41,4 @@ class StubFiles {
   int error_ = 0;
 };
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::loader

@@ -1,16 +1,14 @@
-#include "shim/enforce/twins.hpp"
+#include "loader/twins.hpp"
 
 #include <set>
 
 #include "base/paths.hpp"
-#include "shim/enforce/stub_elf.hpp"
+#include "loader/stub_elf.hpp"
 
-namespace torchguard::shim {
+namespace torchguard::loader {
 namespace {
 
-using loader::Resolution;
-
-bool is_pinned(const Resolution& resolution) { return resolution.step() == loader::Step::policy; }
+bool is_pinned(const Resolution& resolution) { return resolution.step() == Step::policy; }
 
 const std::string& found_path(const Resolution& resolution) {
   return resolution.search.winner ? resolution.search.winner->path : resolution.object->path;
@@ -27,15 +25,15 @@ bool needs_alias(const Resolution& resolution) {
          survives_copying(base::directory_name(path));
 }
 
-std::string copy_of(const std::vector<loader::Directory>& list) {
+std::string copy_of(const std::vector<Directory>& list) {
   base::Strings entries;
-  for (const loader::Directory& directory : list) {
+  for (const Directory& directory : list) {
     if (survives_copying(directory.path)) entries.push_back(directory.path);
   }
   return base::join(entries, ":");
 }
 
-std::unordered_map<std::string, const Resolution*> by_name(const loader::Prediction& prediction) {
+std::unordered_map<std::string, const Resolution*> by_name(const Prediction& prediction) {
   std::unordered_map<std::string, const Resolution*> result;
   for (const Resolution& resolution : prediction) result.emplace(resolution.name, &resolution);
   return result;
@@ -43,17 +41,11 @@ std::unordered_map<std::string, const Resolution*> by_name(const loader::Predict
 
 class TwinWriter {
  public:
-  TwinWriter(const loader::Prediction& prediction, StubFiles& files)
-      : prediction_(prediction), files_(files), by_name_(by_name(prediction)) {}
+  TwinWriter(const Prediction& prediction, unsigned machine, StubFiles& files)
+      : prediction_(prediction), machine_(machine), files_(files), by_name_(by_name(prediction)) {}
 
   std::string write() {
-    // Children come after their parents, so going backwards writes each twin before it is named.
-    std::set<const loader::Object*> ancestors;
-    for (auto resolution = prediction_.rbegin(); resolution != prediction_.rend(); ++resolution) {
-      const bool has_twin = resolution->fresh && ancestors.contains(resolution->object.get());
-      if (has_twin) write_twin(resolution->object);
-      if (has_twin || is_pinned(*resolution)) ancestors.insert(resolution->requester.get());
-    }
+    write_ancestors(nullptr);
     const Resolution& root = prediction_.front();
     StubSpec top;
     if (needs_alias(root)) top.needed.push_back(write_alias(root));
@@ -62,9 +54,35 @@ class TwinWriter {
     return failed_ ? "" : path;
   }
 
+  base::Strings write_preloads() {
+    const ObjectPtr& program = prediction_.front().object;
+    write_ancestors(program);
+    base::Strings entries;
+    for (const Resolution& resolution : prediction_) {
+      if (resolution.requester != program || !resolution.object || resolution.object == program) continue;
+      const bool by_path = is_pinned(resolution);
+      add_with_twin(resolution, by_path ? found_path(resolution) : resolution.name, entries);
+      if (by_path && resolution.object->elf.soname != resolution.name)
+        entries.push_back(add({.needed = {found_path(resolution)}, .soname = resolution.name}));
+    }
+    return failed_ ? base::Strings() : entries;
+  }
+
  private:
+  // A program can have no twin.
+  void write_ancestors(const ObjectPtr& program) {
+    // Children come after their parents, so going backwards writes each twin before it is named.
+    std::set<const Object*> ancestors;
+    for (auto resolution = prediction_.rbegin(); resolution != prediction_.rend(); ++resolution) {
+      const bool has_twin =
+          resolution->fresh && resolution->object != program && ancestors.contains(resolution->object.get());
+      if (has_twin) write_twin(resolution->object);
+      if (has_twin || is_pinned(*resolution)) ancestors.insert(resolution->requester.get());
+    }
+  }
+
   std::string add(const StubSpec& spec) {
-    std::string path = failed_ ? "" : files_.add(stub_elf(spec));
+    std::string path = failed_ ? "" : files_.add(stub_elf(spec, machine_));
     failed_ = path.empty();
     return path;
   }
@@ -81,7 +99,7 @@ class TwinWriter {
     needed.push_back(entry);
   }
 
-  void write_twin(const loader::ObjectPtr& original) {
+  void write_twin(const ObjectPtr& original) {
     StubSpec twin;
     base::Strings aliases;
     for (const std::string& name : original->elf.needed) {
@@ -90,7 +108,7 @@ class TwinWriter {
         twin.needed.push_back(name);
         continue;
       }
-      const loader::Directory* directory = resolution.search.winner->place.directory;
+      const Directory* directory = resolution.search.winner->place.directory;
       const bool by_path =
           is_pinned(resolution) || (directory != nullptr && !survives_copying(directory->path) &&
                                     !base::contains(directory->path, "$"));
@@ -104,25 +122,43 @@ class TwinWriter {
     stubs_before_[original.get()] = std::move(aliases);
   }
 
-  const loader::Prediction& prediction_;
+  const Prediction& prediction_;
+  unsigned machine_;
   StubFiles& files_;
   std::unordered_map<std::string, const Resolution*> by_name_;
-  std::map<const loader::Object*, base::Strings> stubs_before_;  // the twin, then its aliases
+  std::map<const Object*, base::Strings> stubs_before_;  // the twin, then its aliases
   bool failed_ = false;
 };
 
 }  // namespace
 
-bool needs_twins(const loader::Prediction& prediction) {
+bool needs_twins(const Prediction& prediction) {
   return std::any_of(prediction.begin() + 1, prediction.end(), is_pinned) ||
          (is_pinned(prediction.front()) && needs_alias(prediction.front()));
 }
 
-std::string write_twins(const loader::Prediction& prediction, StubFiles& files) {
-  return TwinWriter(prediction, files).write();
+std::string write_twins(const Prediction& prediction, StubFiles& files) {
+  return TwinWriter(prediction, kHostMachine, files).write();
 }
 
-base::Strings pins_bottom_up(const loader::Prediction& prediction) {
+base::Strings write_preloads(const Prediction& start, unsigned machine, StubFiles& files) {
+  return TwinWriter(start, machine, files).write_preloads();
+}
+
+std::string preload_entry(const std::string& path, const std::string& origin) {
+  const auto fits = [](const std::string& text) { return text.find_first_of(" :$") == std::string::npos; };
+  if (fits(path)) return path;
+  // From the nearest directory that the two have in common.
+  std::string way = "$ORIGIN";
+  for (const std::string& directory : base::ancestors(origin + "/program")) {
+    if (path.starts_with(directory + "/"))
+      return fits(path.substr(directory.size())) ? way + path.substr(directory.size()) : "";
+    way += "/..";
+  }
+  return "";
+}
+
+base::Strings pins_bottom_up(const Prediction& prediction) {
   auto unvisited = by_name(prediction);
   unvisited.erase(prediction.front().name);
   base::Strings order;
@@ -140,4 +176,4 @@ base::Strings pins_bottom_up(const loader::Prediction& prediction) {
   return order;
 }
 
-}  // namespace torchguard::shim
+}  // namespace torchguard::loader
