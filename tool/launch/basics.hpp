@@ -24,4 +24,7 @@ struct BadInput : std::runtime_error {
 // The variables that the tool was started with.
 const base::Environment& environment();
 
+// From here on they are those of an image, but for the two that describe the terminal.
+void take_environment_of_image(base::Environment variables);
+
 }  // namespace torchguard::tool

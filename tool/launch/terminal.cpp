@@ -12,8 +12,10 @@
 
 namespace torchguard::tool {
 
-const base::Environment& environment() {
-  static const base::Environment variables = [] {
+namespace {
+
+base::Environment& own_variables() {
+  static base::Environment variables = [] {
     base::Environment result;
     for (char** entry = environ; *entry != nullptr; ++entry) {
       const std::string text = *entry;
@@ -23,6 +25,15 @@ const base::Environment& environment() {
     return result;
   }();
   return variables;
+}
+
+}  // namespace
+
+const base::Environment& environment() { return own_variables(); }
+
+void take_environment_of_image(base::Environment variables) {
+  for (const char* name : {"TERM", "NO_COLOR"}) variables[name] = base::value_of(environment(), name);
+  own_variables() = std::move(variables);
 }
 
 void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }

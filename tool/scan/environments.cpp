@@ -6,7 +6,10 @@
 #include "tool/apply/hook.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/launch/unread.hpp"
+#include "tool/process/failed_load.hpp"
 #include "tool/report/report.hpp"
+#include "tool/scan/bundle.hpp"
+#include "tool/scan/programs.hpp"
 #include "tool/scan/scan.hpp"
 #include "tool/world/python.hpp"
 
@@ -30,7 +33,9 @@ struct ScanResult {
   std::vector<Reported> findings;  // by package; the packages with the gravest first
   Strings packages;
   std::vector<JudgedFile> files;
-  TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files)
+  std::vector<JudgedProgram> programs;
+  std::string policy;  // under which the paths were judged
+  TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files, programs, policy)
 };
 
 // `chosen` was read on this machine, and the environment's own policy is in the root.
@@ -48,9 +53,6 @@ Strings interpreters_to_scan(const ScanOptions& options) {
   if (options.root.empty() || !options.python.empty())
     return {named_python(options.python.empty() ? "python3" : options.python)};
   Strings found = interpreters_in_root();
-  if (found.empty())
-    throw BadInput("no Python was found in " + options.root +
-                   "; name its path inside that root with --python");
   // One that cannot be scanned stops the scan only if there is no other.
   const auto is_unfit = [](const std::string& python) { return !objection_to_python(python).empty(); };
   if (std::ranges::all_of(found, is_unfit)) return found;
@@ -59,6 +61,40 @@ Strings interpreters_to_scan(const ScanOptions& options) {
   }
   std::erase_if(found, is_unfit);
   return found;
+}
+
+void add_findings(const Faults& faults, const ScanOptions& options, ScanResult& result) {
+  if (const Strings failures = failed_reads(); !failures.empty())
+    throw BadInput("nothing was judged: " + base::list_some(failures));
+  for (Reported& finding : reported(faults)) {
+    for (trace::Fix& fix : finding.fixes) {
+      if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine
+    }
+    result.passed = result.passed && !fails_the_gate(finding, options.strict);
+    result.findings.push_back(std::move(finding));
+  }
+}
+
+void scan_paths(const Strings& paths, const policy::Policy& policy, const ScanOptions& options,
+                ScanResult& result) {
+  const ScannedPrograms scanned = scan_programs(find_targets(paths), policy);
+  add_findings(scanned.faults, options, result);
+  result.programs = scanned.programs;
+  result.policy = policy.file;
+  result.files.insert(result.files.end(), scanned.libraries.begin(), scanned.libraries.end());
+}
+
+// The program that an image starts, unless that is a script or one of these interpreters.
+Strings program_of_image(const Bundle& bundle, const Strings& pythons) {
+  const std::string program = installs::find_program(base::contains(bundle.command, "/")
+                                                         ? base::join_path(bundle.directory, bundle.command)
+                                                         : bundle.command,
+                                                     environment());
+  const auto is_it = [&](const std::string& python) { return base::same_file(python, program); };
+  return World::can_start(program) && std::ranges::none_of(pythons, is_it) &&
+                 (pythons.empty() || objection_to_python(program).empty())
+             ? Strings{base::normal_path(program)}
+             : Strings();
 }
 
 // Returns the names of the request that this environment lacks.
@@ -73,33 +109,44 @@ Strings scan_environment(const std::string& python, const policy::Policy& policy
       scan(world, policy, options.packages, [&](size_t done, size_t total, const std::string& package) {
         progress.show(fmt::format("scanning: {}% {}", 100 * done / total, package));
       });
-  if (const Strings failures = failed_reads(); !failures.empty())
-    throw BadInput("nothing was judged: " + base::list_some(failures));
-  for (Reported& finding : reported(scanned.faults)) {
-    for (trace::Fix& fix : finding.fixes) {
-      if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine
-    }
-    result.passed = result.passed && !fails_the_gate(finding, options.strict);
-    result.findings.push_back(std::move(finding));
-  }
+  add_findings(scanned.faults, options, result);
   result.packages = result.packages + scanned.packages;
   result.files.insert(result.files.end(), scanned.files.begin(), scanned.files.end());
   return scanned.unknown;
 }
 
-ScanResult scan_all(const ScanOptions& options) {
+ScanResult scan_all(ScanOptions options) {
   ScanResult result;
   policy::Policy chosen;
+  std::optional<Bundle> bundle;
   std::optional<base::Root> root;
   if (!options.root.empty()) {
     if (!base::directory_entries(options.root))
       throw BadInput("--root " + options.root + " cannot be read: " + base::error_text(errno));
-    result.root = base::real_path(options.root);
+    bundle = read_bundle(options.root);
+    result.root = base::real_path(bundle ? bundle->root : options.root);
     chosen = usable_policy(options.policy);
-    root.emplace(options.root);
+    if (bundle) take_environment_of_image(bundle->variables);
+    root.emplace(result.root);
   }
+  Strings paths;
+  const std::string directory = bundle ? bundle->directory : root ? "/" : base::current_directory();
+  for (const std::string& word : std::exchange(options.packages, {})) {
+    const bool is_path = base::contains(word, "/");
+    (is_path ? paths : options.packages).push_back(is_path ? shown(base::join_path(directory, word)) : word);
+  }
+  const Strings pythons =
+      paths.empty() || !options.packages.empty() ? interpreters_to_scan(options) : Strings();
+  if (bundle && paths.empty() && options.packages.empty() && options.python.empty())
+    paths = program_of_image(*bundle, pythons);
+  if (pythons.empty() && (paths.empty() || !options.packages.empty())) {
+    throw BadInput(
+        "no Python was found in " + options.root +
+        "; name its path inside that root with --python, or give the path of a program or directory in it");
+  }
+  if (!paths.empty()) scan_paths(paths, root ? chosen : usable_policy(options.policy), options, result);
   Strings unknown = options.packages;
-  for (const std::string& python : interpreters_to_scan(options)) {
+  for (const std::string& python : pythons) {
     if (const std::string objection = objection_to_python(python); !objection.empty())
       throw BadInput(python + " " + objection);
     const Strings lacking = scan_environment(
@@ -120,19 +167,40 @@ ScanResult scan_all(const ScanOptions& options) {
   return result;
 }
 
+std::string extent_of(const ScanResult& result) {
+  Strings parts;
+  if (!result.programs.empty()) parts.push_back(base::count_of(result.programs.size(), "program"));
+  if (!result.environments.empty()) {
+    parts.push_back(base::count_of(result.files.size(), "native file") + " of " +
+                    base::count_of(result.packages.size(), "package"));
+  } else if (!result.files.empty()) {
+    parts.push_back(base::count_of(result.files.size(), "library", "libraries"));
+  }
+  return base::join(parts, " and ");
+}
+
+// The packages, and the files that were named by path.
+Strings names_scanned(const ScanResult& result) {
+  Strings names = result.packages;
+  for (const JudgedProgram& program : result.programs) names.push_back(base::base_name(program.path));
+  for (const JudgedFile& file : result.files) {
+    if (file.package.empty()) names.push_back(base::base_name(file.path));
+  }
+  return names;
+}
+
 Report report_of(const ScanResult& result, const ScanOptions& options) {
+  const Strings names = names_scanned(result);
   Report report{
       .title = "scan",
       .layout = Report::Layout::gate,
-      .verdict = fmt::format("{}: {} of {}: {}", result.passed ? "passed" : "FAILED",
-                             base::count_of(result.files.size(), "native file"),
-                             base::count_of(result.packages.size(), "package"), tally(result.findings)),
+      .verdict = fmt::format("{}: {}: {}", result.passed ? "passed" : "FAILED", extent_of(result),
+                             tally(result.findings)),
       .findings = result.findings,
       .is_strict = options.strict,
       .notes = options.notes ? Report::Notes::all : Report::Notes::none,
       .json = trace::to_json(result),
-      .more_html =
-          "<h2>Scanned</h2>\n<p class=\"dim\">" + markup_text(base::join(result.packages, ", ")) + "</p>\n"};
+      .more_html = "<h2>Scanned</h2>\n<p class=\"dim\">" + markup_text(base::join(names, ", ")) + "</p>\n"};
   if (!result.root.empty())
     report.rows.push_back({"root", result.root + "; the paths and fixes below are for inside it"});
   for (const ScannedEnvironment& scanned : result.environments) {
@@ -142,7 +210,13 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
     report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")"});
     if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
   }
-  std::set<std::string> packages(result.packages.begin(), result.packages.end());
+  if (result.programs.size() == 1) {
+    const JudgedProgram& only = result.programs[0];
+    report.rows.push_back({"program", only.path + " (" + only.arch +
+                                          (only.glibc.empty() ? "" : ", glibc " + only.glibc) + ")"});
+  }
+  if (result.environments.empty() && !result.policy.empty()) report.rows.push_back({"policy", result.policy});
+  std::set<std::string> packages(names.begin(), names.end());
   for (const Reported& finding : result.findings) packages.insert(finding.package);
   for (const std::string& package : packages) report.cases.push_back({package});
   return report;
