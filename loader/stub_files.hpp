@@ -10,7 +10,7 @@ inline constexpr const char* kStubName = "torchguard-stub-";  // how each file's
 
 class StubFiles {
  public:
-  // `preferred` is the value of TMPDIR.
+  // `preferred` is a directory to try first, such as that of TMPDIR.
   explicit StubFiles(const std::string& preferred);
   StubFiles(const StubFiles&) = delete;
   StubFiles& operator=(const StubFiles&) = delete;

@@ -44,7 +44,8 @@ std::string Load::write_stubs(const Settings& settings) {
   const loader::Resolution& root = plan.prediction.front();
   path = root.search.winner ? root.search.winner->path : root.name;
   if (!loader::needs_twins(plan.prediction)) return "";
-  stubs.files = std::make_unique<loader::StubFiles>(settings.get("TMPDIR"));
+  const std::string directory = settings.get(trace::kStubsVariable);
+  stubs.files = std::make_unique<loader::StubFiles>(directory.empty() ? settings.get("TMPDIR") : directory);
   stubs.paths = {loader::write_twins(plan.prediction, *stubs.files)};
   const bool has_twins = !stubs.paths[0].empty();
   if (!has_twins) stubs.paths = loader::pins_bottom_up(plan.prediction);

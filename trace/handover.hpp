@@ -16,6 +16,8 @@ inline constexpr char kRestoreVariable[] = "_TORCHGUARD_RESTORE";
 inline constexpr char kHandoverVariable[] = "_TORCHGUARD_HANDOVER";
 // The pid of `run` or `doctor`, whose own command writes a log whatever it loads.
 inline constexpr char kLauncherVariable[] = "_TORCHGUARD_LAUNCHER";
+// Where to put stubs in place of TMPDIR. `doctor` kills its trials, and removes that directory itself.
+inline constexpr char kStubsVariable[] = "_TORCHGUARD_STUBS";
 
 struct Handover {
   Strings stubs;

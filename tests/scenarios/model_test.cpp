@@ -163,6 +163,61 @@ TEST(Model, RedirectedLoadsEqualCleanOnes) {
   }
 }
 
+TEST(Model, RedirectedStartsEqualCleanOnes) {
+  int redirects = 0;
+  for (int seed = 0; seed < graph_count(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Sandbox box;
+    RandomGraph graph(box, seed);
+    const bool cycles =
+        box.run_guarded(box.host({"open", "libm.so.6"})).records("process").at(0)["glibc"] >= "2.35";
+    box.env["TORCHGUARD_POLICY"] =
+        box.policy("[[rule]]\nlibrary = 'libg*'\nnever = '" + box.path("stale") + "'");
+    box.env["LD_LIBRARY_PATH"] = box.path("stale") + ":" + box.path("good");
+    // Which of the two allowed copies is loaded shows whose search path was used.
+    const auto flags_of = [&](int index) {
+      Strings flags = graph.needs(index, 40, cycles);
+      if (graph.chance(60))
+        flags.push_back((graph.chance(50) ? rpath : runpath)(box.path("stale") + ":" + box.path("private")));
+      return flags;
+    };
+    for (int i = 1; i < RandomGraph::kLibraries; ++i) {
+      const string id = std::to_string(i);
+      Strings flags = flags_of(i);
+      if (graph.chance(15)) flags.push_back("-Wl,-soname,libother" + id + ".so");
+      const string source = (graph.chance(50) ? defines_f(i) : "int f(void) __attribute__((weak));") +
+                            R"(__attribute__((constructor)) static void start(void) {
+          int (*next)(void) = dlsym(RTLD_NEXT, "f"); printf("%d:%d:%d\n", )" +
+                            id + ", f ? f() : -1, next ? next() : -1); }";
+      const string good = box.library("good/" + RandomGraph::name(i), source, flags);
+      if (graph.chance(50)) box.file("private/" + RandomGraph::name(i), base::read_file(good).value_or(""));
+    }
+    const Strings program = {
+        box.program("app", base::read_file(source_file("tests/support/host.c")).value_or(""), flags_of(0)),
+        "maps"};
+    if (graph.chance(30)) box.env["LD_PRELOAD"] = RandomGraph::name(2);
+    const auto launch = [&](const string& name) {
+      const test::Run run =
+          box.launch(program, {{"LD_DEBUG", "bindings"}, {"LD_DEBUG_OUTPUT", box.path(name)}});
+      redirects += static_cast<int>(run.records("decision").size());
+      return std::pair(run.out, Sandbox::loader_bindings(box.path(name), program[0]));
+    };
+    const test::Run plain = box.run(program);
+    ASSERT_THAT(plain, Succeeds());
+    const auto clean = launch("clean");
+    ASSERT_THAT(clean.second, Not(IsEmpty()));
+    const string stale =
+        box.library("libstale.so", "__attribute__((constructor)) static void start(void) { abort(); }");
+    for (int i = 1; i < RandomGraph::kLibraries; ++i) {
+      if (graph.chance(60)) box.file("stale/" + RandomGraph::name(i), base::read_file(stale).value_or(""));
+    }
+    const auto redirected = launch("redirected");
+    EXPECT_EQ(redirected.first, plain.out);
+    EXPECT_EQ(redirected.second, clean.second);
+  }
+  EXPECT_GE(redirects, graph_count());
+}
+
 TEST(Search, LibraryPathIsAsItWasAtStartAndMissingDirectoriesStayMissing) {
   Sandbox box;
   const string late = box.library("late/libx.so", "");

@@ -9,6 +9,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tool/world/start_redirect.hpp"
+
 namespace torchguard::test {
 namespace {
 
@@ -238,6 +240,18 @@ Run Sandbox::run_guarded(const Strings& argv, base::Environment more) {
   if (!base::contains(others, "libtorchguard"))
     more["LD_PRELOAD"] = shim() + (others.empty() ? "" : ":" + others);
   return run(argv, more);
+}
+
+Run Sandbox::launch(const Strings& argv, base::Environment more) {
+  more.emplace("TORCHGUARD_LOG_DIR", path("logs/" + std::to_string(++count_)));
+  if (!is_emulated()) return tool(Strings{"run", "--"} + argv, more);
+  // The kernel may not know the emulator, and then no program can start another.
+  more.insert(env.begin(), env.end());
+  tool::EnvironmentEdit edit(more);
+  edit.put_first("LD_PRELOAD", {shim()});
+  tool::ask_for_a_log(edit);
+  const tool::StartRedirect redirect(argv[0], edit);
+  return run(argv, edit.result());
 }
 
 Run Sandbox::tool(const Strings& arguments, const base::Environment& more) {

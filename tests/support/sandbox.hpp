@@ -114,6 +114,8 @@ class Sandbox {
 
   Run run(const Strings& argv, const base::Environment& more = {});
   Run run_guarded(const Strings& argv, base::Environment more = {});
+  // Through `torchguard run`, or under an emulator with the variables that it would give.
+  Run launch(const Strings& argv, base::Environment more = {});
   Run tool(const Strings& arguments, const base::Environment& more = {});
   json query(Strings arguments, const Run& run);
 

@@ -15,6 +15,7 @@
 #include "tool/world/guard_environment.hpp"
 #include "tool/world/python.hpp"
 #include "tool/world/start_redirect.hpp"
+#include "trace/handover.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -55,6 +56,7 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch, std::strin
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
+  base::make_directories(spec.environment[trace::kStubsVariable] = scratch / "stubs", 0700);
   return spec;
 }
 

@@ -70,7 +70,7 @@ bool init_policy(const GuardOptions& options) {
     if (base::includes(log.torch.files, object->realpath)) {
       if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
     } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||
-               object->found_by == trace::Step::policy || is_of_an_accelerator(*object)) {
+               object->search_step() == trace::Step::policy || is_of_an_accelerator(*object)) {
       if (path.empty()) {
         base::add_once(unportable, pattern);
       } else {
