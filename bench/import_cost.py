@@ -88,7 +88,7 @@ def print_counts(whole: list[Variant], instructions: bool) -> None:
 
 def main() -> None:
     parser = arguments(__doc__, rounds=30)
-    parser.add_argument("--details", nargs="+", default=["libraries", "symbols", "all"])
+    parser.add_argument("--details", nargs="+", default=["brief", "libraries", "symbols", "all"])
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--instructions", action="store_true", help="also count them with valgrind (slow)")
     options = parser.parse_args()

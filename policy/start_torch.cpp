@@ -26,18 +26,33 @@ std::string torch_named_by(const loader::Object& user, Files& files) {
   return "";
 }
 
+// Where the program's libtorch comes from, or "".
+std::string directory_of_core(const std::vector<loader::ObjectPtr>& linked) {
+  for (const loader::ObjectPtr& object : linked) {
+    if (base::matches_any(installs::guard_facts().torch_cores, base::base_name(object->path)))
+      return object->origin;
+  }
+  return "";
+}
+
 }  // namespace
 
 StartTorch torch_of_start(const std::vector<loader::ObjectPtr>& linked, Files& files) {
-  const auto core = std::ranges::find_if(linked, [](const loader::ObjectPtr& object) {
-    return base::matches_any(installs::guard_facts().torch_cores, base::base_name(object->path));
-  });
-  if (std::string torch = core == linked.end() ? "" : torch_above((*core)->origin); !torch.empty())
-    return {torch, true};
+  if (std::string torch = torch_above(directory_of_core(linked)); !torch.empty()) return {torch, true};
   for (const loader::ObjectPtr& user : linked) {
     if (std::string torch = torch_named_by(*user, files); !torch.empty()) return {torch, false};
   }
   return {};
+}
+
+void aim_presets_at_libtorch(Policy& policy, const std::vector<loader::ObjectPtr>& linked) {
+  const std::string directory = directory_of_core(linked);
+  if (directory.empty() || directory.find_first_of("$*?[\\") != std::string::npos) return;
+  for (Rule& rule : policy.rules) {
+    if (rule.preset.empty() || rule.from != base::Strings{"${TORCH}/lib"}) continue;
+    rule.from = {directory};
+    rule.when = When::unloadable;
+  }
 }
 
 }  // namespace torchguard::policy

@@ -5,6 +5,7 @@
 
 #include "loader/namespace.hpp"
 #include "policy/files.hpp"
+#include "policy/policy.hpp"
 
 namespace torchguard::policy {
 
@@ -15,5 +16,9 @@ struct StartTorch {
 
 // `linked` is the program and its dependencies, in load order.
 StartTorch torch_of_start(const std::vector<loader::ObjectPtr>& linked, Files& files);
+
+// For a program with no such torch, whose libtorch lies among other libraries, as in /usr/lib or its own
+// lib/. The presets then take torch's libraries from there, but only in place of a copy that would fail.
+void aim_presets_at_libtorch(Policy& policy, const std::vector<loader::ObjectPtr>& linked);
 
 }  // namespace torchguard::policy

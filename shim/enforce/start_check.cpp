@@ -41,9 +41,15 @@ bool is_named_by_a_rule(const Settings& settings) {
   const policy::Discovered found =
       policy::discover(settings.get("TORCHGUARD_POLICY"), settings.directory,
                        settings.get("TORCHGUARD_PROFILE"), prefix_of_program(settings), settings.environment);
-  return std::ranges::any_of(linked_names(), [&](const std::string& name) {
+  const auto is_named = [&](const std::string& name) {
     return policy::names_library(found.policy.rules, name) || policy::names_library(found.set_aside, name);
-  });
+  };
+  // The link map's names are at hand, and mostly settle it.
+  for (const link_map* map = _r_debug.r_map->l_next; map != nullptr; map = map->l_next) {
+    if (map != own_link_map() && is_named(base::base_name(map->l_name)))
+      return std::ranges::any_of(linked_names(), is_named);
+  }
+  return false;
 }
 
 }  // namespace

@@ -52,9 +52,16 @@ loader::Image image_at(const link_map& map, const void* start) {
   return image_with(map, {segments, header->e_phnum});
 }
 
-void take_missing(const link_map& map, Functions& functions) {
+const void* address_of(const char* symbol, const link_map& map, const loader::SymbolTable& symbols) {
+  const Elf64_Sym* found =
+      symbols.find(loader::SymbolName(symbol, nullptr, loader::SymbolName::Unversioned::newest));
+  return found == nullptr ? nullptr : reinterpret_cast<const void*>(map.l_addr + found->st_value);
+}
+
+void take_missing(const link_map& map, const loader::SymbolTable& symbols, Functions& functions) {
   const auto take = [&]<class Function>(Function& function, const char* name) {
-    if (function == nullptr) function = reinterpret_cast<Function>(const_cast<void*>(address_in(map, name)));
+    if (function == nullptr)
+      function = reinterpret_cast<Function>(const_cast<void*>(address_of(name, map, symbols)));
   };
   take(functions.dlopen, "dlopen");
   take(functions.dlmopen, "dlmopen");
@@ -69,12 +76,14 @@ const Resolved& resolved() {
   if (g_is_resolved.load(std::memory_order_acquire)) return g_resolved;
   Resolved found;
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
-    if (found.own != nullptr) take_missing(*map, found.next);
+    const loader::SymbolTable symbols(image_of(*map));
+    const auto defines = [&](const char* name) { return address_of(name, *map, symbols) != nullptr; };
+    if (found.own != nullptr) take_missing(*map, symbols, found.next);
     if (map->l_ld == _DYNAMIC) found.own = map;
-    if (found.own == nullptr && address_in(*map, "torchguard_locked") != nullptr) found.first = false;
+    if (found.own == nullptr && defines("torchguard_locked")) found.first = false;
     // libc from 2.34 on, libdl before; wrappers define neither of these.
-    if (address_in(*map, "gnu_get_libc_version") != nullptr || address_in(*map, "_dlfcn_hook") != nullptr) {
-      take_missing(*map, found.glibc);
+    if (defines("gnu_get_libc_version") || defines("_dlfcn_hook")) {
+      take_missing(*map, symbols, found.glibc);
       if (found.glibc.dlopen != nullptr && found.own == nullptr)
         found.next = found.glibc;  // we were not preloaded
     }
@@ -119,9 +128,7 @@ loader::Image image_of(const link_map& map) {
 }
 
 const void* address_in(const link_map& map, const char* symbol) {
-  const loader::SymbolName name(symbol, nullptr, loader::SymbolName::Unversioned::newest);
-  const Elf64_Sym* found = loader::SymbolTable(image_of(map)).find(name);
-  return found == nullptr ? nullptr : reinterpret_cast<const void*>(map.l_addr + found->st_value);
+  return address_of(symbol, map, loader::SymbolTable(image_of(map)));
 }
 
 bool is_readable(const void* address) {

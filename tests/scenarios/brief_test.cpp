@@ -47,6 +47,17 @@ TEST(Brief, AForkChildOfAParentWithoutALogWritesAWholeOne) {
   EXPECT_EQ(run.object_named("libm.so.6")["inherited"], true);
 }
 
+TEST(Summary, RunTouchesNoLogOfAnotherRun) {
+  Sandbox box;
+  const Strings program = box.host({"open", "libm.so.6"});
+  const string logs = box.launch(program).logs;
+  const string other = base::list_directory(logs).at(0);
+  const test::Run run = box.run({"strace", "-e", "trace=%file", prefix() + "/bin/torchguard", "run", "--",
+                                 program[0], program[1], program[2]},
+                                {{"TORCHGUARD_LOG_DIR", logs}});
+  EXPECT_THAT(run, AllOf(Says("in 1 process"), Says(base::list_directory(logs).at(1)), Not(Says(other))));
+}
+
 TEST(Sample, TellsBuildsWithoutAnIdApartHoweverTheyWereLoaded) {
   Sandbox box;
   const string one = box.library("one/libx.so", defines_f(1), {"-Wl,--build-id=none"});

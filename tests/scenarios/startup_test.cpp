@@ -146,12 +146,35 @@ TEST(StartUp, ThePresetRespectsAWholeOtherTorchAndAPreload) {
               AllOf(Prints("3"), Says("no findings")));
 }
 
+TEST(StartUp, InASharedDirectoryThePresetReplacesOnlyACopyThatWouldFail) {
+  Sandbox box;
+  const string cpu = box.library("dist/lib/libtorch_cpu.so", uses_c10(),
+                                 {box.library("dist/lib/libc10.so", defines_c10(1)), runpath("$ORIGIN")});
+  const string app =
+      box.program("dist/bin/app", R"(int run(void); int main(void) { printf("%d\n", run()); })",
+                  {cpu, runpath("$ORIGIN/../lib")});
+  box.stale_c10();
+  EXPECT_THAT(box.run({app}), FailsWith("undefined symbol"));
+  EXPECT_THAT(box.launch({app}), Prints("1"));
+  box.stale_c10(defines_c10(2));
+  EXPECT_THAT(box.launch({app}), AllOf(Prints("2"), Says("no findings")));
+}
+
 TEST(StartUp, ARuleSuppliesAMissingLibrary) {
   StaleStart box;
   box.env["LD_LIBRARY_PATH"] = "";
   box.policy("[[rule]]\nlibrary = 'libcore.so'\nfrom = '" + dir(box.good) + "'\nwhen = 'missing'\n");
   EXPECT_THAT(box.run({box.app}), FailsWith("cannot open shared object file"));
   EXPECT_THAT(box.launch({box.app}), Prints("1"));
+}
+
+TEST(StartUp, APolicyThatWasOnlyFoundSuppliesNothingFromItsOwnTree) {
+  StaleStart box;
+  box.env.erase("TORCHGUARD_POLICY");
+  box.env["LD_LIBRARY_PATH"] = "";
+  box.policy("[[rule]]\nlibrary = 'libcore.so'\nfrom = 'lib'\n");
+  box.library(box.cwd + "/lib/libcore.so", defines_f(3));
+  EXPECT_THAT(box.launch({box.app}), FailsWith("to trust the policy, name it"));
 }
 
 TEST(StartUp, WhatFailsBehindARedirectIsNotBlamedOnTheCopyThatWasKeptOut) {

@@ -59,9 +59,14 @@ int run_guarded(const GuardOptions& options) {
   const std::string directory = choose_log_directory(spec.environment);
 
   const ChildExit ending = run_child(spec);
-  const Strings logs = base::expand_glob(base::escape_glob(directory) + "/*-" + id + ".jsonl");
+  // A job's ranks share the directory, so it is listed once, and no other file of it is touched.
+  const Strings names = base::list_directory(directory);
+  Strings logs;
+  for (const std::string& name : names) {
+    if (name.ends_with("-" + id + ".jsonl")) logs.push_back(base::join_path(directory, name));
+  }
   // Or `check` would take an older run for this one.
-  if (logs.empty() && !base::list_directory(directory).empty())
+  if (logs.empty() && !names.empty())
     std::ofstream(base::join_path(directory, trace::kNoLogFile))
         << trace::log_file_name({.started = started});
   if (ending.exec_error != 0) {

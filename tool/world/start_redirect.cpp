@@ -40,7 +40,8 @@ class PlannedStart {
                          interpreter_.prefix, variables)
             .policy;
     const auto is_named = [&](const loader::Resolution& resolution) {
-      return policy::names_library(policy.rules, base::base_name(resolution.name));
+      return !is_guard(resolution.name) &&
+             policy::names_library(policy.rules, base::base_name(resolution.name));
     };
     if (base::named<policy::Mode>(variable("TORCHGUARD_MODE")).value_or(policy.mode) ==
             policy::Mode::enforce &&
@@ -68,21 +69,23 @@ class PlannedStart {
     return {base::directory_name(base::directory_name(world_.facts().program))};
   }
 
-  policy::StartTorch find_torch(policy::Files& files) const {
+  policy::StartTorch find_torch(const std::vector<loader::ObjectPtr>& linked, policy::Files& files) const {
     if (const std::string named = world_.located(variable("TORCHGUARD_TORCH"));
         !variable("TORCHGUARD_TORCH").empty() && base::is_directory(named + "/lib"))
       return {base::normal_path(named), true};
-    loader::Namespace space;
-    loader::commit(plan_.prediction, space);
-    policy::StartTorch torch = policy::torch_of_start(space.closure(world_.search().executable()), files);
+    policy::StartTorch torch = policy::torch_of_start(linked, files);
     if (torch.directory.empty())
       torch.directory = installs::torch_to_import(world_.facts().program, interpreter_.import_path());
     return torch;
   }
 
-  void enforce(const policy::Policy& policy) {
+  void enforce(policy::Policy policy) {
+    loader::Namespace space;
+    loader::commit(plan_.prediction, space);
+    const std::vector<loader::ObjectPtr> linked = space.closure(world_.search().executable());
     policy::DiskFiles files(world_.search());
-    const policy::StartTorch torch = find_torch(files);
+    const policy::StartTorch torch = find_torch(linked, files);
+    if (torch.directory.empty()) policy::aim_presets_at_libtorch(policy, linked);
     const loader::Namespace nothing_loaded;
     std::set<base::FileId> bundled;
     policy::Judge judge(
@@ -109,6 +112,7 @@ StartRedirect::StartRedirect(const std::string& command, EnvironmentEdit& edit)
   const std::string program = program_to_redirect(command);
   if (program.empty()) return;
   const PlannedStart start(program, edit.result());
+  if (!start.plan().distrusted.empty()) remark_ = start.plan().distrusted[0];
   if (!start.plan().redirects) return;
   const std::string failure = start.plan().decisions[0].name + " is not redirected, because ";
   Strings entries = loader::write_preloads(start.plan().prediction, start.world().platform().machine, stubs_);
@@ -126,15 +130,17 @@ StartRedirect::StartRedirect(const std::string& command, EnvironmentEdit& edit)
     }
     entry = std::move(spelling);
   }
+  is_applied_ = true;
   edit.set(trace::kRestoreVariable, "LD_PRELOAD=" + base::value_of(edit.result(), "LD_PRELOAD"))
       .set(trace::kHandoverVariable, trace::Handover{stubs_.paths(), start.plan().decisions}.encoded())
       .set("LD_PRELOAD", base::join(entries, ":"));
 }
 
 void StartRedirect::leave_stubs() {
+  if (!is_applied_) return;
   if (stubs_.needs_this_process())
     throw BadInput("no temporary file can be written, which the redirect of a start-up library needs");
-  if (remark_.empty()) stubs_.disown();
+  stubs_.disown();
 }
 
 void ask_for_a_log(EnvironmentEdit& edit) { edit.set(trace::kLauncherVariable, std::to_string(getpid())); }

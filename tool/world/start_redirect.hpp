@@ -23,6 +23,7 @@ class StartRedirect {
  private:
   loader::StubFiles stubs_;
   std::string remark_;
+  bool is_applied_ = false;
 };
 
 // Has the process that we start next write a log, even if it never calls dlopen.
