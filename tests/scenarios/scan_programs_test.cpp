@@ -108,6 +108,15 @@ TEST(ScanPrograms, ABundleIsJudgedByItsOwnVariablesAndCommand) {
               AllOf(Not(Succeeds()), Shows("which is not there")));
 }
 
+TEST(ScanPrograms, AStaticProgramPassesAndATruncatedOneDoesNot) {
+  Dist box;
+  const string alone = box.program("alone", "int main(void) { return 0; }", {"-static"});
+  EXPECT_EQ(box.scan({alone})["programs"][0]["verdict"], "loads");
+  std::filesystem::resize_file(box.app, 4096);
+  EXPECT_THAT(box.run({box.app}), Not(Succeeds()));
+  EXPECT_THAT(headlines(box.scan({box.app})), ElementsAre("error bad-file app"));
+}
+
 TEST(ScanPrograms, BadInputIsNamed) {
   Dist box;
   const auto expect_refusal = [&](Strings arguments, const string& text) {

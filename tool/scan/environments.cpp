@@ -91,7 +91,7 @@ Strings program_of_image(const Bundle& bundle, const Strings& pythons) {
                                                          : bundle.command,
                                                      environment());
   const auto is_it = [&](const std::string& python) { return base::same_file(python, program); };
-  return World::can_start(program) && std::ranges::none_of(pythons, is_it) &&
+  return base::read_file(program, SELFMAG) == ELFMAG && std::ranges::none_of(pythons, is_it) &&
                  (pythons.empty() || objection_to_python(program).empty())
              ? Strings{base::normal_path(program)}
              : Strings();

@@ -48,6 +48,10 @@ class ProgramScan {
     JudgedProgram& judged = result_.programs.emplace_back(
         JudgedProgram{path, loader::machine_name(file.machine()), "", Fate::fails});
     if (MaybeFault fault = unstartable(path, file)) return add(*fault, path);
+    if (!World::can_start(path)) {  // it is linked statically
+      judged.verdict = Fate::loads;
+      return;
+    }
     const World world = World::of_program(path, variables_);
     judged.glibc = world.facts().glibc;
     PaperRun run(world);
@@ -80,7 +84,8 @@ class ProgramScan {
     if (loader::read_elf_info(file.image()).file_extent > static_cast<uint64_t>(base::status(path)->st_size))
       return Fault{Code::bad_file, kFatal, path + " is truncated",
                    path,           {},     {advice("copy or build it again")}};
-    if (loader::LibraryFile(loader_path).machine() == file.machine()) return std::nullopt;
+    if (loader_path.empty() || loader::LibraryFile(loader_path).machine() == file.machine())
+      return std::nullopt;
     return Fault{Code::missing_library,
                  kFatal,
                  path + " needs the " + loader::machine_name(file.machine()) + " loader " + loader_path +

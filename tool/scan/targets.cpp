@@ -71,9 +71,14 @@ class TargetSearch {
       return "is built for a machine other than x86_64 and aarch64";
     const loader::ElfInfo elf = loader::read_elf_info(file.image());
     const std::string loader_path = loader::read_interpreter(file.image());
-    const bool is_library = has_librarys_name || loader_path.empty();
-    if (!has_librarys_name && loader_path.empty() && elf.soname.empty() && elf.needed.empty())
-      return file.image().segment(PT_LOAD) == nullptr ? "" : "is linked statically, so it loads no library";
+    const bool is_library =
+        has_librarys_name || (loader_path.empty() && !(elf.soname.empty() && elf.needed.empty()));
+    if (!is_library && loader_path.empty()) {  // it is linked statically, or is an object file or a core
+      const bool is_program =
+          file.image().segment(PT_LOAD) != nullptr && file.image().segment(PT_GNU_STACK) != nullptr;
+      if (is_program) take(path, targets_.programs);
+      return "";
+    }
     if (!file.readable() && !has_librarys_name &&
         elf.file_extent <= static_cast<uint64_t>(base::status(path)->st_size))
       return "";  // debug data
