@@ -58,8 +58,8 @@ TEST(Start, ADeepCopyOnAnRpathIsPassedOverAndNoStubIsLeft) {
   StaleStart box;
   box.env["TMPDIR"] = dir(box.file("tmp/keep", ""));
   const string engine = box.library("good/libengine.so", kUsesF, {box.good, rpath(dir(box.stale))});
-  const string app =
-      box.program("deep", R"(int run(void); int main(void) { printf("%d\n", run()); })", {engine});
+  const string app = box.program("deep", R"(int run(void); int main(void) { printf("%d\n", run()); })",
+                                 {engine, "-Wl,--allow-shlib-undefined"});
   box.env["LD_LIBRARY_PATH"] = dir(box.good);
   EXPECT_THAT(box.run({app}), Prints("2"));
   const test::Run run = box.launch({app});
