@@ -23,7 +23,10 @@ def main() -> None:
         os.chdir(root)
         for title, program in (("/bin/true", "/bin/true"), (f"{LIBRARIES} libraries", str(large))):
             bare = Variant("unguarded", [program], plain_env())
-            others = [Variant("no policy file", [program], guarded), Variant("atlas.toml", [program], with_policy)]
+            others = [
+                Variant("no policy file", [program], guarded),
+                Variant("atlas.toml", [program], with_policy),
+            ]
             interleave([bare, *others], options.rounds)
             print(f"{title}: {1000 * statistics.median(bare.seconds):.2f} ms unguarded")
             for variant in others:

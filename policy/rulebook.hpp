@@ -4,6 +4,7 @@
 // library comes from, and a copy that it allows outranks a preset's `never`.
 #pragma once
 
+#include "loader/prediction.hpp"
 #include "policy/files.hpp"
 #include "policy/policy.hpp"
 #include "policy/variables.hpp"
