@@ -31,7 +31,7 @@ class Scan {
     } else {
       for (const Elf64_Rela& relocation : relocations_.data) {
         const size_t symbol = ELF64_R_SYM(relocation.r_info);
-        if (symbol >= counted_.size() || counted_[symbol] == Mark::none)
+        if (symbol >= counted_.size() || counted_[symbol] == kNoMark)
           visit(relocation, &relocation - relocations_.data.data());
       }
       size_t index = relocations_.data.size();
@@ -42,8 +42,10 @@ class Scan {
   }
 
  private:
-  // Not a character type, through which a store would make the compiler reload every member.
-  enum class Mark : uint8_t { none };
+  // A store through a plain char would make the compiler reload every member, and a vector of any other type
+  // is cleared byte by byte.
+  using Mark = char8_t;
+  static constexpr Mark kNoMark = 0;
 
   // The bindings to one provider that are not yet written.
   struct Group {
@@ -65,13 +67,13 @@ class Scan {
       counted_.resize(std::min(symbol + symbol / 2 + 64, symbol_limit_));
     }
     // References of one kind to one symbol all bind alike; calls can differ from addresses.
-    if (kind != RelocationKind::call && counted_[symbol] != Mark::none) return;
+    if (kind != RelocationKind::call && counted_[symbol] != kNoMark) return;
 
     uintptr_t slot = 0;
     if (kind != RelocationKind::copy)
       std::memcpy(&slot, reinterpret_cast<const void*>(user_.bias + relocation.r_offset), sizeof slot);
     if (kind == RelocationKind::call && is_unbound(slot, symbol)) {
-      if (counted_[symbol] == Mark::none) user_.unbound.push_back(static_cast<uint32_t>(index));
+      if (counted_[symbol] == kNoMark) user_.unbound.push_back(static_cast<uint32_t>(index));
       return;
     }
     const bool is_own = is_constant(relocation, kind) && is_inside(slot - relocation.r_addend);
@@ -189,7 +191,7 @@ class Scan {
   uint64_t relro_start_ = 0;
   uint64_t relro_size_ = 0;
   bool lazy_ = false;
-  std::vector<Mark> counted_;  // by symbol: a mark of the provider that it was counted with
+  std::u8string counted_;  // by symbol: a mark of the provider that it was counted with
   trace::BindingsOf<const char*> line_;
   std::map<trace::ObjectId, Group> groups_;
   std::array<Group*, kRecent> recent_groups_{};          // by provider
