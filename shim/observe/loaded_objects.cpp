@@ -49,6 +49,7 @@ struct LoadedObjects::Batch {
 
 LoadedObjects::LoadedObjects(const Settings& settings)
     : settings_(settings), invocation_(read_invocation(settings)) {
+  hide(settings.handover.stubs);
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (map->l_addr != _r_debug.r_ldbase || map == _r_debug.r_map) continue;
     platform_ = loader::probe_platform(data_of(image_of(*map)));
@@ -206,10 +207,13 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
       resolution != nullptr && resolution->search.winner ? resolution->search.winner->probe.get() : nullptr;
   const base::FileId file =
       is_vdso ? base::FileId() : locate(base::join_path(cwd, path), probe, mapped, batch);
+  if (elf.build_id.empty() && !is_vdso)
+    elf.sample =
+        probe != nullptr && probe->file == file ? probe->elf.sample : loader::sample_of(mapped.image);
 
   record.link_namespace = space_id;
   const auto [id, fresh] =
-      ids_.try_emplace(key_of(record.realpath, elf.build_id, file.inode, space_id), next_id_);
+      ids_.try_emplace(key_of(record.realpath, elf.build_id, elf.sample, file.inode, space_id), next_id_);
   if (fresh) ++next_id_;
   record.id = id->second;
   mapped.reloaded = !fresh;
@@ -283,11 +287,17 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
 
   mapped.predicted = resolution != nullptr;
   const loader::Object& asker = *(requester != nullptr ? *requester : program()).object;
+  // A pin may have been spelt with $ORIGIN.
+  const auto is_its_redirect = [&](const trace::Decision& redirect) {
+    return redirect.name == record.name && base::file_id(redirect.chosen) == mapped.object->file;
+  };
   loader::Step step = loader::Step::path;
   if (resolution != nullptr) {
     step = resolution->step();
     for (const loader::Candidate& lost : resolution->search.passed)
       record.passed.push_back(trace::passed_record(lost));
+  } else if (mapped.startup && std::ranges::any_of(settings_.handover.redirects, is_its_redirect)) {
+    step = loader::Step::policy;
   } else if (record.path != loader_path_ && !base::contains(settings_.get("LD_PRELOAD"), record.path)) {
     step = search_->place_of(record.path, record.name, asker).step;
   }
