@@ -66,6 +66,7 @@ struct Process {
   Text parent_log;                      // a file name; that log has what this one leaves out
   std::vector<IdRange> parent_objects;  // those of its objects that were loaded at the fork, in load order
   Text run;
+  Text job;
   std::optional<int> rank;
   Text rank_from;
   int world_size = 0;
@@ -83,8 +84,8 @@ struct Process {
   LoaderFacts loader;
   base::Environment environment;
   TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, parent_log, parent_objects, run,
-                    rank, rank_from, world_size, program, interpreter, python, prefix, interactive, cwd, home,
-                    user, arch, glibc, detail, loader, environment)
+                    job, rank, rank_from, world_size, program, interpreter, python, prefix, interactive, cwd,
+                    home, user, arch, glibc, detail, loader, environment)
 
   std::map<Text, Rank> ranks;  // from the `rank` records, by variable
 

@@ -75,6 +75,9 @@ Host describe_host(const Settings& settings, LoadedObjects& objects) {
   process.torchguard = TORCHGUARD_VERSION;
   process.host = system.nodename;
   process.run = settings.get("TORCHGUARD_RUN");
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"}) {
+    if (process.job.empty()) process.job = settings.get(name);
+  }
   process.program = objects.program().record.realpath;
   process.cwd = settings.directory;
   process.home = settings.get("HOME");
