@@ -18,6 +18,30 @@ std::string Load::target() const {
   return open.name.value_or("the program");
 }
 
+// The parent's log goes on past the fork, so not all that it has is the child's.
+void Log::inherit(const Log& parent) {
+  lacks_parent = parent.lacks_parent;
+  process.loader = parent.process.loader;
+  process.environment = parent.process.environment;
+  if (!policy.mode) policy = parent.policy;
+  packages.insert(packages.begin(), parent.packages.begin(), parent.packages.end());
+  bool has_torch = false;
+  for (const auto& [id, object] : parent.objects) {
+    const auto has_it = [number = id](const IdRange& range) {
+      return range.first <= number && number <= range.last;
+    };
+    if (std::ranges::none_of(process.parent_objects, has_it)) continue;
+    Object& own = objects.try_emplace(id, object).first->second;
+    own.inherited = true;
+    own.load = 0;
+    has_torch = has_torch || base::includes(parent.torch.files, own.realpath) ||
+                base::is_within(base::normal_path(own.path), parent.torch.directory);
+  }
+  if (!torch.directory.empty()) return;
+  torch = parent.torch;
+  torch.loaded = torch.loaded && has_torch;
+}
+
 const Object& Log::object(ObjectId id) const {
   static const Object none;
   const auto found = objects.find(id);
@@ -52,6 +76,15 @@ std::vector<const Object*> Log::chain(ObjectId id) const {
     result.push_back(link);
   }
   return result;
+}
+
+std::string Log::lack_of_bindings() const {
+  switch (process.detail) {
+    case BindingDetail::brief: return "this run had TORCHGUARD_DETAIL=brief, so its log has no bindings";
+    case BindingDetail::libraries:
+      return "this run had TORCHGUARD_DETAIL=libraries, so its bindings are counted and have no names";
+    default: return "";
+  }
 }
 
 std::string Log::who() const {

@@ -34,7 +34,12 @@ struct Log {
   std::vector<Finding> findings;
   std::optional<Exit> exit;
   std::optional<Limit> limit;
-  Strings notes;  // what could not be read
+  Strings notes;             // what could not be read
+  std::string lacks_parent;  // why the log that this one continues could not be read
+  uint64_t fingerprint = 0;  // only of an outline
+
+  // Takes what the brief log of a fork child leaves out.
+  void inherit(const Log& parent);
 
   // An empty record for an id that the log lacks.
   const Object& object(ObjectId id) const;
@@ -46,6 +51,9 @@ struct Log {
 
   // An object, the one that needed it, and so on up to the program. Safe against a looping log.
   std::vector<const Object*> chain(ObjectId id) const;
+
+  // A sentence if the log does not name the symbols that were bound, and otherwise "".
+  std::string lack_of_bindings() const;
 
   // "rank 5 on node07", or "process 1234 on node07".
   std::string who() const;

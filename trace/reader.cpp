@@ -1,6 +1,5 @@
 #include "trace/reader.hpp"
 
-#include <rapidjson/document.h>
 #include <zlib.h>
 
 #include <cerrno>
@@ -9,93 +8,12 @@
 #include <utility>
 
 #include "base/files.hpp"
+#include "base/paths.hpp"
+#include "trace/decoder.hpp"
+#include "trace/fingerprint.hpp"
 
 namespace torchguard::trace {
 namespace {
-
-using Json = rapidjson::Value;
-
-void require(bool well_formed) {
-  if (!well_formed) throw std::invalid_argument("a member has the wrong type");
-}
-
-// Members of the wrong type throw; unknown ones are ignored.
-struct Decoder {
-  uint64_t allowance;  // of memory
-
-  void spend(uint64_t bytes) {
-    if (bytes > allowance) throw std::bad_alloc();
-    allowance -= bytes;
-  }
-
-  template <class T>
-  T decode(const Json& json) {
-    spend(sizeof(T));
-    T value;
-    read(json, value);
-    return value;
-  }
-
-  void read(const Json& json, std::string& text) {
-    require(json.IsString());
-    spend(json.GetStringLength());
-    text = bytes_from_json_string({json.GetString(), json.GetStringLength()});
-  }
-
-  void read(const Json& json, bool& flag) {
-    require(json.IsBool());
-    flag = json.GetBool();
-  }
-
-  template <base::NamedEnum Enum>
-  void read(const Json& json, Enum& value) {
-    require(json.IsString());
-    value = base::named<Enum>(json.GetString()).value_or(Enum());
-  }
-
-  // The bound is far above any size or time, and keeps sums of them from overflowing.
-  template <std::integral T>
-  void read(const Json& json, T& number) {
-    constexpr int64_t kLargest = int64_t{1} << 56;
-    if (std::is_unsigned_v<T> && json.IsUint64()) {
-      number = static_cast<T>(std::min<uint64_t>(json.GetUint64(), kLargest));
-      return;
-    }
-    require(json.IsInt64() && std::in_range<T>(json.GetInt64()) && json.GetInt64() <= kLargest &&
-            json.GetInt64() >= -kLargest);
-    number = static_cast<T>(json.GetInt64());
-  }
-
-  template <class T>
-  void read(const Json& json, std::optional<T>& value) {
-    if (!json.IsNull()) read(json, value.emplace());
-  }
-
-  template <class T>
-  void read(const Json& json, std::vector<T>& list) {
-    require(json.IsArray());
-    spend(json.Size() * sizeof(T));
-    list.reserve(json.Size());
-    for (const Json& item : json.GetArray()) read(item, list.emplace_back());
-  }
-
-  template <class T>
-  void read(const Json& json, std::map<std::string, T>& map) {
-    require(json.IsObject());
-    spend(json.MemberCount() * 4 * sizeof(std::string));
-    for (const auto& member : json.GetObject())
-      read(member.value, map[bytes_from_json_string(member.name.GetString())]);
-  }
-
-  template <HasFields T>
-  void read(const Json& json, T& value) {
-    require(json.IsObject());
-    for_each_field(value, [&](std::string_view name, auto& field) {
-      const auto found = json.FindMember(Json(rapidjson::StringRef(name.data(), name.size())));
-      if (found != json.MemberEnd()) read(found->value, field);
-    });
-  }
-};
 
 // What must be read before the rest of a record can be.
 struct Heading {
@@ -114,6 +32,13 @@ bool nests_too_deeply(std::string_view line) {
     if (!quoted) depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
   }
   return depth > kDeepestNesting;
+}
+
+// Without parsing it. "" unless the line begins as the guard writes it.
+std::string_view type_of(std::string_view line) {
+  constexpr std::string_view kLead = R"({"type":")";
+  const size_t end = line.starts_with(kLead) ? line.find('"', kLead.size()) : std::string_view::npos;
+  return end == std::string_view::npos ? "" : line.substr(kLead.size(), end - kLead.size());
 }
 
 class Reader {
@@ -147,6 +72,10 @@ class Reader {
   void finish() {
     if (!has_enough() && !skipping_ && !take_line()) reject("is cut short");
     if (log_.process.format == 0) throw UnreadableLog(log_.path + " is not a torchguard log: it is empty");
+    if (depth_ == Depth::outline) {
+      if (log_.exit) fingerprint_.add(*log_.exit);
+      log_.fingerprint = fingerprint_.value();
+    }
     if (rejected_ > kMostLineNotes) {
       log_.notes.push_back(base::count_of(rejected_ - kMostLineNotes, "more line") + " could not be read");
     }
@@ -158,12 +87,30 @@ class Reader {
 
  private:
   static constexpr size_t kMostLineNotes = 3;
+  static constexpr std::array kOnlyFingerprinted = {Object::kType, Lookup::kType,      Packages::kType,
+                                                    Torch::kType,  PolicyInUse::kType, Decision::kType,
+                                                    Finding::kType};
 
   bool is_skipped(std::string_view line) const {
     if (log_.process.format == 0 || depth_ == Depth::bindings) return false;
-    if (line.starts_with(R"({"type":"bindings")")) return true;
-    return depth_ == Depth::objects &&
-           (line.starts_with(R"({"type":"lookup")") || line.starts_with(R"({"type":"open")"));
+    const std::string_view type = type_of(line);
+    return type == Bindings::kType ||
+           (depth_ == Depth::objects && (type == Lookup::kType || type == Open::kType));
+  }
+
+  // Adds the line to the fingerprint, and cuts it down to what an outline keeps. Returns whether any is left.
+  bool outline_line() {
+    const std::string_view type = type_of(partial_);
+    if (type == Rank::kType || type == Exit::kType) return true;
+    fingerprint_.add(line_);  // which a note may give
+    if (base::includes(kOnlyFingerprinted, type)) {
+      fingerprint_.add(partial_);
+      return false;
+    }
+    fingerprint_.add_without_time(partial_);
+    const size_t predicted = type == Open::kType ? partial_.find(R"(,"predicted":)") : std::string::npos;
+    if (predicted != std::string::npos) partial_.replace(predicted, std::string::npos, "}");
+    return true;
   }
 
   void reject(const std::string& why) {
@@ -180,6 +127,8 @@ class Reader {
   bool take_line() {
     if (partial_.starts_with("\xef\xbb\xbf")) partial_.erase(0, 3);
     if (partial_.find_first_not_of(" \t\r") == std::string::npos) return true;
+    if (is_skipped(partial_)) return true;  // its type came in two parts
+    if (depth_ == Depth::outline && log_.process.format != 0 && !outline_line()) return true;
     if (nests_too_deeply(partial_)) return false;
     try {
       rapidjson::MemoryPoolAllocator<> memory(pool_.data(), pool_.size());
@@ -201,6 +150,7 @@ class Reader {
     }
     if (format < 1) return false;
     log_.process = decoder_.decode<Process>(json);
+    if (depth_ == Depth::outline) fingerprint_.add(log_.process);
     if (const Process& process = log_.process; process.rank)
       log_.process.ranks[process.rank_from] = {process.rank_from, *process.rank, process.world_size};
     return true;
@@ -274,11 +224,10 @@ class Reader {
   size_t rejected_ = 0;
   std::set<std::string> unknown_;
   std::map<EventId, size_t> load_index_;
+  Fingerprint fingerprint_;
 };
 
-}  // namespace
-
-Log read_log(const std::string& path, Depth depth) try {
+Log read_one_file(const std::string& path, Depth depth) try {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
   Log log;
@@ -288,9 +237,10 @@ Log read_log(const std::string& path, Depth depth) try {
   const auto info = base::status(path);
   Reader reader(log, depth,
                 info && S_ISREG(info->st_mode) ? static_cast<uint64_t>(info->st_size) : kPipeSize);
-  std::vector<char> buffer(depth == Depth::process ? 1 << 14 : 1 << 17);
+  thread_local std::vector<char> buffer(1 << 17);
+  const unsigned wanted = depth == Depth::process ? 1 << 14 : buffer.size();
   int count = 0;
-  while (!reader.has_enough() && (count = gzread(file.get(), buffer.data(), buffer.size())) > 0) {
+  while (!reader.has_enough() && (count = gzread(file.get(), buffer.data(), wanted)) > 0) {
     reader.feed({buffer.data(), static_cast<size_t>(count)});
   }
   int status = Z_OK;
@@ -305,10 +255,46 @@ Log read_log(const std::string& path, Depth depth) try {
                      "and a hundred times the file's size");
 }
 
+void take_from_parent(Log& log, int generations) {
+  constexpr int kMostGenerations = 64;  // the names may go round in a circle
+  if (log.process.parent_log.empty()) return;
+  try {
+    const std::string path = parent_log_path(log);
+    if (generations == kMostGenerations) throw UnreadableLog(path + " has too many ancestors");
+    Log parent = read_one_file(path, Depth::objects);
+    take_from_parent(parent, generations + 1);
+    log.inherit(parent);
+  } catch (const UnreadableLog& error) {
+    log.lacks_parent = error.what();
+  }
+}
+
+}  // namespace
+
+std::string parent_log_path(const Log& log) {
+  const std::string own = base::link_target(log.path).empty() ? log.path : base::real_path(log.path);
+  const std::string path = own.substr(0, own.rfind('/') + 1) + base::base_name(log.process.parent_log);
+  for (const std::string& candidate : {path, path + ".gz"}) {
+    // Opening a FIFO would wait for ever.
+    if (const auto info = base::status(candidate); info && S_ISREG(info->st_mode)) return candidate;
+  }
+  throw UnreadableLog(path + " is not there");
+}
+
+Log read_log(const std::string& path, Depth depth) {
+  Log log = read_one_file(path, depth);
+  if (depth != Depth::process && depth != Depth::outline) take_from_parent(log, 0);
+  if (!log.lacks_parent.empty())
+    log.notes.push_back("what it had loaded before its fork is not known, because " + log.lacks_parent);
+  return log;
+}
+
 void read_lines(std::string_view text, Log& log, Depth depth) {
+  const bool is_new = log.process.format == 0;
   Reader reader(log, depth, text.size());
   reader.feed(text);
   reader.finish();
+  if (is_new && !log.path.empty()) take_from_parent(log, 0);
 }
 
 }  // namespace torchguard::trace

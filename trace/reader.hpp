@@ -22,12 +22,16 @@ struct OversizedLog : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// How much to keep. Skipped records are not parsed, which is most of the cost of reading.
-enum class Depth { process, objects, events, bindings };
+// How much to keep. Skipped records are not parsed, which is most of the cost of reading. An outline has the
+// process, its ranks, its ending and its loads without their predictions, and a fingerprint for the rest.
+enum class Depth { process, outline, objects, events, bindings };
 
+// From `objects` on, the brief log of a fork child is completed from its parent's.
 Log read_log(const std::string& path, Depth depth = Depth::events);
+// Where that is. Throws UnreadableLog if it is gone.
+std::string parent_log_path(const Log& log);
 
-// Adds JSON Lines to a log, which may still be empty.
+// Adds JSON Lines to a log, which may still be empty. A parent's log is then looked for beside its `path`.
 void read_lines(std::string_view text, Log& log, Depth depth = Depth::events);
 
 }  // namespace torchguard::trace

@@ -40,17 +40,27 @@ std::vector<Command> log_commands() {
                                        {.names = "NAME", .help = help, .target = &o.name, .required = true},
                                        log_option(o.log)};
                    }),
-      make_command("diff", "Compare two runs, or the ranks of one job", diff_logs,
+      make_command("diff", "Compare two runs or jobs, or the ranks of one job", diff_logs,
                    [](LogOptions& o) {
                      return OptionList{
                          format_option(o.format),
                          log_option(o.log),
-                         {"OTHER", "The later run; without it, the ranks in LOG are compared", &o.other_log}};
+                         {"OTHER", "The later run or job; without it, the ranks in LOG are compared",
+                          &o.other_log}};
                    }),
       make_command("check", "Judge logs against a policy, as a CI gate", check_run,
                    [](CheckOptions& o) {
                      return OptionList{format_option(o.format, kReportFormats), policy_option(o.policy),
                                        profile_option(o.policy), strict_option(o.strict), log_option(o.log)};
+                   }),
+      make_command("export", "Add logs to tables that DuckDB or Spark can query", export_tables,
+                   [](ExportOptions& o) {
+                     return OptionList{
+                         {.names = "--to",
+                          .help = "The directory of the tables",
+                          .target = &o.directory,
+                          .required = true},
+                         {"LOG", "Logs, or directories of logs (default: the latest run)", &o.logs}};
                    }),
       make_command("timeline", "Write load times as Chrome trace JSON, for Perfetto", print_timeline,
                    [](LogOptions& o) {

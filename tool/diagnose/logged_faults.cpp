@@ -1,7 +1,5 @@
 #include "tool/diagnose/logged_faults.hpp"
 
-#include <unistd.h>
-
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
@@ -11,14 +9,6 @@
 
 namespace torchguard::tool {
 namespace {
-
-bool is_still_running(const trace::Log& log) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  const std::string process = "/proc/" + std::to_string(log.process.pid);
-  return !log.exit && log.process.host == host.data() &&
-         base::link_target(process + "/exe") == log.process.program;
-}
 
 // Whether the process ended inside this load, rather than after an unobserved return from it.
 bool ended_in(const trace::Log& log, const trace::Load& load) {
@@ -97,7 +87,7 @@ void add_faults_of_ending(Process& process, const Examination& how, Faults& faul
   const Death& death = process.death;
   const bool has_failed = process.has_failed() && (death.signal == 0 || death.is_crash());
   if (has_failed) add_late_faults(process, faults);
-  const bool may_have_died = !log.exit && how.probes && !is_still_running(log);
+  const bool may_have_died = !log.exit && how.probes && !process.was_stopped && !is_still_running(log);
   if (!std::ranges::all_of(faults, &Fault::is_note) ||
       !(may_have_died || (has_failed && how.has_trials && !death.is_crash())))
     return;
@@ -181,6 +171,8 @@ Faults faults_of(Process& process, const Examination& how) {
   const trace::Log& log = process.log;
   Faults faults;
   const auto add = [&](Fault fault) {
+    // The load was only under way. This also goes for what `run` stored before the job's end was known.
+    if (fault.code == Code::crash_in_load && process.was_stopped) return;
     fault.facts |= how.known;
     apply_ignores(how.ignores != nullptr ? *how.ignores : log.policy.ignore, fault);
     add_fault(faults, std::move(fault));

@@ -14,7 +14,8 @@ struct Gate {
   size_t processes = 0;
   std::vector<Reported> findings;
   Strings problems;
-  TORCHGUARD_FIELDS(passed, processes, findings, problems)
+  std::vector<int> missing_ranks;
+  TORCHGUARD_FIELDS(passed, processes, findings, problems, missing_ranks)
 };
 
 // The policy over that of each environment, which its processes obeyed too.
@@ -43,18 +44,33 @@ class Policies {
 };
 
 // A run in warn mode goes on past a broken rule; the gate does not.
-Faults judge(Process process, const policy::Policy& policy) {
+Faults judge(Process& process, const policy::Policy& policy) {
   const trace::Log& log = process.log;
-  if (const std::string thinned = thinning_of(log); !thinned.empty())
-    tell("note: " + log.who() + ": " + thinned);
   const std::vector<trace::Ignore>& ignores = policy.file.empty() ? log.policy.ignore : policy.ignores;
   Faults faults = faults_of(process, {.known = kEnforced, .ignores = &ignores});
   for (Fault& fault : breaches(process, policy)) {
     apply_ignores(ignores, fault);
     add_fault(faults, std::move(fault));
   }
-  for (Fault& fault : faults) fault.processes = {log.who()};
   return faults;
+}
+
+void judge_all(Roster& roster, Policies& policies, Gate& gate) {
+  std::vector<Faults> faults(roster.kinds.size());
+  Strings thinned(faults.size()), lacks_parent(faults.size());
+  roster.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
+    faults[kind] = judge(process, policies.of(log.process.prefix));
+    thinned[kind] = thinning_of(log);
+    lacks_parent[kind] = log.lacks_parent;
+  });
+  gate.findings = gathered_findings(roster, faults);
+  gate.problems = roster.unreadable;
+  for (size_t kind = 0; kind < faults.size(); ++kind) {
+    if (!thinned[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + thinned[kind]);
+    if (!lacks_parent[kind].empty())
+      base::add_once(gate.problems, "the log of a worker's parent is missing: " + lacks_parent[kind]);
+  }
+  if (const std::string mixture = roster.mixture(); !mixture.empty()) tell("note: " + mixture);
 }
 
 }  // namespace
@@ -66,27 +82,27 @@ bool check_run(const CheckOptions& options) {
   Gate gate;
   Report report{
       .layout = Report::Layout::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
-  Faults faults;
   try {
     const Strings paths = select_logs(options.log);
     // Under a plain preload, a run that left no log leaves no sign of that either.
     if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
-    const auto disk = std::make_shared<Disk>();
-    const auto judged = [&](const trace::Log& log) {
-      return std::pair(log.who(), judge(Process(log, disk), policies.of(log.process.prefix)));
-    };
-    for (auto& [who, found] : map_logs(paths, trace::Depth::events, judged, &gate.problems)) {
-      report.cases.push_back({who});
-      add_faults(faults, std::move(found));
+    Roster roster(paths);
+    judge_all(roster, policies, gate);
+    for (const Participant& process : roster.processes) report.cases.push_back({process.who});
+    // Only a directory claims to be a whole job.
+    if (base::is_directory(options.log) && !roster.missing_ranks.empty()) {
+      gate.missing_ranks = roster.missing_ranks;
+      gate.problems.push_back(
+          fmt::format("{} of {} left no log", rank_numbers(gate.missing_ranks), roster.size()));
     }
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }
   gate.problems = gate.problems + failed_reads();
-  sort_by_severity(faults);
   gate.processes = report.cases.size();
-  gate.passed = gate.problems.empty() && (faults.empty() || !fails_the_gate(faults[0], options.strict));
-  report.findings = gate.findings = reported(faults);
+  gate.passed =
+      gate.problems.empty() && (gate.findings.empty() || !fails_the_gate(gate.findings[0], options.strict));
+  report.findings = gate.findings;
   report.closing = gate.problems;
   for (const std::string& problem : gate.problems)
     report.cases.push_back({"the guard left a readable log", problem});

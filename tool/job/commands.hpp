@@ -19,9 +19,15 @@ struct CheckOptions : LogOptions {
   bool strict = false;
 };
 
+struct ExportOptions {
+  std::string directory;
+  Strings logs;
+};
+
 bool explain_run(const LogOptions& options);
 bool check_run(const CheckOptions& options);
 bool diff_logs(const LogOptions& options);
+bool export_tables(const ExportOptions& options);
 bool answer_why(const LogOptions& options);
 void list_libraries(const LogOptions& options);
 void list_symbols(const LogOptions& options);

@@ -1,133 +1,199 @@
 // The ranks of one job, against their majority.
-#include <mutex>
 #include <set>
 
-#include "tool/job/builds.hpp"
+#include "tool/job/comparison.hpp"
 #include "tool/launch/terminal.hpp"
-#include "tool/process/select.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-struct Rank {
-  std::string host;
-  Builds builds;
+// The cohorts that have one build of a library, or that lack it.
+struct Camp {
+  const Build* build = nullptr;  // of the first
+  bool has_it = true;
+  std::vector<size_t> cohorts{};
+  size_t ranks = 0;
 };
 
-struct Job {
-  std::map<int, Rank> ranks;
-  int world_size = 0;
+class RankComparison {
+ public:
+  RankComparison(const Roster& roster, const std::vector<Cohort>& cohorts)
+      : roster_(roster), cohorts_(cohorts), differences_of_(cohorts.size()), is_excused_(cohorts.size()) {}
+
+  Comparison result() {
+    std::map<std::string_view, Holders> holders;
+    for (size_t index = 0; index < cohorts_.size(); ++index) {
+      for (const Build* build : cohorts_[index].builds.all()) holders[build->name].emplace_back(index, build);
+    }
+    std::vector<std::pair<Difference, Camp>> found;
+    for (const auto& [name, some] : holders) {
+      const std::vector<Camp> camps = camps_of(some);
+      if (camps.size() < 2) continue;
+      const Camp& usual =
+          *std::ranges::max_element(camps, {}, [&](const Camp& camp) { return weight(camp); });
+      for (const Camp& camp : camps) {
+        if (&camp != &usual) found.emplace_back(difference_of(std::string(name), camp, usual), camp);
+      }
+    }
+    std::ranges::stable_sort(found, {}, [](const auto& one) { return one.first.innocence; });
+    Comparison result{.missing_ranks = roster_.missing_ranks};
+    for (auto& [difference, camp] : found) {
+      for (const size_t index : camp.cohorts) differences_of_[index].push_back(result.differences.size());
+      result.differences.push_back(std::move(difference));
+    }
+    result.groups = groups();
+    add_excuse(result.notes);
+    return result;
+  }
+
+ private:
+  using Holders = std::vector<std::pair<size_t, const Build*>>;
+
+  void join(Camp& camp, size_t index) const {
+    camp.cohorts.push_back(index);
+    camp.ranks += cohorts_[index].ranks.size();
+  }
+
+  std::vector<Camp> camps_of(Holders holders) {
+    // Those that loaded it come first, and those with most files under the name.
+    std::ranges::stable_sort(holders, std::greater(), [](const auto& holder) {
+      return std::pair(!holder.second->only_tried, holder.second->ids.size());
+    });
+    const Build& example = *holders[0].second;
+    if (example.only_tried) return {};
+    std::vector<Camp> camps;
+    Camp lacking{.has_it = false};
+    std::vector<bool> is_placed(cohorts_.size());
+    for (const auto& [index, held] : holders) {
+      const Build& build = *held;
+      const bool may_be_partial = cohorts_[index].builds.cut_short && !build.ids.empty();
+      auto camp = std::ranges::find_if(camps, [&](const Camp& one) { return build.is_same(*one.build); });
+      if (camp == camps.end() && may_be_partial)
+        camp = std::ranges::find_if(camps, [&](const Camp& one) { return build.is_part_of(*one.build); });
+      is_placed[index] = true;
+      if (build.only_tried && (camp == camps.end() ? build.ids.empty() : !camp->build->only_tried)) {
+        if (lacking.cohorts.empty()) lacking.build = &build;
+        join(lacking, index);
+      } else {
+        join(camp != camps.end() ? *camp : camps.emplace_back(Camp{&build}), index);
+      }
+    }
+    for (size_t index = 0; index < cohorts_.size(); ++index) {
+      if (is_placed[index]) continue;
+      if (cohorts_[index].builds.has_passed(example, cohorts_[holders[0].first].builds)) {
+        lacking.build = nullptr;  // they did not all try
+        join(lacking, index);
+      } else {
+        is_excused_[index] = true;
+      }
+    }
+    if (lacking.ranks > 0) camps.push_back(std::move(lacking));
+    return camps;
+  }
+
+  // In a tie, the odd ones are those that failed, or else the later.
+  std::tuple<size_t, bool, int> weight(const Camp& camp) const {
+    const int first = cohorts_[*std::ranges::min_element(camp.cohorts)].ranks[0];
+    return {camp.ranks, roster_.leader_of(first).ending.outcome() != Outcome::failed, ~first};
+  }
+
+  Difference difference_of(const std::string& name, const Camp& odd, const Camp& usual) const {
+    const auto text_of = [](const Camp& camp) {
+      return camp.build != nullptr ? camp.build->text() : "not loaded";
+    };
+    Difference difference{.kind = !odd.has_it     ? DifferenceKind::removed
+                                  : !usual.has_it ? DifferenceKind::added
+                                                  : DifferenceKind::changed,
+                          .library = name,
+                          .before = text_of(usual),
+                          .after = text_of(odd)};
+    for (const size_t index : odd.cohorts) {
+      const std::vector<int>& ranks = cohorts_[index].ranks;
+      difference.odd_ranks.insert(difference.odd_ranks.end(), ranks.begin(), ranks.end());
+    }
+    std::ranges::sort(difference.odd_ranks);
+    difference.hosts = roster_.hosts_of(difference.odd_ranks);
+    const bool is_unfound = odd.build != nullptr && odd.build->ids.empty();
+    const char* verb = is_unfound       ? " did not find "
+                       : !odd.has_it    ? " did not load "
+                       : !usual.has_it  ? (odd.build->only_tried ? " failed to load " : " also loaded ")
+                       : odd.ranks == 1 ? " has another "
+                                        : " have another ";
+    difference.summary = roster_.ranks_text(difference.odd_ranks) + verb + name;
+    difference.innocence = difference.kind == DifferenceKind::changed ? 0 : is_unfound ? 1 : 2;
+    return difference;
+  }
+
+  std::vector<RankGroup> groups() const {
+    std::map<std::vector<size_t>, std::vector<int>> alike;
+    for (size_t index = 0; index < cohorts_.size(); ++index) {
+      std::vector<int>& ranks = alike[differences_of_[index]];
+      ranks.insert(ranks.end(), cohorts_[index].ranks.begin(), cohorts_[index].ranks.end());
+    }
+    std::vector<RankGroup> groups;
+    for (auto& [differences, ranks] : alike) {
+      std::ranges::sort(ranks);
+      groups.push_back({std::move(ranks), differences});
+    }
+    std::ranges::stable_sort(groups, std::greater(),
+                             [](const RankGroup& group) { return group.ranks.size(); });
+    return groups;
+  }
+
+  void add_excuse(Strings& notes) const {
+    std::vector<int> ranks;
+    for (size_t index = 0; index < cohorts_.size(); ++index) {
+      if (is_excused_[index])
+        ranks.insert(ranks.end(), cohorts_[index].ranks.begin(), cohorts_[index].ranks.end());
+    }
+    std::ranges::sort(ranks);
+    if (!ranks.empty())
+      notes.push_back(rank_numbers(ranks) +
+                      " ended early, so the libraries that others loaded later are not compared");
+  }
+
+  const Roster& roster_;
+  const std::vector<Cohort>& cohorts_;
+  std::vector<std::vector<size_t>> differences_of_;
+  std::vector<bool> is_excused_;
 };
-
-// Workers inherit their rank's variables, and so fold into it. A launcher has no rank, or only that of
-// an outer launcher: the job is that of the launcher that gave the most ranks, and then the innermost.
-Job read_job(const Strings& logs, Comparison& result) {
-  std::map<std::string, Job> by_source;
-  std::mutex mutex;
-  result.notes = for_each_log(logs, trace::Depth::objects, [&](size_t, trace::Log& log) {
-    const trace::Process process = log.process;
-    if (!process.rank) return;
-    if (trace::has_error(log.findings)) log = trace::read_log(log.path);  // with its failed loads
-    const Builds builds = builds_of(log);
-    const std::lock_guard lock(mutex);
-    for (const auto& [source, rank] : process.ranks) {
-      Job& job = by_source[source];
-      job.world_size = std::max(job.world_size, rank.world_size);
-      job.ranks[rank.rank].host = process.host;
-      job.ranks[rank.rank].builds.merge(builds);
-    }
-  });
-  Job* best = nullptr;
-  const auto size_of = [](const Job& job) { return std::max<size_t>(job.ranks.size(), job.world_size); };
-  for (const auto& [source, size] : trace::kRankVariables) {
-    if (by_source.contains(source) && (best == nullptr || size_of(by_source[source]) > size_of(*best)))
-      best = &by_source[source];
-  }
-  if (best != nullptr) return std::move(*best);
-  throw BadInput(
-      "these logs have no rank (RANK, SLURM_PROCID or OMPI_COMM_WORLD_RANK); to compare two runs, give both: "
-      "torchguard diff A B");
-}
-
-std::string ranks_text(const Job& job, const std::vector<int>& ranks, Strings& hosts) {
-  for (const int rank : ranks) base::add_once(hosts, job.ranks.at(rank).host);
-  return (ranks.size() == 1 ? "rank " : "ranks ") + ranges_text(ranks) + " on " + base::list_some(hosts);
-}
-
-void compare_library(const Job& job, const std::string& name, Comparison& result) {
-  const std::string not_loaded = "-";
-  std::map<std::string, std::vector<int>> variants;
-  for (const auto& [number, rank] : job.ranks) {
-    const auto found = rank.builds.libraries.find(name);
-    if (found != rank.builds.libraries.end() || !rank.builds.cut_short) {
-      variants[found == rank.builds.libraries.end() ? not_loaded : found->second.id].push_back(number);
-    }
-  }
-  const auto usual = std::max_element(variants.begin(), variants.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.second.size(), -a.second[0]) < std::pair(b.second.size(), -b.second[0]);
-  });
-  const auto text_of = [&](const auto& variant) {
-    return variant.first == not_loaded
-               ? "not loaded"
-               : build_text(job.ranks.at(variant.second[0]).builds.libraries.at(name));
-  };
-  for (const auto& variant : variants) {
-    if (&variant == &*usual) continue;
-    const auto& [id, ranks] = variant;
-    Difference difference{id == not_loaded             ? DifferenceKind::removed
-                          : usual->first == not_loaded ? DifferenceKind::added
-                                                       : DifferenceKind::changed,
-                          "", name, ranks};
-    const char* verb = id == not_loaded             ? " did not load "
-                       : id.empty()                 ? " did not find "
-                       : usual->first == not_loaded ? " also loaded "
-                       : ranks.size() == 1          ? " has another "
-                                                    : " have another ";
-    difference.summary = ranks_text(job, ranks, difference.hosts) + verb + name;
-    difference.before = text_of(*usual);
-    difference.after = text_of(variant);
-    result.differences.push_back(std::move(difference));
-  }
-}
 
 }  // namespace
 
-Comparison compare_ranks(const Strings& logs) {
-  constexpr int kLargestJob = 1 << 20;
-  Comparison result;
-  const Job job = read_job(logs, result);
-  std::set<std::string> names;
-  std::map<std::string, RankGroup> groups;
-  for (const auto& [number, rank] : job.ranks) {
-    std::string signature;
-    for (const auto& [name, build] : rank.builds.libraries) {
-      names.insert(name);
-      signature.append(name).append(build.id);
+std::vector<Cohort> cohorts_of(const Roster& roster, const std::vector<Builds>& by_kind) {
+  std::vector<Cohort> cohorts;
+  std::map<std::pair<size_t, std::set<size_t>>, size_t> known;
+  for (const auto& [number, rank] : roster.ranks) {
+    const Participant& leader = roster.processes[rank.leader];
+    std::set<size_t> kinds;
+    for (const size_t index : rank.processes) kinds.insert(roster.processes[index].kind);
+    const auto [entry, fresh] = known.try_emplace({leader.kind, kinds}, cohorts.size());
+    if (fresh) {
+      Builds builds = by_kind[leader.kind];
+      for (const size_t kind : kinds) builds.add_worker(by_kind[kind]);
+      const Outcome outcome = leader.ending.outcome();
+      builds.cut_short = builds.cut_short || outcome == Outcome::failed || leader.is_presumed_stopped ||
+                         (outcome == Outcome::unknown && !leader.ending.loading.empty());
+      cohorts.push_back({{}, std::move(builds)});
     }
-    groups[signature].ranks.push_back(number);
+    cohorts[entry->second].ranks.push_back(number);
   }
-  for (auto& [signature, group] : groups) result.groups.push_back(std::move(group));
-  std::sort(result.groups.begin(), result.groups.end(), [](const RankGroup& a, const RankGroup& b) {
-    return std::pair(b.ranks.size(), a.ranks[0]) < std::pair(a.ranks.size(), b.ranks[0]);
-  });
-  for (const std::string& name : names) compare_library(job, name, result);
-  std::stable_partition(
-      result.differences.begin(), result.differences.end(),
-      [](const Difference& difference) { return difference.kind == DifferenceKind::changed; });
-  for (int rank = 0; rank < std::min(std::max(job.world_size, job.ranks.rbegin()->first), kLargestJob);
-       ++rank) {
-    if (!job.ranks.contains(rank)) result.missing_ranks.push_back(rank);
-  }
+  return cohorts;
+}
 
-  const size_t agreeing = result.groups[0].ranks.size();
-  result.summary = agreeing > 1            ? fmt::format("{} ranks agree", agreeing)
-                   : job.ranks.size() == 1 ? "only 1 rank left a log"
-                                           : "no two ranks agree";
+std::vector<Cohort> cohorts_of(Roster& roster) {
+  std::vector<Builds> by_kind(roster.kinds.size());
+  roster.for_each_kind([&](size_t kind, Process&, trace::Log& log) { by_kind[kind] = Builds(log); });
+  return cohorts_of(roster, by_kind);
+}
+
+Comparison compare_ranks(const Roster& roster, const std::vector<Cohort>& cohorts) {
+  Comparison result = RankComparison(roster, cohorts).result();
+  const size_t agreeing = result.groups.at(0).ranks.size();
+  result.summary = agreeing > 1               ? fmt::format("{} ranks agree", agreeing)
+                   : roster.ranks.size() == 1 ? "only 1 rank left a log"
+                                              : "no two ranks agree";
   if (!result.differences.empty()) result.summary += "; " + result.differences[0].summary;
-  if (!result.missing_ranks.empty()) {
-    result.summary += (result.missing_ranks.size() == 1 ? "; rank " : "; ranks ") +
-                      ranges_text(result.missing_ranks) + " left no log";
-  }
   return result;
 }
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "tool/job/builds.hpp"
+#include "tool/job/comparison.hpp"
 #include "tool/job/package_names.hpp"
 #include "tool/launch/demangle.hpp"
 
@@ -22,36 +22,49 @@ void note_move(std::string from, std::string to, Moves& moves) {
   moves.emplace(from, to);
 }
 
+// What one run has under a name, where the other has `other`; or null.
+const Build* counted(const Build* own, const Build* other) {
+  return own != nullptr && (!own->only_tried || (other != nullptr && own->stands_in_for(*other))) ? own
+                                                                                                  : nullptr;
+}
+
 void compare_libraries(const Builds& before, const Builds& after, Comparison& result, Moves& moves) {
-  size_t unreached = 0;
-  for (const auto& [name, old] : before.libraries) {
-    const auto now = after.libraries.find(name);
-    if (now == after.libraries.end() && after.cut_short) {
-      ++unreached;
-    } else if (now == after.libraries.end()) {
-      result.differences.push_back(
-          {DifferenceKind::removed, name + " is no longer loaded", name, {}, {}, "", build_text(old), ""});
-    } else if (now->second.id == old.id) {
-      note_move(old.path, now->second.path, moves);
-    } else {
-      const char* what = now->second.id.empty() ? " is no longer found"
-                         : old.id.empty()       ? " is now found"
-                                                : " is another build";
-      result.differences.push_back(
-          {DifferenceKind::changed, name + what, name, {}, {}, "", build_text(old), build_text(now->second)});
-    }
+  std::set<std::string> names;
+  for (const Builds* builds : {&before, &after}) {
+    for (const Build* build : builds->all()) names.insert(build->name);
   }
-  for (const auto& [name, now] : after.libraries) {
-    if (before.libraries.contains(name)) continue;
-    if (before.cut_short) {
+  size_t unreached = 0;
+  for (const std::string& name : names) {
+    const Build* old = counted(before.find(name), after.find(name));
+    const Build* now = counted(after.find(name), before.find(name));
+    const auto add = [&](DifferenceKind kind, const char* what) {
+      result.differences.push_back({.kind = kind,
+                                    .summary = name + what,
+                                    .library = name,
+                                    .before = old != nullptr ? old->text() : "",
+                                    .after = now != nullptr ? now->text() : ""});
+    };
+    const auto is_partial = [](const Builds& builds, const Build& own, const Build& other) {
+      return builds.cut_short && !own.ids.empty() && own.is_part_of(other);
+    };
+    if (old != nullptr && now != nullptr) {
+      if (old->is_same(*now) || is_partial(before, *old, *now) || is_partial(after, *now, *old)) {
+        note_move(old->path, now->path, moves);
+      } else {
+        add(DifferenceKind::changed, now->ids.empty()   ? " is no longer found"
+                                     : old->ids.empty() ? " is now found"
+                                                        : " is another build");
+      }
+    } else if (old != nullptr && (after.find(name) != nullptr || after.has_passed(*old, before))) {
+      add(DifferenceKind::removed, " is no longer loaded");
+    } else if (now != nullptr && (before.find(name) != nullptr || before.has_passed(*now, after))) {
+      add(DifferenceKind::added, " is new");
+    } else if (old != nullptr || now != nullptr) {
       ++unreached;
-    } else {
-      result.differences.push_back(
-          {DifferenceKind::added, name + " is new", name, {}, {}, "", "", build_text(now)});
     }
   }
   if (unreached > 0)
-    result.notes.push_back("one run failed before it reached " +
+    result.notes.push_back("one run ended before it reached " +
                            base::count_of(unreached, "library", "libraries") + " of the other");
 }
 
@@ -102,9 +115,10 @@ std::map<std::pair<std::string, std::string>, std::string> providers_in(const tr
 
 void compare_providers(const trace::Log& before, const trace::Log& after, const Builds& old,
                        const Builds& now, Comparison& result) {
-  if (before.process.detail == trace::BindingDetail::libraries ||
-      after.process.detail == trace::BindingDetail::libraries) {
-    result.notes.emplace_back("symbols were not compared, because a run had TORCHGUARD_DETAIL=libraries");
+  for (const trace::Log* log : {&before, &after}) {
+    if (log->lack_of_bindings().empty()) continue;
+    result.notes.push_back("symbols were not compared, because a run had TORCHGUARD_DETAIL=" +
+                           base::name_of(log->process.detail));
     return;
   }
   auto earlier = providers_in(before);
@@ -115,13 +129,11 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   const auto add_own = [&](const auto& named, auto& other, const trace::Log& other_log) {
     if (other_log.process.detail == trace::BindingDetail::all) return;
     for (const auto& [key, provider] : named) {
-      const auto a = old.libraries.find(key.first);
-      const auto b = now.libraries.find(key.first);
-      if (other.contains(key) || a == old.libraries.end() || b == now.libraries.end() ||
-          a->second.id != b->second.id)
-        continue;
-      if (other_log.object_at((&other_log == &before ? a : b)->second.path) == nullptr) continue;
-      if (process.library(b->second.path).defines(loader::SymbolName(key.second.c_str())))
+      const Build* a = old.find(key.first);
+      const Build* b = now.find(key.first);
+      if (other.contains(key) || a == nullptr || b == nullptr || !a->is_same(*b)) continue;
+      if (other_log.object_at((&other_log == &before ? a : b)->path) == nullptr) continue;
+      if (process.library(b->path).defines(loader::SymbolName(key.second.c_str())))
         other.emplace(key, key.first);
     }
   };
@@ -164,11 +176,11 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
   const auto disk = std::make_shared<Disk>();
   const Process earlier(before, disk), later(after, disk);
   for (Difference& difference : result.differences) {
-    const bool is_now =
-        now.libraries.contains(difference.library) && !now.libraries.at(difference.library).path.empty();
-    if (!is_now && !old.libraries.contains(difference.library)) continue;
-    const std::string name =
-        package_in(is_now ? later : earlier, (is_now ? now : old).libraries.at(difference.library).path).name;
+    const Build* build = now.find(difference.library);
+    const bool is_now = build != nullptr && !build->path.empty();
+    if (!is_now) build = old.find(difference.library);
+    if (build == nullptr) continue;
+    const std::string name = package_in(is_now ? later : earlier, build->path).name;
     const PackageChange change{name, version_in(before, name), version_in(after, name)};
     if (change.before == change.after) continue;
     difference.package = name;
@@ -180,9 +192,14 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
 
 }  // namespace
 
-Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
-  const Builds old = builds_of(before);
-  const Builds now = builds_of(after);
+std::string Comparison::count_text() const {
+  const auto is_its_own = [](const Difference& difference) { return difference.package.empty(); };
+  return base::count_of(packages.size() + std::ranges::count_if(differences, is_its_own), "difference") +
+         ", the likeliest cause first";
+}
+
+Comparison compare_runs(const trace::Log& before, const trace::Log& after, const Builds& old,
+                        const Builds& now) {
   Comparison result;
   Moves moves;
   compare_libraries(old, now, result, moves);
@@ -192,25 +209,20 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after) {
     result.notes.push_back("the same builds moved from " + from + " to " + to);
 
   // What a finding blames; a copy from another place; another build in place; then the rest.
-  const auto suspicion = [&](const Difference& difference) {
+  const auto innocence = [&](const Difference& difference) {
     if (base::includes(now.culprits, difference.library) || base::includes(old.culprits, difference.library))
       return 0;
     if (difference.kind == DifferenceKind::changed)
-      return old.libraries.at(difference.library).found_by != now.libraries.at(difference.library).found_by
-                 ? 1
-                 : 2;
+      return old.find(difference.library)->found_by != now.find(difference.library)->found_by ? 1 : 2;
     return 2 + static_cast<int>(difference.kind);
   };
-  std::ranges::stable_sort(result.differences, {}, suspicion);
+  for (Difference& difference : result.differences) difference.innocence = innocence(difference);
+  std::ranges::stable_sort(result.differences, {}, &Difference::innocence);
   explain_by_packages(before, after, old, now, result);
-  const size_t shown =
-      result.packages.size() + std::ranges::count_if(result.differences, [](const Difference& difference) {
-        return difference.package.empty();
-      });
-  result.summary =
-      result.differences.empty()
-          ? "no differences: both runs loaded the same " + base::count_of(now.libraries.size(), "build")
-          : base::count_of(shown, "difference") + ", the likeliest cause first";
+  const size_t builds = std::ranges::count(now.all(), false, &Build::only_tried);
+  result.summary = result.differences.empty()
+                       ? "no differences: both runs loaded the same " + base::count_of(builds, "build")
+                       : result.count_text();
   return result;
 }
 

@@ -1,77 +1,151 @@
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/commands.hpp"
 #include "tool/job/summary.hpp"
+#include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "tool/report/redact.hpp"
 
 namespace torchguard::tool {
 namespace {
 
+// What is kept of a kind of process.
 struct Account {
-  trace::Process process;
   ProcessSummary summary;
-  Faults faults;
   Strings gaps;
+  std::string home;
+  std::string user;
 };
 
-Explanation explain_logs(const Strings& paths, Redactor& redactor) {
-  constexpr size_t kFewLogs = 8;
-  const bool few = paths.size() <= kFewLogs;
-  Explanation explanation;
-  const auto disk = std::make_shared<Disk>();
-  const auto account_for = [&](trace::Log& log) {
-    Process process(log, disk);
-    Account account{log.process, summarise(log), faults_of(process, {.probes = few}), gaps_in(process)};
-    log.notes.clear();
-    return account;
-  };
-  std::map<std::string, Strings> gaps;
-  Faults faults;
-  for (Account& account : map_logs(paths, few ? trace::Depth::bindings : trace::Depth::events, account_for,
-                                   &explanation.notes)) {
-    redactor.learn(account.process);
-    for (Fault& fault : account.faults) fault.processes = {account.summary.who};
-    add_faults(faults, std::move(account.faults));
-    for (const std::string& gap : account.gaps) gaps[gap].push_back(account.summary.who);
-    explanation.processes.push_back(std::move(account.summary));
+class Explanation {
+ public:
+  Explanation(const Strings& paths, const LogOptions& options)
+      : is_small_(paths.size() <= kFewLogs),
+        roster_(paths, is_small_ ? trace::Depth::bindings : trace::Depth::events),
+        accounts_(roster_.kinds.size()) {
+    std::vector<Faults> faults(accounts_.size());
+    std::vector<Builds> builds(accounts_.size());
+    roster_.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
+      faults[kind] = faults_of(process, {.probes = is_small_});
+      builds[kind] = Builds(log);
+      accounts_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user};
+      log.notes.clear();
+    });
+    findings_ = gathered_findings(roster_, faults);
+    // One rank's log by itself says nothing of the others.
+    if (roster_.ranks.size() > 1 || (!roster_.ranks.empty() && base::is_directory(options.log))) {
+      builds_ = compare_ranks(roster_, cohorts_of(roster_, builds));
+      job_ = job_verdict(roster_, faults, findings_, builds_);
+    }
+    if (!options.redact) return;
+    redactor_.emplace();
+    for (const Account& account : accounts_) redactor_->learn_person(account.home, account.user);
+    for (const Participant& process : roster_.processes) redactor_->learn_host(process.host);
   }
-  for (const auto& [gap, who] : gaps)
-    explanation.notes.push_back(paths.size() == 1 ? gap : gap + " (" + base::list_some(who, 2) + ")");
-  sort_by_severity(faults);
-  explanation.findings = reported(faults);
-  return explanation;
-}
+
+  bool has_error() const { return trace::has_error(findings_); }
+
+  // In parts, since the processes of a large job would take hundreds of megabytes.
+  void print_json() const {
+    const auto print_value = [&](const std::string& lead, auto value) {
+      print(lead + base::trim(trace::to_json(redacted(std::move(value)))));
+    };
+    print_value(R"({"findings":)", findings_);
+    print(R"(,"processes":[)");
+    for (size_t index = 0; index < roster_.processes.size(); ++index)
+      print_value(index == 0 ? "" : ",", summary_of(index));
+    print_value(R"(],"notes":)", notes());
+    print_value(R"(,"job":)", job_);
+    print("}\n");
+  }
+
+  Report report(const std::string& format) const {
+    const ProcessSummary main = summary_of(main_index());
+    const bool is_job = job_ && job_->size > 1;
+    Report report{.verdict = redacted(is_job ? job_->summary : verdict_of_run(main, findings_)),
+                  .job_rows = is_job ? redacted(job_->rows) : std::vector<trace::Detail>(),
+                  .rows = summary_rows(redacted(main), roster_.processes.size(), findings_),
+                  .not_checked = redacted(notes()),
+                  .findings = redacted(findings_)};
+    for (const Participant& process : roster_.processes) report.cases.push_back({redacted(process.who)});
+    if (format == "markdown") {  // which is for a bug report
+      for (const auto& [name, value] : main.environment)
+        report.rows.push_back({"", name + "=" + redacted(value)});
+    } else if (format == "html") {
+      if (is_job)
+        report.job_html =
+            grid_html(roster_, *job_, builds_, [&](const std::string& text) { return redacted(text); });
+      trace::Log log = trace::read_log(main.log);
+      log.objects = redacted(std::move(log.objects));
+      for (trace::Load& load : log.loads) load = {redacted(load.open), redacted(load.result), load.crash};
+      report.more_html = charts_html(log);
+    }
+    return report;
+  }
+
+ private:
+  static constexpr size_t kFewLogs = 8;
+
+  template <class T>
+  T redacted(T value) const {
+    if (redactor_) redactor_->apply(value);
+    return value;
+  }
+
+  ProcessSummary summary_of(size_t index) const {
+    const Participant& process = roster_.processes[index];
+    ProcessSummary summary = accounts_[process.kind].summary;
+    summary.log = process.path;
+    summary.who = process.who;
+    summary.pid = process.pid;
+    summary.rank = process.own_rank;
+    summary.host = process.host;
+    summary.load_microseconds = process.load_microseconds;
+    return summary;
+  }
+
+  size_t main_index() const {
+    if (job_ && job_->size > 1) return roster_.ranks.at(job_->endings[0].ranks[0]).leader;
+    std::vector<Kin> family;
+    for (const Participant& process : roster_.processes) {
+      Kin& kin = family.emplace_back(accounts_[process.kind].summary.kin);
+      std::tie(kin.host, kin.pid, kin.parent, kin.rank) =
+          std::tie(process.host, process.pid, process.parent, process.own_rank);
+    }
+    return main_process(family);
+  }
+
+  Strings notes() const {
+    std::map<std::string_view, std::vector<size_t>> kinds_with;
+    for (size_t kind = 0; kind < accounts_.size(); ++kind) {
+      for (const std::string& gap : accounts_[kind].gaps) kinds_with[gap].push_back(kind);
+    }
+    Strings notes = roster_.unreadable;
+    if (std::string mixture = roster_.mixture(); !mixture.empty()) notes.push_back(std::move(mixture));
+    for (const auto& [gap, kinds] : kinds_with)
+      notes.push_back(std::string(gap) +
+                      (roster_.processes.size() == 1 ? "" : " (" + roster_.names_of(kinds) + ")"));
+    return notes;
+  }
+
+  bool is_small_;
+  Roster roster_;
+  std::vector<Account> accounts_;
+  std::vector<Reported> findings_;
+  Comparison builds_;
+  std::optional<JobVerdict> job_;
+  std::optional<Redactor> redactor_;
+};
 
 }  // namespace
 
 bool explain_run(const LogOptions& options) {
-  const Strings paths = select_logs(options.log);
-  Redactor redactor;
-  Explanation explanation = explain_logs(paths, redactor);
-  const std::string main_path = explanation.main().log;
-  if (options.redact) redactor.apply(explanation);
-  Report report{.verdict = explanation.verdict(),
-                .rows = summary_rows(explanation),
-                .not_checked = explanation.notes,
-                .findings = explanation.findings,
-                .json = options.format == "json" ? trace::to_json(explanation) : ""};
-  for (const ProcessSummary& process : explanation.processes) report.cases.push_back({process.who});
-  if (options.format == "markdown") {  // which is for a bug report
-    for (const auto& [name, value] : explanation.main().environment)
-      report.rows.push_back({"", name + "=" + value});
-  } else if (options.format == "html") {
-    trace::Log main = trace::read_log(main_path);
-    if (options.redact) {
-      redactor.apply(main.objects);
-      for (trace::Load& load : main.loads) {
-        redactor.apply(load.open);
-        redactor.apply(load.result);
-      }
-    }
-    report.more_html = charts_html(main);
+  const Explanation explanation(select_logs(options.log), options);
+  if (options.format == "json") {
+    explanation.print_json();
+  } else {
+    print_report(explanation.report(options.format), options.format);
   }
-  print_report(report, options.format);
-  return !trace::has_error(explanation.findings);
+  return !explanation.has_error();
 }
 
 }  // namespace torchguard::tool

@@ -6,13 +6,10 @@
 namespace torchguard::tool {
 namespace {
 
-std::string ending_of(const trace::Log& log) {
-  if (log.exit && log.exit->status) return "exit status " + std::to_string(*log.exit->status);
-  int signal = log.exit ? log.exit->signal : 0;
-  for (const trace::Load& load : log.loads) {
-    if (load.crash) signal = load.crash->signal;
-  }
-  return signal != 0 ? "killed by signal " + std::to_string(signal) : "no exit recorded";
+std::string ending_of(const Ending& end) {
+  return end.status        ? "exit status " + std::to_string(*end.status)
+         : end.signal != 0 ? "killed by signal " + std::to_string(end.signal)
+                           : "no exit recorded";
 }
 
 std::string policy_of(const trace::PolicyInUse& policy) {
@@ -27,37 +24,32 @@ std::string policy_of(const trace::PolicyInUse& policy) {
 
 }  // namespace
 
-const ProcessSummary& Explanation::main() const {
-  std::vector<Kin> kin(processes.size());
-  std::ranges::transform(processes, kin.begin(), &ProcessSummary::kin);
-  return processes.at(main_process(kin));
-}
-
-std::string Explanation::verdict() const {
+std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings) {
   if (trace::has_error(findings)) return findings[0].summary;
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
-  if (main().crashed)
+  if (is_crash_signal(main.end.signal))
     return "the program crashed, and no load explains that; try: torchguard doctor -- COMMAND";
-  return main().failed ? "the program failed, but no load explains that"
-                       : "nothing is wrong with how this run loaded its libraries";
+  switch (main.end.outcome()) {
+    case Outcome::failed: return "the program failed, but no load explains that";
+    case Outcome::stopped: return "the program was stopped (" + main.end.text() + "); no load went wrong";
+    default: return "nothing is wrong with how this run loaded its libraries";
+  }
 }
 
 ProcessSummary summarise(const trace::Log& log) {
   const trace::Process& process = log.process;
-  ProcessSummary summary{log.path,        log.who(),           process.pid,           process.rank,
-                         process.host,    process.program,     process.arch,          process.glibc,
-                         ending_of(log),  log.torch.directory, policy_of(log.policy), log.libraries().size(),
-                         log.loads.size()};
-  summary.kin = Kin::of(log);
-  summary.failed = log.exit && log.exit->failed();
-  summary.crashed = log.exit && is_crash_signal(log.exit->signal);
-  std::map<int, trace::Time> busy_until;  // by thread, so that nested loads count once
-  for (const trace::Load& load : log.loads) {
-    summary.failed_loads += static_cast<size_t>(load.failed());
-    if (!load.result || load.open.deferred || load.open.time < busy_until[load.open.thread]) continue;
-    summary.load_microseconds += load.duration();
-    busy_until[load.open.thread] = load.result->time;
-  }
+  ProcessSummary summary{
+      .program = process.program,
+      .arch = process.arch,
+      .glibc = process.glibc,
+      .ending = ending_of(Ending::of(log)),
+      .torch = log.torch.directory,
+      .policy = policy_of(log.policy),
+      .libraries = log.libraries().size(),
+      .loads = log.loads.size(),
+      .failed_loads = static_cast<size_t>(std::ranges::count_if(log.loads, &trace::Load::failed)),
+      .kin = Kin::of(log),
+      .end = Ending::of(log)};
   for (const trace::Bindings& bindings : log.bindings)
     summary.bindings = summary.bindings.value_or(0) + bindings.count;
   for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES", "PYTHONPATH"}) {
@@ -76,7 +68,10 @@ std::string thinning_of(const trace::Log& log) {
 Strings gaps_in(Process& process) {
   const trace::Log& log = process.log;
   Strings gaps = log.notes;
-  if (!log.exit && !log.process.forked) {
+  if (!log.exit && !log.process.forked && log.process.world_size > 1) {
+    gaps.emplace_back(
+        "a rank that is killed or stopped leaves no exit record, unless `torchguard run` starts it");
+  } else if (!log.exit && !log.process.forked) {
     gaps.emplace_back(
         "the log has no exit record: the process was killed, called _exit or exec, or is still running; "
         "if it crashed, try: torchguard doctor -- COMMAND");
@@ -90,12 +85,11 @@ Strings gaps_in(Process& process) {
   return gaps;
 }
 
-std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
-  const std::vector<ProcessSummary>& all = explanation.processes;
-  const ProcessSummary& main = explanation.main();
+std::vector<trace::Detail> summary_rows(const ProcessSummary& main, size_t processes,
+                                        const std::vector<Reported>& findings) {
   std::vector<trace::Detail> rows;
-  if (all.size() > 1)
-    rows.push_back({"run", base::count_of(all.size(), "process", "processes") + "; the main one is shown"});
+  if (processes > 1)
+    rows.push_back({"run", base::count_of(processes, "process", "processes") + "; the main one is shown"});
   rows.push_back({"process", fmt::format("{}, {}: {}", main.program, main.who, main.ending)});
   rows.push_back({"system", main.arch + ", glibc " + main.glibc});
   if (!main.torch.empty()) rows.push_back({"torch", main.torch});
@@ -105,7 +99,7 @@ std::vector<trace::Detail> summary_rows(const Explanation& explanation) {
        fmt::format("{} in {} ({} failed, {} ms){}", base::count_of(main.libraries, "library", "libraries"),
                    base::count_of(main.loads, "load"), main.failed_loads, main.load_microseconds / 1000,
                    main.bindings ? ", " + grouped_digits(*main.bindings) + " bindings" : "")});
-  rows.push_back({"result", tally(explanation.findings)});
+  rows.push_back({"result", tally(findings)});
   return rows;
 }
 

@@ -1,6 +1,7 @@
 // What `explain` shows of a run, whatever the format.
 #pragma once
 
+#include "tool/job/job_verdict.hpp"
 #include "tool/process/main_process.hpp"
 #include "tool/process/process.hpp"
 #include "tool/report/report.hpp"
@@ -29,22 +30,14 @@ struct ProcessSummary {
                     failed_loads, load_microseconds, bindings, environment)
 
   Kin kin;
-  bool failed = false;
-  bool crashed = false;
+  Ending end;
 };
 
-struct Explanation {
-  std::vector<Reported> findings;
-  std::vector<ProcessSummary> processes;
-  Strings notes;
-  TORCHGUARD_FIELDS(findings, processes, notes)
-
-  const ProcessSummary& main() const;
-  // One line to open with.
-  std::string verdict() const;
-};
-
+// What all processes of its kind have in common; the rest is left empty.
 ProcessSummary summarise(const trace::Log& log);
+
+// One line to open with, for a run that is no job.
+std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings);
 
 // A line about the records that the guard left out, or "".
 std::string thinning_of(const trace::Log& log);
@@ -52,9 +45,14 @@ std::string thinning_of(const trace::Log& log);
 Strings gaps_in(Process& process);
 
 // Label and text for each line of a summary.
-std::vector<trace::Detail> summary_rows(const Explanation& explanation);
+std::vector<trace::Detail> summary_rows(const ProcessSummary& main, size_t processes,
+                                        const std::vector<Reported>& findings);
 
 // The load tree, the static TLS area and the load times of one process.
 std::string charts_html(const trace::Log& log);
+
+using Redact = std::function<std::string(const std::string&)>;
+std::string grid_html(const Roster& roster, const JobVerdict& job, const Comparison& builds,
+                      const Redact& redact);
 
 }  // namespace torchguard::tool

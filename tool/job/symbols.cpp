@@ -105,14 +105,16 @@ void list_symbols(const LogOptions& options) {
   if (options.takeovers) return print_takeovers(options);
   Edges edges;
   std::mutex mutex;
-  bool only_counts = false;
+  Strings gaps;
+  bool has_bindings = false;
   for_each_log(select_logs(options.log), trace::Depth::bindings, [&](size_t, const trace::Log& log) {
     const std::lock_guard lock(mutex);
     add_edges(log, edges);
-    only_counts = only_counts || log.process.detail == trace::BindingDetail::libraries;
+    has_bindings = has_bindings || log.process.detail != trace::BindingDetail::brief;
+    if (const std::string gap = log.lack_of_bindings(); !gap.empty()) base::add_once(gaps, gap);
   });
-  if (only_counts)
-    tell("note: this run had TORCHGUARD_DETAIL=libraries, so its bindings are counted and not named");
+  if (!has_bindings) throw BadInput(gaps[0] + "; run it again without that, or try --takeovers");
+  for (const std::string& gap : gaps) tell("note: " + gap);
 
   EdgeList list;
   for (const auto& [ends, edge] : edges) {

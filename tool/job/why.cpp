@@ -18,6 +18,8 @@ struct Answer {
   Strings notes;
   TORCHGUARD_FIELDS(process, libraries, symbols, notes)
 
+  bool knows_bindings = true;
+
   bool empty() const { return libraries.empty() && symbols.empty(); }
 };
 
@@ -49,7 +51,7 @@ std::string library_text(const LibraryStory& story) {
                         : text + line("  {:14}{}", "not reached", base::count_of(unreached, "more place"));
 }
 
-std::string symbol_text(const SymbolStory& story) {
+std::string symbol_text(const SymbolStory& story, bool knows_bindings) {
   constexpr size_t kShownUsers = 8;
   std::string text =
       line("{}{}", story.demangled, story.demangled == story.symbol ? "" : "  [" + story.symbol + "]");
@@ -60,7 +62,7 @@ std::string symbol_text(const SymbolStory& story) {
       text += line("    for {}", shown(use.users[i]));
     if (use.users.size() > kShownUsers) text += line("    and {} more", use.users.size() - kShownUsers);
   }
-  if (story.uses.empty()) text += "  no other object is bound to it\n";
+  if (story.uses.empty() && knows_bindings) text += "  no other object is bound to it\n";
   for (const std::string& path : story.other_definers)
     text += line("  {}: {}", story.uses.empty() ? "defined in" : "also defined in", shown(path));
   return text;
@@ -71,7 +73,7 @@ std::string answer_text(const Answer& answer) {
   std::string text;
   for (const LibraryStory& story : answer.libraries) text += library_text(story);
   for (size_t i = 0; i < answer.symbols.size() && i < kShownSymbols; ++i)
-    text += symbol_text(answer.symbols[i]);
+    text += symbol_text(answer.symbols[i], answer.knows_bindings);
   if (answer.symbols.size() > kShownSymbols)
     text += line("and {} more; --format json lists them all", answer.symbols.size() - kShownSymbols);
   for (const std::string& note : answer.notes) text += line("note: {}", note);
@@ -88,8 +90,8 @@ Answer answer_from(Process process, const std::string& query, bool with_symbols)
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
   }
-  if (!answer.symbols.empty() && log.process.detail == trace::BindingDetail::libraries)
-    answer.notes.emplace_back("this run had TORCHGUARD_DETAIL=libraries, so its bindings have no names");
+  answer.knows_bindings = log.lack_of_bindings().empty();
+  if (!answer.symbols.empty() && !answer.knows_bindings) answer.notes.push_back(log.lack_of_bindings());
   return answer;
 }
 
@@ -120,7 +122,9 @@ bool answer_why(const LogOptions& options) {
       [&](const trace::Log& log) { return answer_from(Process(log, disk), options.name, with_symbols); });
   std::erase_if(result.answers, [](const Answer& answer) { return answer.empty(); });
   if (result.answers.empty()) {
-    result.suggestions = near_names(main_log(paths, trace::Depth::bindings), options.name);
+    const trace::Log main = main_log(paths, trace::Depth::bindings);
+    if (with_symbols && !main.lack_of_bindings().empty()) tell("note: " + main.lack_of_bindings());
+    result.suggestions = near_names(main, options.name);
     tell("no library or symbol of this run matches " + options.name +
          (result.suggestions.empty() ? "" : "; did you mean " + base::join(result.suggestions, ", ") + "?"));
   }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "tool/process/death.hpp"
+#include "tool/process/ending.hpp"
 #include "tool/world/world.hpp"
 
 namespace torchguard::tool {
@@ -13,13 +14,17 @@ class Process {
   explicit Process(const trace::Log& log, std::shared_ptr<Disk> disk = std::make_shared<Disk>())
       : Process(log, World(log, std::move(disk))) {}
   Process(const trace::Log& log, World world)
-      : log(log), world(std::move(world)), death{log.exit ? log.exit->signal : 0} {}
+      : log(log),
+        world(std::move(world)),
+        death{log.exit ? log.exit->signal : 0},
+        was_stopped(Ending::of(log).outcome() == Outcome::stopped) {}
 
   const trace::Log& log;
   const World world;
   Death death;
+  bool was_stopped;  // by its log, or by what the other logs of its job suggest
 
-  bool has_failed() const { return log.exit && log.exit->failed(); }
+  bool has_failed() const { return log.exit && log.exit->failed() && !was_stopped; }
 
   // Whether any file that the log names is not on this machine.
   bool lacks_files();

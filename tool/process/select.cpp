@@ -15,15 +15,22 @@
 namespace torchguard::tool {
 namespace {
 
+// Editors, rsync and macOS leave hidden files that are named after a log.
+bool is_named_like_a_log(const std::string& name) {
+  return !name.starts_with('.') && (name.ends_with(".jsonl") || name.ends_with(".jsonl.gz"));
+}
+
 // Each file and directory counts once, however many links lead to it. Opening a FIFO would wait for ever.
 void collect_logs(const std::string& directory, int depth, std::set<base::FileId>& seen, Strings& paths) {
-  for (const std::string& name : base::list_directory(directory)) {
+  for (const auto& [name, is_regular] :
+       base::directory_entries(directory).value_or(std::vector<base::DirectoryEntry>())) {
     const std::string path = base::join_path(directory, name);
-    if (name.starts_with("._")) continue;  // left by macOS archives
     const auto status = base::status(path);
-    if (name.ends_with(".jsonl") || name.ends_with(".jsonl.gz")) {
+    if (is_named_like_a_log(name)) {
+      // A log goes by its own name, not by that of a link such as latest.jsonl.
+      const bool is_link = status && !is_regular && !base::link_target(path).empty();
       if (!status || (S_ISREG(status->st_mode) && seen.insert(base::FileId::of(*status)).second))
-        paths.push_back(path);
+        paths.push_back(is_link ? base::real_path(path) : path);
     } else if (depth < 4 && status && S_ISDIR(status->st_mode) &&
                seen.insert(base::FileId::of(*status)).second) {
       collect_logs(path, depth + 1, seen, paths);
@@ -79,12 +86,7 @@ Strings logs_in(const std::string& directory) {
   Strings paths;
   std::set<base::FileId> seen = {base::file_id(directory)};
   collect_logs(directory, 0, seen, paths);
-  // A log goes by its own name, not by that of a link such as latest.jsonl.
-  for (std::string& path : paths) {
-    if (!base::link_target(path).empty() && base::exists(path)) path = base::real_path(path);
-  }
-  std::ranges::stable_sort(
-      paths, [](const auto& a, const auto& b) { return base::base_name(a) < base::base_name(b); });
+  std::ranges::stable_sort(paths, {}, [](std::string_view path) { return path.substr(path.rfind('/') + 1); });
   return paths;
 }
 

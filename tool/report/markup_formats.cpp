@@ -48,6 +48,8 @@ std::string markup_text(std::string_view text) {
 
 std::string as_html(const Report& report) {
   std::string body = "<p id=\"verdict\">" + markup_text(report.verdict) + "</p>\n";
+  if (!report.job_rows.empty())
+    body += "<h2>Job</h2>\n<dl>" + html_rows(report.job_rows) + "</dl>\n" + report.job_html;
   if (report.findings.empty()) body += "<h2>Findings</h2>\n<p>None.</p>\n";
   std::string heading;
   for (const Reported& finding : report.findings) {

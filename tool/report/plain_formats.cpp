@@ -6,7 +6,8 @@
 namespace torchguard::tool {
 namespace {
 
-std::string rows_text(std::vector<trace::Detail> rows, const std::string& verdict) {
+std::string rows_text(const Report& report, std::vector<trace::Detail> rows, const std::string& verdict) {
+  rows.insert(rows.begin(), report.job_rows.begin(), report.job_rows.end());
   if (!verdict.empty()) rows.insert(rows.begin(), {"verdict", verdict});
   size_t width = 0;
   for (const trace::Detail& row : rows) width = std::max(width, row.label.size() + 2);
@@ -42,7 +43,7 @@ std::string as_text(const Report& report, bool in_colour) {
   const bool is_gate = report.layout == Report::Layout::gate;
   std::vector<trace::Detail> rows = report.rows;
   for (const std::string& note : report.not_checked) rows.push_back({"note", note});
-  std::string text = rows_text(rows, report.layout == Report::Layout::account ? report.verdict : "");
+  std::string text = rows_text(report, rows, report.layout == Report::Layout::account ? report.verdict : "");
   const Reported* last = nullptr;
   bool hides_notes = false;
   for (const Reported& finding : report.findings) {
@@ -63,7 +64,7 @@ std::string as_text(const Report& report, bool in_colour) {
 
 std::string as_markdown(const Report& report) {
   std::string out = "## torchguard " TORCHGUARD_VERSION " " + report.title + "\n\n" +
-                    fenced(rows_text(report.rows, report.verdict));
+                    fenced(rows_text(report, report.rows, report.verdict));
   if (!report.findings.empty()) out += "### Findings\n\n";
   for (const Reported& finding : report.findings) {
     out += fenced((finding.package.empty() ? "" : line("== {}", finding.package)) +

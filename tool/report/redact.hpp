@@ -11,7 +11,8 @@ class Redactor {
  public:
   // Also learns those of the person running this command.
   Redactor();
-  void learn(const trace::Process& process);
+  void learn_person(const std::string& home, const std::string& user);
+  void learn_host(const std::string& host);
 
   void apply(std::string& text) const;
 
@@ -31,11 +32,12 @@ class Redactor {
   }
 
  private:
-  void learn(const std::string& home, const std::string& user, const std::string& host);
+  void replace_hosts(std::string& text) const;
 
   std::set<std::string, std::greater<>> homes_;  // so that a longer one goes before its start
   std::set<std::string, std::greater<>> users_;
-  std::map<std::string, std::string, std::greater<>> hosts_;
+  std::map<std::string, std::string, std::less<>> hosts_;
+  std::set<size_t, std::greater<>> host_lengths_;
 };
 
 }  // namespace torchguard::tool

@@ -28,6 +28,7 @@ std::string tally(const std::vector<Reported>& findings) {
 }
 
 std::vector<trace::Detail> whereabouts(const Report& report, const Reported& finding) {
+  if (!finding.where.empty()) return {{"in", finding.where}};
   if (report.cases.size() > 1 && !finding.processes.empty() && !finding.is_note())
     return {{"in", base::list_some(finding.processes)}};
   if (finding.affects.size() < 2) return {};

@@ -12,8 +12,10 @@ struct Reported : trace::Finding {
   std::string package;  // the one that has the culprit, or else the first that it stops
   Strings affects;      // the files that cannot load for it
   std::string text;     // as it is printed
+  std::vector<int> ranks;
+  std::string where;  // in a job: those ranks, as ranges, and their hosts
   TORCHGUARD_FIELDS(code, severity, summary, culprit, details, fixes, stack, event, packages, tentative,
-                    processes, package, affects, text)
+                    processes, package, affects, text, ranks, where)
 };
 
 std::vector<Reported> reported(const Faults& faults);
@@ -37,7 +39,8 @@ struct Report {
   std::string title = "report";
   Layout layout = Layout::account;
   std::string verdict;
-  std::vector<trace::Detail> rows;  // one with no label is a line as it stands
+  std::vector<trace::Detail> job_rows;  // how the ranks ended; they follow the verdict
+  std::vector<trace::Detail> rows;      // one with no label is a line as it stands
   Strings not_checked;
   std::vector<Reported> findings;
   Strings closing;
@@ -46,6 +49,7 @@ struct Report {
   Notes notes = Notes::all;  // that the text lists
 
   std::string json;
+  std::string job_html;
   std::string more_html;
 };
 

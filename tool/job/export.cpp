@@ -1,0 +1,219 @@
+// Three tables for SQL engines. docs/clusters.md says what each column means; member names are the columns.
+#include <unistd.h>
+
+#include <ctime>
+#include <set>
+
+#include "tool/diagnose/logged_faults.hpp"
+#include "tool/job/builds.hpp"
+#include "tool/job/commands.hpp"
+#include "tool/job/package_names.hpp"
+#include "tool/job/roster.hpp"
+#include "tool/job/table_part.hpp"
+#include "tool/launch/terminal.hpp"
+#include "tool/process/select.hpp"
+#include "trace/fingerprint.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// Every row begins with these.
+struct RowOwner {
+  std::string process;
+  std::string job;
+  std::string host;
+  std::optional<int> rank;
+  TORCHGUARD_FIELDS(process, job, host, rank)
+};
+
+struct ProcessRow {
+  std::string role;
+  std::string started;
+  int pid = 0;
+  int parent = 0;
+  bool forked = false;
+  Outcome outcome{};
+  std::string ending;
+  int64_t load_microseconds = 0;
+  std::string user_name;
+  std::string program;
+  std::string prefix;
+  std::string python;
+  std::string torch;
+  std::string arch;
+  std::string glibc;
+  std::string log;
+  TORCHGUARD_FIELDS(role, started, pid, parent, forked, outcome, ending, load_microseconds, user_name,
+                    program, prefix, python, torch, arch, glibc, log)
+};
+
+struct LibraryRow {
+  std::string name;
+  std::string build;
+  std::string path;
+  std::string realpath;
+  int64_t size = 0;
+  trace::Step found_by{};
+  std::string package;
+  std::string version;
+  TORCHGUARD_FIELDS(name, build, path, realpath, size, found_by, package, version)
+};
+
+struct FindingRow {
+  Code code{};
+  Severity severity{};
+  std::string culprit;
+  std::string summary;
+  std::string fix;
+  TORCHGUARD_FIELDS(code, severity, culprit, summary, fix)
+};
+
+std::string process_key(const Participant& process) {
+  return fmt::format("{}-{}-{}", process.started, process.host, process.pid);
+}
+
+std::string utc_text(int64_t microseconds) {
+  const time_t seconds = microseconds / 1'000'000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+// The rest of a line that begins with the owner's columns.
+template <class Row>
+std::string row_tail(const Row& row) {
+  return "," + trace::to_json(row).substr(1);
+}
+
+std::string row_of_process(const Participant& one, const trace::Log& log) {
+  const trace::Process& facts = log.process;
+  return row_tail(ProcessRow{one.leads  ? "rank"
+                             : one.rank ? "worker"
+                                        : "other",
+                             utc_text(one.started), one.pid, one.parent, one.forked, one.ending.outcome(),
+                             one.ending.text(), one.load_microseconds, facts.user, facts.program,
+                             facts.prefix, facts.python, log.torch.loaded ? log.torch.directory : "",
+                             facts.arch, facts.glibc, base::join_path(base::current_directory(), one.path)});
+}
+
+// What a fork child inherited is among its parent's rows.
+Strings rows_of_libraries(const Process& process) {
+  Strings rows;
+  for (const trace::Object* object : process.log.libraries()) {
+    if (object->inherited) continue;
+    const LoggedPackage package = package_in(process, process.world.located(object->path));
+    rows.push_back(row_tail(LibraryRow{portable_name(object->name, object->path),
+                                       build_identity(object->build_id, object->sample, object->size),
+                                       object->path, object->realpath, object->size, object->search_step(),
+                                       package.name, package.version}));
+  }
+  return rows;
+}
+
+Strings rows_of_findings(Process& process) {
+  Strings rows;
+  for (const Fault& fault : faults_of(process)) {
+    const trace::Finding finding = finding_of(fault);
+    rows.push_back(row_tail(FindingRow{finding.code, finding.severity, finding.culprit, finding.summary,
+                                       finding.fixes.empty() ? "" : finding.fixes[0].text}));
+  }
+  return rows;
+}
+
+// A part is named after its processes, so the same logs make the same part from anywhere. These are the names
+// for the oldest one, the oldest two, and so on: any of them is an earlier export of a directory that has
+// grown.
+Strings part_names(const std::vector<Participant>& processes) {
+  Strings names;
+  trace::Fingerprint so_far;
+  for (const Participant& process : processes) {
+    so_far.add(process_key(process));
+    names.push_back(fmt::format("{}-{:016x}.jsonl.gz", processes[0].started, so_far.value()));
+  }
+  return names;
+}
+
+class Tables {
+ public:
+  Tables(const std::string& directory, Strings names)
+      : directory_(directory),
+        names_(std::move(names)),
+        processes_(path_of("processes", names_.back())),
+        libraries_(path_of("libraries", names_.back())),
+        findings_(path_of("findings", names_.back())) {}
+
+  void add(const Roster& roster, size_t kind, Process& process) {
+    const Strings libraries = rows_of_libraries(process), findings = rows_of_findings(process);
+    const std::lock_guard lock(mutex_);
+    for (const size_t index : roster.kinds[kind]) {
+      const Participant& one = roster.processes[index];
+      std::string head = trace::to_json(RowOwner{process_key(one), one.job, one.host, one.rank});
+      head.erase(head.rfind('}'));
+      processes_.add(head + row_of_process(one, process.log));
+      for (const std::string& row : libraries) libraries_.add(head + row);
+      for (const std::string& row : findings) findings_.add(head + row);
+    }
+  }
+
+  void publish() {
+    for (TablePart* part : {&libraries_, &findings_, &processes_}) part->close();
+    for (TablePart* part : {&libraries_, &findings_, &processes_}) part->publish();
+    names_.pop_back();
+    for (const std::string& name : names_) {
+      if (!base::exists(path_of("processes", name))) continue;
+      for (const char* table : {"libraries", "findings", "processes"}) unlink(path_of(table, name).c_str());
+    }
+    tell(fmt::format("exported {}, {} and {} to {}",
+                     base::count_of(processes_.rows(), "process", "processes"),
+                     base::count_of(libraries_.rows(), "library", "libraries"),
+                     base::count_of(findings_.rows(), "finding"), directory_));
+  }
+
+ private:
+  std::string path_of(const std::string& table, const std::string& name) const {
+    return base::join_path(directory_, table + "/" + name);
+  }
+
+  std::string directory_;
+  Strings names_;
+  TablePart processes_, libraries_, findings_;
+  std::mutex mutex_;
+};
+
+}  // namespace
+
+bool export_tables(const ExportOptions& options) {
+  if (options.directory.empty()) throw BadInput("--to needs a directory");
+  Strings paths, unreadable;
+  for (const std::string& argument : options.logs.empty() ? Strings{""} : options.logs)
+    std::ranges::move(select_logs(argument), std::back_inserter(paths));
+  // The tables may lie among the logs, and their parts are named like them.
+  const std::string tables_path = base::real_path(options.directory);
+  base::KnownLinks links;
+  std::erase_if(paths, [&](const std::string& path) {
+    return path.ends_with(".gz") &&
+           base::directory_name(base::directory_name(base::real_path(path, &links))) == tables_path &&
+           base::includes(Strings{"processes", "libraries", "findings"},
+                          base::base_name(base::directory_name(path)));
+  });
+  if (paths.empty()) throw BadInput("there is no log to export, only the tables themselves");
+  std::vector<Participant> processes = read_participants(paths, trace::Depth::events, unreadable);
+  std::set<std::string> seen;
+  std::erase_if(processes, [&](const Participant& one) { return !seen.insert(process_key(one)).second; });
+
+  Tables tables(options.directory, part_names(processes));
+  std::map<std::string, std::vector<Participant>> jobs;
+  for (Participant& one : processes)
+    jobs[one.job.empty() ? "run " + one.run : one.job].push_back(std::move(one));
+  for (auto& [id, some] : jobs) {
+    Roster roster(std::move(some));
+    roster.for_each_kind(
+        [&](size_t kind, Process& process, trace::Log&) { tables.add(roster, kind, process); });
+    unreadable = unreadable + roster.unreadable;
+  }
+  tables.publish();
+  return unreadable.empty();
+}
+
+}  // namespace torchguard::tool
