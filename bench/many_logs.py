@@ -4,52 +4,71 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import statistics
 import tempfile
 from pathlib import Path
 
 from measure import Variant, arguments, guarded_env, interleave, plain_env
 
+RANK = """
+import os, torch
+if os.fork() == 0:
+    import _sqlite3
+    os._exit(0)
+os.wait()
+"""
 
-def write_job(sample: Path, job: Path, ranks: int) -> None:
-    """Copies of one real log, each with its own rank, host and pid."""
-    first, rest = sample.read_bytes().split(b"\n", 1)
-    job.mkdir()
-    for rank in range(ranks):
-        process = {
-            **json.loads(first),
-            "rank": rank,
-            "rank_from": "RANK",
-            "world_size": ranks,
-            "host": f"node{rank // 8:03}",
-            "pid": 1000 + rank,
-        }
-        (job / f"{rank}.jsonl").write_bytes(json.dumps(process).encode() + b"\n" + rest)
+
+def copy_log(sample: bytes, job: Path, rank: int, ranks: int, number: int, unlike: bool) -> None:
+    """A real log as that of another process, with its own rank, host, pid, run and times."""
+    first, rest = sample.split(b"\n", 1)
+    process = json.loads(first)
+    process.update(rank=rank, rank_from="RANK", world_size=ranks, host=f"node{rank // 8:04}", run=f"r{rank}")
+    process.update(pid=1000 + 100 * rank + number, parent=1000 + 100 * rank if number else 1)
+    process["started"] += 10 * rank + number
+    if "parent_log" in process:
+        process["parent_log"] = f"{rank}-0.jsonl"
+    if unlike:
+        process["cwd"] = f"/scratch/{rank}"
+    rest = re.sub(rb',"time":(\d+)', lambda time: b',"time":%d' % (int(time[1]) + rank), rest)
+    text = json.dumps(process, separators=(",", ":")).encode() + b"\n" + rest
+    (job / f"{rank}-{number}.jsonl").write_bytes(text)
 
 
 def main() -> None:
     parser = arguments(__doc__, rounds=3)
     parser.add_argument("--ranks", type=int, default=1024)
+    parser.add_argument("--workers", type=int, default=0, help="forked by each rank")
+    parser.add_argument("--detail", default="symbols", help="TORCHGUARD_DETAIL")
+    parser.add_argument("--unlike", action="store_true", help="the worst case: no two ranks are alike")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         sample, job = Path(name) / "sample", Path(name) / "job"
-        Variant("sample", [options.python, "-c", "import torch"], guarded_env(options.build, sample)).run()
-        write_job(max(sample.iterdir(), key=os.path.getsize), job, options.ranks)
+        env = guarded_env(options.build, sample, TORCHGUARD_DETAIL=options.detail)
+        Variant("sample", [options.python, "-c", RANK], env).run()
+        leader, worker = (path.read_bytes() for path in sorted(sample.iterdir()))
+        job.mkdir()
+        for rank in range(options.ranks):
+            for number in range(options.workers + 1):
+                copy_log(worker if number else leader, job, rank, options.ranks, number, options.unlike)
         tool = str(options.build.resolve() / "bin/torchguard")
-        quietly = ["/bin/sh", "-c", 'exec "$@" >/dev/null', "sh"]
-        variants = [Variant("cat", [*quietly, "cat", *map(str, job.iterdir())], plain_env())]
+        cat = ["/bin/sh", "-c", 'cd "$1" && ls -U | xargs cat >/dev/null', "sh", str(job)]
+        variants = [Variant("cat", cat, plain_env())]
         variants += [
-            Variant(command, [*quietly, tool, command, str(job)], plain_env())
+            Variant(
+                command, ["/bin/sh", "-c", 'exec "$@" >/dev/null', "sh", tool, command, str(job)], plain_env()
+            )
             for command in ("diff", "check", "explain")
         ]
         interleave(variants, options.rounds)
-        print(
-            f"{options.ranks} logs, {sum(map(os.path.getsize, job.iterdir())) / 1e9:.2f} GB, in the page cache"
-        )
+        sizes = [os.path.getsize(path) for path in job.iterdir()]
+        print(f"{options.ranks} ranks, {len(sizes)} logs, {sum(sizes) / 1e9:.2f} GB")
         for variant in variants:
-            seconds = statistics.median(variant.seconds)
+            wall, cpu = (statistics.median(times) for times in (variant.seconds, variant.cpu_seconds))
             print(
-                f"  {variant.name:8} {seconds:.2f} s ({seconds / statistics.median(variants[0].seconds):.1f} times cat), "
+                f"  {variant.name:8} {wall:.2f} s ({wall / statistics.median(variants[0].seconds):.1f} times cat), "
+                f"{cpu:.2f} s of CPU ({cpu / statistics.median(variants[0].cpu_seconds):.1f} times cat), "
                 f"at most {max(variant.peak_kb) / 1024:.0f} MB"
             )
 

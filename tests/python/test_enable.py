@@ -280,9 +280,13 @@ def test_a_blocked_sigchld_is_not_left_pending(env):
 
 @pytest.mark.parametrize("edit", ['unsetenv("LD_PRELOAD")', '*getenv("LD_PRELOAD") = 0'])
 def test_a_preload_that_removes_itself_stays_as_it_would(env, tmp_path, edit):
-    source = f"#include <stdlib.h>\nint mark; __attribute__((constructor)) static void start(void) {{ {edit}; }}"
+    source = (
+        f"#include <stdlib.h>\nint mark; __attribute__((constructor)) static void start(void) {{ {edit}; }}"
+    )
     profiler = library(tmp_path / "libprofiler.so", source)
-    look = "import ctypes, os; print(hasattr(ctypes.CDLL(None), 'mark'), os.environ.get('LD_PRELOAD') or None)"
+    look = (
+        "import ctypes, os; print(hasattr(ctypes.CDLL(None), 'mark'), os.environ.get('LD_PRELOAD') or None)"
+    )
     assert env.says(look, LD_PRELOAD=profiler) == "True None\n"
     env.enable()
     assert env.says(look, LD_PRELOAD=profiler).startswith("True None\n" + OFF + "a preload has edited")

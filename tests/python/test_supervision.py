@@ -21,9 +21,13 @@ def is_gone(pids):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-ptrace"]])
-@pytest.mark.parametrize("ending", ["sys.exit(0)", "sys.exit(1)", "time.sleep(300)", "os.kill(0, signal.SIGSTOP)"])
+@pytest.mark.parametrize(
+    "ending", ["sys.exit(0)", "sys.exit(1)", "time.sleep(300)", "os.kill(0, signal.SIGSTOP)"]
+)
 def test_no_process_outlives_it(tmp_path, options, ending):
-    done = run(TOOL, "doctor", "--timeout", 1, *options, "--", PYTHON, "-c", LAUNCHER + ending, tmp_path / "pids")
+    done = run(
+        TOOL, "doctor", "--timeout", 1, *options, "--", PYTHON, "-c", LAUNCHER + ending, tmp_path / "pids"
+    )
     assert is_gone(tmp_path / "pids")
     assert ("Healthy" in done.stdout) == (ending == "sys.exit(0)")
     assert "left 1 process running" in done.stdout

@@ -87,6 +87,42 @@ TEST(Reader, SaysWhatAFileIsWhenItIsNoUsableLog) {
   EXPECT_THAT(read_error(kStart + base::replace_all(kStart, "7", "8")), HasSubstr("several processes"));
 }
 
+TEST(Reader, AFingerprintLeavesOutOnlyWhoAndWhen) {
+  const string sample = R"({"type":"process","format":1,"started":5,"host":"a","pid":7,"rank":1,"cwd":"/w"}
+{"type":"rank","from":"RANK","rank":1}
+{"type":"open","id":1,"name":"x","thread":7,"time":10,"predicted":[{"name":"x","path":"/p/x"}]}
+{"type":"object","id":1,"path":"/o,\"time\":1"}
+{"type":"result","load":1,"object":1,"time":20}
+{"type":"open","id":2,"name":"y","thread":7,"time":30}
+{"type":"bindings","from":1,"to":1,"count":3}
+{"type":"exit","status":0,"time":40}
+)";
+  const Sandbox box;
+  const auto fingerprint = [&](const string& from, const string& to) {
+    EXPECT_THAT(sample, HasSubstr(from));
+    const string path = box.file("log.jsonl", base::replace_all(sample, from, to));
+    return trace::read_log(path, trace::Depth::outline).fingerprint;
+  };
+  using Edits = std::vector<std::pair<string, string>>;
+  const uint64_t usual = fingerprint("x", "x");
+  for (const auto& [from, to] : Edits{{":7", ":812"},
+                                      {":5", ":6"},
+                                      {"\"a\"", "\"b\""},
+                                      {"\"rank\":1", "\"rank\":2"},
+                                      {":10", ":1100"},
+                                      {":20", ":2100"},
+                                      {":40", ":41"},
+                                      {":3}", ":4}"}})
+    EXPECT_EQ(fingerprint(from, to), usual) << from;
+  for (const auto& [from, to] : Edits{{"/w", "/v"},
+                                      {"/p/", "/q/"},
+                                      {":1\"}", ":2\"}"},
+                                      {"\"object\":1,", ""},
+                                      {R"("y","thread":7)", R"("y","thread":8)"},
+                                      {"\"status\":0", "\"status\":1"}})
+    EXPECT_NE(fingerprint(from, to), usual) << from;
+}
+
 TEST(LogFiles, PruningTakesTheOldestAndSparesRunningJobsAndStrangers) {
   const Sandbox box;
   const utimbuf long_ago{1, 1};

@@ -94,7 +94,7 @@ class RankComparison {
   // In a tie, the odd ones are those that failed, or else the later.
   std::tuple<size_t, bool, int> weight(const Camp& camp) const {
     const int first = cohorts_[*std::ranges::min_element(camp.cohorts)].ranks[0];
-    return {camp.ranks, roster_.leader_of(first).ending.outcome() != Outcome::failed, ~first};
+    return {camp.ranks, roster_.outcome_of(first) != Outcome::failed, ~first};
   }
 
   Difference difference_of(const std::string& name, const Camp& odd, const Camp& usual) const {
@@ -162,18 +162,17 @@ class RankComparison {
 
 std::vector<Cohort> cohorts_of(const Roster& roster, const std::vector<Builds>& by_kind) {
   std::vector<Cohort> cohorts;
-  std::map<std::pair<size_t, std::set<size_t>>, size_t> known;
+  std::map<std::tuple<size_t, std::set<size_t>, bool>, size_t> known;
   for (const auto& [number, rank] : roster.ranks) {
     const Participant& leader = roster.processes[rank.leader];
     std::set<size_t> kinds;
     for (const size_t index : rank.processes) kinds.insert(roster.processes[index].kind);
-    const auto [entry, fresh] = known.try_emplace({leader.kind, kinds}, cohorts.size());
+    const bool cut_short = rank.ending.outcome() != Outcome::finished;
+    const auto [entry, fresh] = known.try_emplace({leader.kind, kinds, cut_short}, cohorts.size());
     if (fresh) {
       Builds builds = by_kind[leader.kind];
       for (const size_t kind : kinds) builds.add_worker(by_kind[kind]);
-      const Outcome outcome = leader.ending.outcome();
-      builds.cut_short = builds.cut_short || outcome == Outcome::failed || leader.is_presumed_stopped ||
-                         (outcome == Outcome::unknown && !leader.ending.loading.empty());
+      builds.cut_short = cut_short;
       cohorts.push_back({{}, std::move(builds)});
     }
     cohorts[entry->second].ranks.push_back(number);

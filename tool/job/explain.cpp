@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/commands.hpp"
 #include "tool/job/summary.hpp"
@@ -103,15 +105,25 @@ class Explanation {
     return summary;
   }
 
+  // In a job, that of the rank which the verdict opens with.
   size_t main_index() const {
-    if (job_ && job_->size > 1) return roster_.ranks.at(job_->endings[0].ranks[0]).leader;
-    std::vector<Kin> family;
-    for (const Participant& process : roster_.processes) {
-      Kin& kin = family.emplace_back(accounts_[process.kind].summary.kin);
-      std::tie(kin.host, kin.pid, kin.parent, kin.rank) =
-          std::tie(process.host, process.pid, process.parent, process.own_rank);
+    std::vector<size_t> candidates(roster_.processes.size());
+    std::iota(candidates.begin(), candidates.end(), 0);
+    if (job_ && job_->size > 1) {
+      const Roster::Rank& rank = roster_.ranks.at(job_->endings[0].ranks[0]);
+      if (accounts_[roster_.processes[rank.leader].kind].summary.kin.has_torch) return rank.leader;
+      candidates.assign(std::ranges::find(rank.processes, rank.leader), rank.processes.end());
     }
-    return main_process(family);
+    std::vector<Kin> family;
+    for (const size_t index : candidates) {
+      const Participant& process = roster_.processes[index];
+      Kin& kin = family.emplace_back(accounts_[process.kind].summary.kin);
+      kin.host = process.host;
+      kin.pid = process.pid;
+      kin.parent = process.parent;
+      kin.rank = process.own_rank;
+    }
+    return candidates[main_process(family)];
   }
 
   Strings notes() const {

@@ -86,15 +86,18 @@ std::string row_tail(const Row& row) {
   return "," + trace::to_json(row).substr(1);
 }
 
-std::string row_of_process(const Participant& one, const trace::Log& log) {
+std::string row_of_process(const Roster& roster, size_t index, const trace::Log& log) {
+  const Participant& one = roster.processes[index];
+  const bool is_leader = one.rank && roster.ranks.at(*one.rank).leader == index;
+  const Ending& ending = is_leader ? roster.ranks.at(*one.rank).ending : one.ending;
   const trace::Process& facts = log.process;
   return row_tail(ProcessRow{one.leads  ? "rank"
                              : one.rank ? "worker"
                                         : "other",
-                             utc_text(one.started), one.pid, one.parent, one.forked, one.ending.outcome(),
-                             one.ending.text(), one.load_microseconds, facts.user, facts.program,
-                             facts.prefix, facts.python, log.torch.loaded ? log.torch.directory : "",
-                             facts.arch, facts.glibc, base::join_path(base::current_directory(), one.path)});
+                             utc_text(one.started), one.pid, one.parent, one.forked, ending.outcome(),
+                             ending.text(), one.load_microseconds, facts.user, facts.program, facts.prefix,
+                             facts.python, log.torch.loaded ? log.torch.directory : "", facts.arch,
+                             facts.glibc, base::join_path(base::current_directory(), one.path)});
 }
 
 // What a fork child inherited is among its parent's rows.
@@ -150,7 +153,7 @@ class Tables {
       const Participant& one = roster.processes[index];
       std::string head = trace::to_json(RowOwner{process_key(one), one.job, one.host, one.rank});
       head.erase(head.rfind('}'));
-      processes_.add(head + row_of_process(one, process.log));
+      processes_.add(head + row_of_process(roster, index, process.log));
       for (const std::string& row : libraries) libraries_.add(head + row);
       for (const std::string& row : findings) findings_.add(head + row);
     }

@@ -68,11 +68,11 @@ std::string grid_html(const Roster& roster, const JobVerdict& job, const Compari
     const Participant& leader = roster.leader_of(number);
     const auto [box, fresh] = box_of.try_emplace(leader.host, boxes.size());
     if (fresh) boxes.emplace_back(redact(leader.host), "");
-    const Outcome outcome = leader.ending.outcome();
+    const Outcome outcome = rank.ending.outcome();
     const size_t group = group_of[number];
     boxes[box->second].second += square(base::name_of(outcome) + group_classes(group),
                                         outcome == Outcome::failed && group == 0 ? "×" : group_mark(group),
-                                        about(number, base::name_of(outcome) + ", " + leader.ending.text()));
+                                        about(number, base::name_of(outcome) + ", " + rank.ending.text()));
   }
   if (!job.missing_ranks.empty()) boxes.emplace_back("no log", "");
   for (size_t i = 0; i < std::min(job.missing_ranks.size(), kMostMissing); ++i)

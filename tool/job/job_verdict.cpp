@@ -29,7 +29,7 @@ std::string first_error(const Roster& roster, const Roster::Rank& rank, const st
 std::vector<RankEnding> endings_of(const Roster& roster, const std::vector<Faults>& by_kind) {
   std::map<std::pair<std::string, std::string>, RankEnding> alike;
   for (const auto& [number, rank] : roster.ranks) {
-    const Ending& ending = roster.processes[rank.leader].ending;
+    const Ending& ending = rank.ending;
     const Outcome outcome = ending.outcome();
     RankEnding own{outcome,
                    {},
@@ -148,7 +148,7 @@ JobVerdict job_verdict(const Roster& roster, const std::vector<Faults>& by_kind,
                  .endings = endings_of(roster, by_kind)};
   const std::array lists = {&job.failed, &job.unknown, &job.stopped, &job.finished};
   for (const auto& [number, rank] : roster.ranks)
-    lists.at(static_cast<size_t>(roster.leader_of(number).ending.outcome()))->push_back(number);
+    lists.at(static_cast<size_t>(rank.ending.outcome()))->push_back(number);
   const RankEnding& first = job.endings[0];
   const bool has_origin = first.outcome == Outcome::failed || !first.cause.empty();
   job.summary = has_origin ? roster.ranks_text(first.ranks) + (job.failed.empty() ? ": " : " failed: ") +

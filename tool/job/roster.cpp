@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "tool/launch/reasoning.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "trace/fingerprint.hpp"
@@ -72,12 +73,13 @@ std::string variable_of_job(const std::vector<Participant>& processes) {
   return std::ranges::max_element(trace::kRankVariables, {}, weight)->first;
 }
 
-// Workers inherit their rank's variables. A later process takes the lead only if it is no such descendant: it
-// is the same process after an exec, the launcher's next attempt, or a script's next command. One that
-// finishes after fewer loads is only tidying up, and must not hide how the work ended.
+// Workers inherit their rank's variables. A later process takes the lead only if it is no worker: it is the
+// same process after an exec, the command of a shell (which loads nothing), that shell's next command, or the
+// launcher's next attempt. One that finishes after fewer loads is only tidying up, and must not hide how the
+// work ended.
 bool takes_over(const Participant& next, const Participant& leader) {
   const bool is_near = next.host == leader.host && next.run == leader.run;
-  if (is_near && next.pid == leader.pid) return true;
+  if (is_near && (next.pid == leader.pid || (leader.loads == 0 && !next.forked))) return true;
   if ((next.forked && !leader.forked) || (is_near && next.parent == leader.pid)) return false;
   if (next.ending.outcome() == Outcome::finished && next.loads < leader.loads) return false;
   return !is_near || next.parent == leader.parent ||
@@ -107,6 +109,9 @@ void Roster::sort_out() {
   find_ranks();
   presume_stops();
   find_kinds();
+  if (processes.size() > 1)
+    reason(fmt::format("{} processes are of {}; each is examined once", processes.size(),
+                       base::count_of(kinds.size(), "kind")));
 }
 
 void Roster::find_ranks() {
@@ -121,26 +126,40 @@ void Roster::find_ranks() {
     process.rank = given->rank;
     Rank& rank = ranks[given->rank];
     process.leads = rank.processes.empty() || takes_over(process, processes[rank.leader]);
+    if (process.leads && !rank.processes.empty() && processes[rank.leader].loads == 0)
+      processes[rank.leader].leads = false;
     if (process.leads) rank.leader = index;
     rank.processes.push_back(index);
   }
+  for (auto& [number, rank] : ranks) rank.ending = ending_of(rank);
   for (int rank = 0; rank < std::min(size, kLargestJob); ++rank) {
     if (!ranks.contains(rank)) missing_ranks.push_back(rank);
   }
 }
 
+// `run` sees only how its own command ended, which may be a shell.
+Ending Roster::ending_of(const Rank& rank) const {
+  const Participant& leader = processes[rank.leader];
+  if (leader.ending.is_early()) return leader.ending;
+  for (const size_t index : rank.processes) {
+    const Participant& outer = processes[index];
+    if (index < rank.leader && outer.loads == 0 && outer.run == leader.run && outer.ending.is_early())
+      return {outer.ending.status, outer.ending.signal, leader.ending.loading};
+  }
+  return leader.ending;
+}
+
 // Once a rank has failed, the launcher stops the rest, and that mostly leaves no record. A log that just
 // stops in a load is then no evidence against that library.
 void Roster::presume_stops() {
-  const bool was_cut_short = std::ranges::any_of(processes, [](const Participant& process) {
-    const Outcome outcome = process.ending.outcome();
-    return process.leads ? outcome == Outcome::failed || outcome == Outcome::stopped
-                         : !process.rank && outcome == Outcome::stopped;
-  });
+  const auto is_sign = [&](const Participant& process) {
+    if (!process.rank) return process.ending.outcome() == Outcome::stopped;
+    return ranks.at(*process.rank).ending.is_early() || (process.leads && process.ending.is_early());
+  };
+  if (std::ranges::none_of(processes, is_sign)) return;
   for (Participant& process : processes) {
-    process.is_presumed_stopped = was_cut_short && process.rank &&
-                                  process.ending.outcome() == Outcome::unknown &&
-                                  leader_of(*process.rank).ending.outcome() != Outcome::failed;
+    process.is_presumed_stopped = process.rank && process.ending.outcome() == Outcome::unknown &&
+                                  outcome_of(*process.rank) != Outcome::failed;
   }
 }
 

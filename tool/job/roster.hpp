@@ -45,7 +45,8 @@ std::vector<Participant> read_participants(const Strings& paths, trace::Depth de
 class Roster {
  public:
   struct Rank {
-    size_t leader = 0;  // the process whose ending is the rank's
+    size_t leader = 0;  // the process that does the work
+    Ending ending;      // its, or else that of a script around it which did not finish
     std::vector<size_t> processes;
   };
 
@@ -59,6 +60,7 @@ class Roster {
   std::vector<int> missing_ranks;
 
   const Participant& leader_of(int rank) const { return processes[ranks.at(rank).leader]; }
+  Outcome outcome_of(int rank) const { return ranks.at(rank).ending.outcome(); }
   size_t size() const { return ranks.size() + missing_ranks.size(); }
 
   // Those of these ranks, each once.
@@ -76,6 +78,7 @@ class Roster {
  private:
   void sort_out();
   void find_ranks();
+  Ending ending_of(const Rank& rank) const;
   void presume_stops();
   void find_kinds();
 };

@@ -19,6 +19,7 @@ struct Ending {
   std::string loading;  // the file name of a load that was under way
 
   Outcome outcome() const;
+  bool is_early() const { return outcome() == Outcome::failed || outcome() == Outcome::stopped; }
   // "exit status 1", or "SIGTERM while loading libx.so".
   std::string text() const;
 };
