@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import os
 import re
+import resource
 import statistics
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from measure import Variant, arguments, guarded_env, interleave, plain_env
@@ -20,8 +22,19 @@ os.wait()
 """
 
 
+@dataclass
+class Reader(Variant):
+    cpu_seconds: list[float] = field(default_factory=list)
+
+    def run(self) -> None:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        super().run()
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.cpu_seconds.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+
+
 def copy_log(sample: bytes, job: Path, rank: int, ranks: int, number: int, unlike: bool) -> None:
-    """A real log as that of another process, with its own rank, host, pid, run and times."""
+    """A real log as that of another process, with its own rank, host, pid, run, threads and times."""
     first, rest = sample.split(b"\n", 1)
     process = json.loads(first)
     process.update(rank=rank, rank_from="RANK", world_size=ranks, host=f"node{rank // 8:04}", run=f"r{rank}")
@@ -31,7 +44,9 @@ def copy_log(sample: bytes, job: Path, rank: int, ranks: int, number: int, unlik
         process["parent_log"] = f"{rank}-0.jsonl"
     if unlike:
         process["cwd"] = f"/scratch/{rank}"
-    rest = re.sub(rb',"time":(\d+)', lambda time: b',"time":%d' % (int(time[1]) + rank), rest)
+    rest = re.sub(
+        rb'(,"time":|,"thread":)(\d+)', lambda found: b"%s%d" % (found[1], int(found[2]) + rank), rest
+    )
     text = json.dumps(process, separators=(",", ":")).encode() + b"\n" + rest
     (job / f"{rank}-{number}.jsonl").write_bytes(text)
 
@@ -54,9 +69,9 @@ def main() -> None:
                 copy_log(worker if number else leader, job, rank, options.ranks, number, options.unlike)
         tool = str(options.build.resolve() / "bin/torchguard")
         cat = ["/bin/sh", "-c", 'cd "$1" && ls -U | xargs cat >/dev/null', "sh", str(job)]
-        variants = [Variant("cat", cat, plain_env())]
+        variants = [Reader("cat", cat, plain_env())]
         variants += [
-            Variant(
+            Reader(
                 command, ["/bin/sh", "-c", 'exec "$@" >/dev/null', "sh", tool, command, str(job)], plain_env()
             )
             for command in ("diff", "check", "explain")
@@ -65,6 +80,7 @@ def main() -> None:
         sizes = [os.path.getsize(path) for path in job.iterdir()]
         print(f"{options.ranks} ranks, {len(sizes)} logs, {sum(sizes) / 1e9:.2f} GB")
         for variant in variants:
+            del variant.cpu_seconds[0]  # of the round that is not counted
             wall, cpu = (statistics.median(times) for times in (variant.seconds, variant.cpu_seconds))
             print(
                 f"  {variant.name:8} {wall:.2f} s ({wall / statistics.median(variants[0].seconds):.1f} times cat), "

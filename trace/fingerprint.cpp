@@ -24,13 +24,20 @@ void Fingerprint::add(Exit exit) {
   add(to_json(exit, Members::non_empty));
 }
 
-// Within a string the key's quotes would be escaped, so no path can look like it.
-void Fingerprint::add_without_time(std::string_view record) {
-  constexpr std::string_view kKey = R"(,"time":)";
-  const size_t start = record.find(kKey);
-  add(record.substr(0, start));
-  if (start == std::string_view::npos) return;
-  add(record.substr(std::min(record.find_first_not_of("0123456789", start + kKey.size()), record.size())));
+// Within a string a key's quotes would be escaped, so no path can look like one.
+void Fingerprint::add_event(std::string_view record) {
+  const auto take_number = [&](std::string_view key) {
+    const size_t found = record.find(key);
+    if (found == std::string_view::npos) return std::string_view();
+    add(record.substr(0, found));
+    record.remove_prefix(found + key.size());
+    const std::string_view digits = record.substr(0, record.find_first_not_of("0123456789"));
+    record.remove_prefix(digits.size());
+    return digits;
+  };
+  add(threads_.try_emplace(std::string(take_number(R"(,"thread":)")), threads_.size()).first->second);
+  take_number(R"(,"time":)");
+  add(record);
 }
 
 }  // namespace torchguard::trace

@@ -107,7 +107,7 @@ class Reader {
       fingerprint_.add(partial_);
       return false;
     }
-    fingerprint_.add_without_time(partial_);
+    fingerprint_.add_event(partial_);
     const size_t predicted = type == Open::kType ? partial_.find(R"(,"predicted":)") : std::string::npos;
     if (predicted != std::string::npos) partial_.replace(predicted, std::string::npos, "}");
     return true;
@@ -290,11 +290,9 @@ Log read_log(const std::string& path, Depth depth) {
 }
 
 void read_lines(std::string_view text, Log& log, Depth depth) {
-  const bool is_new = log.process.format == 0;
   Reader reader(log, depth, text.size());
   reader.feed(text);
   reader.finish();
-  if (is_new && !log.path.empty()) take_from_parent(log, 0);
 }
 
 }  // namespace torchguard::trace

@@ -31,7 +31,7 @@ Log read_log(const std::string& path, Depth depth = Depth::events);
 // Where that is. Throws UnreadableLog if it is gone.
 std::string parent_log_path(const Log& log);
 
-// Adds JSON Lines to a log, which may still be empty. A parent's log is then looked for beside its `path`.
+// Adds JSON Lines to a log, which may still be empty.
 void read_lines(std::string_view text, Log& log, Depth depth = Depth::events);
 
 }  // namespace torchguard::trace

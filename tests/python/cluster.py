@@ -37,13 +37,16 @@ def views_for(engine):
 
 
 def submit(directory, script, job, builds):
-    """Runs a batch script. Each task finds the build of NCCL that is named for it, or none."""
+    """Runs a batch script. Each task finds the build of NCCL that is named for it, or an empty file."""
     (directory / "srun").write_text(SRUN)
     (directory / "srun").chmod(0o755)
     (directory / "train.py").write_text(TRAIN)
     for task, build in enumerate(builds):
-        if build:
-            library(directory / f"{job}/{task}/libnccl.so.2", "", f"-Wl,--build-id=0x{build}")
+        original = directory / f"builds/{build}/libnccl.so.2"
+        if build and not original.exists():
+            library(original, "", f"-Wl,--build-id=0x{build}")
+        (directory / f"{job}/{task}").mkdir(parents=True)
+        (directory / f"{job}/{task}/libnccl.so.2").write_bytes(original.read_bytes() if build else b"")
     path = f"{directory}:{BUILD}/bin:/usr/bin:/bin"
     variables = {"SLURM_JOB_ID": job, "SLURM_JOB_NUM_NODES": 2, "TMPDIR": directory / "local"}
     return run("bash", "-c", script, cwd=directory, PATH=path, **variables)
@@ -59,5 +62,5 @@ def make_history(directory):
     return [
         [("8", 1, f"{directory}/8/3/libnccl.so.2"), ("9", 3, f"{directory}/9/0/libnccl.so.2")],
         [("node1", "libnccl.so.2", 1)],
-        [("missing-library", "libnccl.so.2", 1)],
+        [("bad-file", f"{directory}/9/1/libnccl.so.2", 1)],
     ]

@@ -31,7 +31,7 @@ def leave_a_log(logs, **variables):
 def test_the_first_script_names_the_rank_that_failed(tmp_path):
     done = submit(tmp_path, SCRIPTS[0], 5, ["aa", "aa", None, "aa"])
     assert done.returncode == 1
-    assert done.stdout.startswith("verdict:  rank 2 on node1 failed: libnccl.so.2 was not found")
+    assert re.match(r"verdict: +rank 2 on node1 failed: .*5/2/libnccl.so.2 is empty", done.stdout)
 
 
 def test_duckdb_answers_the_questions_and_the_page_has_each_column(tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ TEST(LogDirectory, CheckDoesNotTakeAnOlderRunForOneThatLeftNoLog) {
   const Strings good = {"run", "--", box.host({})[0], "open", "libm.so.6"};
   box.tool(good);
   EXPECT_THAT(box.tool({"check"}), Succeeds());
-  box.tool({"run", "--", "/bin/true"});
+  box.tool(good, {{"TORCHGUARD_MODE", "off"}});
   EXPECT_THAT(box.tool({"check"}), AllOf(Not(Succeeds()), Shows("the latest run left no log")));
   box.tool(good);
   EXPECT_THAT(box.tool({"check"}), Succeeds());

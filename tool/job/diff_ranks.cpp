@@ -120,7 +120,7 @@ class RankComparison {
                        : odd.ranks == 1 ? " has another "
                                         : " have another ";
     difference.summary = roster_.ranks_text(difference.odd_ranks) + verb + name;
-    difference.innocence = difference.kind == DifferenceKind::changed ? 0 : is_unfound ? 1 : 2;
+    difference.innocence = is_unfound ? 1 : difference.kind == DifferenceKind::changed ? 0 : 2;
     return difference;
   }
 
