@@ -193,6 +193,17 @@ TEST(JobDiff, NamesTheStaleFileOfALoadThatWasSurvived) {
               AllOf(Shows("libcore.so is another build"), Shows("now: " + stale)));
 }
 
+TEST(JobDiff, ATruncatedCopyIsAnotherFile) {
+  Sandbox box;
+  const string library = box.library("libcore.so", defines_f(1));
+  Cluster job(box, "job", 3);
+  for (const int rank : {0, 1, 2}) {
+    if (rank == 2) std::filesystem::resize_file(library, 2000);
+    EXPECT_EQ(job.start(rank, box.host({"open", library})).status != 0, rank == 2);
+  }
+  EXPECT_THAT(oddities(job.answer("diff")), ElementsAre("changed libcore.so[2]"));
+}
+
 TEST(JobDiff, ComparesEveryRankOfTwoJobsAlsoWithoutBuildIds) {
   Sandbox box;
   const string usual = box.library("usual/libcore.so", defines_f(1), {"-Wl,--build-id=none"});

@@ -31,6 +31,13 @@ bool matters(const trace::Log& log, const trace::Load& load) {
          std::ranges::any_of(log.findings, is_its);
 }
 
+// A truncated file still has the build ID of the whole.
+Strings ids_of(const trace::Planned& entry) {
+  if (entry.missing()) return {};
+  if (!entry.damage.empty()) return {"size " + std::to_string(entry.size) + " and damaged"};
+  return {build_identity(entry.build_id, entry.sample, entry.size)};
+}
+
 }  // namespace
 
 std::string build_identity(const std::string& build_id, const std::string& sample, int64_t size) {
@@ -86,9 +93,7 @@ Builds::Builds(const trace::Log& log) : cut_short(Ending::of(log).outcome() == O
     for (const trace::Planned& entry : load.open.predicted) {
       if (entry.object != 0 || (entry.found_by == trace::Step::loaded && !entry.path.empty())) continue;
       const std::string name = portable_name(entry.name, entry.path);
-      add({name,
-           entry.missing() ? Strings() : Strings{build_identity(entry.build_id, entry.sample, entry.size)},
-           entry.path, entry.found_by, !(mattered && (ended_badly || entry.missing()))});
+      add({name, ids_of(entry), entry.path, entry.found_by, !(mattered && (ended_badly || entry.missing()))});
       note_culprit(name, entry.path);
     }
   }

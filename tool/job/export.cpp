@@ -127,12 +127,13 @@ Strings rows_of_findings(Process& process) {
 // A part is named after its processes, so the same logs make the same part from anywhere. These are the names
 // for the oldest one, the oldest two, and so on: any of them is an earlier export of a directory that has
 // grown.
+// They do not end in .jsonl.gz, so that no command takes them for logs.
 Strings part_names(const std::vector<Participant>& processes) {
   Strings names;
   trace::Fingerprint so_far;
   for (const Participant& process : processes) {
     so_far.add(process_key(process));
-    names.push_back(fmt::format("{}-{:016x}.jsonl.gz", processes[0].started, so_far.value()));
+    names.push_back(fmt::format("{}-{:016x}.json.gz", processes[0].started, so_far.value()));
   }
   return names;
 }
@@ -191,16 +192,6 @@ bool export_tables(const ExportOptions& options) {
   Strings paths, unreadable;
   for (const std::string& argument : options.logs.empty() ? Strings{""} : options.logs)
     std::ranges::move(select_logs(argument), std::back_inserter(paths));
-  // The tables may lie among the logs, and their parts are named like them.
-  const std::string tables_path = base::real_path(options.directory);
-  base::KnownLinks links;
-  std::erase_if(paths, [&](const std::string& path) {
-    return path.ends_with(".gz") &&
-           base::directory_name(base::directory_name(base::real_path(path, &links))) == tables_path &&
-           base::includes(Strings{"processes", "libraries", "findings"},
-                          base::base_name(base::directory_name(path)));
-  });
-  if (paths.empty()) throw BadInput("there is no log to export, only the tables themselves");
   std::vector<Participant> processes = read_participants(paths, trace::Depth::events, unreadable);
   std::set<std::string> seen;
   std::erase_if(processes, [&](const Participant& one) { return !seen.insert(process_key(one)).second; });
