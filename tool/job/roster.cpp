@@ -149,17 +149,24 @@ Ending Roster::ending_of(const Rank& rank) const {
   return leader.ending;
 }
 
-// Once a rank has failed, the launcher stops the rest, and that mostly leaves no record. A log that just
-// stops in a load is then no evidence against that library.
+// Once a rank has failed, the launcher stops the rest; a command that is stopped takes its children along.
+// All that mostly leaves no record. A log that just stops in a load is then no evidence against that library.
 void Roster::presume_stops() {
-  const auto is_sign = [&](const Participant& process) {
-    if (!process.rank) return process.ending.outcome() == Outcome::stopped;
-    return ranks.at(*process.rank).ending.is_early() || (process.leads && process.ending.is_early());
-  };
-  if (std::ranges::none_of(processes, is_sign)) return;
+  bool is_job_cut_short = false;
+  std::set<std::string_view> stopped_runs;
+  for (const Participant& process : processes) {
+    if (process.rank) {
+      is_job_cut_short |=
+          ranks.at(*process.rank).ending.is_early() || (process.leads && process.ending.is_early());
+    } else if (process.ending.outcome() == Outcome::stopped && process.lasted == 0) {  // as `run` saw it
+      stopped_runs.insert(process.run);
+    }
+  }
   for (Participant& process : processes) {
-    process.is_presumed_stopped = process.rank && process.ending.outcome() == Outcome::unknown &&
-                                  outcome_of(*process.rank) != Outcome::failed;
+    process.is_presumed_stopped =
+        process.ending.outcome() == Outcome::unknown &&
+        (stopped_runs.contains(process.run) ||
+         (is_job_cut_short && process.rank && outcome_of(*process.rank) != Outcome::failed));
   }
 }
 
