@@ -36,10 +36,10 @@ struct Side {
 // Gathers the comparisons of some ranks each into one.
 class Gathered {
  public:
-  void add(Comparison part, const std::vector<int>& ranks) {
-    for (Difference& difference : part.differences) {
-      const auto [entry, fresh] = differences_.try_emplace(
-          {difference.summary, difference.before, difference.after}, std::move(difference));
+  void add(const Comparison& part, const std::vector<int>& ranks) {
+    for (const Difference& difference : part.differences) {
+      const auto [entry, fresh] =
+          differences_.try_emplace({difference.summary, difference.before, difference.after}, difference);
       entry->second.odd_ranks.insert(entry->second.odd_ranks.end(), ranks.begin(), ranks.end());
     }
     for (const PackageChange& change : part.packages) {

@@ -110,15 +110,21 @@ void add_rows(const Roster& roster, JobVerdict& job, size_t told) {
 }  // namespace
 
 std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<Faults>& by_kind) {
-  Faults faults;
+  std::vector<Faults> merged;  // a list of one for each key, since there can be many thousands
+  std::map<std::pair<Code, std::string_view>, size_t> places;
   std::map<std::tuple<Code, std::string_view, Severity>, std::vector<size_t>> kinds_with;
   const auto key_of = [](const Fault& fault) {
     return std::tuple(fault.key().first, fault.key().second, fault.verdict().severity);
   };
   for (size_t kind = 0; kind < by_kind.size(); ++kind) {
-    add_faults(faults, by_kind[kind]);
-    for (const Fault& fault : by_kind[kind]) kinds_with[key_of(fault)].push_back(kind);
+    for (const Fault& fault : by_kind[kind]) {
+      const auto [place, fresh] = places.try_emplace(fault.key(), merged.size());
+      add_fault(fresh ? merged.emplace_back() : merged[place->second], fault);
+      kinds_with[key_of(fault)].push_back(kind);
+    }
   }
+  Faults faults;
+  for (Faults& one : merged) faults.push_back(std::move(one[0]));
   sort_by_severity(faults);
   std::vector<Reported> findings = reported(faults);
   for (size_t i = 0; i < faults.size(); ++i) {
