@@ -106,7 +106,8 @@ Strings select_logs(const std::string& argument) {
       base::read_file(base::join_path(directory, trace::kNoLogFile), 256).value_or("");
   if (without_log > base::base_name(paths.back())) {
     throw NoLogs(
-        "the latest run left no log: its command did not run under the guard. To read an earlier one, name its "
+        "the latest run left no log: its command did not run under the guard. To read an earlier one, name "
+        "its "
         "file in " +
         directory);
   }
