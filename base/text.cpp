@@ -164,7 +164,8 @@ Strings nearest(std::string_view word, const Strings& choices, size_t most) {
     const size_t gap = std::max(other.size(), wanted.size()) - std::min(other.size(), wanted.size());
     const size_t distance = gap > tolerance ? gap : edit_distance(wanted, other);
     const bool overlaps = wanted.size() >= 3 && (contains(other, wanted) || wanted.starts_with(other));
-    if (distance <= tolerance || overlaps) ranked.emplace_back(distance, choice);
+    if (distance <= tolerance || overlaps)
+      ranked.emplace_back(2 * distance + (gap > 0 ? 1 : 0), choice);  // a swap is the likelier slip
   }
   std::sort(ranked.begin(), ranked.end());
   Strings best;

@@ -51,6 +51,8 @@ void read_policy(std::string_view bytes) {
 void read_log(std::string_view bytes) {
   trace::Log log;
   try {
+    trace::Log outline;
+    trace::read_lines(bytes, outline, trace::Depth::outline);
     trace::read_lines(bytes, log, trace::Depth::bindings);
   } catch (const trace::UnreadableLog&) {
     return;

@@ -160,6 +160,21 @@ TEST(JobVerdict, ALoadThatWasOnlyUnderWayIsNoCrash) {
   EXPECT_EQ(job.answer("explain")["findings"][0]["ranks"].dump(), "[1]");
 }
 
+TEST(JobVerdict, RunAroundTheLauncherBlamesNoLoadThatWasStopped) {
+  Sandbox box;
+  const string loads = "SIGNAL=15 " + base::shell_words(box.host({"open", slow_library(box)}));
+  const string fails = base::shell_words(box.host({"open", "libm.so.6", "exit", "1"}));
+  const auto under_run = [&](const string& name, const string& script) {
+    return box.tool({"run", "--", "/bin/sh", "-c", script}, {{"TORCHGUARD_LOG_DIR", box.path(name)}});
+  };
+  EXPECT_THAT(under_run("alone", loads + "; exit 1"), Says("crash-in-load"));
+  for (const test::Run& run : {under_run("job", "RANK=0 " + loads + "; RANK=1 " + fails + "; exit 1"),
+                               under_run("stopped", loads + "; kill $$")}) {
+    EXPECT_THAT(run, AllOf(Not(Succeeds()), Not(Says("crash-in-load"))));
+    EXPECT_THAT(box.alarms(run), IsEmpty());
+  }
+}
+
 TEST(JobDiff, ComparesARankAsFarAsItGot) {
   Sandbox box;
   const string plugin = box.library("libplugin.so", "int a;"), later = box.library("liblater.so", "int b;");

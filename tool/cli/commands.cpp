@@ -64,13 +64,13 @@ OptionList scan_options(ScanWithOptions& o) {
   o.python.clear();  // with --root, the default is every interpreter
   return {format_option(o.format, kReportFormats),
           python,
-          {"--root", "An unpacked image or a mounted file system; --python is a path inside it", &o.root},
+          {"--root", "An OCI bundle, an unpacked image or a mount; other paths are inside it", &o.root},
           policy_option(o.policy),
           profile_option(o.policy),
           strict_option(o.strict),
           {"--with", "A wheel's file, to judge as if it were installed; may be repeated", &o.wheels},
           {"--notes", "List the notes too", &o.notes},
-          {"PACKAGE", "Packages to judge (default: all)", &o.packages}};
+          {"PACKAGE", "Packages to judge (default: all), or paths of programs and directories", &o.packages}};
 }
 
 std::vector<Command> policy_commands() {

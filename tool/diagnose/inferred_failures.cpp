@@ -6,6 +6,7 @@
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "trace/handover.hpp"
 #include "trace/planned.hpp"
 
 namespace torchguard::tool {
@@ -27,8 +28,13 @@ trace::Load load_of(const trace::Log& log, const loader::Object& object,
     };
     if (!load->failed() && std::ranges::any_of(load->open.predicted, maps_it)) return *load;
   }
+  loader::Pins pins;
+  for (const trace::Decision& decision : log.decisions) {
+    if (decision.action == trace::Action::redirected && decision.load == 0)
+      pins[decision.name] = decision.chosen;
+  }
   trace::Load start{{.id = 1, .call = trace::Call::exec}};
-  start.open.predicted = trace::planned_records(simulation.predict_start(log.process.loader.path, {}),
+  start.open.predicted = trace::planned_records(simulation.predict_start(log.process.loader.path, {}, pins),
                                                 [](const auto&) { return 0; });
   return start;
 }
@@ -44,7 +50,8 @@ Faults faults_without_log(const std::string& program, const base::Environment& e
   if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !World::can_start(executable))
     return {};
   PaperRun run(World::of_program(executable, environment));
-  loader::Failures failures = run.start().failures;
+  loader::Failures failures =
+      run.start(run.predict_start(trace::Handover::in(environment).pins()), Checks::all).failures;
   for (const loader::ObjectPtr& object : run.simulation().space().objects()) {
     if (failures.empty() && status == 127) failures = run.simulation().failing_calls(object);
   }

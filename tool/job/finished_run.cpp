@@ -7,6 +7,7 @@
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
 #include "tool/diagnose/logged_faults.hpp"
+#include "tool/job/roster.hpp"
 #include "tool/process/select.hpp"
 #include "trace/handover.hpp"
 #include "trace/log_files.hpp"
@@ -77,6 +78,13 @@ class Inquest {
            return std::pair(log.process.pid, LogOwner{log.path, log.process.program, log.process.forked});
          }))
       last_logs_[pid] = std::move(owner);
+    if (ending.succeeded() || logs.size() < 2) return;
+    const Ending own = ending.signal != 0 ? Ending{.signal = ending.signal} : Ending{ending.status};
+    const Roster roster(logs);
+    for (const Participant& process : roster.processes) {
+      if (process.is_presumed_stopped || own.outcome() == Outcome::stopped)
+        presumed_stopped_.insert(process.path);
+    }
   }
 
   LogOutcome of_log(trace::Log& log) const {
@@ -84,6 +92,7 @@ class Inquest {
     const bool vanished = !log.exit;
     if (end != nullptr && (vanished || end->signal != 0)) record_exit(log, *end);
     Process process(log, disk_);
+    if (!log.exit && presumed_stopped_.contains(log.path)) process.was_stopped = true;
     if (end != nullptr && end->pid == ending_.pid) process.death.exception = known_.exception;
     if (end != nullptr && !log.process.forked) process.death.stack = end->stack.unwound();
     if (ending_.timed_out) process.death.waited = spec_.timeout;
@@ -166,6 +175,7 @@ class Inquest {
   std::vector<FailedProcess> ends_;  // the first process is among them, however it ended
   std::string started_;              // its program, if it was not traced
   std::map<int, LogOwner> last_logs_;
+  std::set<std::string> presumed_stopped_;
 };
 
 }  // namespace

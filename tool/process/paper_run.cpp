@@ -18,8 +18,9 @@ PaperRun::PaperRun(World world, const Steps& first) : PaperRun(std::move(world))
   for (const Step& step : first) open_the_rest(step, Checks::none);
 }
 
-loader::Prediction PaperRun::predict_start() const {
-  return simulation_.predict_start(log_.process.loader.path, list_entries(world_.variables(), "LD_PRELOAD"));
+loader::Prediction PaperRun::predict_start(const loader::Pins& pins) const {
+  return simulation_.predict_start(log_.process.loader.path, list_entries(world_.variables(), "LD_PRELOAD"),
+                                   pins);
 }
 
 PaperLoad PaperRun::start(loader::Prediction prediction, Checks checks) {

@@ -33,7 +33,7 @@ class PaperRun {
   // The same without the libraries that were not found, to see what lies behind those.
   PaperLoad open_the_rest(const Step& step, Checks checks);
 
-  loader::Prediction predict_start() const;
+  loader::Prediction predict_start(const loader::Pins& pins = {}) const;
   loader::Simulation& simulation() { return simulation_; }
   // The dlopens that worked.
   const Steps& steps() const { return steps_; }

@@ -46,7 +46,17 @@ void Replay::run_until(trace::EventId event) {
 }
 
 void Replay::start(bool is_target) {
-  loader::Prediction prediction = run_.predict_start();
+  loader::Pins pins;
+  for (const auto& [id, object] : log_.objects) {
+    if (object.at_start() && object.step == trace::Step::policy) pins[object.name] = object.path;
+  }
+  for (const trace::Load& load : log_.loads) {  // a start on paper that failed has no objects
+    for (const trace::Planned& entry : load.open.predicted) {
+      if (load.open.call == trace::Call::exec && entry.found_by == trace::Step::policy)
+        pins[entry.name] = entry.path;
+    }
+  }
+  loader::Prediction prediction = run_.predict_start(pins);
   const Checks checks = checks_for(prediction, is_target);
   const PaperLoad started = run_.start(std::move(prediction), checks);
   note(started.failures);
