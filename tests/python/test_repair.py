@@ -94,6 +94,12 @@ def test_torch_moves_last_and_only_if_the_others_can_stay(env):
     assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 -> 2.7"] and env.works("ops")
 
 
+def test_a_damaged_torch_is_restored_first(env):
+    env.house.extension("ops", "1.1", "2.8")
+    (env.site / "torch/lib/libc10.so").write_text("")
+    assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 (again)", "ops 1.0 -> 1.1"]
+
+
 def test_a_setting_and_an_install_are_one_plan(env, tmp_path):
     env.house.extension("ops", "1.1", "2.8")
     core = library(env.site / "pad.libs/libcore.so", "int f(void) { return 1; }")

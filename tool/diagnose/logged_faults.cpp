@@ -180,7 +180,14 @@ Faults faults_of(Process& process, const Examination& how) {
   // The exception is better evidence than the shim had at the exit.
   const bool knows_more = !process.death.exception.empty();
   const auto is_outdated = [&](const trace::Load* load) {
-    return knows_more && load != nullptr && load->failed() && load->outcome().report != trace::Print::at_once;
+    // A stored install is only a command, of which a trial could make nothing.
+    const auto has_command = [&](const trace::Finding& stored) {
+      return stored.event == load->open.id &&
+             std::ranges::any_of(stored.fixes, [](const trace::Fix& fix) { return !fix.command.empty(); });
+    };
+    return load != nullptr && load->failed() && !load->outcome().refused &&
+           ((knows_more && load->outcome().report != trace::Print::at_once) ||
+            (how.has_trials && std::ranges::any_of(log.findings, has_command)));
   };
   for (const trace::Finding& stored : log.findings) {
     if (!(knows_more && stored.code == Code::failed_lookup) && !is_outdated(log.load(stored.event)))

@@ -130,8 +130,10 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
 }  // namespace
 
 std::string Trial::last_error() const {
-  constexpr size_t kLongest = 200;
-  return exception.empty() ? ending : exception.substr(exception.rfind('\n') + 1, kLongest);
+  constexpr size_t kLongest = 300;
+  Strings lines = exception_lines(exception);
+  std::erase(lines, "");
+  return lines.empty() ? ending : base::join(lines, " ").substr(0, kLongest);
 }
 
 TrialSetup TrialSetup::with(const Cure& more) const {

@@ -6,7 +6,6 @@
 #include "tool/diagnose/cures/installers.hpp"
 #include "tool/doctor/cure_policy.hpp"
 #include "tool/doctor/effect.hpp"
-#include "tool/doctor/program_output.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -21,12 +20,6 @@ const Fault* main_fault(const Trial& trial) {
   };
   const auto found = std::ranges::max_element(trial.faults, graver);
   return found == trial.faults.end() || found->is_note() ? nullptr : &*found;
-}
-
-std::string ending_of(const Trial& trial) {
-  constexpr size_t kLongest = 200;
-  const Strings lines = exception_lines(trial.exception);
-  return lines.empty() ? trial.ending : lines[0].substr(0, kLongest);
 }
 
 bool is_variable_or_rule(const Cure& cure) {
@@ -97,7 +90,7 @@ bool Search::treat(const TrialSetup& target) {
   for (const Trial* trial : {&first, static_cast<const Trial*>(&patient.trial)}) {
     if (const Fault* fault = main_fault(*trial)) add_fault(plan_.remaining, *fault);
   }
-  plan_.failing.push_back(target.subject() + ": " + ending_of(first));
+  plan_.failing.push_back(target.subject() + ": " + first.last_error());
   return true;
 }
 
@@ -145,7 +138,7 @@ bool Search::try_setting(Patient& patient, const Cure& cure) {
   const auto is_the_users = [&](const Fault& next) { return !may_be_of_the_cure(next, cure); };
   if (!after.ok &&
       (effect.kind == Effect::Kind::none || std::ranges::none_of(effect.uncovered, is_the_users))) {
-    plan_.rejected.push_back({text, ending_of(after)});
+    plan_.rejected.push_back({text, after.last_error()});
     return false;
   }
   plan_.steps.push_back({{cure.changes, cure.remark}});
@@ -217,7 +210,7 @@ Search::Outcome Search::try_install(Patient& patient, const Cure& cure, std::str
          (candidate->has(*next) &&
           (next->cures.empty() || !is_variable_or_rule(next->cures[0]) || is_switch(next->cures[0])))))
       throw Rejected("it fails when it runs: " +
-                     (next != nullptr && next->is_error() ? next->summary : ending_of(after)));
+                     (next != nullptr && next->is_error() ? next->summary : after.last_error()));
     plan_.steps.push_back(candidate->step());
     std::ranges::move(candidate->keep(), std::back_inserter(adopted_));
     scanned_ = std::move(scanned);

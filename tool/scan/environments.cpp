@@ -36,6 +36,8 @@ struct ScanResult {
   std::vector<JudgedProgram> programs;
   std::string policy;  // under which the paths were judged
   TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files, programs, policy)
+
+  Strings for_repair;  // the interpreters that an install may cure
 };
 
 // `chosen` was read on this machine, and the environment's own policy is in the root.
@@ -109,6 +111,7 @@ Strings scan_environment(const std::string& python, const policy::Policy& policy
       scan(world, policy, options.packages, [&](size_t done, size_t total, const std::string& package) {
         progress.show(fmt::format("scanning: {}% {}", 100 * done / total, package));
       });
+  if (options.root.empty() && is_for_repair(scanned.faults)) result.for_repair.push_back(python);
   add_findings(scanned.faults, options, result);
   result.packages = result.packages + scanned.packages;
   result.files.insert(result.files.end(), scanned.files.begin(), scanned.files.end());
@@ -210,6 +213,9 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
     report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")"});
     if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
   }
+  for (const std::string& python : result.for_repair)
+    report.closing.push_back("To find the releases that work, and install them: " +
+                             base::shell_words({"torchguard", "repair", "--python", python}));
   if (result.programs.size() == 1) {
     const JudgedProgram& only = result.programs[0];
     report.rows.push_back({"program", only.path + " (" + only.arch +
