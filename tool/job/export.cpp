@@ -200,8 +200,10 @@ bool export_tables(const ExportOptions& options) {
   std::map<std::string, std::vector<Participant>> jobs;
   for (Participant& one : processes)
     jobs[one.job.empty() ? "run " + one.run : one.job].push_back(std::move(one));
+  const auto disk = std::make_shared<Disk>();
   for (auto& [id, some] : jobs) {
     Roster roster(std::move(some));
+    roster.disk = disk;
     roster.for_each_kind(
         [&](size_t kind, Process& process, trace::Log&) { tables.add(roster, kind, process); });
     unreadable = unreadable + roster.unreadable;

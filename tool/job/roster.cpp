@@ -191,7 +191,6 @@ void Roster::find_kinds() {
 }
 
 void Roster::for_each_kind(const std::function<void(size_t, Process&, trace::Log&)>& visit) {
-  const auto disk = std::make_shared<Disk>();
   const auto examine = [&](size_t kind, trace::Log& log) {
     Process process(log, disk);
     process.was_stopped = process.was_stopped || processes[kinds[kind][0]].is_presumed_stopped;

@@ -58,6 +58,7 @@ class Roster {
   std::vector<std::vector<size_t>> kinds;  // the processes of each
   std::map<int, Rank> ranks;
   std::vector<int> missing_ranks;
+  std::shared_ptr<Disk> disk = std::make_shared<Disk>();  // which several rosters may share
 
   const Participant& leader_of(int rank) const { return processes[ranks.at(rank).leader]; }
   Outcome outcome_of(int rank) const { return ranks.at(rank).ending.outcome(); }
