@@ -58,7 +58,7 @@ std::string final_traceback(const std::string& output) {
 Strings exception_lines(const std::string& traceback) {
   Strings lines = base::split(traceback.substr(traceback.rfind("\n  File \"") + 1), "\n");
   const auto is_text = [](const std::string& line) {
-    return !line.empty() && !line.starts_with(' ') && !line.starts_with("Traceback (");
+    return !line.empty() && !line.starts_with(' ') && !line.starts_with("Traceback");
   };
   lines.erase(lines.begin(), std::ranges::find_if(lines, is_text));
   return lines;
