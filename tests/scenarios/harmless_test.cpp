@@ -51,7 +51,8 @@ TEST(Unwinding, AConstructorThatThrowsLeavesNoHandlerAndNoBlame) {
         try { open(words[1], RTLD_NOW); } catch (int) { std::printf("%d", std::signal(SIGSEGV, SIG_DFL) == SIG_DFL); }
         std::fflush(stdout);
         return std::raise(SIGSEGV);
-      })", {"-lstdc++"});
+      })",
+                                     {"-lstdc++"});
   EXPECT_EQ(box.run({program, library}).out, "1");
   const test::Run guarded = box.run_guarded({program, library});
   EXPECT_EQ(guarded.out, "1");

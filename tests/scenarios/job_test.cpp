@@ -50,7 +50,7 @@ class Cluster {
 Strings oddities(const json& comparison) {
   Strings result;
   for (const json& difference : comparison["differences"]) {
-    if (difference["library"] != "")
+    if (!difference["library"].get<std::string>().empty())
       result.push_back(difference["kind"].get<string>() + " " + difference["library"].get<string>() +
                        difference["odd_ranks"].dump());
   }
