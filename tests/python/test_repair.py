@@ -94,9 +94,10 @@ def test_torch_moves_last_and_only_if_the_others_can_stay(env):
     assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 -> 2.7"] and env.works("ops")
 
 
-def test_a_damaged_torch_is_restored_first(env):
+@pytest.mark.parametrize("size", [0, 2000], ids=["a failed load", "a bus error"])
+def test_a_damaged_torch_is_restored_first(env, size):
     env.house.extension("ops", "1.1", "2.8")
-    (env.site / "torch/lib/libc10.so").write_text("")
+    os.truncate(env.site / "torch/lib/libc10.so", size)
     assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 (again)", "ops 1.0 -> 1.1"]
 
 

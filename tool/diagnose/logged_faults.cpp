@@ -185,9 +185,10 @@ Faults faults_of(Process& process, const Examination& how) {
       return stored.event == load->open.id &&
              std::ranges::any_of(stored.fixes, [](const trace::Fix& fix) { return !fix.command.empty(); });
     };
-    return load != nullptr && load->failed() && !load->outcome().refused &&
-           ((knows_more && load->outcome().report != trace::Print::at_once) ||
-            (how.has_trials && std::ranges::any_of(log.findings, has_command)));
+    if (load == nullptr || load->outcome().refused) return false;
+    if (how.has_trials && std::ranges::any_of(log.findings, has_command))
+      return load->failed() || ended_in(log, *load);
+    return knows_more && load->failed() && load->outcome().report != trace::Print::at_once;
   };
   for (const trace::Finding& stored : log.findings) {
     if (!(knows_more && stored.code == Code::failed_lookup) && !is_outdated(log.load(stored.event)))

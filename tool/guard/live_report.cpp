@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
+#include <cstring>
 
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/guard/commands.hpp"

@@ -1,6 +1,7 @@
 #include "tool/launch/unread.hpp"
 
 #include <mutex>
+#include "base/files.hpp"
 
 namespace torchguard::tool {
 namespace {

@@ -1,5 +1,6 @@
 #include "tool/report/redact.hpp"
 
+#include <unistd.h>
 #include <cctype>
 
 #include "base/files.hpp"

@@ -3,6 +3,8 @@
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/remedies.hpp"
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/launch/reasoning.hpp"
 #include "tool/process/scopes.hpp"
 
 namespace torchguard::tool {

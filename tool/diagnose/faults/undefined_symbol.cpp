@@ -4,6 +4,7 @@
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/reasoning.hpp"
 #include "tool/world/likely_directories.hpp"
