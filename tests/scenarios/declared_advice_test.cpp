@@ -114,6 +114,22 @@ TEST_F(Declared, ACopyOnThePathThatHidesTheOwnIsTakenOffIt) {
   box.expect_cure(box.imports("fast"), finding_for("fast", "undefined symbol"));
 }
 
+TEST_F(Declared, ACopyOnThePathThatOnlyLacksALibraryGetsTheLibraryFirst) {
+  box.package("fast", kUsesF, {box.absent("libsdk.so")});
+  std::filesystem::create_directory(box.path("mine"));
+  std::filesystem::rename(box.site + "/fast", box.path("mine/fast"));
+  box.package("fast", kRuns);
+  box.env["PYTHONPATH"] = box.path("mine");
+  EXPECT_EQ(finding_for("fast", "libsdk.so")["fixes"][0]["text"], "unset PYTHONPATH");
+
+  box.library("sdk/lib/libsdk.so", defines_f(1));
+  box.env["PATH"] += ":" + dir(box.file("sdk/bin/cc", ""));
+  const json finding = finding_for("fast", "libsdk.so");
+  EXPECT_EQ(finding["fixes"][0]["env"], (json{{"LD_LIBRARY_PATH", box.path("sdk/lib")}}));
+  EXPECT_EQ(finding["fixes"].back()["text"], "unset PYTHONPATH");
+  box.expect_cure(box.imports("fast"), finding);
+}
+
 TEST_F(Declared, AVendorsBuildIsNeverReplacedFromAnIndex) {
   box.file(box.torch_wheel("2.8.0", "12.6") + "/WHEEL", "Tag: cp311-cp311-linux_aarch64\n");
   box.file(box.site + "/torch/lib/libc10.so", "");

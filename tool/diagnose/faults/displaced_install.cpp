@@ -44,7 +44,11 @@ bool add_hiding_entry(Process& process, const std::string& entry, const Strings&
   fault.explain((is_users ? "The user site, " + entry + "," : entry + ", on PYTHONPATH,") +
                 (is_foreign ? " has the packages of another Python." : " hides " + hidden[0] + "."));
   if (is_foreign) fault.cures.clear();
-  fault.cures.insert(fault.code == Code::bad_file ? fault.cures.end() : fault.cures.begin(), cure);
+  // A package that is damaged, or whose library is only off the path, may well be the one that is wanted.
+  const auto sets_variables = [](const Cure& other) { return !other.all<SetVariable>().empty(); };
+  const bool may_fit = fault.code == Code::bad_file || (fault.code == Code::missing_library &&
+                                                        std::ranges::any_of(fault.cures, sets_variables));
+  fault.cures.insert(may_fit ? fault.cures.end() : fault.cures.begin(), cure);
   return true;
 }
 
