@@ -100,6 +100,15 @@ TEST_F(Verdicts, ADamagedFileIsAnErrorWhateverLoadedAfterIt) {
   EXPECT_THAT(failed, Says("error[bad-file]"));
 }
 
+TEST_F(Verdicts, AWarningThatRunStoredIsStillOneWhenItIsRead) {
+  const string program = "import ctypes\n" + tries({lacking("libprovider.so", {"libabsent.so.1"})});
+  const test::Run run = box.launch({box.python, "-c", program});
+  ASSERT_THAT(run.records("finding"), testing::SizeIs(1));
+  EXPECT_EQ(run.records("finding")[0]["severity"], "warning");
+  EXPECT_EQ(box.finding(run, "missing-library", "libabsent.so.1")["severity"], "warning");
+  EXPECT_EQ(box.tool({"check", "--strict", run.logs}).status, 1);
+}
+
 TEST_F(Verdicts, StrictFailsOnAWarningThatThePolicyDoesNotIgnore) {
   const string program = tries({lacking("libprovider.so", {"libtensorx.so.2"})});
   const test::Run run = ends(program, "");

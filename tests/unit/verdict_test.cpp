@@ -55,6 +55,7 @@ const Situation kSituations[] = {
     {"ThePackagesOnlyModule", kCannotLoad | kInSubmodule | kAllItHas, "error"},
     {"AModuleThatIsImportedOnPurpose", kCannotLoad | kInSubmodule, "warning"},
     {"APlugInThatTheImportTries", kCannotLoad | kTried, "warning"},
+    {"AWarningThatALogHolds", kCannotLoad | kRecorded, "warning"},
     {"VariantsOfAPlugInThatNothingUses", kCannotLoad | kNoVariantLoads, "note"},
 };
 

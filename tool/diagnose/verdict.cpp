@@ -42,6 +42,7 @@ constexpr Verdict kRows[] = {
     {kAllItHas, 0, kError, "nothing of its package loads"},
     {kInSubmodule, 0, kWarning, "a submodule imports it"},
     {kTried, 0, kWarning, "its package tries to load it"},
+    {kRecorded, 0, kWarning, "the log has it as one"},
     {0, 0, kNote, "nothing is seen to use it"},
 };
 
