@@ -60,6 +60,20 @@ TEST_F(Declared, AWheelOfAnotherReleaseIsReplacedByTheOneThatIsRequired) {
               EndsWith("--no-deps nvidia-cudnn-cu12==8.9.2"));
 }
 
+TEST_F(Declared, TheRequiredReleaseIsTheCureThoughAStrangersCopyHasTheSymbol) {
+  const string both = "int ringInit(void) { return 1; } int ringResume(void) { return 1; }";
+  const string stranger = box.library("toolkit/libring.so.2", both);
+  const string own = box.library(box.site + "/ring/libring.so.2", "int ringInit(void) { return 1; }");
+  const string user = box.package("net", "int ringResume(void); int (*keep)(void) = ringResume;",
+                                  {stranger, rpath(dir(own))});
+  box.env["LD_LIBRARY_PATH"] = dir(stranger);
+  box.installed("ring", "2.1", {own});
+  box.installed("net", "1.0", {user}, {"ring==2.7"});
+  const json finding = finding_for("net", "ringResume");
+  EXPECT_EQ(finding["summary"], "net 1.0 requires ring==2.7, and 2.1 is installed");
+  EXPECT_THAT(first_command(finding), EndsWith("ring==2.7"));
+}
+
 TEST_F(Declared, InAProjectTheFixGoesThroughItsLockFile) {
   box.installed("net", "1.0", {box.package("net", kUsesF, {box.absent("libtiles.so.1")})}, {"tiles>=2"});
   std::filesystem::rename(box.path("env"), box.path(".venv"));

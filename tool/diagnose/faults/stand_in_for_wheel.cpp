@@ -18,6 +18,9 @@ MaybeFault failed_stand_in(const FailedLoad& failure) {
   if (member == nullptr || !installs::wheel_set_of(provider).empty())
     return ruled_out(Code::wrong_library, "no library stands in for an absent wheel");
   const auto absent = absent_wheels(failure.process, member->name, failure.load.target());
+  const installs::Package* owner = failure.process.distribution(provider);
+  if (owner != nullptr && std::ranges::count(absent, owner, &installs::Need::installed) > 0)
+    return ruled_out(Code::wrong_library, "it is the required wheel's own copy, of another release");
   const bool may_be_lost =
       !installs::family_of(member->name).wheel.empty() && base::site_directory(provider).empty();
   if (absent.empty() && !may_be_lost)

@@ -2,7 +2,9 @@
 // built for is there too. glibc then blames whichever library needs something from it.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
+#include "tool/diagnose/cures/declared.hpp"
 #include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/reasoning.hpp"
 
 namespace torchguard::tool {
@@ -46,6 +48,10 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     if (member.path.empty() || base::contains(member.name, "/") || is_torchs_own(failure, member)) continue;
     if (base::base_name(member.path).starts_with("ld-linux")) continue;  // no variable replaces it
     const std::string by_policy = policy_choice(failure, member);
+    // Where the package is of another release than is required, a stranger's copy would only hide that.
+    if (const std::optional<WrongRelease> wrong = wrong_release(failure, failure.blamed(), member.path);
+        by_policy.empty() && wrong && wrong->file == member.path && expected_provider(failure) == member.path)
+      continue;
     if (!by_policy.empty() && !process.world.is_here()) swaps.push_back({&member, by_policy, true});
     Strings copies = failure.hidden_copies(member);
     if (!by_policy.empty()) copies.insert(copies.begin(), by_policy);
