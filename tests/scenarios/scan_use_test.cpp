@@ -47,6 +47,25 @@ TEST(ScanUse, APureWheelNeedsTheLibraryThatItOpensByName) {
   EXPECT_THAT(alarms_in(box.report({}, {{"LD_LIBRARY_PATH", dir(box.absent("libbarsx.so"))}})), IsEmpty());
 }
 
+TEST(ScanUse, ALibraryThatIsOpenedAtTheFirstCallIsNeeded) {
+  ScannedVenv box;
+  const auto install = [&](const string& before) {
+    const string reader =
+        "from ctypes.util import find_library\nLIB = None\ndef load():\n  'Once.'\n  global LIB\n" + before +
+        "  if not LIB:\n    LIB = find_library('barsx')\n    if not LIB: raise ImportError('no "
+        "barsx')\nload()\n";
+    box.installed(
+        "bars", "1.0",
+        {box.file(box.site + "/bars/__init__.py", ""), box.file(box.site + "/bars/reader.py", reader)});
+  };
+  install("");
+  EXPECT_THAT(box.imports("bars.reader"), FailsWith("no barsx"));
+  EXPECT_THAT(alarms_in(box.report()), ElementsAre("warning missing-library libbarsx.so"));
+  install("  LIB = 'built in'\n");
+  EXPECT_THAT(box.imports("bars.reader"), Succeeds());
+  EXPECT_THAT(alarms_in(box.report()), IsEmpty());
+}
+
 TEST(ScanUse, AFallbackForAModuleThatWasNotBuiltIsFollowed) {
   ScannedVenv box;
   box.installed("pics", "1.0",

@@ -56,6 +56,22 @@ bool swallows(const Statements& statements, size_t try_index) {
   return false;
 }
 
+// A function that begins with `global x` and `if x is None` sets that up at its first call.
+bool guards_first_call(const Statements& statements, size_t begin, size_t if_index) {
+  bool tests_a_global = false;
+  for (size_t i = begin; i < if_index; ++i) {
+    const std::vector<Token> tokens = tokens_of(statements[i].text);
+    const bool is_docstring = tokens.size() == 1 && tokens[0].kind == Token::Kind::string;
+    if (!is_docstring && statements[i].keyword() != "global") return false;
+    for (const Token& token : tokens) {
+      const std::string name(token.text);
+      tests_a_global = tests_a_global || base::includes(Strings{"if not " + name, "if " + name + " is None"},
+                                                        base::trim(statements[if_index].text));
+    }
+  }
+  return tests_a_global;
+}
+
 }  // namespace
 
 const PythonFiles::File* PythonFiles::at(const std::string& path) {
@@ -122,7 +138,8 @@ bool Reach::run_statements(Body& body, size_t begin, size_t end, Certainty certa
       continue;
     }
     if (keyword == "if" || keyword == "elif") {
-      const std::optional<bool> holds = condition_holds(statement.text);
+      const std::optional<bool> holds =
+          guards_first_call(statements, body.block.begin, i) ? true : condition_holds(statement.text);
       const Certainty here = keyword == "if" ? certainty : otherwise;
       if (here != Certainty::never) run_expression(body, tokens_of(statement.text), here);
       inner = !holds ? std::min(here, perhaps) : *holds ? here : Certainty::never;
