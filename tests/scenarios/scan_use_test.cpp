@@ -66,6 +66,16 @@ TEST(ScanUse, ALibraryThatIsOpenedAtTheFirstCallIsNeeded) {
   EXPECT_THAT(alarms_in(box.report()), IsEmpty());
 }
 
+TEST(ScanUse, APlugInForLaterIsNoErrorBecauseTheMainModuleFails) {
+  ScannedVenv box;
+  box.package("npu", kUsesF, {box.absent("libtoolkit.so")},
+              "import ctypes\ndef later(): ctypes.CDLL('libextra_ops.so')");
+  box.library(box.site + "/npu/libextra_ops.so", kUsesF, {box.absent("libaddon.so")});
+  EXPECT_THAT(box.imports("npu"), FailsWith("libtoolkit.so"));
+  EXPECT_THAT(alarms_in(box.report()),
+              ElementsAre("error missing-library libtoolkit.so", "warning missing-library libaddon.so"));
+}
+
 TEST(ScanUse, AFallbackForAModuleThatWasNotBuiltIsFollowed) {
   ScannedVenv box;
   box.installed("pics", "1.0",

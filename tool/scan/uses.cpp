@@ -91,7 +91,8 @@ Facts Uses::facts_of(const FailedFile& failure) {
          when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path), kOpenedIfItFits);
 }
 
-// Whether it has a module or a plug-in that works, or would with a driver. A bundled dependency is neither.
+// Whether it has a module or a plug-in that works, or would with a driver, or that its import is known to
+// need. A bundled dependency is neither.
 bool Uses::has_main_part(const NativePackage& package) {
   const auto [known, fresh] = has_main_part_.try_emplace(&package);
   if (!fresh) return known->second;
@@ -99,7 +100,7 @@ bool Uses::has_main_part(const NativePackage& package) {
            const bool is_root = file->role == FileRole::module || !inventory_.is_linked(*file);
            const auto failure = failures_.find(file);
            return is_root &&
-                  (survey_.fate_of(*file) == Fate::loads ||
+                  (survey_.fate_of(*file) == Fate::loads || code_.certainty_of(*file) == Certainty::always ||
                    (failure != failures_.end() &&
                     (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0));
          });
