@@ -38,6 +38,14 @@ bool leads_to_the_error(const FailedLoad& failure, const Member& member) {
   return false;
 }
 
+// Where the package is of another release than is required, a stranger's copy would only hide that.
+bool hides_wrong_release(const FailedLoad& failure, const Swap& swap) {
+  const std::string& path = swap.bad->path;
+  if (!policy_choice(failure, *swap.bad).empty()) return false;
+  const std::optional<WrongRelease> wrong = wrong_release(failure, failure.blamed(), path);
+  return wrong && wrong->file == path && expected_provider(failure) == path;
+}
+
 std::vector<Swap> possible_swaps(const FailedLoad& failure) {
   Process& process = failure.process;
   const loader::LoadError& error = failure.error;
@@ -48,10 +56,6 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     if (member.path.empty() || base::contains(member.name, "/") || is_torchs_own(failure, member)) continue;
     if (base::base_name(member.path).starts_with("ld-linux")) continue;  // no variable replaces it
     const std::string by_policy = policy_choice(failure, member);
-    // Where the package is of another release than is required, a stranger's copy would only hide that.
-    if (const std::optional<WrongRelease> wrong = wrong_release(failure, failure.blamed(), member.path);
-        by_policy.empty() && wrong && wrong->file == member.path && expected_provider(failure) == member.path)
-      continue;
     if (!by_policy.empty() && !process.world.is_here()) swaps.push_back({&member, by_policy, true});
     Strings copies = failure.hidden_copies(member);
     if (!by_policy.empty()) copies.insert(copies.begin(), by_policy);
@@ -75,6 +79,7 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
       }
     }
   }
+  std::erase_if(swaps, [&](const Swap& swap) { return hides_wrong_release(failure, swap); });
   std::stable_partition(swaps.begin(), swaps.end(), [](const Swap& swap) { return swap.proven; });
   swaps.resize(std::min<size_t>(swaps.size(), 6));
   return swaps;
