@@ -1,6 +1,6 @@
 // Each kind of change as it is printed, and what two trials say of a cure.
 #include "tests/support/sandbox.hpp"
-#include "tool/doctor/effect.hpp"
+#include "tool/cure/effect.hpp"
 
 namespace torchguard::tool {
 namespace {

@@ -1,6 +1,6 @@
 #include "tool/doctor/cure_trials.hpp"
 
-#include "tool/doctor/effect.hpp"
+#include "tool/cure/effect.hpp"
 #include "tool/launch/terminal.hpp"
 
 namespace torchguard::tool {
@@ -18,12 +18,6 @@ int rank_of(const Cure& cure) {
 }
 
 }  // namespace
-
-Cure whole_of(const Cures& chain) {
-  Cure whole;
-  for (const Cure& cure : chain) whole = whole.followed_by(cure);
-  return whole;
-}
 
 void CureTrials::treat(const Trial& first) {
   const auto has_a_trial = [&](const Fault& fault) {

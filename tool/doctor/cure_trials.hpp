@@ -1,12 +1,9 @@
 // Tries the cures of a failed trial for real, and follows a chain of faults to its end.
 #pragma once
 
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 
 namespace torchguard::tool {
-
-// A chain is the cures that work together, in the order in which their faults come.
-Cure whole_of(const Cures& chain);
 
 class CureTrials {
  public:

@@ -1,7 +1,7 @@
 #include "tool/doctor/doctor.hpp"
 
 #include "tool/apply/hook.hpp"
-#include "tool/doctor/cure_policy.hpp"
+#include "tool/cure/cure_policy.hpp"
 #include "tool/doctor/diagnosis.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"

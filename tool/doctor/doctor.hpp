@@ -1,7 +1,7 @@
 // `torchguard doctor`: runs what fails, explains that, and tries the cures.
 #pragma once
 
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 #include "tool/world/guard_environment.hpp"
 
 namespace torchguard::tool {

@@ -1,8 +1,8 @@
 #include "tool/doctor/save.hpp"
 
 #include "tool/apply/hook.hpp"
+#include "tool/cure/cure_policy.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
-#include "tool/doctor/cure_policy.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/scan/environments.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/apply/staged_wheel.hpp"
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 
 namespace torchguard::tool {
 

@@ -5,7 +5,7 @@
 
 #include <set>
 #include "tool/apply/staged_wheel.hpp"
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/scan/scan.hpp"
 

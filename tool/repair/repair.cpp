@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 #include <array>
-#include "tool/doctor/cure_policy.hpp"
+#include "tool/cure/cure_policy.hpp"
 #include "tool/repair/outcome.hpp"
 #include "tool/repair/search.hpp"
 #include "tool/repair/targets.hpp"

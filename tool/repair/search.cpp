@@ -3,9 +3,9 @@
 #include <unistd.h>
 #include "base/files.hpp"
 #include "installs/catalogue.hpp"
+#include "tool/cure/cure_policy.hpp"
+#include "tool/cure/effect.hpp"
 #include "tool/diagnose/cures/installers.hpp"
-#include "tool/doctor/cure_policy.hpp"
-#include "tool/doctor/effect.hpp"
 
 namespace torchguard::tool {
 namespace {

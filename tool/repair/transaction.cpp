@@ -6,7 +6,7 @@
 #include <filesystem>
 #include "policy/environment_policy.hpp"
 #include "tool/apply/file_change.hpp"
-#include "tool/doctor/cure_policy.hpp"
+#include "tool/cure/cure_policy.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/repair/installing.hpp"

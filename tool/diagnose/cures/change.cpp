@@ -120,6 +120,12 @@ Cure Cure::followed_by(const Cure& next) const {
   return both;
 }
 
+Cure whole_of(const Cures& chain) {
+  Cure whole;
+  for (const Cure& cure : chain) whole = whole.followed_by(cure);
+  return whole;
+}
+
 Cure cure_by(const EnvironmentEdit& edit) {
   Cure cure;
   for (const std::string& name : edit.changed())

@@ -108,6 +108,9 @@ inline Cure advice(std::string text) { return {{Advice{std::move(text)}}}; }
 inline Cure command_cure(Strings words) { return {{RunCommand{std::move(words)}}}; }
 Cure cure_by(const EnvironmentEdit& edit);
 
+// A chain is the cures that work together, in the order in which their faults come.
+Cure whole_of(const Cures& chain);
+
 Strings command_line(const Install& install);
 
 // As it is printed and stored, and from there back. `variables` are those of the process that it was for.

@@ -1,4 +1,4 @@
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 
 #include <unistd.h>
 
@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "base/files.hpp"
+#include "tool/cure/trial_faults.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
-#include "tool/doctor/trial_faults.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "tool/apply/saved_cure.hpp"
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 
 namespace torchguard::tool {
 

@@ -1,7 +1,6 @@
-#include "tool/doctor/cure_policy.hpp"
+#include "tool/cure/cure_policy.hpp"
 
 #include "tool/diagnose/cures/policy_lines.hpp"
-#include "tool/doctor/cure_trials.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
 #include "trace/reader.hpp"

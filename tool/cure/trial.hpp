@@ -1,8 +1,8 @@
 // One guarded run of what `doctor` examines: imports in a child interpreter, or a command.
 #pragma once
 
+#include "tool/cure/program_output.hpp"
 #include "tool/diagnose/fault.hpp"
-#include "tool/doctor/program_output.hpp"
 
 namespace torchguard::tool {
 

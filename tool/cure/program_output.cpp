@@ -1,4 +1,4 @@
-#include "tool/doctor/program_output.hpp"
+#include "tool/cure/program_output.hpp"
 
 #include "base/files.hpp"
 #include "installs/interpreter.hpp"

@@ -1,4 +1,4 @@
-#include "tool/doctor/effect.hpp"
+#include "tool/cure/effect.hpp"
 
 #include "base/files.hpp"
 

@@ -1,7 +1,7 @@
 // What a cure did, by the trials before and after it.
 #pragma once
 
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 
 namespace torchguard::tool {
 

@@ -1,4 +1,4 @@
-#include "tool/doctor/trial_faults.hpp"
+#include "tool/cure/trial_faults.hpp"
 
 #include "tool/diagnose/cures/switches.hpp"
 #include "tool/scan/environments.hpp"

@@ -2,7 +2,7 @@
 // shows.
 #pragma once
 
-#include "tool/doctor/trial.hpp"
+#include "tool/cure/trial.hpp"
 #include "tool/job/finished_run.hpp"
 
 namespace torchguard::tool {
