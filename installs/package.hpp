@@ -9,6 +9,15 @@ enum class Manager { none, pip, uv, conda, dpkg, rpm };
 
 class Site;
 
+// A package by name, which stays valid when the environment has changed or was read again.
+struct PackageId {
+  std::string name;
+  std::string version{};  // "" if it is not known
+
+  std::string label() const { return version.empty() ? name : name + " " + version; }
+  bool operator==(const PackageId&) const = default;
+};
+
 struct Package {
   std::string name;
   std::string version;
@@ -21,7 +30,8 @@ struct Package {
 
   bool is_half_removed = false;  // pip was stopped while it replaced this release
 
-  std::string label() const { return version.empty() ? name : name + " " + version; }
+  PackageId id() const { return {name, version}; }
+  std::string label() const { return id().label(); }
   bool is_wheel() const { return manager == Manager::pip || manager == Manager::uv; }
 };
 

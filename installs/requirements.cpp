@@ -125,10 +125,16 @@ std::optional<Requirement> Requirement::parse(std::string_view line) {
   const bool by_url = rest.starts_with('@');
   const size_t marker = std::min(rest.find(by_url ? " ;" : ";"), rest.size());
   if (marker < rest.size()) requirement.marker = base::trim(rest.substr(marker + (by_url ? 2 : 1)));
+  if (by_url) requirement.url = base::trim(rest.substr(1, marker - 1));
   if (!by_url) requirement.specifier = rest.substr(0, marker);
   std::erase_if(requirement.specifier, [](char c) { return c == ' ' || c == '(' || c == ')'; });
   if (requirement.name.empty() || !satisfies("0", requirement.specifier)) return std::nullopt;
   return requirement;
+}
+
+std::string Requirement::argument() const {
+  if (!url.empty()) return url;
+  return name + (extras.empty() ? "" : "[" + base::join(extras, ",") + "]") + specifier;
 }
 
 bool Requirement::applies(const MarkerFacts& facts, const std::string& extra) const {

@@ -22,10 +22,21 @@ struct Requirement {
   base::Strings extras;
   std::string specifier;  // without spaces
   std::string marker;
+  std::string url;  // the file or address that it must come from, if it names one
 
   // False too for a marker that cannot be read.
   bool applies(const MarkerFacts& facts, const std::string& extra = "") const;
   std::string text() const { return name + specifier; }
+  // As an installer's command line takes it.
+  std::string argument() const;
 };
+
+// The releases of a package that meet a specifier. For conda, that is the rest of a match specification.
+inline Requirement releases_of(std::string name, std::string specifier = "") {
+  return {.name = std::move(name), .specifier = std::move(specifier)};
+}
+inline Requirement build_at(std::string name, std::string url) {
+  return {.name = std::move(name), .url = std::move(url)};
+}
 
 }  // namespace torchguard::installs

@@ -52,7 +52,7 @@ TEST(Change, AdviceIsOnlyWords) {
 
 TEST(Change, OneInstallInTheWordsOfEachInstaller) {
   const auto text = [](const Installer& by, Aim aim) {
-    return fix_of({{Install{by, aim, {"x==1"}, "x"}}}).text;
+    return fix_of({{Install{by, aim, {installs::releases_of("x", "==1")}}}}).text;
   };
   const Installer pip{Manager::pip, {"python", "-m", "pip"}};
   EXPECT_EQ(text(pip, Aim::restore), "python -m pip install --force-reinstall --no-deps --no-cache-dir x==1");

@@ -45,13 +45,12 @@ Fault about_object(const trace::Log& log, Code code, const trace::Object& object
 
 Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, const std::string& what,
                 const std::string& why) {
-  const std::string package = file.package->label();
   return {.code = code,
           .facts = kRemark,
           .summary = base::base_name(file.path) + " " + what + "; " + why,
           .culprit = culprit,
-          .cause = package + ": " + base::name_of(code) + ": " + why,
-          .package = package,
+          .cause = file.package->label() + ": " + base::name_of(code) + ": " + why,
+          .package = file.package->id(),
           .affects = {file.path}};
 }
 
@@ -83,10 +82,19 @@ void add_backtrace(const Death& death, Fault& fault) {
   if (const std::string line = death.stack_line(); !line.empty()) fault.add("backtrace", line);
 }
 
+void add_other_releases(Process& process, const Strings& files, Fault& fault) {
+  for (const std::string& file : files) {
+    const installs::Package* package = process.owner(process.world.located(file));
+    if (package != nullptr && package->is_wheel()) base::add_once(fault.other_releases, package->id());
+  }
+}
+
 void add_packages(Process& process, Fault& fault) {
   Strings files = {fault.culprit};
-  for (const std::string& path : std::exchange(fault.files, {}))
-    base::add_once(files, shown(process.world.located(path)));
+  for (std::string& path : fault.files) {
+    path = shown(process.world.located(path));
+    base::add_once(files, path);
+  }
   std::vector<std::pair<std::string, Strings>> names;  // by package
   for (const std::string& path : files) {
     const installs::Package* package = process.owner(path);

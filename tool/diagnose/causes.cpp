@@ -23,15 +23,7 @@ std::string cause_of_absence(Process& process, const std::string& name, const st
 std::string usual_cause(Process& process, const Fault& fault) {
   if (fault.code == Code::wrong_library || fault.code == Code::policy_violation)
     return "the copy " + fault.culprit;
-  bool is_of_a_build =
-      base::includes(std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol}, fault.code);
-  if (fault.code == Code::bad_file && process.world.is_here()) {
-    const auto probe = process.world.search().probe(fault.culprit);
-    is_of_a_build = probe->verdict == loader::Verdict::wrong_machine ||
-                    probe->verdict == loader::Verdict::wrong_class ||
-                    probe->defect == loader::Defect::page_size;
-  }
-  const installs::Package* package = is_of_a_build ? process.owner(fault.culprit) : nullptr;
+  const installs::Package* package = fault.is_misfit ? process.owner(fault.culprit) : nullptr;
   return package == nullptr ? "" : base::name_of(fault.code) + " of " + package->label();
 }
 

@@ -1,13 +1,12 @@
 // What must change for a fault to end. Faults with one cause are one fault, whatever their codes and however
 // many files they stop.
 //
-//   the fault                                       its cause
-//   a wheel has lost or had overwritten a file      that wheel's files
-//   a library is absent, with the wheel that has it the requirements of the package that asks for that
-//   a dependency is absent                          the product that has it, such as CANN
-//   a file was built for something else             its package's build, since all its files are built
-//   together the wrong copy was taken, or breaks a rule      that copy any other none: its code and culprit
-//   tell
+// - A wheel has lost a file, or had one overwritten: the cause is that wheel's files.
+// - A library is absent, and so is the wheel that has it: the requirements of the package that asks for that.
+// - Another dependency is absent: the product that has it, such as CANN.
+// - A file was built for something else: its package's build, since all its files are built together.
+// - The wrong copy was taken, or breaks a rule: that copy.
+// - Any other fault has no cause of its own, and is known by its code and culprit.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"

@@ -45,6 +45,12 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
 
 Fault completed(Process& process, Fault fault) {
   if (fault.cause.empty()) fault.cause = usual_cause(process, fault);
+  if (fault.is_misfit) {
+    // What does not fit torch must move, and torch stays.
+    Strings files = Strings{fault.culprit} + fault.files;
+    std::erase_if(files, [&](const std::string& file) { return process.world.is_torch_file(file); });
+    add_other_releases(process, files, fault);
+  }
   add_displaced_install(process, fault);
   for (Cure& cure : switches_for(fault, process.log.process)) fault.cures.push_back(std::move(cure));
   add_packages(process, fault);

@@ -10,6 +10,10 @@ void Fault::add_file(const std::string& label, const std::string& path) {
   files.push_back(path);
 }
 
+bool Fault::has_install() const {
+  return !other_releases.empty() || std::ranges::any_of(cures, &Cure::changes_files);
+}
+
 const Fault* find_fault(const Faults& faults, const Fault& like) {
   const auto found = std::ranges::find(faults, like.key(), &Fault::key);
   return found == faults.end() ? nullptr : &*found;

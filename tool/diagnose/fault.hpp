@@ -24,8 +24,14 @@ struct Fault {
 
   // Where it was found: in which processes; or in which package, and for which of its files.
   Strings processes;
-  std::string package;
+  installs::PackageId package;
   Strings affects;
+
+  // Its files were not built for each other, or for this system. The packages of those files are then among
+  // `other_releases`.
+  bool is_misfit = false;
+  // The packages of which another release may cure it, the likeliest first. `repair` walks their releases.
+  std::vector<installs::PackageId> other_releases;
 
   // Faults with one key are one fault.
   std::pair<Code, std::string_view> key() const {
@@ -37,6 +43,9 @@ struct Fault {
   const Verdict& verdict() const { return verdict_on(facts); }
   bool is_error() const { return verdict().severity == Severity::error; }
   bool is_note() const { return verdict().severity == Severity::note; }
+
+  // Whether a change of the environment's packages or files may cure it.
+  bool has_install() const;
 
   void add(const std::string& label, std::string text) { details.push_back({label, std::move(text)}); }
   void explain(std::string sentence) { add("", std::move(sentence)); }

@@ -31,6 +31,10 @@ bool is_all_interpreter(const trace::Log& log, const std::vector<Frame>& stack) 
   });
 }
 
+void add_before_remarks(const trace::Detail& detail, Fault& fault) {
+  fault.details.insert(std::ranges::find(fault.details, "", &trace::Detail::label), detail);
+}
+
 void add_stack(const trace::Log& log, const std::vector<Frame>& stack, Fault& fault) {
   if (is_all_interpreter(log, stack)) return;
   Strings callers;
@@ -40,10 +44,8 @@ void add_stack(const trace::Log& log, const std::vector<Frame>& stack, Fault& fa
     const std::string name = frame.function.empty() ? base::base_name(frame.module) : frame.function;
     if (callers.size() < 4) base::add_once(callers, name);
   }
-  if (fault.code != Code::static_tls || callers.empty()) return;
-  const auto remark =
-      std::ranges::find_if(fault.details, [](const auto& detail) { return detail.label.empty(); });
-  fault.details.insert(remark, {"stack", base::join(callers, " <- ")});
+  if (fault.code == Code::static_tls && !callers.empty())
+    add_before_remarks({"stack", base::join(callers, " <- ")}, fault);
 }
 
 Fault unfinished(Process& process, const trace::Load& load) {
@@ -129,6 +131,15 @@ bool is_stored(const trace::Log& log, trace::EventId event) {
   return std::ranges::count(log.findings, event, &trace::Finding::event) > 0;
 }
 
+// Only the live diagnosis of a failed load had the stack that asked for it.
+void add_stored_stack(const trace::Log& log, Fault& fault) {
+  const auto stored = std::ranges::find(log.findings, fault.event, &trace::Finding::event);
+  if (stored == log.findings.end()) return;
+  fault.stack = stored->stack;
+  const auto callers = std::ranges::find(stored->details, "stack", &trace::Detail::label);
+  if (callers != stored->details.end()) add_before_remarks(*callers, fault);
+}
+
 }  // namespace
 
 Faults faults_of_events(Process& process, const std::vector<trace::EventId>& events) {
@@ -180,14 +191,9 @@ Faults faults_of(Process& process, const Examination& how) {
   // The exception is better evidence than the shim had at the exit.
   const bool knows_more = !process.death.exception.empty();
   const auto is_outdated = [&](const trace::Load* load) {
-    // A stored install is only a command, of which a trial could make nothing.
-    const auto has_command = [&](const trace::Finding& stored) {
-      return stored.event == load->open.id &&
-             std::ranges::any_of(stored.fixes, [](const trace::Fix& fix) { return !fix.command.empty(); });
-    };
     if (load == nullptr || load->outcome().refused) return false;
-    if (how.has_trials && std::ranges::any_of(log.findings, has_command))
-      return load->failed() || ended_in(log, *load);
+    // A log keeps a fix as it was printed, and a trial needs it as a change.
+    if (how.has_trials) return load->failed() || ended_in(log, *load);
     return knows_more && load->failed() && load->outcome().report != trace::Print::at_once;
   };
   for (const trace::Finding& stored : log.findings) {
@@ -199,7 +205,9 @@ Faults faults_of(Process& process, const Examination& how) {
     if (is_stored(log, load.open.id) && !is_outdated(&load)) {
       if (load.failed() && is_reasoning_shown()) diagnose_failure({process, load});  // only for its reasons
     } else if (const auto error = error_of(log, load)) {
-      add(fault_of_load(process, load, *error, how.probes && faults.size() <= kMostExamined));
+      Fault fault = fault_of_load(process, load, *error, how.probes && faults.size() <= kMostExamined);
+      add_stored_stack(log, fault);
+      add(std::move(fault));
     } else if (ended_in(log, load)) {
       std::ranges::for_each(death_in_load(process, load, how.has_trials), add);
     }

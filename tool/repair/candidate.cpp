@@ -77,9 +77,8 @@ void Candidate::add_wheels(const Install& install, const std::string& site) {
   step_.site = site;
   std::set<std::string> known;
   for (const installs::Need& need : all_unmet(before_)) known.insert(key_of(need));
-  for (const std::string& requirement : install.requirements) {
-    if (requirement == install.requirements[0] || requirement != "torch==" + real_.torch().version)
-      add_wheel(install, requirement);
+  for (const installs::Requirement& requirement : install.requirements) {
+    if (step_.wheels.empty() || requirement.name != "torch") add_wheel(install, requirement.argument());
   }
   // Only torch takes other packages along: those that it pins.
   const bool moves_torch = step_.wheels[0].package().name == "torch";
@@ -106,13 +105,13 @@ void Candidate::add_wheels(const Install& install, const std::string& site) {
   }
   Install by_hand = install;
   by_hand.requirements.clear();
-  by_hand.package.clear();
   if (install.aim != Install::Aim::restore && install.aim != Install::Aim::swap)
     by_hand.aim = Install::Aim::add;
   for (const StagedWheel& wheel : step_.wheels)
-    by_hand.requirements.push_back(wheel.package().url.empty()
-                                       ? wheel.package().name + "==" + wheel.package().version
-                                       : install.requirements[0]);
+    by_hand.requirements.push_back(
+        wheel.package().url.empty()
+            ? installs::releases_of(wheel.package().name, "==" + wheel.package().version)
+            : install.requirements[0]);
   step_.cure = {{by_hand}};
   if (install.installer.lock != Installer::Lock::none) step_.wheels.clear();
 }
@@ -122,7 +121,7 @@ void Candidate::run_commands(const Cure& cure) {
   const std::vector<installs::Package> old = installs::conda_packages(prefix);
   step_.cure = {cure.changes};
   Install& last = std::get<Install>(step_.cure.changes.back());
-  labels_ = last.requirements;
+  labels_ = {last.requirements[0].argument()};
   snapshots_.push_back(rehearsal_.prepare(footprint_of({}, prefix)));
   for (Install install : cure.all<Install>()) {
     Installer& by = install.installer;
@@ -135,14 +134,14 @@ void Candidate::run_commands(const Cure& cure) {
   last.stale_cache.clear();
   // The real run is held to the builds that the solver chose for the copy.
   const std::vector<installs::Package> now = installs::conda_packages(prefix);
-  Strings pins;
+  Requirements pins;
   bool is_restored = false;
   labels_.clear();
   for (const installs::Package& package : now) {
     const auto was = std::ranges::find(old, package.name, &installs::Package::name);
-    const bool is_same = was != old.end() && conda_pin(*was) == conda_pin(package);
-    is_restored = is_restored || (is_same && last.requirements[0] == conda_pin(package));
-    if (is_same && last.requirements[0] != conda_pin(package)) continue;
+    const bool is_same = was != old.end() && conda_pin(*was).text() == conda_pin(package).text();
+    is_restored = is_restored || (is_same && last.requirements[0].text() == conda_pin(package).text());
+    if (is_same && last.requirements[0].text() != conda_pin(package).text()) continue;
     pins.push_back(conda_pin(package));
     labels_.push_back(package.label());
     step_.changes.push_back(change_text(was == old.end() ? nullptr : &*was, package));
@@ -178,7 +177,8 @@ Scanned Candidate::check_on_paper(const Scanned& before) const {
     const bool is_of_its_build = base::includes(
         std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol, Code::bad_file},
         fault.code);
-    if (fault.is_error() && is_of_its_build && has_package(fault.package)) throw Rejected(fault.summary);
+    if (fault.is_error() && is_of_its_build && has_package(fault.package.label()))
+      throw Rejected(fault.summary);
   }
   for (const auto& [package, file] : made_worse(before, after)) {
     if (!has_package(package))

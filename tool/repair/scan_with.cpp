@@ -48,7 +48,8 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
   }
   Scanned after = rehearsal.scan(options.packages);
   std::erase_if(after.faults, [&](const Fault& fault) {
-    return !base::includes(result.wheels, fault.package) && find_fault(before.faults, fault) != nullptr;
+    return !base::includes(result.wheels, fault.package.label()) &&
+           find_fault(before.faults, fault) != nullptr;
   });
   for (Fault& fault : after.faults)  // those are for a wheel that is installed
     std::erase_if(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });

@@ -31,12 +31,6 @@ bool is_switch(const Cure& cure) {
                              [&](const installs::Switch& known) { return cure.sets(known.variable); });
 }
 
-bool goes_with_its_build(const Fault& fault) {
-  return base::includes(std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol,
-                                   Code::symbol_version, Code::exec_stack, Code::crash_in_load},
-                        fault.code);
-}
-
 }  // namespace
 
 Rehearsal& Search::rehearsal() {
@@ -100,18 +94,14 @@ bool Search::cure(Patient& patient) {
   fetched_bytes_ = 0;
   const World now = rehearsal_ ? rehearsal_->world() : real_;
   std::vector<const installs::Package*> packages;
-  for (const std::string& file :
-       goes_with_its_build(fault) ? Strings{fault.culprit} + fault.files : Strings()) {
-    const installs::Package* owner =
-        now.disk().installed.owner_of(rehearsal_ ? rehearsal_->into(file) : file);
-    if (owner != nullptr && owner->is_wheel() && owner->name != "torch" && packages.size() < 2)
-      base::add_once(packages, owner);
+  for (const installs::PackageId& id : fault.other_releases) {
+    const installs::Package* owner = installs::find_package(id.name, now.installs());
+    if (owner != nullptr && owner->name != "torch") packages.push_back(owner);
   }
   // Such as going back to NumPy 1.
   const auto is_last_resort = [&](const Cure& cure) {
     const std::vector<Install> installs = cure.all<Install>();
-    const auto wanted =
-        installs.size() == 1 ? installs::Requirement::parse(installs[0].requirements.at(0)) : std::nullopt;
+    const auto wanted = installs.size() == 1 ? std::optional(installs[0].requirements.at(0)) : std::nullopt;
     return is_switch(cure) || (wanted && !packages.empty() &&
                                std::ranges::count(packages, wanted->name, &installs::Package::name) == 0);
   };
@@ -151,8 +141,7 @@ std::string Search::site_for(const Install& install) const {
   const installs::Interpreter& interpreter = real_.interpreter();
   if (!install.installer.target.empty()) throw Rejected("repair does not change a directory on PYTHONPATH");
   if (install.installer.is_for_user) return base::real_path(interpreter.user_site);
-  const std::optional<installs::Requirement> wanted =
-      installs::Requirement::parse(install.requirements.at(0));
+  const std::optional<installs::Requirement> wanted = install.requirements.at(0);
   const installs::Package* old = wanted ? installs::find_package(wanted->name, real_.installs()) : nullptr;
   Strings sites = interpreter.site_directories();
   std::ranges::transform(sites, sites.begin(), [](const std::string& site) { return base::real_path(site); });
@@ -169,7 +158,7 @@ Search::Outcome Search::try_install(Patient& patient, const Cure& cure, std::str
   const installs::Manager manager = install.installer.manager;
   const auto name_of = [&](const Candidate* candidate) {
     return candidate != nullptr && !candidate->label().empty() ? candidate->label()
-                                                               : install.requirements.at(0);
+                                                               : install.requirements.at(0).argument();
   };
   std::optional<Candidate> candidate;
   const auto at_step = [&](const char* step) {
@@ -239,8 +228,7 @@ std::optional<Install> Search::install_of(const installs::Package& package, cons
       torch.is_from_an_index() && base::matches_any(installs::catalogue().index.packages, package.name);
   return Install{*by,
                  Install::Aim::add,
-                 {package.name + releases},
-                 "",
+                 {installs::releases_of(package.name, releases)},
                  installs::index_of(goes_with_torch ? *torch.package : package).value_or("")};
 }
 

@@ -27,8 +27,7 @@ Strings ways_to(const std::string& file, const World& world) {
 
 Strings imports_of(const Fault& fault, const World& world) {
   const std::string file = fault.affects.empty() ? "" : fault.affects[0];
-  const installs::Package* package =
-      installs::find_package(fault.package.substr(0, fault.package.find(' ')), world.installs());
+  const installs::Package* package = installs::find_package(fault.package.name, world.installs());
   Strings tops = package != nullptr ? installs::top_modules(*package) : Strings();
   std::erase_if(tops, [](const std::string& top) {
     return base::matches_any(installs::catalogue().scan.not_for_users, top);
@@ -36,7 +35,7 @@ Strings imports_of(const Fault& fault, const World& world) {
   const std::string holder = base::import_name(file);
   if (!holder.empty() && base::exists(base::site_directory(file) + "/" + holder + "/__init__.py"))
     tops = {holder};
-  if (fault.code == Code::shadowed_package) tops = {fault.package};
+  if (fault.code == Code::shadowed_package) tops = {fault.package.name};
   return (tops.empty() ? Strings() : Strings{base::replace_all(tops[0], "/", ".")}) +
          (file.empty() ? Strings() : ways_to(file, world));
 }
@@ -44,7 +43,7 @@ Strings imports_of(const Fault& fault, const World& world) {
 }  // namespace
 
 std::vector<TrialSetup> targets_for(const Faults& scanned, const World& world, const TrialSetup& pattern) {
-  Strings packages;
+  std::vector<installs::PackageId> packages;
   std::vector<TrialSetup> targets;
   for (const Fault& fault : scanned) {
     const Strings modules = fault.is_error() ? imports_of(fault, world) : Strings();

@@ -12,7 +12,7 @@ namespace torchguard::tool {
 std::vector<Reported> reported(const Faults& faults) {
   std::vector<Reported> findings;
   for (const Fault& fault : faults) {
-    findings.push_back({finding_of(fault), fault.processes, fault.package, fault.affects});
+    findings.push_back({finding_of(fault), fault.processes, fault.package.label(), fault.affects});
     findings.back().text = trace::finding_text(findings.back());
   }
   return findings;

@@ -83,7 +83,7 @@ class FailureReport {
   using Key = std::pair<Code, std::string>;
 
   void affect(Fault fault, const NativeFile& file) {
-    fault.package = file.package->label();
+    fault.package = file.package->id();
     fault.affects = {file.path};
     add_fault(faults_, std::move(fault));
   }

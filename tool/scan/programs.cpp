@@ -186,7 +186,7 @@ class ProgramScan {
   }
 
   void add(Fault fault, const std::string& target) {
-    fault.package = base::base_name(target);
+    fault.package = {base::base_name(target)};
     fault.affects = {target};
     add_fault(result_.faults, std::move(fault));
   }

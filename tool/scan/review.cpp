@@ -34,7 +34,7 @@ void Review::add(PaperRun& run, const NativePackage& package, bool imports) {
   Process process = run.process();
   Faults found = has_news ? faults_of_loaded(process, imports) : Faults();
   if (may_break_a_rule) add_faults(found, breaches(process, for_one_process_));
-  for (Fault& fault : found) fault.package = package.label();
+  for (Fault& fault : found) fault.package = package.id();
   add_faults(faults_, std::move(found));
 }
 
@@ -53,7 +53,7 @@ Faults Review::faults(bool is_whole) const {
     Fault& fault =
         faults.emplace_back(fault_from(trace::unmet_requirement(library, rule->place, rule->reason)));
     fault.summary = library + " is required, but no file of this environment would load it";
-    fault.package = world_.torch().label();
+    fault.package = {"torch", world_.torch().version};
   }
   return faults;
 }

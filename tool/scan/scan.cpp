@@ -43,7 +43,7 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   if (!failures.empty()) {
     Fault& fault = faults.emplace_back(diagnose_failure({process, process.log.loads[0], failures[0]}));
     fault.explain("The interpreter cannot start, so no package was judged.");
-    fault.package = "python " + world.facts().python;
+    fault.package = {"python", world.facts().python};
     return scanned;
   }
 
@@ -71,22 +71,20 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
       Fate fate = survey.fate_of(*file);
       if (fate == Fate::loads) add_remarks(*file, survey, faults);
       if (fate == Fate::loads && torch_fails && survey.comes_after_torch(*package)) fate = Fate::blocked;
-      scanned.files.push_back({file->path, package->label(), file->role, fate});
+      scanned.files.push_back({file->path, package->label(), file->role, fate, package->id()});
     }
   }
   for (Fault& fault : faults) {
     if (const NativeFile* culprit = fault.is_note() ? nullptr : inventory.at(fault.culprit))
-      fault.package = culprit->package->label();
+      fault.package = culprit->package->id();
     apply_ignores(policy.ignores, fault);
   }
   return scanned;
 }
 
 bool is_for_repair(const Faults& faults) {
-  return std::ranges::any_of(faults, [](const Fault& fault) {
-    return fault.is_error() &&
-           std::ranges::any_of(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
-  });
+  return std::ranges::any_of(faults,
+                             [](const Fault& fault) { return fault.is_error() && fault.has_install(); });
 }
 
 std::map<std::string, std::string> made_worse(const Scanned& before, const Scanned& after) {

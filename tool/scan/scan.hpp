@@ -17,6 +17,7 @@ struct JudgedFile {
   FileRole role{};
   Fate verdict{};
   TORCHGUARD_FIELDS(path, package, role, verdict)
+  installs::PackageId owner{};  // `package` is its label
 };
 
 struct Scanned {

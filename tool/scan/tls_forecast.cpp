@@ -66,7 +66,7 @@ MaybeFault TlsForecast::fault_in_order(const std::vector<Taker>& order) const {
           (earlier.empty() ? "with all of " + package + " imported, "
                            : "if " + package + " is imported after " + base::list_some(earlier) + ", ") +
           fault.summary;
-      fault.package = taker.file->package->label();
+      fault.package = taker.file->package->id();
       fault.affects = {step.path};
       return fault;
     }

@@ -36,7 +36,8 @@ struct NativePackage {
   std::vector<const NativeFile*> files;
   Strings directories;  // its own, directly below an entry of the import path
 
-  std::string label() const { return version.empty() ? name : name + " " + version; }
+  installs::PackageId id() const { return {name, version}; }
+  std::string label() const { return id().label(); }
   // By its installer's name for it, or by what is imported.
   bool is_called(const std::string& wanted) const;
 };

@@ -23,11 +23,12 @@ Strings wheel_options(const Install& install) {
     // Without isolation, the build sees the installed torch. The cache would give the old build back.
     case Aim::rebuild:
       return Strings{"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"} +
-             option("--no-binary", install.package);
+             option("--no-binary", install.requirements[0].url.empty() ? install.requirements[0].name : "");
     // uv's --upgrade takes in every dependency.
     case Aim::upgrade:
-      return install.installer.manager == Manager::uv ? Strings{"--upgrade-package", install.package}
-                                                      : Strings{"--upgrade"};
+      return install.installer.manager == Manager::uv
+                 ? Strings{"--upgrade-package", install.requirements[0].name}
+                 : Strings{"--upgrade"};
   }
   return {};
 }
@@ -36,16 +37,17 @@ Strings project_command(const Install& install) {
   const Installer& by = install.installer;
   if (by.lock == Installer::Lock::uv)
     return Strings{by.program[0], "add", "--project", by.project} +
-           option("--upgrade-package", install.package) + install.requirements;
+           option("--upgrade-package", install.aim == Aim::upgrade ? install.requirements[0].name : "") +
+           arguments_of(install.requirements);
   const Strings manifest = {by.program[0],
                             install.aim == Aim::restore   ? "reinstall"
                             : install.aim == Aim::upgrade ? "upgrade"
                                                           : "add",
                             "--manifest-path", by.project};
   if (install.aim == Aim::restore)
-    return manifest + Strings{"--environment", base::base_name(by.home), install.package};
-  if (install.aim == Aim::upgrade) return manifest + Strings{install.package};
-  return manifest + flag("--pypi", by.manager != Manager::conda) + install.requirements;
+    return manifest + Strings{"--environment", base::base_name(by.home), install.requirements[0].name};
+  if (install.aim == Aim::upgrade) return manifest + Strings{install.requirements[0].name};
+  return manifest + flag("--pypi", by.manager != Manager::conda) + arguments_of(install.requirements);
 }
 
 // Each fills in the members of a fix that stand for its change, and returns the words.
@@ -81,6 +83,9 @@ struct Printer {
         install.stale_cache.empty() ? "" : (*this)(RunCommand{{"rm", "-r", install.stale_cache}}) + "; ";
     return first + (*this)(RunCommand{command_line(install)});
   }
+  std::string operator()(const SetAside& entry) const {
+    return (*this)(RunCommand{{"rm", "-r", entry.path}});
+  }
   std::string operator()(const RunCommand& run) const {
     return base::shell_words(commands.emplace_back(run.words));
   }
@@ -91,6 +96,12 @@ struct Printer {
 };
 
 }  // namespace
+
+Strings arguments_of(const Requirements& requirements) {
+  Strings arguments(requirements.size());
+  std::ranges::transform(requirements, arguments.begin(), &installs::Requirement::argument);
+  return arguments;
+}
 
 bool Cure::sets(const std::string& variable) const {
   return std::ranges::count(all<SetVariable>(), variable, &SetVariable::name) > 0;
@@ -138,22 +149,24 @@ Strings command_line(const Install& install) {
   const Installer& by = install.installer;
   if (by.lock != Installer::Lock::none) return project_command(install);
   if (install.aim == Aim::remove && by.manager == Manager::conda)
-    return by.program + Strings{"remove", "--yes", "--prefix", by.home, "--force"} + install.requirements;
+    return by.program + Strings{"remove", "--yes", "--prefix", by.home, "--force"} +
+           arguments_of(install.requirements);
   if (install.aim == Aim::remove)
     return by.program + Strings{"uninstall"} + option("--python", by.home) +
-           flag("--yes", by.manager == Manager::pip) + install.requirements;
+           flag("--yes", by.manager == Manager::pip) + arguments_of(install.requirements);
   if (by.manager == Manager::dpkg)
-    return by.program + Strings{"install", "--yes", "--reinstall"} + install.requirements;
-  if (by.manager == Manager::rpm) return by.program + Strings{"reinstall", "-y"} + install.requirements;
+    return by.program + Strings{"install", "--yes", "--reinstall"} + arguments_of(install.requirements);
+  if (by.manager == Manager::rpm)
+    return by.program + Strings{"reinstall", "-y"} + arguments_of(install.requirements);
   if (by.manager == Manager::conda) {
     return by.program + Strings{"install", "--yes", "--prefix", by.home} +
            option("--channel", install.index) + flag("--force-reinstall", install.aim == Aim::restore) +
-           flag("--freeze-installed", install.aim == Aim::add) + install.requirements;
+           flag("--freeze-installed", install.aim == Aim::add) + arguments_of(install.requirements);
   }
   return by.program + Strings{"install"} + option("--python", by.home) +
          flag("--upgrade", !by.target.empty()) + option("--target", by.target) +
          flag("--user", by.is_for_user) + flag("--break-system-packages", by.is_externally_managed) +
-         wheel_options(install) + option("--index-url", install.index) + install.requirements;
+         wheel_options(install) + option("--index-url", install.index) + arguments_of(install.requirements);
 }
 
 trace::Fix fix_of(const Cure& cure) {

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "installs/package.hpp"
+#include "installs/requirements.hpp"
 #include "policy/policy.hpp"
 #include "tool/launch/environment_edit.hpp"
 
@@ -46,6 +47,9 @@ struct Installer {
   std::string project{};  // its directory
 };
 
+using Requirements = std::vector<installs::Requirement>;
+Strings arguments_of(const Requirements& requirements);
+
 struct Install {
   enum class Aim {
     add,      // and leave out what it needs, which could replace other things
@@ -59,10 +63,14 @@ struct Install {
 
   Installer installer;
   Aim aim = Aim::add;
-  Strings requirements;       // the first is the package in question
-  std::string package{};      // its name, where an option needs that
+  Requirements requirements;  // the first is the package in question
   std::string index{};        // or conda's channel; "" for the default
   std::string stale_cache{};  // a directory that has the same damage, and must go first
+};
+
+// An entry of a cache, which is made again when it is next needed. `repair` keeps it for an undo.
+struct SetAside {
+  std::string path;
 };
 
 // One that runs as it stands, from any directory.
@@ -76,7 +84,8 @@ struct Advice {
   std::string policy{};  // lines that an earlier release stored with it
 };
 
-using Change = std::variant<SetVariable, AddRule, ImportFirst, LeaveDirectory, Install, RunCommand, Advice>;
+using Change =
+    std::variant<SetVariable, AddRule, ImportFirst, LeaveDirectory, Install, SetAside, RunCommand, Advice>;
 
 enum class Proof { none, on_paper, failed, cured };
 
@@ -97,6 +106,7 @@ struct Cure {
     }
     return found;
   }
+  bool changes_files() const { return !all<Install>().empty() || !all<SetAside>().empty(); }
   bool sets(const std::string& variable) const;
   base::Environment applied_to(const base::Environment& variables) const;
   // This cure, and then another.

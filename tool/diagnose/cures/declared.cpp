@@ -29,13 +29,14 @@ bool may_bring(const installs::Need& need, const std::string& library) {
           need.requirement.name.starts_with(need.by->name + "-"));
 }
 
-std::string requirement_line(const installs::Requirement& requirement) {
-  const Strings& extras = requirement.extras;
-  return requirement.name + (extras.empty() ? "" : "[" + base::join(extras, ",") + "]") +
-         requirement.specifier;
-}
-
 std::string name_in(const std::string& match_spec) { return match_spec.substr(0, match_spec.find(' ')); }
+
+Requirements from_match_specs(const Strings& specs) {
+  Requirements requirements;
+  for (const std::string& spec : specs)
+    requirements.push_back(installs::releases_of(name_in(spec), spec.substr(name_in(spec).size())));
+  return requirements;
+}
 
 Strings unmet_depends_of(const installs::Package* package) {
   return package != nullptr && package->manager == installs::Manager::conda && !package->build.empty()
@@ -69,12 +70,12 @@ std::vector<installs::Need> absent_wheels(Process& process, const std::string& n
 void add_absent_wheels(Process& process, const std::vector<installs::Need>& absent, Fault& fault) {
   const installs::Package& by = *absent[0].by;
   Strings names;
-  Strings requirements;
+  Requirements requirements;
   bool through_extras = false;
   for (const installs::Need& unmet : absent) {
     names.push_back(unmet.installed == nullptr ? unmet.requirement.name : unmet.requirement.text());
     if (unmet.installed != nullptr) fault.add("installed", unmet.installed->label());
-    requirements.push_back(requirement_line(unmet.requirement));
+    requirements.push_back(unmet.requirement);
     through_extras = through_extras || !unmet.requirement.extras.empty();
   }
   fault.cause = wheels_of(by);
@@ -90,7 +91,7 @@ bool add_absent_depends(Process& process, const std::string& name, const std::st
   const auto has_other_name = [&](const std::string& spec) { return !is_named_after(name_in(spec), name); };
   if (!std::ranges::all_of(unmet, has_other_name)) std::erase_if(unmet, has_other_name);
   fault.add("absent", base::list_some(unmet) + ", which " + package->label() + " requires");
-  fault.cures.push_back(conda_cure(process.world, *package, Install::Aim::resolve, unmet));
+  fault.cures.push_back(conda_cure(process.world, *package, Install::Aim::resolve, from_match_specs(unmet)));
   return true;
 }
 
@@ -107,13 +108,16 @@ std::optional<WrongRelease> wrong_release(const FailedLoad& failure, const std::
     for (const installs::Package* by : {process.owner(user), process.owner(failure.load.target()), torch}) {
       for (const std::string& spec : unmet_depends_of(by)) {
         if (name_in(spec) == wrong->name)
-          return WrongRelease{file, statement(*by, spec),
-                              conda_cure(process.world, *by, Install::Aim::resolve, {spec})};
+          return WrongRelease{
+              file, statement(*by, spec),
+              conda_cure(process.world, *by, Install::Aim::resolve, from_match_specs({spec}))};
       }
       for (const installs::Need& unmet : process.world.unmet_requirements(by)) {
         if (unmet.installed != nullptr && unmet.installed == process.distribution(file))
-          return WrongRelease{file, statement(*by, unmet.requirement.text()),
-                              install_beside(process, *unmet.installed, {unmet.requirement.text()})};
+          return WrongRelease{
+              file, statement(*by, unmet.requirement.text()),
+              install_beside(process, *unmet.installed,
+                             {installs::releases_of(unmet.requirement.name, unmet.requirement.specifier)})};
       }
     }
   }

@@ -20,11 +20,12 @@ bool is_in_torchs_index(const installs::Package& package) {
 std::optional<Cure> rebuild(const World& world, const installs::Package& package) {
   if (!installs::has_plain_linux_tag(package) || installs::is_editable(package)) return std::nullopt;
   if (base::is_directory(source_path(package)))
-    return wheel_cure(world, package, Install::Aim::rebuild, {source_path(package)});
+    return wheel_cure(world, package, Install::Aim::rebuild,
+                      {installs::build_at(package.name, source_path(package))});
   // PyPI has no sources of torch's own packages.
   if (!package.url.empty() || is_in_torchs_index(package)) return std::nullopt;
-  Cure cure =
-      wheel_cure(world, package, Install::Aim::rebuild, {package.name + "==" + public_version(package)});
+  Cure cure = wheel_cure(world, package, Install::Aim::rebuild,
+                         {installs::releases_of(package.name, "==" + public_version(package))});
   cure.remark = "if it was built from source; if it is a vendor's, ask the vendor's index";
   return cure;
 }
@@ -49,7 +50,10 @@ std::optional<Cure> wheel_that_fits(Process& process, const installs::Package& p
   const std::string index = installs::index_of(*torch.package).value_or("");
   if (!index.empty() && !is_in_torchs_index(package)) return std::nullopt;
   const auto one_of = [&](const std::string& releases, Aim aim) -> std::optional<Cure> {
-    Cure cure = wheel_cure(world, package, aim, {package.name + releases, "torch==" + torch.version}, index);
+    Cure cure = wheel_cure(
+        world, package, aim,
+        {installs::releases_of(package.name, releases), installs::releases_of("torch", "==" + torch.version)},
+        index);
     return cure.all<Install>().empty() ? std::nullopt : std::optional(cure);
   };
   const std::string matching = installs::companion_releases(package.name, torch.version);
@@ -58,7 +62,8 @@ std::optional<Cure> wheel_that_fits(Process& process, const installs::Package& p
   // Its releases say which torch they are for, so the installer can pick the one that fits.
   if (wants_another) return one_of("", Aim::upgrade);
   if (is_in_torchs_index(package) && installs::index_of(package) != index)
-    return wheel_cure(world, package, Aim::swap, {package.name + "==" + public_version(package)}, index);
+    return wheel_cure(world, package, Aim::swap,
+                      {installs::releases_of(package.name, "==" + public_version(package))}, index);
   if (age == Age::may_be_too_old) return index.empty() ? upgrade(process, &package) : std::nullopt;
   std::optional<Cure> earlier = age == Age::too_new && matching.empty() && installs::index_of(package)
                                     ? one_of("<" + public_version(package), Aim::resolve)
@@ -74,7 +79,8 @@ std::optional<Cure> conda_build_that_fits(Process& process, const std::string& f
   if (torch == nullptr || owner == nullptr || torch->manager != installs::Manager::conda ||
       owner->manager != installs::Manager::conda)
     return std::nullopt;
-  return conda_cure(process.world, *owner, Install::Aim::resolve, {owner->name, conda_pin(*torch)});
+  return conda_cure(process.world, *owner, Install::Aim::resolve,
+                    {installs::releases_of(owner->name), conda_pin(*torch)});
 }
 
 // It is in words: other packages may be built for the present torch without saying so.

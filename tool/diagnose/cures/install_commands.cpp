@@ -16,10 +16,11 @@ namespace {
 using Aim = Install::Aim;
 using installs::Manager;
 using installs::Package;
+using installs::releases_of;
 
-Cure system_cure(Manager manager, const char* program, const std::string& name) {
+Cure system_cure(Manager manager, const char* program, const installs::Requirement& wanted) {
   return {{Install{
-      {manager, geteuid() == 0 ? Strings{program} : Strings{"sudo", program}}, Aim::restore, {name}}}};
+      {manager, geteuid() == 0 ? Strings{program} : Strings{"sudo", program}}, Aim::restore, {wanted}}}};
 }
 
 Cure reinstall_wheel(Process& process, const Package& package) {
@@ -29,11 +30,12 @@ Cure reinstall_wheel(Process& process, const Package& package) {
   }
 
   if (const auto index = installs::index_of(package))
-    return wheel_cure(process.world, package, Aim::restore, {package.name + "==" + package.version}, *index);
+    return wheel_cure(process.world, package, Aim::restore,
+                      {releases_of(package.name, "==" + package.version)}, *index);
   const std::string source =
       package.url.starts_with("file://") ? source_path(package) : installs::without_credentials(package.url);
   if (source.ends_with(".whl") && (source != package.url ? base::exists(source) : source.starts_with("http")))
-    return wheel_cure(process.world, package, Aim::restore, {source});
+    return wheel_cure(process.world, package, Aim::restore, {installs::build_at(package.name, source)});
   return advice("reinstall " + package.label() + " from " + (source.empty() ? "where it came from" : source) +
                 "; PyPI does not have this build");
 }
@@ -50,7 +52,7 @@ Cure reinstall_conda(const World& world, const Package& package, const std::stri
   if ((is_cached && !is_stale) || !install.installer.program[0].ends_with("mamba")) return {{install}};
   // mamba's --force-reinstall fetches nothing: without the cache, it removes the package and then fails.
   install.aim = Aim::add;
-  return {{Install{install.installer, Aim::remove, {package.name}}, install}};
+  return {{Install{install.installer, Aim::remove, {releases_of(package.name)}}, install}};
 }
 
 }  // namespace
@@ -83,11 +85,12 @@ Cure reinstall(Process& process, const Package* package, const std::string& othe
     case Manager::dpkg:
       if (!package->home.empty()) break;
       return system_cure(Manager::dpkg, "apt-get",
-                         package->name + (package->version.empty() ? "" : "=" + package->version));
+                         releases_of(package->name, package->version.empty() ? "" : "=" + package->version));
     case Manager::rpm:
       // rpm has another name for a package than its dist-info has, but knows this one too.
-      return system_cure(Manager::rpm, base::exists("/usr/bin/dnf") ? "dnf" : "yum",
-                         package->home.empty() ? package->name : "python3dist(" + package->name + ")");
+      return system_cure(
+          Manager::rpm, base::exists("/usr/bin/dnf") ? "dnf" : "yum",
+          releases_of(package->home.empty() ? package->name : "python3dist(" + package->name + ")"));
     case Manager::none: break;
   }
   return advice(package == nullptr ? otherwise : "reinstall " + package->label());
@@ -107,13 +110,13 @@ Cure refit(Process& process, const std::string& file, const std::string& otherwi
              : advice(otherwise);
 }
 
-Cure install_beside(Process& process, const Package& neighbour, const Strings& requirements,
+Cure install_beside(Process& process, const Package& neighbour, const Requirements& requirements,
                     bool with_dependencies) {
   if (neighbour.is_wheel())
     return wheel_cure(process.world, neighbour, with_dependencies ? Aim::resolve : Aim::add, requirements);
   if (neighbour.manager == Manager::conda && !neighbour.build.empty())
     return conda_cure(process.world, neighbour, Aim::add, requirements);
-  return advice("install " + base::join(requirements, " "));
+  return advice("install " + base::join(arguments_of(requirements), " "));
 }
 
 std::optional<Cure> upgrade(Process& process, const Package* package) {
@@ -129,9 +132,9 @@ std::optional<Cure> upgrade(Process& process, const Package* package) {
     if (specifier.starts_with("==") && !specifier.ends_with('*')) return std::nullopt;
     base::add_once(limits, specifier);
   }
-  Cure cure = wheel_cure(world, *package, Aim::upgrade,
-                         Strings{package->name + base::join(limits, ",")} +
-                             (torch == nullptr ? Strings() : Strings{"torch==" + torch->version}));
+  Requirements wanted = {releases_of(package->name, base::join(limits, ","))};
+  if (torch != nullptr) wanted.push_back(releases_of("torch", "==" + torch->version));
+  Cure cure = wheel_cure(world, *package, Aim::upgrade, wanted);
   if (cure.all<Install>().empty() || !cure.all<Install>()[0].installer.target.empty()) return std::nullopt;
   cure.remark = "if it has a later release";
   return cure;

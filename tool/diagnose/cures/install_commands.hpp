@@ -22,7 +22,7 @@ Cure refit(Process& process, const std::string& file, const std::string& otherwi
 
 // Installs these beside `neighbour`. What they need in turn could replace other things, so it is left out
 // unless asked for.
-Cure install_beside(Process& process, const installs::Package& neighbour, const Strings& requirements,
+Cure install_beside(Process& process, const installs::Package& neighbour, const Requirements& requirements,
                     bool with_dependencies = false);
 
 // The newest release of a wheel from PyPI that the installed torch and its other users allow.

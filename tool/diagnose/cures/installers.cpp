@@ -15,7 +15,7 @@ std::string program_path(const World& world, const std::string& name) {
 
 // With --target, pip replaces whole directories, and with them the files of other wheels. Which directories a
 // new wheel has is not known, so only one that is there and has its own can be replaced.
-bool is_safe_in_target(const installs::Package& package, const Strings& what) {
+bool is_safe_in_target(const installs::Package& package, const Requirements& what) {
   const auto tops_of = [](const installs::Package& one) {
     std::set<std::string> tops;
     for (const std::string& path : installs::recorded_paths(one))  // its scripts are recorded as if above
@@ -24,8 +24,7 @@ bool is_safe_in_target(const installs::Package& package, const Strings& what) {
     tops.erase(one.home + "/__pycache__");
     return tops;
   };
-  const std::optional<installs::Requirement> wanted = installs::Requirement::parse(what.at(0));
-  if (what.size() > 1 || package.site == nullptr || (wanted && wanted->name != package.name)) return false;
+  if (what.size() > 1 || package.site == nullptr || what.at(0).name != package.name) return false;
   const std::set<std::string> own = tops_of(package);
   return std::ranges::none_of(package.site->packages(), [&](const installs::Package& other) {
     return other.name != package.name &&
@@ -98,11 +97,11 @@ std::optional<Installer> wheel_installer(const World& world, const std::string& 
   return in_project(world, by);
 }
 
-Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim, const Strings& what,
-                const std::string& index) {
+Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
+                const Requirements& what, const std::string& index) {
   using Aim = Install::Aim;
   std::optional<Installer> by = wheel_installer(world, neighbour.home, neighbour.manager);
-  const std::string words = "install " + base::join(what, " ");
+  const std::string words = "install " + base::join(arguments_of(what), " ");
   if (!by) return advice(words + " with the Python that " + neighbour.home + " belongs to");
   if (!by->target.empty() && !is_safe_in_target(neighbour, what))
     return advice(words + " into a new directory, and copy that over " + neighbour.home +
@@ -111,16 +110,14 @@ Cure wheel_cure(const World& world, const installs::Package& neighbour, Install:
   if (by->lock == Installer::Lock::uv && (aim == Aim::restore || aim == Aim::rebuild))
     by->lock = Installer::Lock::none;
   if (by->lock != Installer::Lock::none && aim != Aim::restore && (aim == Aim::rebuild || !index.empty()))
-    return advice("in " + by->project + "/pyproject.toml, require " + base::join(what, " ") + " from " +
-                  (index.empty() ? "source" : index));
-  const bool is_named = aim == Aim::upgrade || (aim == Aim::rebuild && neighbour.url.empty()) ||
-                        (aim == Aim::restore && by->lock == Installer::Lock::pixi);
-  return {{Install{*by, aim, what, is_named ? neighbour.name : "", index}}};
+    return advice("in " + by->project + "/pyproject.toml, require " + base::join(arguments_of(what), " ") +
+                  " from " + (index.empty() ? "source" : index));
+  return {{Install{*by, aim, what, index}}};
 }
 
 // The program that made a conda environment is in its history.
 Cure conda_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
-                const Strings& what) {
+                const Requirements& what) {
   std::string program = program_path(world, "conda");
   for (const std::string& line :
        base::split(base::read_file(neighbour.home + "/conda-meta/history").value_or(""), "\n")) {
@@ -133,7 +130,7 @@ Cure conda_cure(const World& world, const installs::Package& neighbour, Install:
                   : program_path(world, base::base_name(words[2]));
   }
   return {{Install{in_project(world, {installs::Manager::conda, {program}, neighbour.home}), aim, what,
-                   neighbour.name, neighbour.url}}};
+                   neighbour.url}}};
 }
 
 // Its address has "%2B" for "+", and so on.

@@ -15,13 +15,13 @@ std::optional<Installer> wheel_installer(const World& world, const std::string& 
                                          installs::Manager manager);
 
 // An install where `neighbour` is. It is in words if no command is safe.
-Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim, const Strings& what,
-                const std::string& index = "");
+Cure wheel_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
+                const Requirements& what, const std::string& index = "");
 Cure conda_cure(const World& world, const installs::Package& neighbour, Install::Aim aim,
-                const Strings& what);
+                const Requirements& what);
 
-inline std::string conda_pin(const installs::Package& package) {
-  return package.name + "=" + package.version + "=" + package.build;
+inline installs::Requirement conda_pin(const installs::Package& package) {
+  return installs::releases_of(package.name, "=" + package.version + "=" + package.build);
 }
 
 // The file or directory of a package that was installed from one; otherwise "".

@@ -77,12 +77,12 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
     return;
   }
   const bool has_own_numbers = family.keeps_suffix && !family.cuda.empty();
-  std::string wanted =
-      family.wheel_for(cuda) +
-      (has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : family.releases);
+  installs::Requirement wanted = installs::releases_of(
+      family.wheel_for(cuda),
+      has_own_numbers ? "==" + std::to_string(installs::major_version(name)) + ".*" : family.releases);
   for (const auto& [extra, requirement] : installs::extras_of(*neighbour, process.world.marker_facts())) {
-    if (requirement.name == family.wheel_for(cuda) && !requirement.specifier.empty())
-      wanted = requirement.text();
+    if (requirement.name == wanted.name && !requirement.specifier.empty())
+      wanted.specifier = requirement.specifier;
   }
   fault.explain(
       "A wheel has it. If it is still not found once that is installed, run this again for the path.");
@@ -150,6 +150,13 @@ void add_environment_script(const std::string& copy, Fault& fault) {
     fault.cures.push_back(advice("source " + base::shell_quote(script)));
     return;
   }
+}
+
+bool may_be_bundled(const std::string& name) {
+  const installs::Family& family = installs::family_of(name);
+  using installs::Kind;
+  return family.product.empty() && family.wheel.empty() &&
+         !base::includes(std::array{Kind::driver, Kind::torch, Kind::torch_backend}, family.kind);
 }
 
 void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault) {

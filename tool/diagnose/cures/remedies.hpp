@@ -27,4 +27,7 @@ void add_environment_script(const std::string& copy, Fault& fault);
 // What the catalogue says of a library of which there is no copy.
 void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault);
 
+// Whether a wheel that lacks this library could bring it along. A vendor's or a driver's it cannot.
+bool may_be_bundled(const std::string& name);
+
 }  // namespace torchguard::tool

@@ -37,6 +37,13 @@ std::optional<Damage> find_damage(const FailedLoad& failure) {
                 {failure.blamed(), {}, {}, "cannot be loaded: " + failure.error.text}};
 }
 
+bool is_for_another_system(const World& world, const std::string& file) {
+  if (!world.is_here()) return false;
+  const auto probe = world.search().probe(file);
+  return probe->verdict == loader::Verdict::wrong_machine || probe->verdict == loader::Verdict::wrong_class ||
+         probe->defect == loader::Defect::page_size;
+}
+
 Cure repair(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
     return command_cure({"chmod", "a+r", base::real_path(file.path)});
@@ -79,6 +86,7 @@ MaybeFault bad_file(const FailedLoad& failure) {
   const trace::Passed& file = damage->file;
   const std::string name = damage->member != nullptr ? damage->member->name : file.path;
   Fault fault = fault_of(failure, Code::bad_file, file.path, shown(file.path) + " " + file.detail, name);
+  fault.is_misfit = is_for_another_system(failure.process.world, fault.culprit);
   if (file.found_by != trace::Step::none && file.found_by != trace::Step::path)
     fault.add("found through", step_phrase(file.found_by));
   if (failure.error.code == ENOENT) {

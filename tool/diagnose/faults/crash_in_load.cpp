@@ -102,6 +102,8 @@ Fault crash_in_load(const FailedLoad& failure) {
   }
   const Strings suspects = frames.empty() ? new_libraries(failure) : Strings();
   const bool was_killed = signal == SIGKILL || (signal == 0 && !exit.status);
+  if (!was_killed && failure.process.death.waited == 0 && !failure.process.world.is_torch_file(culprit))
+    add_other_releases(failure.process, {culprit}, fault);
   if (suspects.size() > 1 && !was_killed) {
     fault.explain("There is no backtrace, so it could be any library of this load: " +
                   base::list_some(suspects, 4));

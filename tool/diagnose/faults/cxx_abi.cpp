@@ -39,6 +39,7 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
       fault_of_library(failure, Code::cxx_abi, user,
                        failure.process.label_of(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has +
                            ", and " + failure.process.label_of(twin->provider) + " with " + needs);
+  fault.is_misfit = true;
   add_missing_symbols(failure, fault);
   fault.add_file("twin in", twin->provider);
   fault.cures = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));

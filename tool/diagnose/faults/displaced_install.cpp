@@ -67,11 +67,11 @@ void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) 
     fault.explain("pip has put " + wheel->label() + " over conda's " + conda->label() + ".");
     const Cure restore = reinstall(process, conda);
     const bool is_locked = restore.all<Install>().at(0).installer.lock != Installer::Lock::none;
-    fault.cures.insert(
-        fault.cures.begin(),
-        is_locked
-            ? restore
-            : wheel_cure(process.world, *wheel, Install::Aim::remove, {wheel->name}).followed_by(restore));
+    fault.cures.insert(fault.cures.begin(), is_locked
+                                                ? restore
+                                                : wheel_cure(process.world, *wheel, Install::Aim::remove,
+                                                             {installs::releases_of(wheel->name)})
+                                                      .followed_by(restore));
     return;
   }
 }
@@ -80,8 +80,7 @@ void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) 
 
 void add_displaced_install(Process& process, Fault& fault) {
   const World& world = process.world;
-  const bool is_misfit =
-      base::includes(std::array{Code::version_mismatch, Code::cxx_abi, Code::undefined_symbol}, fault.code);
+  const bool is_misfit = fault.is_misfit;
   if (!world.is_python() || !world.is_here() ||
       !(is_misfit || fault.code == Code::bad_file || fault.code == Code::missing_library))
     return;

@@ -18,6 +18,7 @@ MaybeFault exec_stack(const FailedLoad& failure) {
                          shown(path) + " asks for an executable stack, which " +
                              (by_glibc ? "glibc " + glibc + " refuses in dlopen" : "the system refuses"),
                          path);
+  add_other_releases(failure.process, {path}, fault);
   fault.explain("Few libraries really need one; the mark is usually an accident of the build.");
   fault.cures.push_back(advice("patchelf --clear-execstack " +
                                base::shell_quote(base::real_path(failure.process.world.located(path)))));

@@ -12,6 +12,7 @@ namespace {
 Fault built_for_musl(const FailedLoad& failure, const std::string& user, const std::string& needed) {
   Fault fault = fault_of(failure, Code::version_mismatch, user,
                          shown(user) + " was built for musl, and this system has glibc", user);
+  fault.is_misfit = true;
   fault.add("not found", needed);
   fault.explain("Installing musl would put two C libraries in one process.");
   fault.cures = {refit(failure.process, user, "use its manylinux build, or build it here")};

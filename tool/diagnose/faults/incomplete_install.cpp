@@ -22,7 +22,7 @@ Faults lost_files(Process& process, const Inventory& inventory) {
                       .details = {{"lost", record->path}},
                       .cures = {reinstall(process, &package)},
                       .cause = files_of(package),
-                      .package = package.label(),
+                      .package = package.id(),
                       .affects = {record->path}});
     add_interruption(package, faults.back());
   }
@@ -44,7 +44,7 @@ Faults torchs_absent_wheels(Process& process, const Inventory& inventory) {
   const std::string& name = absent[0].requirement.name;
   Fault fault{Code::missing_library, kUnsound,
               torch->label() + " requires " + name + ", which is not installed", name};
-  fault.package = torch->label();
+  fault.package = torch->id();
   add_absent_wheels(process, absent, fault);
   return {fault};
 }
@@ -71,7 +71,7 @@ Faults unreadable_files(Process& process, const Inventory& inventory) {
                       .culprit = path,
                       .cures = {advice(error == ELOOP ? "remove the link, or point it at a real file"
                                                       : "chmod a+rX " + base::shell_quote(path))},
-                      .package = installed != nullptr ? installed->label() : name});
+                      .package = installed != nullptr ? installed->id() : installs::PackageId{name}});
   }
   return faults;
 }

@@ -114,6 +114,10 @@ MaybeFault missing_library(const FailedLoad& failure) {
     fault.summary += ", and " + user->label() + " needs it";
   if (missing != nullptr && add_package_remedy(failure, *missing, fault)) return fault;
 
+  const std::string user = missing != nullptr ? failure.user_of(*missing) : failure.load.target();
+  if (may_be_bundled(name) && !failure.process.world.is_torch_file(user))
+    add_other_releases(failure.process, {user}, fault);
+
   Strings copies = failure.process.likely_copies(name);
   copies.resize(std::min<size_t>(copies.size(), 6));
   std::optional<Supply> supply;

@@ -85,6 +85,7 @@ MaybeFault other_build(const FailedLoad& failure) {
     const std::string who = process.label_of(root);
     Fault fault = fault_of_library(failure, Code::version_mismatch, root,
                                    who + " was built for " + misfit->built_for + ", but " + misfit->but);
+    fault.is_misfit = true;
     Strings names;
     for (const Member* each : missing) names.push_back(each->name);
     fault.add("not found", base::list_some(names));

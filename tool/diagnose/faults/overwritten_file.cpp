@@ -99,7 +99,7 @@ Faults changed_files(Process& process, const Inventory& inventory) {
     } else {
       Fault fault{.code = Code::overwritten_file,
                   .culprit = record->path,
-                  .package = package.label(),
+                  .package = package.id(),
                   .affects = {path}};
       describe_overwrite(process, *record, fault);
       faults.push_back(completed(process, std::move(fault)));

@@ -60,6 +60,7 @@ Faults unmet_torch_version(Process& process) {
                       package->label() + " requires " + wanted + ", and " + process.world.torch().label() +
                           " is installed",
                       shown(object->path)});
+    faults.back().is_misfit = true;
     faults.back().explain("Its libraries load, but torch's C++ interface changes with every release.");
     faults.back().cures = fit_to_torch(process, package, object->path);
   }
@@ -85,6 +86,7 @@ Faults numpy_abi(Process& process) {
 
     Fault fault{Code::version_mismatch, when(is_refused && process.has_failed(), kFatal),
                 who + " was built for NumPy 1, and " + numpy->label() + " is installed", shown(object->path)};
+    fault.is_misfit = true;
     fault.cause = "the NumPy of " + who;
     fault.details = {{"library", fault.culprit}, {"numpy", numpy->home}};
     if (misreads)
@@ -94,7 +96,7 @@ Faults numpy_abi(Process& process) {
                        .value_or(advice("install a release of it that was built for NumPy 2"))};
     if (const std::string other = one_that_needs_numpy_2(process); other.empty()) {
       fault.cures.insert(misreads ? fault.cures.end() : fault.cures.begin(),
-                         install_beside(process, *numpy, {"numpy<2"}));
+                         install_beside(process, *numpy, {installs::releases_of("numpy", "<2")}));
     } else {
       fault.explain("Going back to numpy<2 would break " + other + ".");
     }
@@ -129,7 +131,7 @@ Faults pybind11_abi(Process& process) {
                     " cannot see torch's Python classes: it was built with another pybind11 ABI",
                 shown(module.path)};
     fault.details = {{"its tag", own}, {"torch's", torchs}};
-
+    fault.is_misfit = true;
     fault.cures = fit_to_torch(process, process.distribution(module.path), module.path);
     return {fault};
   }

@@ -39,7 +39,7 @@ Faults shadowed_packages(Process& process, const Inventory& inventory) {
     const std::string module = base::split(base::base_name(found), ".").front();
     Fault fault{Code::shadowed_package, when(is_quoted || std::ranges::any_of(parts, is_imported), kFatal),
                 found + " hides the installed " + module, found};
-    fault.package = module;
+    fault.package = {module};
     fault.add("installed", shadow.installed);
     const std::string hiding = base::directory_name(found);
     const auto is_hiding = [&](const std::string& entry) {

@@ -74,6 +74,7 @@ MaybeFault symbol_version(const FailedLoad& failure) {
     fault.summary += ", which " + user->label() + " needs";
   fault.details.insert(fault.details.begin(), {"required by", shown(error.required_by)});
   if (!newest.empty()) fault.add(copy, "has up to " + newest);
+  add_other_releases(failure.process, {error.required_by, provider}, fault);
   const Member* old = failure.member(provider);
   if (error.version.starts_with("GLIBC_")) {
     fault.explain("This system has glibc " + failure.log.process.glibc +

@@ -82,6 +82,7 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
       fault_of_library(failure, Code::undefined_symbol, user,
                        failure.process.label_of(user) + " needs " + short_name(failure.error.symbol) +
                            ", which none of its libraries defines");
+  fault.is_misfit = true;
   add_missing_symbols(failure, fault);
   if (!failure.process.has(user)) return fault;
   const Strings definers = definers_out_of_scope(failure);

@@ -34,6 +34,7 @@ Fault for_another_python(const FailedLoad& failure) {
   Fault fault = fault_of_library(
       failure, Code::version_mismatch, file,
       base::base_name(file) + " was built for another Python than " + failure.log.process.python);
+  fault.is_misfit = true;
   add_missing_symbols(failure, fault);
   fault.cures = {fit_to_python(failure.process, file)};
   return fault;
@@ -132,6 +133,7 @@ Faults modules_for_other_pythons(Process& process, const Inventory& inventory) {
                       (is_for_this_version ? "system than " + facts.arch + " with glibc"
                                            : "Python than " + facts.python),
                   file->path};
+      fault.is_misfit = true;
       fault.add_file("library", file->path);
       fault.cures = {fit_to_python(process, file->path)};
       fault.affects = {file->path};
@@ -159,6 +161,7 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
   if (const std::optional<WrongRelease> wrong =
           of_torch ? std::nullopt : wrong_release(failure, user, provider)) {
     Fault fault = fault_of_library(failure, Code::version_mismatch, wrong->file, wrong->statement);
+    fault.is_misfit = true;
     add_missing_symbols(failure, fault);
     fault.cures = {wrong->cure};
     return fault;
@@ -181,6 +184,7 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
                                         (is_too_new ? " was built for a later " : " was built for another ") +
                                         other.name + (other.version.empty() ? "" : " than " + other.version);
   Fault fault = fault_of_library(failure, Code::version_mismatch, user, summary);
+  fault.is_misfit = true;
   add_missing_symbols(failure, fault, overloads.empty() ? "" : overloads[0].symbol);
   for (size_t i = 0; i < overloads.size() && i < 2; ++i)
     fault.add("there is", short_name_beside(overloads[i].symbol, symbol));

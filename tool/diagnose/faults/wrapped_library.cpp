@@ -56,7 +56,8 @@ void add_unmet_requests(Process& process, const installs::Package& package, cons
     Fault fault{Code::missing_library, kCannotLoad | use | facts_of_absence("", {name}),
                 name + " was not found, and " + package.label() + " opens it as it is imported", name};
     fault.cause = cause_of_absence(process, name, request.file, false);
-    fault.package = package.label();
+    fault.package = package.id();
+    if (package.is_wheel() && may_be_bundled(name)) fault.other_releases = {package.id()};
     fault.add("opened by", request.file);
     if (!module.empty()) fault.add("imported by", module);
     add_usual_remedy(process, name, request.file, fault);
