@@ -72,12 +72,20 @@ enum class Code {
   symbol_clash,
   failed_lookup,
   crash,
-  ignored_preload
+  ignored_preload,
+  unmet_requirement,
+  missing_module,
+  stale_environment,
+  driver_mismatch,
+  no_device_code,
+  lock_mismatch
 };
 TORCHGUARD_NAMES(Code, "unknown", "redirected", "wrong-library", "policy-violation", "policy-invalid",
                  "missing-library", "bad-file", "version-mismatch", "cxx-abi", "symbol-version",
                  "undefined-symbol", "static-tls", "map-failed", "exec-stack", "crash-in-load",
                  "duplicate-runtime", "mixed-install", "stub-driver", "shadowed-package", "load-failed",
-                 "overwritten-file", "symbol-clash", "failed-lookup", "crash", "ignored-preload")
+                 "overwritten-file", "symbol-clash", "failed-lookup", "crash", "ignored-preload",
+                 "unmet-requirement", "missing-module", "stale-environment", "driver-mismatch",
+                 "no-device-code", "lock-mismatch")
 
 }  // namespace torchguard::trace
