@@ -349,6 +349,7 @@ void Guard::exiting(int status) {
     reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""),
                       Reporter::Need::stack);
   }
+  log_.finish();
   if (!settings_.log_directory.empty()) log_.admit_loss();
 }
 

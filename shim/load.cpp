@@ -21,6 +21,15 @@ uint64_t soft_limit(int resource) {
              : 0;
 }
 
+// The first thread's stack never shrinks, and the kernel maps nothing else within a megabyte of it. Any other
+// stack may have been freed.
+bool is_still_mapped(const void* stack_word) {
+  constexpr uintptr_t kGuardGap = 1 << 20;
+  const uintptr_t depth =
+      reinterpret_cast<uintptr_t>(__libc_stack_end) - reinterpret_cast<uintptr_t>(stack_word);
+  return depth < kGuardGap || is_readable(stack_word);
+}
+
 }  // namespace
 
 // While a call runs, its return address is on the stack: where the caller pushed it on x86_64, and
@@ -31,7 +40,7 @@ bool Load::encloses(const void* frame) const {
   const auto* word = static_cast<const uintptr_t*>(site.frame);
   bool found = false;
   VALGRIND_DISABLE_ERROR_REPORTING;  // after the call, those words may be anything
-  for (int i = 0; !found && i < kWords && word > frame && is_readable(word); ++i, --word) {
+  for (int i = 0; !found && i < kWords && word > frame && is_still_mapped(word); ++i, --word) {
     if (((*word ^ reinterpret_cast<uintptr_t>(site.caller)) & kAddressBits) == 0) found = true;
   }
   const volatile bool defined = found;

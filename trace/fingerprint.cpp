@@ -10,8 +10,9 @@ void Fingerprint::add(uint64_t number) {
 }
 
 void Fingerprint::add(Process process) {
-  process.started = process.pid = process.parent = process.world_size = 0;
-  process.host = process.job = process.run = process.rank_from = process.parent_log = "";
+  process.started = process.pid = process.parent = process.world_size = process.restarts = 0;
+  process.host = process.job = process.step = process.rendezvous = process.run = process.rank_from =
+      process.parent_log = "";
   process.rank.reset();
   process.environment.erase("TORCHGUARD_RUN");
   process.environment.erase("TORCHGUARD_LOG_DIR");

@@ -35,6 +35,7 @@ struct Log {
   std::optional<Exit> exit;
   std::optional<Limit> limit;
   Strings notes;             // what could not be read
+  std::string damage;        // why records are lost from it, if any are
   std::string lacks_parent;  // why the log that this one continues could not be read
   uint64_t fingerprint = 0;  // only of an outline
 

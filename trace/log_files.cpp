@@ -27,6 +27,11 @@ std::string log_file_name(const Process& process) {
          (process.run.empty() ? "" : "-" + file_name_part(process.run)) + ".jsonl";
 }
 
+bool is_log_of_run(std::string_view name, const std::string& run) {
+  if (name.ends_with(".gz")) name.remove_suffix(3);
+  return name.ends_with("-" + file_name_part(run) + ".jsonl");
+}
+
 size_t append_to_log(const char* path, std::string_view lines, base::Signals signals) {
   const base::Descriptor file(base::sys::open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK));
   return file ? base::write_quietly(file.get(), lines, signals) : 0;
@@ -34,15 +39,11 @@ size_t append_to_log(const char* path, std::string_view lines, base::Signals sig
 
 bool is_logged_variable(std::string_view name) {
   constexpr std::string_view kNames[] = {
-      "CONDA_PREFIX",
-
-      "GLIBC_TUNABLES",   "LD_AUDIT",        "LD_BIND_NOT",    "LD_BIND_NOW", "LD_DYNAMIC_WEAK",
-      "LD_HWCAP_MASK",    "LD_LIBRARY_PATH", "LD_PRELOAD",     "PATH",        "PYTHONHOME",
-      "PYTHONNOUSERSITE", "PYTHONPATH",      "PYTHONUSERBASE",
-
-      "VIRTUAL_ENV"};
+      "CONDA_PREFIX",    "GLIBC_TUNABLES",   "LD_AUDIT",        "LD_BIND_NOT",    "LD_BIND_NOW",
+      "LD_DYNAMIC_WEAK", "LD_HWCAP_MASK",    "LD_LIBRARY_PATH", "LD_PRELOAD",     "PATH",
+      "PYTHONHOME",      "PYTHONNOUSERSITE", "PYTHONPATH",      "PYTHONUSERBASE", "VIRTUAL_ENV"};
   return name.starts_with("TORCHGUARD_") || base::includes(kNames, name) ||
-         base::includes(installs::guard_facts().variables, name);
+         base::includes(kCodeCacheVariables, name) || base::includes(installs::guard_facts().variables, name);
 }
 
 }  // namespace torchguard::trace

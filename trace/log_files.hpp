@@ -13,6 +13,8 @@ std::string default_log_directory(const base::Environment& environment);
 
 // STARTED-HOST-PID[-RUN].jsonl: unique across the nodes of a job, and in order of time when sorted.
 std::string log_file_name(const Process& process);
+// Whether a file has the name of a log of this `torchguard run`.
+bool is_log_of_run(std::string_view name, const std::string& run);
 // A host's name as it stands in that.
 std::string file_name_part(std::string text);
 
@@ -23,7 +25,12 @@ inline constexpr const char* kNoLogFile = ".no-log";
 // short, errno says why. Safe in a signal handler.
 size_t append_to_log(const char* path, std::string_view lines, base::Signals signals = base::Signals::block);
 
-// The variables that a log may hold: those that steer the loader, Python's imports or the guard.
+// Where torch and triton keep the libraries that they compile during a run.
+inline constexpr const char* kCodeCacheVariables[] = {"TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR",
+                                                      "TRITON_CACHE_DIR"};
+
+// The variables that a log may hold: those, and the ones that steer the loader, Python's imports or the
+// guard.
 bool is_logged_variable(std::string_view name);
 
 }  // namespace torchguard::trace

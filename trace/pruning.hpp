@@ -8,9 +8,9 @@ namespace torchguard::trace {
 
 inline constexpr uint64_t kDefaultDirectoryLimit = uint64_t{256} << 20;
 
-// Deletes the oldest logs beyond `limit` bytes, up to a thousand at a time, and says whether more may be
-// left. It spares files with other names, logs that were written in the last ten minutes, and those of
-// processes that still run on `host`.
+// Deletes the runs whose logs all lie beyond the newest `limit` bytes, about a thousand logs at a time, and
+// says whether more may be left. A run is a `torchguard run`, or else a process with its descendants. It is
+// spared while one of its logs may still be written, on `host` or on another. Files with other names are too.
 bool prune_logs(const std::string& directory, const std::string& host,
                 uint64_t limit = kDefaultDirectoryLimit);
 

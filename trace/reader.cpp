@@ -23,6 +23,7 @@ struct Heading {
 };
 
 bool nests_too_deeply(std::string_view line) {
+  if (std::ranges::count(line, '[') + std::ranges::count(line, '{') <= kDeepestNesting) return false;
   int depth = 0;
   bool quoted = false;
   for (size_t i = 0; i < line.size() && depth <= kDeepestNesting; ++i) {
@@ -56,21 +57,27 @@ class Reader {
       if (partial_.empty() && !skipping_ && is_skipped(part)) skipping_ = true;
       if (!skipping_ && partial_.size() + part.size() > kLongestLine) {
         reject("is longer than 16 MB");
-        skipping_ = true;
+        skipping_ = is_rejected_ = true;
       }
       if (!skipping_) partial_ += part;
+      if (skipping_) glance_at(part);
       if (end == std::string_view::npos) return;
+      if (skipping_ && !looks_whole()) reject("is damaged");
       if (!skipping_ && !take_line())
         reject(nests_too_deeply(partial_) ? "nests deeper than 32 levels" : "is damaged");
       partial_.clear();
-      skipping_ = false;
+      skipping_ = is_rejected_ = has_nul_ = false;
       ++line_;
       text.remove_prefix(end + 1);
     }
   }
 
   void finish() {
-    if (!has_enough() && !skipping_ && !take_line()) reject("is cut short");
+    // An outline parses few records, and would not see that the last one is cut.
+    if (!skipping_) glance_at(partial_);
+    const bool is_open = skipping_ || partial_.starts_with('{');
+    if (!has_enough() && ((is_open && !looks_whole()) || (!skipping_ && !take_line())))
+      reject("is cut short");
     if (log_.process.format == 0) throw UnreadableLog(log_.path + " is not a torchguard log: it is empty");
     if (depth_ == Depth::outline) {
       if (log_.exit) fingerprint_.add(*log_.exit);
@@ -98,6 +105,14 @@ class Reader {
            (depth_ == Depth::objects && (type == Lookup::kType || type == Open::kType));
   }
 
+  // A record that is not parsed must still show a cut, or the zeros that a crashed file system leaves.
+  void glance_at(std::string_view part) {
+    has_nul_ = has_nul_ || part.find('\0') != std::string_view::npos;
+    if (const size_t last = part.find_last_not_of(" \t\r"); last != std::string_view::npos)
+      last_byte_ = part[last];
+  }
+  bool looks_whole() const { return is_rejected_ || (last_byte_ == '}' && !has_nul_); }
+
   // Adds the line to the fingerprint, and cuts it down to what an outline keeps. Returns whether any is left.
   bool outline_line() {
     const std::string_view type = type_of(partial_);
@@ -120,8 +135,9 @@ class Reader {
           log_.path + (began_as_log ? " cannot be read: its first record " + why
                                     : " is not a torchguard log: it does not start with a process record"));
     }
-    if (++rejected_ <= kMostLineNotes)
-      log_.notes.push_back("line " + std::to_string(line_) + " " + why + " and was skipped");
+    const std::string damage = "line " + std::to_string(line_) + " " + why;
+    if (log_.damage.empty()) log_.damage = damage;
+    if (++rejected_ <= kMostLineNotes) log_.notes.push_back(damage + " and was skipped");
   }
 
   bool take_line() {
@@ -220,6 +236,9 @@ class Reader {
   std::string partial_;
   std::vector<char> pool_ = std::vector<char>(1 << 15);
   bool skipping_ = false;
+  bool is_rejected_ = false;
+  bool has_nul_ = false;
+  char last_byte_ = 0;
   size_t line_ = 1;
   size_t rejected_ = 0;
   std::set<std::string> unknown_;
@@ -246,7 +265,10 @@ Log read_one_file(const std::string& path, Depth depth) try {
   int status = Z_OK;
   gzerror(file.get(), &status);
   if (status == Z_ERRNO) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
-  if (status != Z_OK) log.notes.emplace_back("the compressed data is damaged or cut short; the rest is lost");
+  if (status != Z_OK) {
+    log.damage = "the compressed data is damaged or cut short";
+    log.notes.push_back(log.damage + "; the rest is lost");
+  }
   reader.finish();
   return log;
 } catch (const std::bad_alloc&) {

@@ -33,7 +33,8 @@ struct Rank {
   Text from;
   int rank = 0;
   int world_size = 0;
-  TORCHGUARD_FIELDS(from, rank, world_size)
+  std::optional<int> local_rank{};  // only beside RANK
+  TORCHGUARD_FIELDS(from, rank, world_size, local_rank)
 };
 
 struct LoaderFacts {
@@ -67,6 +68,9 @@ struct Process {
   std::vector<IdRange> parent_objects;  // those of its objects that were loaded at the fork, in load order
   Text run;
   Text job;
+  Text step;        // Slurm's
+  Text rendezvous;  // torchrun's run ID
+  int restarts = 0;
   std::optional<int> rank;
   Text rank_from;
   int world_size = 0;
@@ -84,8 +88,8 @@ struct Process {
   LoaderFacts loader;
   base::Environment environment;
   TORCHGUARD_FIELDS(format, torchguard, started, host, pid, parent, forked, parent_log, parent_objects, run,
-                    job, rank, rank_from, world_size, program, interpreter, python, prefix, interactive, cwd,
-                    home, user, arch, glibc, detail, loader, environment)
+                    job, step, rendezvous, restarts, rank, rank_from, world_size, program, interpreter,
+                    python, prefix, interactive, cwd, home, user, arch, glibc, detail, loader, environment)
 
   std::map<Text, Rank> ranks;  // from the `rank` records, by variable
 

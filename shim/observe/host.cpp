@@ -6,6 +6,7 @@
 
 #include "base/paths.hpp"
 #include "base/sys.hpp"
+#include "shim/observe/ranks.hpp"
 #include "trace/log_files.hpp"
 #include "trace/planned.hpp"
 
@@ -78,6 +79,9 @@ Host describe_host(const Settings& settings, LoadedObjects& objects) {
   for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"}) {
     if (process.job.empty()) process.job = settings.get(name);
   }
+  process.step = settings.get("SLURM_STEP_ID");
+  process.rendezvous = settings.get("TORCHELASTIC_RUN_ID");
+  process.restarts = count_in(settings.get("TORCHELASTIC_RESTART_COUNT")).value_or(0);
   process.program = objects.program().record.realpath;
   process.cwd = settings.directory;
   process.home = settings.get("HOME");

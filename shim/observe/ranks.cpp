@@ -8,18 +8,33 @@
 
 namespace torchguard::shim {
 
-// glibc's record of where the first stack began. The variables that a process starts with lie above it.
-extern "C" void* __libc_stack_end;
+namespace {
+
+constexpr const char* kLocalRank = "LOCAL_RANK";
+// A step may have fewer tasks than its job, whose size it inherits.
+constexpr const char* kStepSize = "SLURM_STEP_NUM_TASKS";
+
+bool is_about_ranks(std::string_view name) {
+  const auto is_it = [&](const auto& variables) {
+    return name == variables.first || name == variables.second;
+  };
+  return name == kLocalRank || name == kStepSize || std::ranges::any_of(trace::kRankVariables, is_it);
+}
+
+}  // namespace
+
+std::optional<int> count_in(std::string_view text) {
+  const int64_t value = base::parse_integer(text).value_or(-1);
+  if (value < 0 || value > INT32_MAX) return std::nullopt;
+  return static_cast<int>(value);
+}
 
 RankWatch::RankWatch(const base::Environment& at_start) {
   for (const auto& [name, value] : at_start) take(name, value);
 }
 
 void RankWatch::take(std::string_view name, std::string_view value) {
-  for (const auto& [rank, size] : trace::kRankVariables) {
-    if (name == rank || name == size)
-      changed_ = std::exchange(values_[std::string(name)], value) != value || changed_;
-  }
+  if (is_about_ranks(name)) changed_ = std::exchange(values_[std::string(name)], value) != value || changed_;
 }
 
 std::vector<trace::Rank> RankWatch::news() {
@@ -36,12 +51,13 @@ std::vector<trace::Rank> RankWatch::news() {
   }
   std::vector<trace::Rank> ranks;
   if (!std::exchange(changed_, false)) return ranks;
-  const auto number = [&](const char* name) {
-    const int64_t value = base::parse_integer(base::value_of(values_, name)).value_or(-1);
-    return value <= INT32_MAX ? static_cast<int>(value) : -1;
-  };
-  for (const auto& [rank, size] : trace::kRankVariables) {
-    if (number(rank) >= 0) ranks.push_back({rank, number(rank), std::max(number(size), 0)});
+  const auto number = [&](const char* name) { return count_in(base::value_of(values_, name)); };
+  for (const auto& [variable, size] : trace::kRankVariables) {
+    const std::optional<int> place = number(variable);
+    if (!place) continue;
+    trace::Rank& rank = ranks.emplace_back(trace::Rank{variable, *place, number(size).value_or(0)});
+    if (rank.from == "RANK") rank.local_rank = number(kLocalRank);
+    if (rank.from == "SLURM_PROCID") rank.world_size = number(kStepSize).value_or(rank.world_size);
   }
   return ranks;
 }

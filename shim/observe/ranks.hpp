@@ -6,6 +6,9 @@
 
 namespace torchguard::shim {
 
+// The value of a launcher's variable, if it is a number from 0 up.
+std::optional<int> count_in(std::string_view text);
+
 class RankWatch {
  public:
   explicit RankWatch(const base::Environment& at_start);

@@ -26,7 +26,7 @@ void LogWriter::begin(const trace::Process& process) {
   path_.clear();
   buffer_.clear();
   loss_.clear();
-  kept_ = false;
+  kept_ = ends_in_whole_line_ = false;
   dropped_ = 0;
   write(process);
 }
@@ -64,10 +64,25 @@ void LogWriter::flush() {
   if (path_.empty() && !create()) return fail(errno);
   const size_t written = trace::append_to_log(path_.c_str(), buffer_, base::Signals::already_blocked);
   const int error = errno;
+  if (written > 0) ends_in_whole_line_ = buffer_[written - 1] == '\n';
   // A line that was cut stays in the buffer whole, for the tool.
   buffer_.erase(0, written == 0 ? 0 : buffer_.rfind('\n', written - 1) + 1);
 
   if (!buffer_.empty()) fail(error);
+}
+
+void LogWriter::finish() {
+  flush();
+  if (is_writing() && !buffer_.empty()) mark_as_cut();
+}
+
+// A log that stops at the end of a line is that of a process which called _exit. One that lacks records must
+// not look like that, and cutting it is the one mark that needs neither room nor a descriptor.
+void LogWriter::mark_as_cut() const {
+  constexpr off_t kEndOfRecord = 2;  // "}\n"
+  const auto status = base::link_status(path_);
+  if (status && S_ISREG(status->st_mode) && ends_in_whole_line_)
+    syscall(SYS_truncate, path_.c_str(), status->st_size - kEndOfRecord);
 }
 
 void LogWriter::fail(int error) {
@@ -77,6 +92,7 @@ void LogWriter::fail(int error) {
   } else if (path_.empty()) {
     loss_ = "no log is kept, because " + directory_ + " cannot be written: " + base::error_text(error);
   } else {
+    mark_as_cut();
     loss_ =
         "the rest of the log is lost, because " + path_ + " cannot be written: " + base::error_text(error);
   }

@@ -33,6 +33,8 @@ class LogWriter {
 
   void keep();
   void flush();
+  // The last flush that is sure to come.
+  void finish();
 
   // Lets the record just written wait for a later flush, unless others of more weight are waiting too.
   void put_off();
@@ -72,6 +74,7 @@ class LogWriter {
 
   bool create();
   void fail(int error);
+  void mark_as_cut() const;
 
   const Settings& settings_;
   trace::Console& console_;
@@ -83,7 +86,7 @@ class LogWriter {
   std::string loss_;
   bool prunes_ = false;
   bool kept_ = false;
-
+  bool ends_in_whole_line_ = false;
   bool admitted_ = false;
   int64_t dropped_ = 0;
   size_t waiting_ = 0;  // records since the last flush

@@ -38,4 +38,7 @@ const void* address_in(const link_map& map, const char* symbol);
 
 bool is_readable(const void* address);
 
+// glibc's record of where the first stack began. The variables that a process starts with lie above it.
+extern "C" void* __libc_stack_end;
+
 }  // namespace torchguard::shim

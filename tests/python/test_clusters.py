@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import random
 import re
 import shutil
+import subprocess
 
 import duckdb
 from cluster import PAGE, QUESTIONS, SCRIPTS, make_history, submit, views_for
-from support import PYTHON, SHIM, TOOL, run
+from support import PYTHON, ROOT, SHIM, TOOL, run
 
 TABLES = ("processes", "libraries", "findings")
 
@@ -79,6 +81,53 @@ def test_exporting_again_adds_no_row(tmp_path):
     copy = shutil.copytree(logs, tmp_path / "copy")
     run("gzip", "-r", copy, check=True)
     assert jobs_after(copy) == jobs_after(*logs.iterdir(), copy) == jobs_after(tmp_path) == ["1", "2.head"]
+
+
+def sorted_rows(tables):
+    return [sorted(map(json.dumps, rows(tables, table))) for table in TABLES]
+
+
+def test_exports_that_overlap_in_any_way_give_the_tables_of_one(tmp_path):
+    for job in range(6):
+        leave_a_log(tmp_path / "logs", SLURM_JOB_ID=job)
+    logs = sorted((tmp_path / "logs").iterdir())
+    run(TOOL, "export", "--to", tmp_path / "once", *logs, check=True)
+    chooser = random.Random(1)
+    choices = [logs[3:], logs[:4], *(chooser.sample(logs, chooser.randint(1, 5)) for _ in range(6))]
+    for some in choices:
+        run(TOOL, "export", "--to", tmp_path / "in-turn", *some, check=True)
+    together = [subprocess.Popen([TOOL, "export", "--to", tmp_path / "together", *some]) for some in choices]
+    assert [export.wait() for export in together] == [0] * len(choices)
+    assert (
+        sorted_rows(tmp_path / "in-turn")
+        == sorted_rows(tmp_path / "together")
+        == sorted_rows(tmp_path / "once")
+    )
+
+
+def test_the_tables_of_the_last_release_open_and_take_more_exports(tmp_path, monkeypatch):
+    sample = ROOT / "tests/samples/format-1-6e9773f"
+    tables = shutil.copytree(sample / "tables", tmp_path / "tables")
+    monkeypatch.chdir(tmp_path)
+    expected = [[], [], [("version-mismatch", "/srv/app/env/lib/python3.11/site-packages/ops/libops.so", 1)]]
+    assert answers() == expected
+    before = {table: rows(tables, table) for table in TABLES}
+    for logs in (sample / "brief-job/rank-1.jsonl", sample / "brief-job"):
+        run(TOOL, "export", "--to", tables, logs, check=True)
+        assert answers() == expected
+        for table, old in before.items():
+            assert sorted((row["process"], *row) for row in rows(tables, table)) == sorted(
+                (row["process"], *row) for row in old
+            )
+
+
+def test_an_earlier_part_that_is_damaged_is_named_and_kept(tmp_path):
+    sample = ROOT / "tests/samples/format-1-6e9773f"
+    (part,) = shutil.copytree(sample / "tables", tmp_path / "tables").glob("processes/*")
+    part.write_bytes(damaged := part.read_bytes()[:-20])
+    done = run(TOOL, "export", "--to", tmp_path / "tables", sample / "brief-job")
+    assert done.returncode == 1 and f"{part} is damaged" in done.stderr
+    assert part.read_bytes() == damaged
 
 
 def test_what_cannot_be_read_or_written_is_said(tmp_path):

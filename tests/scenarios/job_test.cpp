@@ -141,6 +141,37 @@ TEST(JobVerdict, ARankEndsAsItsWorkDid) {
   EXPECT_EQ(job.outcomes(), "failed[0,4] finished[1,2,3]");
 }
 
+TEST(JobVerdict, NoLaterStepRestartOrJobHidesAFailure) {
+  Sandbox box;
+  const auto ends = [&](int status) {
+    return box.host({"open", "libm.so.6", "exit", std::to_string(status)});
+  };
+  Cluster again(box, "again", 2), elastic(box, "elastic", 3), steps(box, "steps", 2);
+  for (const int status : {3, 0}) {
+    const string count = status == 0 ? "1" : "0";
+    for (const int rank : {0, 1}) {
+      again.start(rank, ends(rank * status));
+      steps.start(rank, ends(rank * status), {{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", count}});
+      elastic.start(rank, ends(rank * status),
+                    {{"TORCHELASTIC_RESTART_COUNT", count}, {"WORLD_SIZE", status == 0 ? "2" : "3"}});
+    }
+  }
+  EXPECT_EQ(again.outcomes(), "finished[0,1]");
+  EXPECT_THAT(
+      again.ask("explain"),
+      AllOf(Shows("all 2 ranks finished, but rank 1 failed in an earlier attempt"), Shows("exit status 3")));
+  EXPECT_EQ(elastic.outcomes(), "finished[0,1]");
+  EXPECT_THAT(elastic.ask("explain"), Shows("failed in attempt 1: exit status 3"));
+  EXPECT_EQ(elastic.answer("explain")["job"]["others"][0]["missing_ranks"].dump(), "[2]");
+  EXPECT_THAT(elastic.ask("check"), Succeeds());
+  EXPECT_EQ(steps.outcomes(), "failed[1] finished[0]");
+  EXPECT_THAT(steps.ask("explain"),
+              AllOf(Shows("failed in step 0: exit status 3"), Shows("all 2 ranks finished in step 1")));
+  EXPECT_THAT(box.tool({"check", "--format", "junit", steps.logs}),
+              AllOf(Shows("tests=\"4\""), Shows(" in step 1\"")));
+  EXPECT_THAT(box.tool({"check", "--format", "junit", again.logs}), Shows("tests=\"2\""));
+}
+
 TEST(JobVerdict, ALoadThatWasOnlyUnderWayIsNoCrash) {
   Sandbox box;
   const Strings loads = box.host({"open", slow_library(box)});

@@ -78,6 +78,41 @@ def test_with_run_around_torchrun_the_stopped_are_unknown(tmp_path):
     assert (job["failed"], job["stopped"], job["unknown"]) == ([2], [], [0, 1, 3])
 
 
+def test_a_restart_by_torchrun_in_a_pod_hides_no_failure(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import _sqlite3, os, sys, time; time.sleep(2)\n"
+        "sys.exit(3 * (os.environ['RANK'] + os.environ['TORCHELASTIC_RESTART_COUNT'] == '10'))"
+    )
+    torchrun = [
+        PYTHONS["pip"],
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--max-restarts=1",
+    ]
+    command = [
+        TOOL,
+        "run",
+        "--",
+        *torchrun,
+        "--nproc-per-node=2",
+        "--no-python",
+        TOOL,
+        "run",
+        "--",
+        PYTHONS["pip"],
+        "train.py",
+    ]
+    run(*command, cwd=tmp_path, check=True, TORCHGUARD_LOG_DIR="logs", RANK=0, WORLD_SIZE=1)
+    job = json.loads(run(TOOL, "explain", "--format", "json", tmp_path / "logs").stdout)["job"]
+    assert (job["restarts"], job["finished"], [other["failed"] for other in job["others"]]) == (
+        1,
+        [0, 1],
+        [[1]],
+    )
+
+
 def test_spark_answers_the_manuals_questions(tmp_path):
     expected = make_history(tmp_path)
     done = run(

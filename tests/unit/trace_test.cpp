@@ -136,4 +136,33 @@ TEST(LogFiles, PruningTakesTheOldestAndSparesRunningJobsAndStrangers) {
               ElementsAre("0000000000000002-h-1.jsonl", "0000000000000004-h-1.jsonl", "notes.jsonl"));
 }
 
+TEST(LogFiles, PruningTakesWholeRunsAndNoneThatMayGoOnElsewhere) {
+  const Sandbox box;
+  Strings spared;
+  int started = 0;
+  const auto add = [&](trace::Process process, bool has_ended, bool stays) {
+    process.format = 1;
+    process.started = ++started;
+    const string name = trace::log_file_name(process);
+    const utimbuf yesterday{0, time(nullptr) - 86400};
+    const string text =
+        trace::to_json(process, trace::Members::non_empty) + (has_ended ? trace::to_json(trace::Exit()) : "");
+    utime(box.file("logs/" + name, text).c_str(), &yesterday);
+    if (stays) spared.push_back(name);
+  };
+  add({.host = "far", .pid = 10, .run = "ended"}, false, false);  // and then it called exec
+  add({.host = "far", .pid = 10, .run = "ended"}, true, false);
+  add({.host = "far", .pid = 11, .parent = 10, .forked = true, .run = "ended"}, false, false);
+  add({.host = "far", .pid = 20, .run = "running"}, false, true);
+  add({.host = "far", .pid = 21, .parent = 20, .run = "running"}, true, true);
+  add({.host = "here", .pid = 1 << 30}, false, false);
+  add({.host = "far", .pid = 30, .run = "long"}, true, true);
+  add({.host = "far", .pid = 40}, true, true);
+  // Only these two are within the limit.
+  add({.host = "far", .pid = 31, .run = "long"}, true, true);
+  add({.host = "far", .pid = 41, .parent = 40}, true, true);
+  trace::prune_logs(box.path("logs"), "here", 512 << 10);
+  EXPECT_EQ(base::list_directory(box.path("logs")), spared);
+}
+
 }  // namespace torchguard::test

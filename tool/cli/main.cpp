@@ -25,6 +25,12 @@ class CommandLine {
     if (count > 1 && arguments[1][0] != '-') check_command_name(arguments[1]);
     try {
       app_.parse(count, arguments);
+    } catch (const CLI::ExtrasError& error) {
+      // The parser's message would quote the words, and those of a command may hold a token.
+      if (app_.got_subcommand("run"))
+        throw BadInput("`run` has no such option; put -- before the command, and its options after it");
+      app_.exit(error);
+      return kBadInput;
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kFine : kBadInput;
     }

@@ -3,6 +3,7 @@
 #include "base/sys.hpp"
 #include "tool/guard/commands.hpp"
 #include "tool/job/finished_run.hpp"
+#include "tool/launch/stand_in.hpp"
 #include "tool/launch/supervision.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
@@ -26,20 +27,36 @@ std::string choose_log_directory(base::Environment& variables) {
   return variables["TORCHGUARD_LOG_DIR"] = make_scratch_directory();
 }
 
+// A command may hold a token, and a job's output is widely read.
+std::string without_value(const std::string& word) {
+  const size_t equals = word.find('=');
+  return equals < word.find('/') ? word.substr(0, equals) + "=..." : word;
+}
+
+std::string without_arguments(const Strings& command) {
+  return base::shell_quote(command[0]) + (command.size() > 1 ? " ..." : "");
+}
+
 std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
                          const base::Environment& variables) {
   const std::string end = ending.signal != 0 ? "killed by signal " + std::to_string(ending.signal)
                                              : "exit status " + std::to_string(ending.status);
   if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
     return end + "; the guard is off (TORCHGUARD_MODE=off)";
+  if (finished.logs.empty() && finished.incomplete_logs > 0) return end + "; no log: it could not be written";
   if (finished.logs.empty())
     return end + "; " + tally(reported(finished.faults)) + "; no log: the guard never started";
   const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
   const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
-  return fmt::format("{}; {} in {}; {}; details: torchguard explain{}", end,
+  const std::string losses =
+      finished.incomplete_logs == 0
+          ? ""
+          : ", but " + base::count_of(finished.incomplete_logs, "log is", "logs are") + " incomplete";
+  return fmt::format("{}; {} in {}; {}{}; details: torchguard explain{}", end,
                      base::count_of(finished.libraries, "library", "libraries"),
                      base::count_of(finished.logs.size(), "process", "processes"),
-                     tally(reported(finished.faults)), is_usual ? "" : " " + base::shell_quote(directory));
+                     tally(reported(finished.faults)), losses,
+                     is_usual ? "" : " " + base::shell_quote(directory));
 }
 
 }  // namespace
@@ -58,19 +75,19 @@ int run_guarded(const GuardOptions& options) {
   spec.environment["TORCHGUARD_RUN"] = id;
   const std::string directory = choose_log_directory(spec.environment);
 
-  const ChildExit ending = run_child(spec);
+  const ChildExit ending = run_in_our_place(spec);
   // A job's ranks share the directory, so it is listed once, and no other file of it is touched.
   const Strings names = base::list_directory(directory);
   Strings logs;
   for (const std::string& name : names) {
-    if (name.ends_with("-" + id + ".jsonl")) logs.push_back(base::join_path(directory, name));
+    if (trace::is_log_of_run(name, id)) logs.push_back(base::join_path(directory, name));
   }
   // Or `check` would take an older run for this one.
   if (logs.empty() && !names.empty())
     std::ofstream(base::join_path(directory, trace::kNoLogFile))
         << trace::log_file_name({.started = started});
   if (ending.exec_error != 0) {
-    tell("cannot run " + program + ": " + base::error_text(ending.exec_error));
+    tell("cannot run " + without_value(program) + ": " + base::error_text(ending.exec_error));
     return ending.status;
   }
   try {
@@ -85,7 +102,7 @@ int run_guarded(const GuardOptions& options) {
     if (may_be_the_loader ||
         (is_crash_signal(ending.signal) && std::ranges::none_of(finished.faults, is_answer)))
       console.say("to look for the cause and try cures: torchguard doctor -- " +
-                  base::shell_words(options.arguments));
+                  without_arguments(options.arguments));
   } catch (const std::exception& error) {  // the command's status matters more
     tell(error.what());
   }

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "tool/job/relocation.hpp"
 #include "tool/process/process.hpp"
 
 namespace torchguard::tool {
@@ -10,8 +11,8 @@ namespace {
 
 struct ByAllMembers {
   bool operator()(const Build& a, const Build& b) const {
-    return std::tie(a.name, a.ids, a.path, a.found_by, a.only_tried, a.order) <
-           std::tie(b.name, b.ids, b.path, b.found_by, b.only_tried, b.order);
+    return std::tie(a.order, a.name, a.ids, a.path, a.as_found, a.found_by, a.only_tried, a.conda) <
+           std::tie(b.order, b.name, b.ids, b.path, b.as_found, b.found_by, b.only_tried, b.conda);
   }
 };
 
@@ -31,38 +32,67 @@ bool matters(const trace::Log& log, const trace::Load& load) {
          std::ranges::any_of(log.findings, is_its);
 }
 
-// A truncated file still has the build ID of the whole.
-Strings ids_of(const trace::Planned& entry) {
-  if (entry.missing()) return {};
-  if (!entry.damage.empty()) return {"size " + std::to_string(entry.size) + " and damaged"};
-  return {build_identity(entry.build_id, entry.sample, entry.size)};
+const CondaEnvironment* conda_environment_of(const trace::Log& log) {
+  static std::mutex mutex;
+  static std::map<std::pair<std::string, base::Environment>, CondaEnvironment> kept;
+  for (const trace::Packages& listed : log.packages) {
+    if (!listed.directory.ends_with("/conda-meta")) continue;
+    const std::lock_guard lock(mutex);
+    return &kept.try_emplace({listed.directory, listed.versions},
+                             CondaEnvironment{base::directory_name(listed.directory), listed.versions})
+                .first->second;
+  }
+  return nullptr;
+}
+
+BuildIdentity identity_from(const std::string& build_id, int64_t size, const std::string& sample) {
+  if (!build_id.empty()) return {build_id};
+  return {"", size, sample};
 }
 
 }  // namespace
 
-std::string build_identity(const std::string& build_id, const std::string& sample, int64_t size) {
+BuildIdentity BuildIdentity::of(const trace::Object& object) {
+  return identity_from(object.build_id, object.size, object.sample);
+}
+
+// A truncated file still has the build ID of the whole.
+BuildIdentity BuildIdentity::of(const trace::Planned& entry) {
+  if (!entry.damage.empty()) return {.size = entry.size, .is_damaged = true};
+  return identity_from(entry.build_id, entry.size, entry.sample);
+}
+
+bool BuildIdentity::matches(const BuildIdentity& other) const {
+  return build_id == other.build_id && size == other.size && is_damaged == other.is_damaged &&
+         (sample == other.sample || sample.empty() || other.sample.empty());
+}
+
+std::string BuildIdentity::text() const {
   if (!build_id.empty()) return build_id;
+  if (is_damaged) return "size " + std::to_string(size) + " and damaged";
   return "size " + std::to_string(size) + (sample.empty() ? "" : ", sample " + sample);
 }
 
 bool Build::is_part_of(const Build& other) const {
-  return std::ranges::all_of(ids, [&](const std::string& id) {
-    return std::ranges::any_of(other.ids, [&](const std::string& its) {
-      return id == its || id.starts_with(its + ",") || its.starts_with(id + ",");
-    });
-  });
+  const auto is_among_its = [&](const BuildIdentity& id) {
+    return std::ranges::any_of(other.ids, [&](const BuildIdentity& its) { return id.matches(its); });
+  };
+  return this == &other || std::ranges::all_of(ids, is_among_its) || is_relocated_copy(*this, other);
 }
 
 std::string Build::text() const {
   if (ids.empty()) return "not found";
   Strings parts;
-  for (const std::string& id : ids)
-    parts.push_back(id.starts_with("size") ? id : "build " + id.substr(0, 12));
+  for (const BuildIdentity& id : ids)
+    parts.push_back(id.build_id.empty() ? id.text() : "build " + id.build_id.substr(0, 12));
   return path + " (" + base::list_some(parts, 2) + ", through " + step_phrase(found_by) +
          (only_tried ? ", in a load that failed)" : ")");
 }
 
-Builds::Builds(const trace::Log& log) : cut_short(Ending::of(log).outcome() == Outcome::stopped) {
+Builds::Builds(const trace::Log& log)
+    : cut_short(Ending::of(log).outcome() == Outcome::stopped || !log.damage.empty()),
+      is_log_cut(!log.damage.empty()) {
+  const CondaEnvironment* conda = conda_environment_of(log);
   const auto note_culprit = [&](const std::string& name, const std::string& path) {
     const auto blames_it = [&](const trace::Finding& finding) {
       return !finding.is_note() && (finding.culprit == name || finding.culprit == base::normal_path(path));
@@ -73,11 +103,13 @@ Builds::Builds(const trace::Log& log) : cut_short(Ending::of(log).outcome() == O
     last_ =
         portable_name(object->name, object->role == trace::Role::program ? object->realpath : object->path);
     add({last_,
-         {build_identity(object->build_id, object->sample, object->size)},
+         {BuildIdentity::of(*object)},
          object->realpath,
+         object->path,
          object->search_step(),
          false,
-         object->id});
+         object->id,
+         conda});
     note_culprit(last_, object->path);
   }
   std::set<std::optional<std::string>> loaded;
@@ -93,7 +125,16 @@ Builds::Builds(const trace::Log& log) : cut_short(Ending::of(log).outcome() == O
     for (const trace::Planned& entry : load.open.predicted) {
       if (entry.object != 0 || (entry.found_by == trace::Step::loaded && !entry.path.empty())) continue;
       const std::string name = portable_name(entry.name, entry.path);
-      add({name, ids_of(entry), entry.path, entry.found_by, !(mattered && (ended_badly || entry.missing()))});
+      Build build{name,
+                  {},
+                  entry.path,
+                  entry.path,
+                  entry.found_by,
+                  !(mattered && (ended_badly || entry.missing())),
+                  Build::kUnordered,
+                  conda};
+      if (!entry.missing()) build.ids = {BuildIdentity::of(entry)};
+      add(std::move(build));
       note_culprit(name, entry.path);
     }
   }
@@ -111,8 +152,9 @@ void Builds::add(Build build) {
     *place = kept_once(std::move(build));
   } else if (weight(build) == weight(**place) && !build.is_part_of(**place)) {
     Build both = **place;
-    for (const std::string& id : build.ids) base::add_once(both.ids, id);
-    std::ranges::sort(both.ids);
+    std::set<BuildIdentity> ids(both.ids.begin(), both.ids.end());
+    ids.insert(build.ids.begin(), build.ids.end());
+    both.ids.assign(ids.begin(), ids.end());
     *place = kept_once(std::move(both));
   }
 }

@@ -1,6 +1,8 @@
+#include <set>
+
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/commands.hpp"
+#include "tool/job/examination.hpp"
 #include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/launch/unread.hpp"
@@ -44,10 +46,12 @@ class Policies {
 };
 
 // A run in warn mode goes on past a broken rule; the gate does not.
-Faults judge(Process& process, const policy::Policy& policy) {
+Faults judge(Process& process, const policy::Policy& policy, Examination how) {
   const trace::Log& log = process.log;
   const std::vector<trace::Ignore>& ignores = policy.file.empty() ? log.policy.ignore : policy.ignores;
-  Faults faults = faults_of(process, {.known = kEnforced, .ignores = &ignores});
+  how.known = kEnforced;
+  how.ignores = &ignores;
+  Faults faults = faults_of(process, how);
   for (Fault& fault : breaches(process, policy)) {
     apply_ignores(ignores, fault);
     add_fault(faults, std::move(fault));
@@ -57,9 +61,11 @@ Faults judge(Process& process, const policy::Policy& policy) {
 
 void judge_all(Roster& roster, Policies& policies, Gate& gate) {
   std::vector<Faults> faults(roster.kinds.size());
-  Strings thinned(faults.size()), lacks_parent(faults.size());
+  Strings thinned(faults.size()), lacks_parent(faults.size()), damage(faults.size());
   roster.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
-    faults[kind] = judge(process, policies.of(log.process.prefix));
+    faults[kind] =
+        judge(process, policies.of(log.process.prefix), examination_of(log, roster.processes.size()));
+    damage[kind] = log.damage;
     thinned[kind] = thinning_of(log);
     lacks_parent[kind] = log.lacks_parent;
   });
@@ -67,10 +73,26 @@ void judge_all(Roster& roster, Policies& policies, Gate& gate) {
   gate.problems = roster.unreadable;
   for (size_t kind = 0; kind < faults.size(); ++kind) {
     if (!thinned[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + thinned[kind]);
+    if (!damage[kind].empty()) {
+      for (const size_t index : roster.kinds[kind])
+        gate.problems.push_back(roster.processes[index].path + " is incomplete: " + damage[kind]);
+    }
     if (!lacks_parent[kind].empty())
       base::add_once(gate.problems, "the log of a worker's parent is missing: " + lacks_parent[kind]);
   }
   if (const std::string mixture = roster.mixture(); !mixture.empty()) tell("note: " + mixture);
+}
+
+// An attempt that was restarted may have been stopped before all its ranks began.
+void require_every_rank(const Roster& roster, Gate& gate) {
+  std::set<int> missing;
+  for (const Attempt& attempt : roster.attempts) {
+    if (attempt.is_superseded || attempt.missing_ranks.empty()) continue;
+    missing.insert(attempt.missing_ranks.begin(), attempt.missing_ranks.end());
+    gate.problems.push_back(fmt::format("{} of {} left no log{}", rank_numbers(attempt.missing_ranks),
+                                        attempt.size(), in_attempt(attempt)));
+  }
+  gate.missing_ranks.assign(missing.begin(), missing.end());
 }
 
 }  // namespace
@@ -90,11 +112,7 @@ bool check_run(const CheckOptions& options) {
     judge_all(roster, policies, gate);
     for (const Participant& process : roster.processes) report.cases.push_back({process.who});
     // Only a directory claims to be a whole job.
-    if (base::is_directory(options.log) && !roster.missing_ranks.empty()) {
-      gate.missing_ranks = roster.missing_ranks;
-      gate.problems.push_back(
-          fmt::format("{} of {} left no log", rank_numbers(gate.missing_ranks), roster.size()));
-    }
+    if (base::is_directory(options.log)) require_every_rank(roster, gate);
   } catch (const NoLogs& error) {
     gate.problems.emplace_back(error.what());
   }
@@ -109,6 +127,9 @@ bool check_run(const CheckOptions& options) {
   report.verdict = fmt::format("{}: {} against {}: {}", gate.passed ? "passed" : "FAILED",
                                base::count_of(gate.processes, "process", "processes"), policies.names(),
                                tally(gate.findings));
+  if (!gate.problems.empty())
+    report.verdict +=
+        gate.findings.empty() ? ", but the logs are not complete" : ", and the logs are not complete";
   report.json = trace::to_json(gate);
   print_report(report, options.format);
   return gate.passed;

@@ -21,9 +21,12 @@ struct Difference {
   std::string after;
   Strings symbols;
   std::string package;  // whose change of version explains it
-  TORCHGUARD_FIELDS(kind, summary, library, odd_ranks, hosts, variable, before, after, symbols, package)
+  Strings added;        // the entries of a search path
+  Strings removed;
+  TORCHGUARD_FIELDS(kind, summary, library, odd_ranks, hosts, variable, before, after, symbols, package,
+                    added, removed)
 
-  int innocence = 0;  // the likeliest cause has the least
+  int priority = 0;  // the likeliest cause has the lowest number
 };
 
 struct PackageChange {
@@ -33,6 +36,9 @@ struct PackageChange {
   size_t libraries = 0;
   std::vector<int> odd_ranks;  // between jobs, unless all ranks have it
   TORCHGUARD_FIELDS(name, before, after, libraries, odd_ranks)
+
+  // "pillow 13.0.0 → 11.3.0", or "pillow 13.0.0 is new".
+  std::string text() const;
 };
 
 struct RankGroup {

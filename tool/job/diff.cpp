@@ -6,24 +6,30 @@
 namespace torchguard::tool {
 namespace {
 
+void print_difference(const Difference& difference, bool of_ranks) {
+  const auto shown_entry = [](const std::string& entry) {
+    return entry.empty() ? "(an empty entry, for the working directory)" : entry;
+  };
+  print("\n" + line("{}", difference.summary));
+  for (const std::string& entry : difference.added) print(line("  added:   {}", shown_entry(entry)));
+  for (const std::string& entry : difference.removed) print(line("  removed: {}", shown_entry(entry)));
+  if (!difference.added.empty() || !difference.removed.empty()) return;
+  if (!difference.before.empty()) print(line("  {} {}", of_ranks ? "most:" : "was:", difference.before));
+  if (!difference.after.empty()) print(line("  {} {}", of_ranks ? "here:" : "now:", difference.after));
+}
+
 void print_comparison(Comparison comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
   print(line("{}", comparison.summary));
   if (!comparison.packages.empty()) print("\n");
   for (const PackageChange& change : comparison.packages) {
-    const std::string versions = change.before.empty()  ? change.after + " is new"
-                                 : change.after.empty() ? change.before + " is gone"
-                                                        : change.before + " → " + change.after;
-    print(line("{} {}, {}{}", change.name, versions, base::count_of(change.libraries, "library", "libraries"),
+    print(line("{}, {}{}", change.text(), base::count_of(change.libraries, "library", "libraries"),
                change.odd_ranks.empty() ? "" : ", in " + rank_numbers(change.odd_ranks)));
   }
   std::erase_if(comparison.differences,
                 [](const Difference& difference) { return !difference.package.empty(); });
   for (size_t i = 0; i < comparison.differences.size() && i < kShownDifferences; ++i) {
-    const Difference& difference = comparison.differences[i];
-    print("\n" + line("{}", difference.summary));
-    if (!difference.before.empty()) print(line("  {} {}", of_ranks ? "most:" : "was:", difference.before));
-    if (!difference.after.empty()) print(line("  {} {}", of_ranks ? "here:" : "now:", difference.after));
+    print_difference(comparison.differences[i], of_ranks);
   }
   if (comparison.differences.size() > kShownDifferences) {
     print("\n" + line("and {} more; --format json lists them all",
@@ -37,7 +43,7 @@ void print_comparison(Comparison comparison, bool of_ranks) {
 
 Comparison compare_within(const Strings& paths) {
   Roster roster(paths);
-  if (roster.ranks.empty()) {
+  if (roster.main().ranks.empty()) {
     throw BadInput(
         "these logs have no rank (RANK, SLURM_PROCID or OMPI_COMM_WORLD_RANK); to compare two runs, give "
         "both: "
@@ -47,6 +53,7 @@ Comparison compare_within(const Strings& paths) {
   if (!result.missing_ranks.empty())
     result.summary += "; " + rank_numbers(result.missing_ranks) + " left no log";
   if (std::string mixture = roster.mixture(); !mixture.empty()) result.notes.push_back(std::move(mixture));
+  if (roster.attempts.size() > 1) result.notes.push_back("these are the ranks of " + roster.main().name);
   result.notes = result.notes + roster.unreadable;
   return result;
 }

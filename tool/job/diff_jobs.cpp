@@ -10,7 +10,7 @@ namespace {
 
 struct Side {
   Side(Roster& roster, const Strings& paths) {
-    if (roster.ranks.size() < 2) {
+    if (roster.main().ranks.size() < 2) {
       const trace::Log main = main_log(paths, trace::Depth::events);
       cohorts.push_back({{}, Builds(main)});
       logs.push_back(main.path);
@@ -62,7 +62,7 @@ class Gathered {
       result.differences.push_back(std::move(difference));
     }
     std::ranges::stable_sort(result.differences, {}, [](const Difference& difference) {
-      return std::pair(difference.innocence, difference.odd_ranks.size());
+      return std::pair(difference.priority, difference.odd_ranks.size());
     });
     for (auto& [key, change] : packages_) {
       std::ranges::sort(change.odd_ranks);
@@ -87,9 +87,9 @@ class Gathered {
 // Those that left a log in only one of the jobs, though both had them.
 void add_missing_ranks(const Roster& before, const Roster& after, Comparison& result) {
   for (const auto& [own, other] : {std::pair(&before, &after), std::pair(&after, &before)}) {
-    std::vector<int> ranks = own->missing_ranks;
-    std::erase_if(ranks, [job = other](int rank) { return !job->ranks.contains(rank); });
-    if (ranks.empty() || own->ranks.size() < 2) continue;
+    std::vector<int> ranks = own->main().missing_ranks;
+    std::erase_if(ranks, [job = other](int rank) { return !job->main().ranks.contains(rank); });
+    if (ranks.empty() || own->main().ranks.size() < 2) continue;
     result.summary +=
         "; " + rank_numbers(ranks) + " left no log in the " + (own == &before ? "first" : "second") + " job";
     result.missing_ranks.insert(result.missing_ranks.end(), ranks.begin(), ranks.end());
@@ -101,15 +101,15 @@ void add_missing_ranks(const Roster& before, const Roster& after, Comparison& re
 
 Comparison compare_jobs(const Strings& before, const Strings& after) {
   Roster earlier(before), later(after);
-  if (earlier.ranks.size() < 2 && later.ranks.size() < 2) {
+  if (earlier.main().ranks.size() < 2 && later.main().ranks.size() < 2) {
     const trace::Log old = main_log(before, trace::Depth::bindings),
                      now = main_log(after, trace::Depth::bindings);
     return compare_runs(old, now, Builds(old), Builds(now));
   }
   const Side old(earlier, before), now(later, after);
-  const Roster& job = later.ranks.size() < 2 ? earlier : later;
+  const Roster& job = later.main().ranks.size() < 2 ? earlier : later;
   std::map<std::pair<size_t, size_t>, std::vector<int>> pairs;
-  for (const auto& [rank, processes] : job.ranks)
+  for (const auto& [rank, processes] : job.main().ranks)
     pairs[{old.cohort_of(rank), now.cohort_of(rank)}].push_back(rank);
 
   Gathered gathered;
@@ -122,11 +122,12 @@ Comparison compare_jobs(const Strings& before, const Strings& after) {
     gathered.add(compare_runs(first, second, old.cohorts[pair.first].builds, now.cohorts[pair.second].builds),
                  ranks);
   }
-  Comparison result = gathered.result(job, job.ranks.size());
+  Comparison result = gathered.result(job, job.main().ranks.size());
   add_missing_ranks(earlier, later, result);
-  if (earlier.size() != later.size() && std::min(earlier.ranks.size(), later.ranks.size()) > 1)
-    result.notes.push_back(
-        fmt::format("the first job had {} ranks, and the second {}", earlier.size(), later.size()));
+  if (earlier.main().size() != later.main().size() &&
+      std::min(earlier.main().ranks.size(), later.main().ranks.size()) > 1)
+    result.notes.push_back(fmt::format("the first job had {} ranks, and the second {}", earlier.main().size(),
+                                       later.main().size()));
   result.notes = result.notes + earlier.unreadable + later.unreadable;
   return result;
 }

@@ -8,12 +8,26 @@ namespace torchguard::tool {
 namespace {
 
 // The cohorts that have one build of a library, or that lack it.
-struct Camp {
+struct BuildGroup {
   const Build* build = nullptr;  // of the first
   bool has_it = true;
   std::vector<size_t> cohorts{};
   size_t ranks = 0;
+
+  bool is_unfound() const { return build != nullptr && build->ids.empty(); }
 };
+
+DifferenceKind kind_of(const BuildGroup& odd, const BuildGroup& usual) {
+  if (!odd.has_it) return DifferenceKind::removed;
+  return usual.has_it ? DifferenceKind::changed : DifferenceKind::added;
+}
+
+const char* verb_for(const BuildGroup& odd, const BuildGroup& usual) {
+  if (odd.is_unfound()) return " did not find ";
+  if (!odd.has_it) return " did not load ";
+  if (!usual.has_it) return odd.build->only_tried ? " failed to load " : " also loaded ";
+  return odd.ranks == 1 ? " has another " : " have another ";
+}
 
 class RankComparison {
  public:
@@ -25,20 +39,20 @@ class RankComparison {
     for (size_t index = 0; index < cohorts_.size(); ++index) {
       for (const Build* build : cohorts_[index].builds.all()) holders[build->name].emplace_back(index, build);
     }
-    std::vector<std::pair<Difference, Camp>> found;
+    std::vector<std::pair<Difference, BuildGroup>> found;
     for (const auto& [name, some] : holders) {
-      const std::vector<Camp> camps = camps_of(some);
-      if (camps.size() < 2) continue;
-      const Camp& usual =
-          *std::ranges::max_element(camps, {}, [&](const Camp& camp) { return weight(camp); });
-      for (const Camp& camp : camps) {
-        if (&camp != &usual) found.emplace_back(difference_of(std::string(name), camp, usual), camp);
+      const std::vector<BuildGroup> alike = groups_of(some);
+      if (alike.size() < 2) continue;
+      const BuildGroup& usual =
+          *std::ranges::max_element(alike, {}, [&](const BuildGroup& group) { return weight(group); });
+      for (const BuildGroup& group : alike) {
+        if (&group != &usual) found.emplace_back(difference_of(std::string(name), group, usual), group);
       }
     }
-    std::ranges::stable_sort(found, {}, [](const auto& one) { return one.first.innocence; });
-    Comparison result{.missing_ranks = roster_.missing_ranks};
-    for (auto& [difference, camp] : found) {
-      for (const size_t index : camp.cohorts) differences_of_[index].push_back(result.differences.size());
+    std::ranges::stable_sort(found, {}, [](const auto& one) { return one.first.priority; });
+    Comparison result{.missing_ranks = roster_.main().missing_ranks};
+    for (auto& [difference, group] : found) {
+      for (const size_t index : group.cohorts) differences_of_[index].push_back(result.differences.size());
       result.differences.push_back(std::move(difference));
     }
     result.groups = groups();
@@ -49,33 +63,35 @@ class RankComparison {
  private:
   using Holders = std::vector<std::pair<size_t, const Build*>>;
 
-  void join(Camp& camp, size_t index) const {
-    camp.cohorts.push_back(index);
-    camp.ranks += cohorts_[index].ranks.size();
+  void join(BuildGroup& group, size_t index) const {
+    group.cohorts.push_back(index);
+    group.ranks += cohorts_[index].ranks.size();
   }
 
-  std::vector<Camp> camps_of(Holders holders) {
+  std::vector<BuildGroup> groups_of(Holders holders) {
     // Those that loaded it come first, and those with most files under the name.
     std::ranges::stable_sort(holders, std::greater(), [](const auto& holder) {
       return std::pair(!holder.second->only_tried, holder.second->ids.size());
     });
     const Build& example = *holders[0].second;
     if (example.only_tried) return {};
-    std::vector<Camp> camps;
-    Camp lacking{.has_it = false};
+    std::vector<BuildGroup> alike;
+    BuildGroup lacking{.has_it = false};
     std::vector<bool> is_placed(cohorts_.size());
     for (const auto& [index, held] : holders) {
       const Build& build = *held;
       const bool may_be_partial = cohorts_[index].builds.cut_short && !build.ids.empty();
-      auto camp = std::ranges::find_if(camps, [&](const Camp& one) { return build.is_same(*one.build); });
-      if (camp == camps.end() && may_be_partial)
-        camp = std::ranges::find_if(camps, [&](const Camp& one) { return build.is_part_of(*one.build); });
+      auto group =
+          std::ranges::find_if(alike, [&](const BuildGroup& one) { return build.is_same(*one.build); });
+      if (group == alike.end() && may_be_partial)
+        group =
+            std::ranges::find_if(alike, [&](const BuildGroup& one) { return build.is_part_of(*one.build); });
       is_placed[index] = true;
-      if (build.only_tried && (camp == camps.end() ? build.ids.empty() : !camp->build->only_tried)) {
+      if (build.only_tried && (group == alike.end() ? build.ids.empty() : !group->build->only_tried)) {
         if (lacking.cohorts.empty()) lacking.build = &build;
         join(lacking, index);
       } else {
-        join(camp != camps.end() ? *camp : camps.emplace_back(Camp{&build}), index);
+        join(group != alike.end() ? *group : alike.emplace_back(BuildGroup{&build}), index);
       }
     }
     for (size_t index = 0; index < cohorts_.size(); ++index) {
@@ -87,40 +103,34 @@ class RankComparison {
         is_excused_[index] = true;
       }
     }
-    if (lacking.ranks > 0) camps.push_back(std::move(lacking));
-    return camps;
+    if (lacking.ranks > 0) alike.push_back(std::move(lacking));
+    return alike;
   }
 
   // In a tie, the odd ones are those that failed, or else the later.
-  std::tuple<size_t, bool, int> weight(const Camp& camp) const {
-    const int first = cohorts_[*std::ranges::min_element(camp.cohorts)].ranks[0];
-    return {camp.ranks, roster_.outcome_of(first) != Outcome::failed, ~first};
+  std::tuple<size_t, bool, int> weight(const BuildGroup& group) const {
+    const int first = cohorts_[*std::ranges::min_element(group.cohorts)].ranks[0];
+    return {group.ranks, roster_.outcome_of(first) != Outcome::failed, ~first};
   }
 
-  Difference difference_of(const std::string& name, const Camp& odd, const Camp& usual) const {
-    const auto text_of = [](const Camp& camp) {
-      return camp.build != nullptr ? camp.build->text() : "not loaded";
+  Difference difference_of(const std::string& name, const BuildGroup& odd, const BuildGroup& usual) const {
+    const auto text_of = [](const BuildGroup& group) {
+      return group.build != nullptr ? group.build->text() : "not loaded";
     };
-    Difference difference{.kind = !odd.has_it     ? DifferenceKind::removed
-                                  : !usual.has_it ? DifferenceKind::added
-                                                  : DifferenceKind::changed,
-                          .library = name,
-                          .before = text_of(usual),
-                          .after = text_of(odd)};
+    Difference difference{
+        .kind = kind_of(odd, usual), .library = name, .before = text_of(usual), .after = text_of(odd)};
     for (const size_t index : odd.cohorts) {
       const std::vector<int>& ranks = cohorts_[index].ranks;
       difference.odd_ranks.insert(difference.odd_ranks.end(), ranks.begin(), ranks.end());
     }
     std::ranges::sort(difference.odd_ranks);
     difference.hosts = roster_.hosts_of(difference.odd_ranks);
-    const bool is_unfound = odd.build != nullptr && odd.build->ids.empty();
-    const char* verb = is_unfound       ? " did not find "
-                       : !odd.has_it    ? " did not load "
-                       : !usual.has_it  ? (odd.build->only_tried ? " failed to load " : " also loaded ")
-                       : odd.ranks == 1 ? " has another "
-                                        : " have another ";
-    difference.summary = roster_.ranks_text(difference.odd_ranks) + verb + name;
-    difference.innocence = is_unfound ? 1 : difference.kind == DifferenceKind::changed ? 0 : 2;
+    difference.summary = roster_.ranks_text(difference.odd_ranks) + verb_for(odd, usual) + name;
+    if (odd.is_unfound()) {
+      difference.priority = 1;
+    } else if (difference.kind != DifferenceKind::changed) {
+      difference.priority = 2;
+    }
     return difference;
   }
 
@@ -163,7 +173,7 @@ class RankComparison {
 std::vector<Cohort> cohorts_of(const Roster& roster, const std::vector<Builds>& by_kind) {
   std::vector<Cohort> cohorts;
   std::map<std::tuple<size_t, std::set<size_t>, bool>, size_t> known;
-  for (const auto& [number, rank] : roster.ranks) {
+  for (const auto& [number, rank] : roster.main().ranks) {
     const Participant& leader = roster.processes[rank.leader];
     std::set<size_t> kinds;
     for (const size_t index : rank.processes) kinds.insert(roster.processes[index].kind);
@@ -172,7 +182,7 @@ std::vector<Cohort> cohorts_of(const Roster& roster, const std::vector<Builds>& 
     if (fresh) {
       Builds builds = by_kind[leader.kind];
       for (const size_t kind : kinds) builds.add_worker(by_kind[kind]);
-      builds.cut_short = cut_short;
+      builds.cut_short = cut_short || builds.is_log_cut;
       cohorts.push_back({{}, std::move(builds)});
     }
     cohorts[entry->second].ranks.push_back(number);
@@ -189,9 +199,8 @@ std::vector<Cohort> cohorts_of(Roster& roster) {
 Comparison compare_ranks(const Roster& roster, const std::vector<Cohort>& cohorts) {
   Comparison result = RankComparison(roster, cohorts).result();
   const size_t agreeing = result.groups.at(0).ranks.size();
-  result.summary = agreeing > 1               ? fmt::format("{} ranks agree", agreeing)
-                   : roster.ranks.size() == 1 ? "only 1 rank left a log"
-                                              : "no two ranks agree";
+  result.summary = roster.main().ranks.size() == 1 ? "only 1 rank left a log" : "no two ranks agree";
+  if (agreeing > 1) result.summary = fmt::format("{} ranks agree", agreeing);
   if (!result.differences.empty()) result.summary += "; " + result.differences[0].summary;
   return result;
 }

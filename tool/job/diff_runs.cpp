@@ -6,6 +6,7 @@
 #include "tool/job/comparison.hpp"
 #include "tool/job/package_names.hpp"
 #include "tool/launch/demangle.hpp"
+#include "tool/launch/environment_edit.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -13,8 +14,12 @@ namespace {
 // Directories that hold the same builds in both runs.
 using Moves = std::set<std::pair<std::string, std::string>>;
 
-void note_move(std::string from, std::string to, Moves& moves) {
-  if (from == to) return;
+// A load that failed has no path without links, so there only the paths as found can be compared.
+void note_move(const Build& old, const Build& now, Moves& moves) {
+  const bool both_loaded = old.order != Build::kUnordered && now.order != Build::kUnordered;
+  std::string from = both_loaded ? old.path : base::normal_path(old.as_found);
+  std::string to = both_loaded ? now.path : base::normal_path(now.as_found);
+  if (from == to || old.path == now.path || (!both_loaded && base::same_file(from, to))) return;
   while (base::base_name(from) == base::base_name(to) && from.size() > 1 && to.size() > 1) {
     from = base::directory_name(from);
     to = base::directory_name(to);
@@ -26,6 +31,11 @@ void note_move(std::string from, std::string to, Moves& moves) {
 const Build* counted(const Build* own, const Build* other) {
   return own != nullptr && (!own->only_tried || (other != nullptr && own->stands_in_for(*other))) ? own
                                                                                                   : nullptr;
+}
+
+const char* change_between(const Build& old, const Build& now) {
+  if (now.ids.empty()) return " is no longer found";
+  return old.ids.empty() ? " is now found" : " is another build";
 }
 
 void compare_libraries(const Builds& before, const Builds& after, Comparison& result, Moves& moves) {
@@ -49,11 +59,9 @@ void compare_libraries(const Builds& before, const Builds& after, Comparison& re
     };
     if (old != nullptr && now != nullptr) {
       if (old->is_same(*now) || is_partial(before, *old, *now) || is_partial(after, *now, *old)) {
-        note_move(old->path, now->path, moves);
+        note_move(*old, *now, moves);
       } else {
-        add(DifferenceKind::changed, now->ids.empty()   ? " is no longer found"
-                                     : old->ids.empty() ? " is now found"
-                                                        : " is another build");
+        add(DifferenceKind::changed, change_between(*old, *now));
       }
     } else if (old != nullptr && (after.find(name) != nullptr || after.has_passed(*old, before))) {
       add(DifferenceKind::removed, " is no longer loaded");
@@ -68,8 +76,9 @@ void compare_libraries(const Builds& before, const Builds& after, Comparison& re
                            base::count_of(unreached, "library", "libraries") + " of the other");
 }
 
-std::string comparable_value(const trace::Log& log, const std::string& name, const Moves& moves) {
-  Strings entries = base::split(base::value_of(log.process.environment, name), ":");
+Strings comparable_entries(const trace::Log& log, const std::string& name, const Moves& moves) {
+  Strings entries =
+      base::split(base::value_of(log.process.environment, name), name == "LD_PRELOAD" ? ": " : ":");
   std::erase_if(entries,
                 [](const std::string& entry) { return base::base_name(entry) == "libtorchguard.so"; });
   for (std::string& entry : entries) {
@@ -77,20 +86,42 @@ std::string comparable_value(const trace::Log& log, const std::string& name, con
         std::ranges::find_if(moves, [&](const auto& pair) { return base::is_within(entry, pair.first); });
     if (move != moves.end()) entry = base::normal_path(move->second + "/" + entry.substr(move->first.size()));
   }
-  return base::join(entries, ":");
+  return entries;
+}
+
+Strings entries_beyond(const Strings& own, const Strings& others) {
+  Strings entries;
+  for (const std::string& entry : own) {
+    if (!base::includes(others, entry)) base::add_once(entries, entry);
+  }
+  return entries;
 }
 
 void compare_variables(const trace::Log& before, const trace::Log& after, const Moves& moves,
                        Comparison& result) {
   for (const std::string name : {"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES", "LD_AUDIT", "LD_BIND_NOW",
                                  "LD_DYNAMIC_WEAK", "PYTHONPATH", "PYTHONHOME"}) {
-    const std::string now = comparable_value(after, name, {});
-    if (comparable_value(before, name, moves) == now || comparable_value(before, name, {}) == now) continue;
+    const Strings old = comparable_entries(before, name, {}), moved = comparable_entries(before, name, moves);
+    const Strings now = comparable_entries(after, name, {});
+    if (old == now || moved == now) continue;
     const auto value = [&](const trace::Log& log) {
       return log.process.environment.contains(name) ? log.process.environment.at(name) : "(unset)";
     };
-    result.differences.push_back(
-        {DifferenceKind::variable, name + " changed", "", {}, {}, name, value(before), value(after)});
+    Difference difference{.kind = DifferenceKind::variable,
+                          .summary = name + " changed",
+                          .variable = name,
+                          .before = value(before),
+                          .after = value(after)};
+    if (is_list_variable(name)) {
+      difference.added = entries_beyond(now, old + moved);
+      for (size_t i = 0; i < old.size(); ++i) {
+        if (!base::includes(now, old[i]) && !base::includes(now, moved[i]))
+          base::add_once(difference.removed, old[i]);
+      }
+      if (difference.added.empty() && difference.removed.empty())
+        difference.summary = name + " has its entries in another order";
+    }
+    result.differences.push_back(std::move(difference));
   }
 }
 
@@ -192,6 +223,12 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
 
 }  // namespace
 
+std::string PackageChange::text() const {
+  if (before.empty()) return name + " " + after + " is new";
+  if (after.empty()) return name + " " + before + " is gone";
+  return name + " " + before + " → " + after;
+}
+
 std::string Comparison::count_text() const {
   const auto is_its_own = [](const Difference& difference) { return difference.package.empty(); };
   return base::count_of(packages.size() + std::ranges::count_if(differences, is_its_own), "difference") +
@@ -209,15 +246,15 @@ Comparison compare_runs(const trace::Log& before, const trace::Log& after, const
     result.notes.push_back("the same builds moved from " + from + " to " + to);
 
   // What a finding blames; a copy from another place; another build in place; then the rest.
-  const auto innocence = [&](const Difference& difference) {
+  const auto priority = [&](const Difference& difference) {
     if (base::includes(now.culprits, difference.library) || base::includes(old.culprits, difference.library))
       return 0;
     if (difference.kind == DifferenceKind::changed)
       return old.find(difference.library)->found_by != now.find(difference.library)->found_by ? 1 : 2;
     return 2 + static_cast<int>(difference.kind);
   };
-  for (Difference& difference : result.differences) difference.innocence = innocence(difference);
-  std::ranges::stable_sort(result.differences, {}, &Difference::innocence);
+  for (Difference& difference : result.differences) difference.priority = priority(difference);
+  std::ranges::stable_sort(result.differences, {}, &Difference::priority);
   explain_by_packages(before, after, old, now, result);
   const size_t builds = std::ranges::count(now.all(), false, &Build::only_tried);
   result.summary = result.differences.empty()

@@ -1,11 +1,12 @@
 #include <numeric>
 
-#include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/commands.hpp"
+#include "tool/job/examination.hpp"
 #include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "tool/report/redact.hpp"
+#include "trace/log_files.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -16,27 +17,39 @@ struct Account {
   Strings gaps;
   std::string home;
   std::string user;
+  bool is_incomplete = false;
 };
 
 class Explanation {
  public:
   Explanation(const Strings& paths, const LogOptions& options)
-      : is_small_(paths.size() <= kFewLogs),
-        roster_(paths, is_small_ ? trace::Depth::bindings : trace::Depth::events),
+      : roster_(paths, paths.size() <= kFewLogs ? trace::Depth::bindings : trace::Depth::events),
         accounts_(roster_.kinds.size()) {
     std::vector<Faults> faults(accounts_.size());
     std::vector<Builds> builds(accounts_.size());
     roster_.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
-      faults[kind] = faults_of(process, {.probes = is_small_});
+      faults[kind] = faults_of(process, examination_of(log, paths.size()));
       builds[kind] = Builds(log);
-      accounts_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user};
+      accounts_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user,
+                         !log.damage.empty()};
       log.notes.clear();
     });
+    // A stray file is no lost log, but one with a log's name is.
+    for (const std::string& path : paths) {
+      const auto is_it = [&](const Participant& process) { return process.path == path; };
+      const bool is_named_as_log =
+          base::base_name(path).find_first_not_of("0123456789") == trace::kTimeDigits;
+      if (!roster_.unreadable.empty() && is_named_as_log && std::ranges::none_of(roster_.processes, is_it))
+        ++incomplete_logs_;
+    }
     findings_ = gathered_findings(roster_, faults);
+    for (const Participant& process : roster_.processes)
+      incomplete_logs_ += static_cast<size_t>(accounts_[process.kind].is_incomplete);
     // One rank's log by itself says nothing of the others.
-    if (roster_.ranks.size() > 1 || (!roster_.ranks.empty() && base::is_directory(options.log))) {
+    if (roster_.main().ranks.size() > 1 || roster_.attempts.size() > 1 ||
+        (!roster_.main().ranks.empty() && base::is_directory(options.log))) {
       builds_ = compare_ranks(roster_, cohorts_of(roster_, builds));
-      job_ = job_verdict(roster_, faults, findings_, builds_);
+      job_ = job_verdict(roster_, faults, findings_, builds_, incomplete_logs_);
     }
     if (!options.redact) return;
     redactor_.emplace();
@@ -62,12 +75,13 @@ class Explanation {
 
   Report report(const std::string& format) const {
     const ProcessSummary main = summary_of(main_index());
-    const bool is_job = job_ && job_->size > 1;
-    Report report{.verdict = redacted(is_job ? job_->summary : verdict_of_run(main, findings_)),
-                  .job_rows = is_job ? redacted(job_->rows) : std::vector<trace::Detail>(),
-                  .rows = summary_rows(redacted(main), roster_.processes.size(), findings_),
-                  .not_checked = redacted(notes()),
-                  .findings = redacted(findings_)};
+    const bool is_job = tells_of_a_job();
+    Report report{
+        .verdict = redacted(is_job ? job_->summary : verdict_of_run(main, findings_, incomplete_logs_)),
+        .job_rows = is_job ? redacted(job_->rows) : std::vector<trace::Detail>(),
+        .rows = summary_rows(redacted(main), roster_.processes.size(), findings_),
+        .not_checked = redacted(notes()),
+        .findings = redacted(findings_)};
     for (const Participant& process : roster_.processes) report.cases.push_back({redacted(process.who)});
     if (format == "markdown") {  // which is for a bug report
       for (const auto& [name, value] : main.environment)
@@ -85,7 +99,7 @@ class Explanation {
   }
 
  private:
-  static constexpr size_t kFewLogs = 8;
+  bool tells_of_a_job() const { return job_ && (job_->size > 1 || !job_->others.empty()); }
 
   template <class T>
   T redacted(T value) const {
@@ -109,19 +123,19 @@ class Explanation {
   size_t main_index() const {
     std::vector<size_t> candidates(roster_.processes.size());
     std::iota(candidates.begin(), candidates.end(), 0);
-    if (job_ && job_->size > 1) {
-      const Roster::Rank& rank = roster_.ranks.at(job_->endings[0].ranks[0]);
-      if (accounts_[roster_.processes[rank.leader].kind].summary.kin.has_torch) return rank.leader;
+    if (tells_of_a_job()) {
+      const RankInAttempt& rank = roster_.main().ranks.at(job_->endings[0].ranks[0]);
+      if (accounts_[roster_.processes[rank.leader].kind].summary.sketch.has_torch) return rank.leader;
       candidates.assign(std::ranges::find(rank.processes, rank.leader), rank.processes.end());
     }
-    std::vector<Kin> family;
+    std::vector<ProcessSketch> family;
     for (const size_t index : candidates) {
       const Participant& process = roster_.processes[index];
-      Kin& kin = family.emplace_back(accounts_[process.kind].summary.kin);
-      kin.host = process.host;
-      kin.pid = process.pid;
-      kin.parent = process.parent;
-      kin.rank = process.own_rank;
+      ProcessSketch& sketch = family.emplace_back(accounts_[process.kind].summary.sketch);
+      sketch.host = process.host;
+      sketch.pid = process.pid;
+      sketch.parent = process.parent;
+      sketch.rank = process.own_rank;
     }
     return candidates[main_process(family)];
   }
@@ -139,10 +153,10 @@ class Explanation {
     return notes;
   }
 
-  bool is_small_;
   Roster roster_;
   std::vector<Account> accounts_;
   std::vector<Reported> findings_;
+  size_t incomplete_logs_ = 0;
   Comparison builds_;
   std::optional<JobVerdict> job_;
   std::optional<Redactor> redactor_;

@@ -1,18 +1,15 @@
 // Three tables for SQL engines. docs/clusters.md says what each column means; member names are the columns.
-#include <unistd.h>
-
 #include <ctime>
 #include <set>
 
-#include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/builds.hpp"
 #include "tool/job/commands.hpp"
+#include "tool/job/examination.hpp"
 #include "tool/job/package_names.hpp"
 #include "tool/job/roster.hpp"
-#include "tool/job/table_part.hpp"
+#include "tool/job/tables.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
-#include "trace/fingerprint.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -86,18 +83,20 @@ std::string row_tail(const Row& row) {
   return "," + trace::to_json(row).substr(1);
 }
 
+std::string role_of(const Participant& process) {
+  if (process.leads) return "rank";
+  return process.rank ? "worker" : "other";
+}
+
 std::string row_of_process(const Roster& roster, size_t index, const trace::Log& log) {
   const Participant& one = roster.processes[index];
-  const bool is_leader = one.rank && roster.ranks.at(*one.rank).leader == index;
-  const Ending& ending = is_leader ? roster.ranks.at(*one.rank).ending : one.ending;
+  const Ending& ending = roster.ending_of(index);
   const trace::Process& facts = log.process;
-  return row_tail(ProcessRow{one.leads  ? "rank"
-                             : one.rank ? "worker"
-                                        : "other",
-                             utc_text(one.started), one.pid, one.parent, one.forked, ending.outcome(),
-                             ending.text(), one.load_microseconds, facts.user, facts.program, facts.prefix,
-                             facts.python, log.torch.loaded ? log.torch.directory : "", facts.arch,
-                             facts.glibc, base::join_path(base::current_directory(), one.path)});
+  return row_tail(ProcessRow{role_of(one), utc_text(one.started), one.pid, one.parent, one.forked,
+                             ending.outcome(), ending.text(), one.load_microseconds, facts.user,
+                             facts.program, facts.prefix, facts.python,
+                             log.torch.loaded ? log.torch.directory : "", facts.arch, facts.glibc,
+                             base::join_path(base::current_directory(), one.path)});
 }
 
 // What a fork child inherited is among its parent's rows.
@@ -107,16 +106,15 @@ Strings rows_of_libraries(const Process& process) {
     if (object->inherited) continue;
     const LoggedPackage package = package_in(process, process.world.located(object->path));
     rows.push_back(row_tail(LibraryRow{portable_name(object->name, object->path),
-                                       build_identity(object->build_id, object->sample, object->size),
-                                       object->path, object->realpath, object->size, object->search_step(),
-                                       package.name, package.version}));
+                                       BuildIdentity::of(*object).text(), object->path, object->realpath,
+                                       object->size, object->search_step(), package.name, package.version}));
   }
   return rows;
 }
 
-Strings rows_of_findings(Process& process) {
+Strings rows_of_findings(Process& process, size_t logs_of_run) {
   Strings rows;
-  for (const Fault& fault : faults_of(process)) {
+  for (const Fault& fault : faults_of(process, examination_of(process.log, logs_of_run))) {
     const trace::Finding finding = finding_of(fault);
     rows.push_back(row_tail(FindingRow{finding.code, finding.severity, finding.culprit, finding.summary,
                                        finding.fixes.empty() ? "" : finding.fixes[0].text}));
@@ -124,66 +122,19 @@ Strings rows_of_findings(Process& process) {
   return rows;
 }
 
-// A part is named after its processes, so the same logs make the same part from anywhere. These are the names
-// for the oldest one, the oldest two, and so on: any of them is an earlier export of a directory that has
-// grown.
-// They do not end in .jsonl.gz, so that no command takes them for logs.
-Strings part_names(const std::vector<Participant>& processes) {
-  Strings names;
-  trace::Fingerprint so_far;
-  for (const Participant& process : processes) {
-    so_far.add(process_key(process));
-    names.push_back(fmt::format("{}-{:016x}.json.gz", processes[0].started, so_far.value()));
+void add_rows(const Roster& roster, size_t kind, Process& process, Tables& tables, std::mutex& mutex) {
+  const Strings libraries = rows_of_libraries(process),
+                findings = rows_of_findings(process, roster.processes.size());
+  const std::lock_guard lock(mutex);
+  for (const size_t index : roster.kinds[kind]) {
+    const Participant& one = roster.processes[index];
+    std::string head = trace::to_json(RowOwner{process_key(one), one.job, one.host, one.rank});
+    head.erase(head.rfind('}'));
+    tables.processes.add(head + row_of_process(roster, index, process.log));
+    for (const std::string& row : libraries) tables.libraries.add(head + row);
+    for (const std::string& row : findings) tables.findings.add(head + row);
   }
-  return names;
 }
-
-class Tables {
- public:
-  Tables(const std::string& directory, Strings names)
-      : directory_(directory),
-        names_(std::move(names)),
-        processes_(path_of("processes", names_.back())),
-        libraries_(path_of("libraries", names_.back())),
-        findings_(path_of("findings", names_.back())) {}
-
-  void add(const Roster& roster, size_t kind, Process& process) {
-    const Strings libraries = rows_of_libraries(process), findings = rows_of_findings(process);
-    const std::lock_guard lock(mutex_);
-    for (const size_t index : roster.kinds[kind]) {
-      const Participant& one = roster.processes[index];
-      std::string head = trace::to_json(RowOwner{process_key(one), one.job, one.host, one.rank});
-      head.erase(head.rfind('}'));
-      processes_.add(head + row_of_process(roster, index, process.log));
-      for (const std::string& row : libraries) libraries_.add(head + row);
-      for (const std::string& row : findings) findings_.add(head + row);
-    }
-  }
-
-  void publish() {
-    for (TablePart* part : {&libraries_, &findings_, &processes_}) part->close();
-    for (TablePart* part : {&libraries_, &findings_, &processes_}) part->publish();
-    names_.pop_back();
-    for (const std::string& name : names_) {
-      if (!base::exists(path_of("processes", name))) continue;
-      for (const char* table : {"libraries", "findings", "processes"}) unlink(path_of(table, name).c_str());
-    }
-    tell(fmt::format("exported {}, {} and {} to {}",
-                     base::count_of(processes_.rows(), "process", "processes"),
-                     base::count_of(libraries_.rows(), "library", "libraries"),
-                     base::count_of(findings_.rows(), "finding"), directory_));
-  }
-
- private:
-  std::string path_of(const std::string& table, const std::string& name) const {
-    return base::join_path(directory_, table + "/" + name);
-  }
-
-  std::string directory_;
-  Strings names_;
-  TablePart processes_, libraries_, findings_;
-  std::mutex mutex_;
-};
 
 }  // namespace
 
@@ -196,7 +147,8 @@ bool export_tables(const ExportOptions& options) {
   std::set<std::string> seen;
   std::erase_if(processes, [&](const Participant& one) { return !seen.insert(process_key(one)).second; });
 
-  Tables tables(options.directory, part_names(processes));
+  Tables tables(options.directory, seen, processes.front().started, processes.back().started);
+  std::mutex mutex;
   std::map<std::string, std::vector<Participant>> jobs;
   for (Participant& one : processes)
     jobs[one.job.empty() ? "run " + one.run : one.job].push_back(std::move(one));
@@ -205,11 +157,17 @@ bool export_tables(const ExportOptions& options) {
     Roster roster(std::move(some));
     roster.disk = disk;
     roster.for_each_kind(
-        [&](size_t kind, Process& process, trace::Log&) { tables.add(roster, kind, process); });
+        [&](size_t kind, Process& process, trace::Log&) { add_rows(roster, kind, process, tables, mutex); });
     unreadable = unreadable + roster.unreadable;
   }
-  tables.publish();
-  return unreadable.empty();
+  const Strings unchecked = tables.publish();
+  for (const std::string& problem : unchecked)
+    tell(problem + ", so rows of these processes may also be there");
+  tell(fmt::format("exported {}, {} and {} to {}",
+                   base::count_of(tables.processes.rows(), "process", "processes"),
+                   base::count_of(tables.libraries.rows(), "library", "libraries"),
+                   base::count_of(tables.findings.rows(), "finding"), options.directory));
+  return unreadable.empty() && unchecked.empty();
 }
 
 }  // namespace torchguard::tool

@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "base/sys.hpp"
 #include "installs/interpreter.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
-#include "tool/diagnose/logged_faults.hpp"
+#include "tool/job/examination.hpp"
 #include "tool/job/roster.hpp"
 #include "tool/process/select.hpp"
 #include "trace/handover.hpp"
@@ -20,6 +21,7 @@ struct LogOutcome {
   Faults unsaid;
   Strings libraries;
   bool has_failed_loads = false;
+  bool is_incomplete = false;
   trace::Process process;
 };
 
@@ -33,13 +35,14 @@ template <class Record>
 void store(const trace::Log& log, const Record& record) {
   // A killed process may have left half a line.
   trace::append_to_log(log.path.c_str(),
-                       (log.notes.empty() ? "" : "\n") + trace::to_json(record, trace::Members::non_empty));
+                       (log.damage.empty() ? "" : "\n") + trace::to_json(record, trace::Members::non_empty));
 }
 
 void record_exit(trace::Log& log, const FailedProcess& end) {
   trace::Exit& exit = log.exit.emplace();
   if (end.signal == 0) exit.status = end.status;
   exit.signal = end.signal;
+  exit.time = std::max<trace::Time>(base::sys::microseconds(CLOCK_REALTIME) - log.process.started, 0);
   exit.seen_by_run = true;
   exit.last_event = log.loads.empty() ? 0 : log.loads.back().open.id;
   // A look-up in the handle that a failed load did not give is no sign that the program went on.
@@ -47,6 +50,15 @@ void record_exit(trace::Log& log, const FailedProcess& end) {
     if (lookup.provider != 0) exit.last_event = std::max(exit.last_event, lookup.id);
   }
   store(log, exit);
+}
+
+bool lacks_first_record(const std::string& path) {
+  try {
+    trace::read_log(path, trace::Depth::process);
+    return false;
+  } catch (const trace::UnreadableLog&) {
+    return true;
+  }
 }
 
 // A wrapper such as `env` writes a log for being our command, and then becomes the program that was meant.
@@ -59,15 +71,15 @@ void remove_logs_of_wrappers(Strings& logs, int pid) {
   for (size_t i = 0; i + 1 < own.size(); ++i) {
     const trace::Log log = trace::read_log(own[i]);
     if (log.process.parent == getpid() && log.process.pid == pid && !log.exit && log.loads.empty() &&
-        log.decisions.empty() && log.findings.empty() && unlink(own[i].c_str()) == 0)
+        log.decisions.empty() && log.findings.empty() && log.damage.empty() && unlink(own[i].c_str()) == 0)
       std::erase(logs, own[i]);
   }
 }
 
-class Inquest {
+class RunExaminer {
  public:
-  Inquest(const ChildSpec& spec, const ChildExit& ending, const Strings& logs, const Hindsight& known)
-      : spec_(spec), ending_(ending), known_(known), ends_(ending.failures) {
+  RunExaminer(const ChildSpec& spec, const ChildExit& ending, const Strings& logs, const DoctorsFacts& known)
+      : spec_(spec), ending_(ending), known_(known), log_count_(logs.size()), ends_(ending.failures) {
     const auto is_first = [&](const FailedProcess& end) { return end.pid == ending.pid; };
     if (std::ranges::none_of(ends_, is_first)) {
       ends_.push_back({ending.pid, ending.pid, "", spec.environment, ending.status, ending.signal});
@@ -92,13 +104,16 @@ class Inquest {
     const bool vanished = !log.exit;
     if (end != nullptr && (vanished || end->signal != 0)) record_exit(log, *end);
     Process process(log, disk_);
-    if (!log.exit && presumed_stopped_.contains(log.path)) process.was_stopped = true;
+    if ((!log.exit && presumed_stopped_.contains(log.path)) || is_cut_in_a_load(log))
+      process.was_stopped = true;
     if (end != nullptr && end->pid == ending_.pid) process.death.exception = known_.exception;
     if (end != nullptr && !log.process.forked) process.death.stack = end->stack.unwound();
     if (ending_.timed_out) process.death.waited = spec_.timeout;
-    LogOutcome outcome{.faults = faults_of(process, {.has_trials = known_.has_trials && end != nullptr &&
-                                                                   !ending_.succeeded()}),
-                       .process = log.process};
+    // `doctor` runs a command many times, and has trials in place of guesses.
+    Examination how = known_.has_trials ? Examination() : examination_of(log, log_count_);
+    how.has_trials = known_.has_trials && end != nullptr && !ending_.succeeded();
+    LogOutcome outcome{
+        .faults = faults_of(process, how), .is_incomplete = !log.damage.empty(), .process = log.process};
     if (vanished && (end != nullptr ? end->status == 127 : ending_.status == 127 && !log.process.forked)) {
       if (MaybeFault fault = lazy_binding_failure(process)) {
         apply_ignores(log.policy.ignore, *fault);
@@ -171,7 +186,8 @@ class Inquest {
   const ChildSpec& spec_;
   const ChildExit& ending_;
   std::shared_ptr<Disk> disk_ = std::make_shared<Disk>();
-  const Hindsight& known_;
+  const DoctorsFacts& known_;
+  size_t log_count_;
   std::vector<FailedProcess> ends_;  // the first process is among them, however it ended
   std::string started_;              // its program, if it was not traced
   std::map<int, LogOwner> last_logs_;
@@ -180,23 +196,24 @@ class Inquest {
 
 }  // namespace
 
-FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs, const Hindsight& known) {
+FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs, const DoctorsFacts& known) {
   FinishedRun finished;
-  std::erase_if(logs, [](const std::string& path) { return base::read_file(path, 1).value_or("").empty(); });
+  finished.incomplete_logs = std::erase_if(logs, lacks_first_record);
   remove_logs_of_wrappers(logs, ending.pid);
   finished.logs = std::move(logs);
-  const Inquest inquest(spec, ending, finished.logs, known);
+  const RunExaminer examiner(spec, ending, finished.logs, known);
   std::set<std::string> libraries;
   for (LogOutcome& outcome :
-       map_logs(finished.logs, trace::Depth::events, [&](trace::Log& log) { return inquest.of_log(log); })) {
+       map_logs(finished.logs, trace::Depth::events, [&](trace::Log& log) { return examiner.of_log(log); })) {
     add_faults(finished.faults, std::move(outcome.faults));
     add_faults(finished.unsaid, std::move(outcome.unsaid));
+    finished.incomplete_logs += static_cast<size_t>(outcome.is_incomplete);
     finished.has_failed_loads = finished.has_failed_loads || outcome.has_failed_loads;
     if (!outcome.process.interpreter.empty()) finished.python = std::move(outcome.process);
     libraries.insert(outcome.libraries.begin(), outcome.libraries.end());
   }
   finished.libraries = libraries.size();
-  for (Fault& fault : inquest.of_other_processes()) {
+  for (Fault& fault : examiner.of_other_processes()) {
     fault.facts |= when(ending.succeeded(), kRunWorked);
     add_fault(finished.faults, fault);
     if (!fault.is_note()) add_fault(finished.unsaid, fault);

@@ -11,18 +11,19 @@ struct FinishedRun {
   Faults unsaid;  // those of them that the child did not print itself
   Strings logs;
   size_t libraries = 0;
+  size_t incomplete_logs = 0;
   bool has_failed_loads = false;  // of files that were there
   trace::Process python;          // the last interpreter among them
 };
 
 // What `doctor` knows besides.
-struct Hindsight {
+struct DoctorsFacts {
   std::string exception{};  // that ended the program
   bool has_trials = false;
 };
 
 // Appends the endings and the new findings to the logs, so that `explain` has them too.
 FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs,
-                    const Hindsight& known = {});
+                    const DoctorsFacts& known = {});
 
 }  // namespace torchguard::tool

@@ -64,7 +64,7 @@ std::string grid_html(const Roster& roster, const JobVerdict& job, const Compari
   const auto about = [&](int rank, const std::string& text) {
     return fmt::format(R"( data-rank="{0}" title="rank {0}: {1}")", rank, markup_text(redact(text)));
   };
-  for (const auto& [number, rank] : roster.ranks) {
+  for (const auto& [number, rank] : roster.main().ranks) {
     const Participant& leader = roster.leader_of(number);
     const auto [box, fresh] = box_of.try_emplace(leader.host, boxes.size());
     if (fresh) boxes.emplace_back(redact(leader.host), "");

@@ -4,17 +4,19 @@
 //   some finding is an error             that, after what is known of the ranks
 //   ranks have different builds          that, likewise
 //   otherwise                            what is known of the ranks, and any warning
+// If a rank of another job, step or attempt failed, the summary goes on to say so.
 #include "tool/job/job_verdict.hpp"
 
 #include <set>
 
+#include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-// That of the rank's own process, or else of a worker or an earlier attempt.
-std::string first_error(const Roster& roster, const Roster::Rank& rank, const std::vector<Faults>& by_kind) {
+// That of the rank's own process, or else of a worker or a predecessor.
+std::string first_error(const Roster& roster, const RankInAttempt& rank, const std::vector<Faults>& by_kind) {
   std::vector<size_t> order = {rank.leader};
   order.insert(order.end(), rank.processes.rbegin(), rank.processes.rend());
   for (const size_t index : order) {
@@ -26,9 +28,10 @@ std::string first_error(const Roster& roster, const Roster::Rank& rank, const st
 
 // When one rank goes, its peers often exit with an error of their own. So an explained failure comes before a
 // signal, that before an exit status, and the few before the many.
-std::vector<RankEnding> endings_of(const Roster& roster, const std::vector<Faults>& by_kind) {
+std::vector<RankEnding> endings_of(const Roster& roster, const Attempt& attempt,
+                                   const std::vector<Faults>& by_kind) {
   std::map<std::pair<std::string, std::string>, RankEnding> alike;
-  for (const auto& [number, rank] : roster.ranks) {
+  for (const auto& [number, rank] : attempt.ranks) {
     const Ending& ending = rank.ending;
     const Outcome outcome = ending.outcome();
     RankEnding own{outcome,
@@ -41,7 +44,7 @@ std::vector<RankEnding> endings_of(const Roster& roster, const std::vector<Fault
   }
   std::vector<RankEnding> endings;
   for (auto& [key, ending] : alike) {
-    ending.hosts = roster.hosts_of(ending.ranks);
+    ending.hosts = roster.hosts_of(ending.ranks, attempt);
     endings.push_back(std::move(ending));
   }
   std::ranges::sort(endings, {}, [](const RankEnding& one) {
@@ -56,26 +59,95 @@ std::string reason_of(const RankEnding& ending) {
   return ending.cause.empty() ? ending.ending : ending.cause + " (" + ending.ending + ")";
 }
 
-std::string state_of_ranks(const JobVerdict& job) {
-  if (!job.missing_ranks.empty())
-    return "the logs cannot tell whether a rank failed, since " + rank_numbers(job.missing_ranks) +
-           " left no log";
-  if (!job.unknown.empty())
-    return "the logs cannot tell whether a rank failed, since no exit is recorded for " +
-           rank_numbers(job.unknown);
+std::string state_of_ranks(const AttemptVerdict& job, const std::string& where) {
+  const std::string doubt = "the logs cannot tell whether a rank failed" + where + ", since ";
+  if (!job.missing_ranks.empty()) return doubt + rank_numbers(job.missing_ranks) + " left no log";
+  if (!job.unknown.empty()) return doubt + "no exit is recorded for " + rank_numbers(job.unknown);
   if (!job.stopped.empty())
-    return "no rank failed, but " + rank_numbers(job.stopped) + (job.stopped.size() == 1 ? " was" : " were") +
-           " stopped";
-  return fmt::format("all {} finished", base::count_of(job.size, "rank"));
+    return "no rank failed" + where + ", but " + rank_numbers(job.stopped) +
+           (job.stopped.size() == 1 ? " was" : " were") + " stopped";
+  if (job.size == 1) return "the only rank finished" + where;
+  return fmt::format("all {} ranks finished{}", job.size, where);
 }
 
-std::string state_of_loads(const std::vector<Reported>& findings, const Comparison& builds) {
+std::string state_of_loads(const std::vector<Reported>& findings, const Comparison& builds,
+                           size_t incomplete_logs) {
   const bool has_other_build =
       !builds.differences.empty() && builds.differences[0].kind == DifferenceKind::changed;
   if (has_other_build && !has_error(findings)) return builds.differences[0].summary;
-  if (findings.empty() || findings[0].is_note()) return "no load went wrong";
+  if (findings.empty() || findings[0].is_note())
+    return incomplete_logs == 0 ? "no load went wrong" : doubt_about(incomplete_logs);
   return findings[0].summary +
          (findings[0].ranks.empty() ? "" : " (" + rank_numbers(findings[0].ranks) + ")");
+}
+
+std::string ending_text(const RankEnding& ending, const Attempt& attempt) {
+  return ranks_on(ending.ranks, ending.hosts) + (ending.outcome == Outcome::failed ? " failed" : "") +
+         in_attempt(attempt) + ": " + reason_of(ending);
+}
+
+bool has_origin(const AttemptVerdict& verdict) {
+  return verdict.endings[0].outcome == Outcome::failed || !verdict.endings[0].cause.empty();
+}
+
+AttemptVerdict verdict_on_attempt(const Roster& roster, const Attempt& attempt,
+                                  const std::vector<Faults>& by_kind) {
+  AttemptVerdict verdict{.id = attempt.job,
+                         .step = attempt.step,
+                         .restarts = attempt.restarts,
+                         .size = attempt.size(),
+                         .missing_ranks = attempt.missing_ranks,
+                         .endings = endings_of(roster, attempt, by_kind)};
+  const std::array lists = {&verdict.failed, &verdict.unknown, &verdict.stopped, &verdict.finished};
+  for (const auto& [number, rank] : attempt.ranks)
+    lists.at(static_cast<size_t>(rank.ending.outcome()))->push_back(number);
+  const RankEnding& first = verdict.endings[0];
+  verdict.summary = state_of_ranks(verdict, in_attempt(attempt));
+  if (has_origin(verdict)) verdict.summary = ending_text(first, attempt);
+  return verdict;
+}
+
+// The ranks that did not finish and were started again, with no variable to tell that, as attempts of their
+// own.
+std::vector<Attempt> first_tries(const Attempt& attempt) {
+  std::vector<Attempt> tries;
+  for (const auto& [number, rank] : attempt.ranks) {
+    for (size_t i = 0; i < rank.predecessors.size(); ++i) {
+      if (i == tries.size()) {
+        tries.push_back({"an earlier attempt" + (attempt.name.empty() ? "" : " before " + attempt.name),
+                         attempt.job, attempt.step});
+      }
+      const auto& [process, ending] = rank.predecessors[i];
+      if (ending.outcome() != Outcome::finished) tries[i].ranks[number] = {process, ending, {process}};
+    }
+  }
+  std::erase_if(tries, [](const Attempt& one) { return one.ranks.empty(); });
+  return tries;
+}
+
+// Each way in which a rank failed gets a line. Of the rest, a few are enough.
+void add_other_attempts(const Roster& roster, const std::vector<Faults>& by_kind, JobVerdict& job) {
+  constexpr size_t kMostHarmless = 4;
+  size_t harmless = 0;
+  Strings failures;
+  const auto add = [&](const Attempt& attempt) {
+    const AttemptVerdict& other = job.others.emplace_back(verdict_on_attempt(roster, attempt, by_kind));
+    if (other.failed.empty() && (other.finished.size() < other.size || ++harmless <= kMostHarmless))
+      job.rows.push_back({"also", other.summary});
+    if (other.failed.empty()) return;
+    failures.push_back(rank_numbers(other.failed) + " failed" + in_attempt(attempt));
+    for (const RankEnding& ending : other.endings) {
+      if (ending.outcome == Outcome::failed) job.rows.push_back({"also", ending_text(ending, attempt)});
+    }
+  };
+  for (const Attempt& attempt : roster.attempts) {
+    std::ranges::for_each(first_tries(attempt), add);
+    if (&attempt != &roster.main()) add(attempt);
+  }
+  if (harmless > kMostHarmless)
+    job.rows.push_back({"also", fmt::format("in {} more, all ranks finished", harmless - kMostHarmless)});
+  if (!failures.empty())
+    job.summary += (job.failed.empty() ? ", but " : "; and ") + base::list_some(failures, 2);
 }
 
 void add_rows(const Roster& roster, JobVerdict& job, size_t told) {
@@ -141,27 +213,20 @@ std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<
       if (named.insert(process.who).second) finding.processes.push_back(process.who);
     }
     finding.ranks.assign(ranks.begin(), ranks.end());
-    if (roster.ranks.size() > 1) finding.where = roster.names_of(kinds_with[key_of(faults[i])]);
+    if (roster.main().ranks.size() > 1 || roster.attempts.size() > 1)
+      finding.where = roster.names_of(kinds_with[key_of(faults[i])]);
   }
   return findings;
 }
 
 JobVerdict job_verdict(const Roster& roster, const std::vector<Faults>& by_kind,
-                       const std::vector<Reported>& findings, const Comparison& builds) {
-  JobVerdict job{.id = roster.leader_of(roster.ranks.begin()->first).job,
-                 .size = roster.size(),
-                 .missing_ranks = roster.missing_ranks,
-                 .endings = endings_of(roster, by_kind)};
-  const std::array lists = {&job.failed, &job.unknown, &job.stopped, &job.finished};
-  for (const auto& [number, rank] : roster.ranks)
-    lists.at(static_cast<size_t>(rank.ending.outcome()))->push_back(number);
-  const RankEnding& first = job.endings[0];
-  const bool has_origin = first.outcome == Outcome::failed || !first.cause.empty();
-  job.summary = has_origin ? roster.ranks_text(first.ranks) + (job.failed.empty() ? ": " : " failed: ") +
-                                 reason_of(first)
-                           : state_of_ranks(job) + "; " + state_of_loads(findings, builds);
-  add_rows(roster, job, has_origin ? 1 : 0);
-  if (roster.ranks.size() > 1) {
+                       const std::vector<Reported>& findings, const Comparison& builds,
+                       size_t incomplete_logs) {
+  JobVerdict job{verdict_on_attempt(roster, roster.main(), by_kind)};
+  add_rows(roster, job, has_origin(job) ? 1 : 0);
+  add_other_attempts(roster, by_kind, job);
+  if (!has_origin(job)) job.summary += "; " + state_of_loads(findings, builds, incomplete_logs);
+  if (roster.main().ranks.size() > 1) {
     const size_t more = builds.differences.size();
     job.rows.push_back(
         {"builds",

@@ -19,8 +19,10 @@ struct RankEnding {
   bool by_signal = false;
 };
 
-struct JobVerdict {
+struct AttemptVerdict {
   std::string id;
+  std::string step;
+  int restarts = 0;
   size_t size = 0;
   std::string summary;
   std::vector<int> failed;
@@ -29,7 +31,14 @@ struct JobVerdict {
   std::vector<int> unknown;
   std::vector<int> finished;
   std::vector<RankEnding> endings;  // the likeliest origin of the trouble first
-  TORCHGUARD_FIELDS(id, size, summary, failed, stopped, missing_ranks, unknown, finished, endings)
+  TORCHGUARD_FIELDS(id, step, restarts, size, summary, failed, stopped, missing_ranks, unknown, finished,
+                    endings)
+};
+
+struct JobVerdict : AttemptVerdict {
+  std::vector<AttemptVerdict> others;  // the other jobs, steps and attempts, oldest first
+  TORCHGUARD_FIELDS(id, step, restarts, size, summary, failed, stopped, missing_ranks, unknown, finished,
+                    endings, others)
 
   std::vector<trace::Detail> rows;  // all that the summary leaves out
 };
@@ -38,6 +47,7 @@ struct JobVerdict {
 std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<Faults>& by_kind);
 
 JobVerdict job_verdict(const Roster& roster, const std::vector<Faults>& by_kind,
-                       const std::vector<Reported>& findings, const Comparison& builds);
+                       const std::vector<Reported>& findings, const Comparison& builds,
+                       size_t incomplete_logs);
 
 }  // namespace torchguard::tool

@@ -20,30 +20,65 @@ struct LibraryEntry {
   TORCHGUARD_FIELDS(path, realpath, found_by, name, soname, build_id, needed_by)
 };
 
-struct LibraryList {
-  std::vector<LibraryEntry> libraries;
-  TORCHGUARD_FIELDS(libraries)
+struct UnloadedEntry {
+  std::string name;
+  std::string path;  // "" if it was not found
+  trace::Step found_by{};
+  std::string build_id;
+  std::string needed_by;
+  std::string error;
+  TORCHGUARD_FIELDS(name, path, found_by, build_id, needed_by, error)
 };
 
-std::vector<LibraryEntry> entries_of(const Process& process, const std::string& name) {
+struct LibraryList {
+  std::vector<LibraryEntry> libraries;
+  std::vector<UnloadedEntry> not_loaded;
+  TORCHGUARD_FIELDS(libraries, not_loaded)
+};
+
+LibraryList entries_of(const Process& process, const std::string& name) {
   const trace::Log& log = process.log;
-  std::vector<LibraryEntry> entries;
+  LibraryList list;
   for (const trace::Object* object : log.libraries()) {
     if (!name.empty() && !is_named_by(process, object->path, name)) continue;
-    entries.push_back({object->path, object->realpath, object->found_by, object->name, object->soname,
-                       object->build_id, log.object(object->needed_by).realpath});
+    list.libraries.push_back({object->path, object->realpath, object->found_by, object->name, object->soname,
+                              object->build_id, log.object(object->needed_by).realpath});
   }
-  return entries;
+  for (const UnloadedFile& file : unloaded_files(log)) {
+    const trace::Planned& entry = *file.entry;
+    if (!name.empty() && !is_named_by(process, entry.path.empty() ? entry.name : entry.path, name)) continue;
+    list.not_loaded.push_back(
+        {entry.name, entry.path, entry.found_by, entry.build_id, file.needed_by, why_unloaded(*file.load)});
+  }
+  return list;
+}
+
+LibraryList merged(std::vector<LibraryList> lists) {
+  LibraryList all;
+  std::set<std::tuple<std::string, std::string, trace::Step>> loaded;
+  std::set<std::array<std::string, 3>> not_loaded;
+  for (LibraryList& list : lists) {
+    for (LibraryEntry& entry : list.libraries) {
+      if (loaded.emplace(entry.realpath, entry.build_id, entry.found_by).second)
+        all.libraries.push_back(std::move(entry));
+    }
+    for (UnloadedEntry& entry : list.not_loaded) {
+      if (not_loaded.insert({entry.name, entry.path, entry.error}).second)
+        all.not_loaded.push_back(std::move(entry));
+    }
+  }
+  return all;
 }
 
 std::pair<std::string, std::string> tree_text(const Process& process, const std::string& name) {
   const trace::Log& log = process.log;
   std::string text;
   for (TreeRow& row : load_tree(log)) {
-    if (!name.empty() && !is_named_by(process, row.failed ? row.name : row.path, name)) continue;
+    if (!name.empty() && !is_named_by(process, row.path.empty() ? row.name : row.path, name)) continue;
     if (!name.empty()) row.depth = 0;
-    text += line("{}{}{} {}  [{}]", std::string(2 * row.depth, ' '), row.name, row.failed ? ":" : " =>",
-                 row.path, row.reason);
+    const std::string indent(2 * row.depth, ' ');
+    text += line("{}{} => {}  [{}]", indent, row.name, row.path.empty() ? "not found" : row.path, row.reason);
+    if (!row.error.empty()) text += line("{}  error: {}", indent, row.error);
   }
   return {log.who(), text};
 }
@@ -68,17 +103,10 @@ void list_libraries(const LogOptions& options) {
     print_by_process(texts);
     return;
   }
-  LibraryList list;
-  std::set<std::tuple<std::string, std::string, trace::Step>> seen;
-  for (std::vector<LibraryEntry>& entries :
-       map_logs(paths, trace::Depth::objects,
-                [&](const trace::Log& log) { return entries_of(Process(log, disk), name); })) {
-    for (LibraryEntry& entry : entries) {
-      if (seen.emplace(entry.realpath, entry.build_id, entry.found_by).second)
-        list.libraries.push_back(std::move(entry));
-    }
-  }
-  require(!list.libraries.empty());
+  const LibraryList list = merged(map_logs(paths, trace::Depth::events, [&](const trace::Log& log) {
+    return entries_of(Process(log, disk), name);
+  }));
+  require(!list.libraries.empty() || !list.not_loaded.empty());
   print(trace::to_json(list));
 }
 

@@ -7,6 +7,8 @@
 namespace torchguard::tool {
 namespace {
 
+constexpr size_t kDeepest = 40;
+
 TreeRow row_for(const trace::Object& object, size_t depth) {
   std::string reason = step_phrase(object.found_by);
   if (object.at_start())
@@ -22,10 +24,48 @@ TreeRow row_for(const trace::Object& object, size_t depth) {
           object.found_by == trace::Step::policy};
 }
 
+TreeRow row_for(const UnloadedFile& file) {
+  const trace::Planned& entry = *file.entry;
+  TreeRow row{file.depth, base::base_name(entry.name), entry.path.empty() ? "" : shown(entry.path), "", true};
+  if (file.depth == 0) {
+    row.reason = "failed, for " + base::base_name(file.needed_by);
+    row.error = why_unloaded(*file.load);
+  } else {
+    row.reason = (entry.missing() ? "" : step_phrase(entry.found_by) + ", ") + "in a load that failed";
+  }
+  return row;
+}
+
+void add_files_of(const trace::Load& load, int index, size_t depth, const std::string& user,
+                  std::vector<UnloadedFile>& files) {
+  const std::vector<trace::Planned>& entries = load.open.predicted;
+  files.push_back({&load, &entries[index], depth, user});
+  for (int i = index + 1; i < std::ssize(entries) && depth < kDeepest; ++i) {
+    const trace::Planned& entry = entries[i];
+    const bool is_new = entry.missing() || (entry.object == 0 && entry.found_by != trace::Step::loaded);
+    if (entry.by == index && is_new) add_files_of(load, i, depth + 1, entries[index].path, files);
+  }
+}
+
 }  // namespace
 
+std::string why_unloaded(const trace::Load& load) {
+  return load.failed() ? load.outcome().error : "the log ends in this load";
+}
+
+std::vector<UnloadedFile> unloaded_files(const trace::Log& log) {
+  std::vector<UnloadedFile> files;
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const trace::Load& load : log.loads) {
+    const bool never_ended = !load.result && !load.open.deferred;
+    if (!(load.failed() || never_ended) || load.open.predicted.empty()) continue;
+    if (seen.emplace(load.target(), why_unloaded(load)).second)
+      add_files_of(load, 0, 0, log.object(load.open.caller).path, files);
+  }
+  return files;
+}
+
 std::vector<TreeRow> load_tree(const trace::Log& log) {
-  constexpr size_t kDeepest = 40;
   std::multimap<trace::ObjectId, const trace::Object*> children;
   for (const trace::Object* object : log.libraries()) {
     // A parent comes before its child, except in a damaged log.
@@ -45,12 +85,7 @@ std::vector<TreeRow> load_tree(const trace::Log& log) {
     rows.push_back(row_for(*object, depth));
     push_children(object->id, std::min(depth + 1, kDeepest));
   }
-  std::set<std::string> seen;
-  for (const trace::Load& load : log.loads) {
-    if (!load.failed() || !seen.insert(load.outcome().error).second) continue;
-    rows.push_back({0, base::base_name(load.target()), load.outcome().error,
-                    "failed, for " + base::base_name(log.object(load.open.caller).path), true});
-  }
+  for (const UnloadedFile& file : unloaded_files(log)) rows.push_back(row_for(file));
   return rows;
 }
 

@@ -8,11 +8,24 @@ namespace torchguard::tool {
 struct TreeRow {
   size_t depth = 0;
   std::string name;
-  std::string path;  // for a failed load, the error
+  std::string path;  // "" if it was not found
   std::string reason;
-  bool failed = false;
+  bool failed = false;  // it is part of a load that did
   bool by_policy = false;
+  std::string error{};  // of that load, in its first row
 };
+
+// A file that a load would have mapped, had it worked.
+struct UnloadedFile {
+  const trace::Load* load;
+  const trace::Planned* entry;
+  size_t depth;
+  std::string needed_by;
+};
+
+// Of the loads that failed or that the process died in, each once, and depth first.
+std::vector<UnloadedFile> unloaded_files(const trace::Log& log);
+std::string why_unloaded(const trace::Load& load);
 
 // Depth first.
 std::vector<TreeRow> load_tree(const trace::Log& log);

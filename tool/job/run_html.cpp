@@ -6,6 +6,11 @@
 namespace torchguard::tool {
 namespace {
 
+const char* class_of(const TreeRow& row) {
+  if (row.failed) return "failed";
+  return row.by_policy ? "policy" : "";
+}
+
 std::string tree_html(const trace::Log& log) {
   std::string out =
       "<h2>Load tree</h2>\n<input id=\"search\" type=\"search\" placeholder=\"Search libraries and paths\" "
@@ -15,11 +20,9 @@ std::string tree_html(const trace::Log& log) {
     out += fmt::format(
         "<div data-depth=\"{0}\" class=\"{1}\" style=\"padding-left:{0}em\"><b>{2}</b> {3} <span "
         "class=\"dim\">({4})</span></div>\n",
-        row.depth,
-        row.failed      ? "failed"
-        : row.by_policy ? "policy"
-                        : "",
-        markup_text(row.name), markup_text(row.path), markup_text(row.reason));
+        row.depth, class_of(row), markup_text(row.name),
+        markup_text(row.path.empty() ? "not found" : row.path),
+        markup_text(row.reason + (row.error.empty() ? "" : ": " + row.error)));
   }
   return out + "</div>\n";
 }

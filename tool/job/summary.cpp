@@ -7,9 +7,9 @@ namespace torchguard::tool {
 namespace {
 
 std::string ending_of(const Ending& end) {
-  return end.status        ? "exit status " + std::to_string(*end.status)
-         : end.signal != 0 ? "killed by signal " + std::to_string(end.signal)
-                           : "no exit recorded";
+  if (end.status) return "exit status " + std::to_string(*end.status);
+  if (end.signal != 0) return "killed by signal " + std::to_string(end.signal);
+  return "no exit recorded";
 }
 
 std::string policy_of(const trace::PolicyInUse& policy) {
@@ -24,8 +24,15 @@ std::string policy_of(const trace::PolicyInUse& policy) {
 
 }  // namespace
 
-std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings) {
+std::string doubt_about(size_t incomplete_logs) {
+  return base::count_of(incomplete_logs, "log is", "logs are") +
+         " incomplete, so a load may have gone wrong unseen";
+}
+
+std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings,
+                           size_t incomplete_logs) {
   if (trace::has_error(findings)) return findings[0].summary;
+  if (incomplete_logs > 0) return doubt_about(incomplete_logs);
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
   if (is_crash_signal(main.end.signal))
     return "the program crashed, and no load explains that; try: torchguard doctor -- COMMAND";
@@ -48,7 +55,7 @@ ProcessSummary summarise(const trace::Log& log) {
       .libraries = log.libraries().size(),
       .loads = log.loads.size(),
       .failed_loads = static_cast<size_t>(std::ranges::count_if(log.loads, &trace::Load::failed)),
-      .kin = Kin::of(log),
+      .sketch = ProcessSketch::of(log),
       .end = Ending::of(log)};
   for (const trace::Bindings& bindings : log.bindings)
     summary.bindings = summary.bindings.value_or(0) + bindings.count;
@@ -68,7 +75,9 @@ std::string thinning_of(const trace::Log& log) {
 Strings gaps_in(Process& process) {
   const trace::Log& log = process.log;
   Strings gaps = log.notes;
-  if (!log.exit && !log.process.forked && log.process.world_size > 1) {
+  if (!log.damage.empty()) {
+    gaps.emplace_back("the log is incomplete, as after a full disk or a broken copy, so `check` fails it");
+  } else if (!log.exit && !log.process.forked && log.process.world_size > 1) {
     gaps.emplace_back(
         "a rank that is killed or stopped leaves no exit record, unless `torchguard run` starts it");
   } else if (!log.exit && !log.process.forked) {
@@ -91,6 +100,7 @@ std::vector<trace::Detail> summary_rows(const ProcessSummary& main, size_t proce
   if (processes > 1)
     rows.push_back({"run", base::count_of(processes, "process", "processes") + "; the main one is shown"});
   rows.push_back({"process", fmt::format("{}, {}: {}", main.program, main.who, main.ending)});
+  rows.push_back({"log", main.log});
   rows.push_back({"system", main.arch + ", glibc " + main.glibc});
   if (!main.torch.empty()) rows.push_back({"torch", main.torch});
   if (!main.policy.empty()) rows.push_back({"policy", main.policy});

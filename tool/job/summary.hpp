@@ -29,7 +29,7 @@ struct ProcessSummary {
   TORCHGUARD_FIELDS(log, who, pid, rank, host, program, arch, glibc, ending, torch, policy, libraries, loads,
                     failed_loads, load_microseconds, bindings, environment)
 
-  Kin kin;
+  ProcessSketch sketch;
   Ending end;
 };
 
@@ -37,7 +37,10 @@ struct ProcessSummary {
 ProcessSummary summarise(const trace::Log& log);
 
 // One line to open with, for a run that is no job.
-std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings);
+std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reported>& findings,
+                           size_t incomplete_logs);
+// What stands in for "no load went wrong" if some logs are cut, damaged or empty.
+std::string doubt_about(size_t incomplete_logs);
 
 // A line about the records that the guard left out, or "".
 std::string thinning_of(const trace::Log& log);

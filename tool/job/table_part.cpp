@@ -4,8 +4,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 #include <random>
 #include <utility>
 
@@ -40,6 +42,19 @@ void TablePart::publish() { require(std::rename(draft_.c_str(), path_.c_str()) =
 
 void TablePart::require(bool worked) const {
   if (!worked) throw BadInput("cannot write " + path_ + ": " + base::error_text(errno));
+}
+
+void for_each_row(const std::string& path, const std::function<void(const std::string&)>& visit) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw BadInput("cannot read " + path + ": " + base::error_text(errno));
+  std::string row;
+  for (std::array<char, 4096> block{}; gzgets(file.get(), block.data(), block.size()) != nullptr;) {
+    row += block.data();
+    if (row.ends_with('\n')) visit(std::exchange(row, {}));
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status != Z_OK || !row.empty()) throw BadInput(path + " is damaged");
 }
 
 }  // namespace torchguard::tool

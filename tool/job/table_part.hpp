@@ -1,6 +1,7 @@
 // One file of an exported table: gzipped JSON Lines, which appears whole or not at all.
 #pragma once
 
+#include <functional>
 #include <string>
 
 struct gzFile_s;
@@ -30,5 +31,8 @@ class TablePart {
   gzFile_s* file_ = nullptr;
   size_t rows_ = 0;
 };
+
+// Each with its line break. Throws BadInput unless the whole part can be read.
+void for_each_row(const std::string& path, const std::function<void(const std::string&)>& visit);
 
 }  // namespace torchguard::tool

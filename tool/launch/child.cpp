@@ -37,12 +37,10 @@ void become(const ChildSpec& spec, bool is_traced, int output) {
     dup2(STDOUT_FILENO, STDERR_FILENO);
   }
   if (!spec.directory.empty() && chdir(spec.directory.c_str()) != 0) return;
-  Strings arguments = spec.arguments;
-  Strings variables;
-  for (const auto& [name, value] : spec.environment) variables.push_back(name + "=" + value);
+  ChildSpec started = spec;
   if (!is_traced && !spec.dump_directory.empty())
-    variables.push_back(trace::kDumpVariable + ("=" + spec.dump_directory));
-  execvpe(spec.program.c_str(), pointers_to(arguments).data(), pointers_to(variables).data());
+    started.environment[trace::kDumpVariable] = spec.dump_directory;
+  execute(started);
 }
 
 void pass_output(const ChildSpec& spec, int output) {
@@ -87,16 +85,8 @@ int wait_for(const ChildSpec& spec, const sigset_t& watched, int output, const T
     status = tracer->wait_status();
     ending.failures = tracer->failures();
   }
-  ending.status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-  ending.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  ending.take_wait_status(status);
   return passed_on;
-}
-
-std::pair<base::Descriptor, base::Descriptor> make_pipe() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw BadInput("cannot start a process: " + base::error_text(errno));
-  return {base::Descriptor(ends[0]), base::Descriptor(ends[1])};
 }
 
 void add_dumped_crashes(const ChildSpec& spec, ChildExit& ending) {
@@ -106,6 +96,31 @@ void add_dumped_crashes(const ChildSpec& spec, ChildExit& ending) {
 }
 
 }  // namespace
+
+void ChildExit::take_wait_status(int wait_status) {
+  status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
+  signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+}
+
+std::pair<base::Descriptor, base::Descriptor> make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw BadInput("cannot start a process: " + base::error_text(errno));
+  return {base::Descriptor(ends[0]), base::Descriptor(ends[1])};
+}
+
+void execute(const ChildSpec& spec) {
+  Strings arguments = spec.arguments;
+  Strings variables;
+  for (const auto& [name, value] : spec.environment) variables.push_back(name + "=" + value);
+  execvpe(spec.program.c_str(), pointers_to(arguments).data(), pointers_to(variables).data());
+}
+
+void exit_unstarted(int to_parent) {
+  const int error = errno;
+  base::write_quietly(to_parent, {reinterpret_cast<const char*>(&error), sizeof error});
+  _exit(error == ENOENT ? 127 : 126);
+}
 
 ChildExit run_child(const ChildSpec& spec) {
   const sigset_t original = original_signal_mask();
@@ -128,9 +143,7 @@ ChildExit run_child(const ChildSpec& spec) {
     to_child = base::Descriptor();
     char is_traced = 0;  // the wait lets a tracer attach first
     if (read(from_parent.get(), &is_traced, 1) == 1) become(spec, is_traced != 0, to_output.get());
-    const int error = errno;
-    base::write_quietly(to_parent.get(), {reinterpret_cast<const char*>(&error), sizeof error});
-    _exit(error == ENOENT ? 127 : 126);
+    exit_unstarted(to_parent.get());
   }
   if (ending.pid < 0) throw BadInput("cannot start a process: " + base::error_text(errno));
   to_parent = base::Descriptor();
@@ -154,15 +167,6 @@ ChildExit run_child(const ChildSpec& spec) {
   sigprocmask(SIG_SETMASK, &previous, nullptr);
   if (!spec.dump_directory.empty()) add_dumped_crashes(spec, ending);
   return ending;
-}
-
-int end_like(const ChildExit& ending) {
-  if (ending.signal == 0) return ending.status;
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(ending.signal, SIG_DFL);
-  raise(ending.signal);
-  return 128 + ending.signal;  // the first process of a container is immune
 }
 
 std::string Captured::cause() const {

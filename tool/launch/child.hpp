@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "base/files.hpp"
 #include "tool/launch/basics.hpp"
 #include "tool/launch/tracer.hpp"
 
@@ -33,14 +34,18 @@ struct ChildExit {
 
   size_t left_running = 0;  // its descendants that had to be killed
 
+  void take_wait_status(int wait_status);
   bool succeeded() const { return status == 0 && signal == 0 && !timed_out; }
 };
 
 // Signals that are sent to us meanwhile are passed on to the child.
 ChildExit run_child(const ChildSpec& spec);
 
-// Ends this process the way the child ended.
-int end_like(const ChildExit& ending);
+// The steps of starting one. The pipe's ends are for reading and for writing.
+std::pair<base::Descriptor, base::Descriptor> make_pipe();
+// In the child. It returns only on failure, and exit_unstarted() then sends errno to the parent.
+void execute(const ChildSpec& spec);
+[[noreturn]] void exit_unstarted(int to_parent);
 
 // A short-lived child and what it printed.
 struct Captured {

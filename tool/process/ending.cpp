@@ -35,6 +35,11 @@ std::string Ending::text() const {
   return loading.empty() ? how : how + " while loading " + loading;
 }
 
+bool is_cut_in_a_load(const trace::Log& log) {
+  const Ending ending = Ending::of(log);
+  return !log.damage.empty() && !ending.loading.empty() && ending.signal == 0;
+}
+
 bool is_still_running(const trace::Log& log) {
   static const std::string here = [] {
     std::array<char, 256> name{};

@@ -24,6 +24,9 @@ struct Ending {
   std::string text() const;
 };
 
+// Whether a load that has no end in the log may only have lost its record.
+bool is_cut_in_a_load(const trace::Log& log);
+
 // Only a process of this machine can be seen to.
 bool is_still_running(const trace::Log& log);
 

@@ -2,18 +2,18 @@
 
 namespace torchguard::tool {
 
-Kin Kin::of(const trace::Log& log) {
+ProcessSketch ProcessSketch::of(const trace::Log& log) {
   const trace::Process& process = log.process;
   return {process.host, process.program, process.pid,      process.parent,
           process.rank, process.forked,  log.torch.loaded, log.objects.size()};
 }
 
-size_t main_process(const std::vector<Kin>& processes) {
-  std::map<std::pair<std::string, int>, const Kin*> by_pid;
-  for (const Kin& process : processes) by_pid[{process.host, process.pid}] = &process;
-  const auto weight = [&](const Kin& process) {
+size_t main_process(const std::vector<ProcessSketch>& processes) {
+  std::map<std::pair<std::string, int>, const ProcessSketch*> by_pid;
+  for (const ProcessSketch& process : processes) by_pid[{process.host, process.pid}] = &process;
+  const auto weight = [&](const ProcessSketch& process) {
     const auto found = by_pid.find({process.host, process.parent});
-    const Kin* parent = found == by_pid.end() ? nullptr : found->second;
+    const ProcessSketch* parent = found == by_pid.end() ? nullptr : found->second;
     const bool is_worker = parent != nullptr && parent->rank == process.rank &&
                            (parent->has_torch || !process.has_torch) &&
                            (process.forked || parent->program == process.program);

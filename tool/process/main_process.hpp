@@ -5,8 +5,8 @@
 
 namespace torchguard::tool {
 
-struct Kin {
-  static Kin of(const trace::Log& log);
+struct ProcessSketch {
+  static ProcessSketch of(const trace::Log& log);
 
   std::string host;
   std::string program;
@@ -19,6 +19,6 @@ struct Kin {
 };
 
 // The index of the one that loaded most, of those that are no worker of another.
-size_t main_process(const std::vector<Kin>& processes);
+size_t main_process(const std::vector<ProcessSketch>& processes);
 
 }  // namespace torchguard::tool

@@ -43,11 +43,13 @@ Strings latest_run(Strings paths) {
   constexpr ptrdiff_t kMostConsidered = 4096;
   paths.erase(paths.begin(), paths.end() - std::min(kMostConsidered, std::ssize(paths)));
   std::vector<trace::Log> logs;
+  Strings unreadable;
   for (const std::string& path : paths) {
     try {
       logs.push_back(trace::read_log(path, trace::Depth::process));
     } catch (const trace::UnreadableLog&) {
       if (&path == &paths.back()) return {path};  // let the caller say why
+      unreadable.push_back(path);
     }
   }
   std::vector<const trace::Log*> family = {&logs.back()};
@@ -57,7 +59,7 @@ Strings latest_run(Strings paths) {
     for (auto newest = logs.rbegin(); newest != logs.rend(); ++newest) {
       const trace::Log& log = *newest;
       const trace::Process& other = log.process;
-      const bool is_kin =
+      const bool is_relative =
           other.host == known.host &&
           (other.started < known.started ? other.pid == known.parent : other.parent == known.pid);
       // In containers, separate runs get the same small pids.
@@ -65,13 +67,21 @@ Strings latest_run(Strings paths) {
         return member->process.pid == other.pid && member->process.host == other.host;
       };
       const bool related = known.run.empty()
-                               ? other.run.empty() && is_kin && std::ranges::none_of(family, has_its_pid)
+                               ? other.run.empty() && is_relative && std::ranges::none_of(family, has_its_pid)
                                : other.run == known.run;
       if (related && taken.insert(&log).second) family.push_back(&log);
     }
   }
   paths.clear();
   for (const trace::Log* log : taken) paths.push_back(log->path);
+  // A full disk leaves logs with not even a first record. Only their names can tell that they are of this
+  // run.
+  const std::string& run = logs.back().process.run;
+  const std::string oldest = base::base_name(paths.front());
+  for (const std::string& path : unreadable) {
+    const std::string name = base::base_name(path);
+    if (run.empty() ? name > oldest : trace::is_log_of_run(name, run)) paths.push_back(path);
+  }
   return paths;
 }
 
@@ -156,19 +166,20 @@ trace::Log main_log(const Strings& paths, trace::Depth depth) {
   const auto weights = map_logs(paths, trace::Depth::objects, [](trace::Log& log) {
     log.notes.clear();
     const bool failed = trace::has_error(log.findings);
-    return std::tuple(failed, Kin::of(log), log.path);
+    return std::tuple(failed, ProcessSketch::of(log), log.path);
   });
   const bool any_failed =
       std::ranges::any_of(weights, [](const auto& weight) { return std::get<bool>(weight); });
-  std::vector<Kin> kin;
+  std::vector<ProcessSketch> sketches;
   Strings candidates;
   for (const auto& [failed, process, path] : weights) {
     if (failed != any_failed) continue;
-    kin.push_back(process);
+    sketches.push_back(process);
     candidates.push_back(path);
   }
-  return std::move(
-      map_logs({candidates[main_process(kin)]}, depth, [](const trace::Log& log) { return log; }).front());
+  return std::move(map_logs({candidates[main_process(sketches)]}, depth, [](const trace::Log& log) {
+                     return log;
+                   }).front());
 }
 
 }  // namespace torchguard::tool

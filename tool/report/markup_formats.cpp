@@ -33,6 +33,24 @@ std::string finding_html(const Report& report, const Reported& finding) {
   return out + "</section>\n";
 }
 
+// CI servers know a case by its name, so a rank and its workers are one case.
+std::vector<Report::Case> distinct_cases(const Report& report) {
+  std::vector<Report::Case> cases;
+  std::map<std::string_view, size_t> places;
+  for (const Report::Case& one : report.cases) {
+    const auto [place, fresh] = places.try_emplace(one.name, cases.size());
+    if (fresh) cases.push_back({one.name});
+    std::string& problem = cases[place->second].problem;
+    if (!one.problem.empty()) problem += (problem.empty() ? "" : "\n") + one.problem;
+  }
+  return cases;
+}
+
+std::string failure_type(const Report& report, const Reported* finding) {
+  if (finding != nullptr) return base::name_of(finding->code);
+  return report.layout == Report::Layout::story ? "failed" : "no-log";
+}
+
 }  // namespace
 
 std::string markup_text(std::string_view text) {
@@ -65,15 +83,16 @@ std::string as_html(const Report& report) {
 }
 
 std::string as_junit(const Report& report) {
+  const std::vector<Report::Case> cases = distinct_cases(report);
   std::map<std::string, std::vector<const Reported*>> by_case;
   for (const Reported& finding : report.findings) {
-    for (const std::string& name : report.cases.size() == 1 ? Strings{report.cases[0].name}
-                                                            : finding.processes + Strings{finding.package})
+    for (const std::string& name :
+         cases.size() == 1 ? Strings{cases[0].name} : finding.processes + Strings{finding.package})
       by_case[name].push_back(&finding);
   }
   std::string body;
   size_t failures = 0;
-  for (const auto& [name, problem] : report.cases) {
+  for (const auto& [name, problem] : cases) {
     const std::vector<const Reported*>& findings = by_case[name];
     std::string text = problem.empty() ? "" : problem + "\n";
     for (const Reported* finding : findings) text += finding->text + "\n";
@@ -82,9 +101,7 @@ std::string as_junit(const Report& report) {
     if (is_a_finding || !problem.empty()) {
       ++failures;
       body += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
-                          is_a_finding                             ? base::name_of(findings[0]->code)
-                          : report.layout == Report::Layout::story ? "failed"
-                                                                   : "no-log",
+                          failure_type(report, is_a_finding ? findings[0] : nullptr),
                           markup_text(is_a_finding ? findings[0]->summary : problem), markup_text(text));
     } else if (!text.empty()) {
       body += "<system-out>" + markup_text(text) + "</system-out>";
@@ -94,7 +111,7 @@ std::string as_junit(const Report& report) {
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"torchguard\" "
       "tests=\"{}\" failures=\"{}\" errors=\"0\">\n{}  </testsuite>\n</testsuites>\n",
-      report.cases.size(), failures, body);
+      cases.size(), failures, body);
 }
 
 }  // namespace torchguard::tool

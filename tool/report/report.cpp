@@ -40,11 +40,11 @@ std::vector<trace::Detail> whereabouts(const Report& report, const Reported& fin
 }
 
 void print_report(const Report& report, const std::string& format) {
-  print(format == "json"       ? report.json
-        : format == "junit"    ? as_junit(report)
-        : format == "html"     ? as_html(report)
-        : format == "markdown" ? as_markdown(report)
-                               : as_text(report, trace::wants_colour(STDOUT_FILENO, environment())));
+  if (format == "json") return print(report.json);
+  if (format == "junit") return print(as_junit(report));
+  if (format == "html") return print(as_html(report));
+  if (format == "markdown") return print(as_markdown(report));
+  print(as_text(report, trace::wants_colour(STDOUT_FILENO, environment())));
 }
 
 }  // namespace torchguard::tool
