@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import re
@@ -11,10 +12,11 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from measure import Variant, arguments, guarded_env, interleave, plain_env
+from measure import Variant, arguments, compile_c, guarded_env, interleave, plain_env
 
 RANK = """
-import os, torch
+import ctypes, os, sys, torch
+ctypes.CDLL(sys.argv[1])
 if os.fork() == 0:
     import _sqlite3
     os._exit(0)
@@ -33,17 +35,23 @@ class Reader(Variant):
         self.cpu_seconds.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
 
 
-def copy_log(sample: bytes, job: Path, rank: int, ranks: int, number: int, unlike: bool) -> None:
+def copy_log(sample: bytes, job: Path, rank: int, number: int, options: argparse.Namespace) -> None:
     """A real log as that of another process, with its own rank, host, pid, run, threads and times."""
     first, rest = sample.split(b"\n", 1)
     process = json.loads(first)
-    process.update(rank=rank, rank_from="RANK", world_size=ranks, host=f"node{rank // 8:04}", run=f"r{rank}")
+    process.update(
+        rank=rank, rank_from="RANK", world_size=options.ranks, host=f"node{rank // 8:04}", run=f"r{rank}"
+    )
     process.update(pid=1000 + 100 * rank + number, parent=1000 + 100 * rank if number else 1)
     process["started"] += 10 * rank + number
     if "parent_log" in process:
         process["parent_log"] = f"{rank}-0.jsonl"
-    if unlike:
+    if options.unlike:
         process["cwd"] = f"/scratch/{rank}"
+        process["environment"]["TRITON_CACHE_DIR"] = f"/scratch/{rank}/triton"
+        rest = rest.replace(b"/cache/kernel.so", b"/cache-%d/kernel.so" % rank)
+    if options.all_different:
+        process["environment"]["PATH"] += f":/scratch/{rank}/bin"
     rest = re.sub(
         rb'(,"time":|,"thread":)(\d+)', lambda found: b"%s%d" % (found[1], int(found[2]) + rank), rest
     )
@@ -56,17 +64,19 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1024)
     parser.add_argument("--workers", type=int, default=0, help="forked by each rank")
     parser.add_argument("--detail", default="symbols", help="TORCHGUARD_DETAIL")
-    parser.add_argument("--unlike", action="store_true", help="the worst case: no two ranks are alike")
+    parser.add_argument("--unlike", action="store_true", help="each rank has its own directory and cache")
+    parser.add_argument("--all-different", action="store_true", help="the worst case: each rank is diagnosed")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         sample, job = Path(name) / "sample", Path(name) / "job"
         env = guarded_env(options.build, sample, TORCHGUARD_DETAIL=options.detail)
-        Variant("sample", [options.python, "-c", RANK], env).run()
+        kernel = compile_c(Path(name) / "cache/kernel.so", "int kernel;", "-shared")
+        Variant("sample", [options.python, "-c", RANK, str(kernel)], env).run()
         leader, worker = (path.read_bytes() for path in sorted(sample.iterdir()))
         job.mkdir()
         for rank in range(options.ranks):
             for number in range(options.workers + 1):
-                copy_log(worker if number else leader, job, rank, options.ranks, number, options.unlike)
+                copy_log(worker if number else leader, job, rank, number, options)
         tool = str(options.build.resolve() / "bin/torchguard")
         cat = ["/bin/sh", "-c", 'cd "$1" && ls -U | xargs cat >/dev/null', "sh", str(job)]
         variants = [Reader("cat", cat, plain_env())]

@@ -36,8 +36,10 @@ struct Log {
   std::optional<Limit> limit;
   Strings notes;             // what could not be read
   std::string damage;        // why records are lost from it, if any are
+  bool went_on = false;      // the damage shows that the process wrote more than could be read
   std::string lacks_parent;  // why the log that this one continues could not be read
   uint64_t fingerprint = 0;  // only of an outline
+  Strings own_libraries;     // the same: the paths whose directories that leaves out
 
   // Takes what the brief log of a fork child leaves out.
   void inherit(const Log& parent);

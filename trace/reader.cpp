@@ -35,9 +35,11 @@ bool nests_too_deeply(std::string_view line) {
   return depth > kDeepestNesting;
 }
 
+// Every record that the guard writes begins so.
+constexpr std::string_view kLead = R"({"type":")";
+
 // Without parsing it. "" unless the line begins as the guard writes it.
 std::string_view type_of(std::string_view line) {
-  constexpr std::string_view kLead = R"({"type":")";
   const size_t end = line.starts_with(kLead) ? line.find('"', kLead.size()) : std::string_view::npos;
   return end == std::string_view::npos ? "" : line.substr(kLead.size(), end - kLead.size());
 }
@@ -82,6 +84,8 @@ class Reader {
     if (depth_ == Depth::outline) {
       if (log_.exit) fingerprint_.add(*log_.exit);
       log_.fingerprint = fingerprint_.value();
+      for (const std::string& path : fingerprint_.own_libraries())
+        log_.own_libraries.push_back(bytes_from_json_string(path));
     }
     if (rejected_ > kMostLineNotes) {
       log_.notes.push_back(base::count_of(rejected_ - kMostLineNotes, "more line") + " could not be read");
@@ -94,9 +98,8 @@ class Reader {
 
  private:
   static constexpr size_t kMostLineNotes = 3;
-  static constexpr std::array kOnlyFingerprinted = {Object::kType, Lookup::kType,      Packages::kType,
-                                                    Torch::kType,  PolicyInUse::kType, Decision::kType,
-                                                    Finding::kType};
+  static constexpr std::array kOnlyFingerprinted = {Lookup::kType,      Packages::kType, Torch::kType,
+                                                    PolicyInUse::kType, Decision::kType, Finding::kType};
 
   bool is_skipped(std::string_view line) const {
     if (log_.process.format == 0 || depth_ == Depth::bindings) return false;
@@ -118,11 +121,19 @@ class Reader {
     const std::string_view type = type_of(partial_);
     if (type == Rank::kType || type == Exit::kType) return true;
     fingerprint_.add(line_);  // which a note may give
+    if (type == Object::kType) {
+      fingerprint_.add_object(partial_);
+      return false;
+    }
     if (base::includes(kOnlyFingerprinted, type)) {
       fingerprint_.add(partial_);
       return false;
     }
-    fingerprint_.add_event(partial_);
+    if (type == Open::kType) {
+      fingerprint_.add_open(partial_);
+    } else {
+      fingerprint_.add_event(partial_);
+    }
     const size_t predicted = type == Open::kType ? partial_.find(R"(,"predicted":)") : std::string::npos;
     if (predicted != std::string::npos) partial_.replace(predicted, std::string::npos, "}");
     return true;
@@ -137,6 +148,7 @@ class Reader {
     }
     const std::string damage = "line " + std::to_string(line_) + " " + why;
     if (log_.damage.empty()) log_.damage = damage;
+    log_.went_on = log_.went_on || partial_.starts_with(kLead) || kLead.starts_with(partial_);
     if (++rejected_ <= kMostLineNotes) log_.notes.push_back(damage + " and was skipped");
   }
 
@@ -267,6 +279,7 @@ Log read_one_file(const std::string& path, Depth depth) try {
   if (status == Z_ERRNO) throw UnreadableLog("cannot read " + path + ": " + base::error_text(errno));
   if (status != Z_OK) {
     log.damage = "the compressed data is damaged or cut short";
+    log.went_on = true;
     log.notes.push_back(log.damage + "; the rest is lost");
   }
   reader.finish();

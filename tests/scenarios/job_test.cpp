@@ -276,6 +276,24 @@ TEST(JobDiff, ComparesEveryRankOfTwoJobsAlsoWithoutBuildIds) {
   EXPECT_THAT(box.tool({"diff", one_run, before.logs}), AllOf(Succeeds(), Shows("no differences")));
 }
 
+TEST(JobCheck, RanksWithTheirOwnCachesAreAlikeUnlessARuleTellsThemApart) {
+  Sandbox box;
+  Cluster job(box, "job", 10), broken(box, "broken", 10);
+  const string kernel = *base::read_file(box.library("kernel.so", defines_f(1)));
+  for (int rank = 0; rank < 10; ++rank) {
+    const string own = box.file("rank" + std::to_string(rank) + "/kernel.so", kernel);
+    box.cwd = dir(own);
+    job.preloaded(rank, box.host({"open", own}), {{"TRITON_CACHE_DIR", box.cwd}});
+    box.file(box.cwd + "/empty.so", "");
+    broken.preloaded(rank, box.host({"open", "./empty.so"}), {{"TORCHGUARD_VERBOSITY", "quiet"}});
+  }
+  EXPECT_THAT(box.tool({"check", "--verbose", job.logs}),
+              AllOf(Succeeds(), Says("10 processes are of 1 kind")));
+  EXPECT_THAT(broken.answer("check")["findings"], testing::SizeIs(10));
+  box.policy("[[rule]]\nlibrary = \"kernel.so\"\nnever = \"" + box.path("rank7") + "\"");
+  EXPECT_EQ(job.answer("check")["findings"].at(0)["ranks"].dump(), "[7]");
+}
+
 TEST(JobCheck, WantsEveryRankAndNoEditorsFile) {
   Sandbox box;
   Cluster job(box, "job", 3);

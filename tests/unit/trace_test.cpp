@@ -106,6 +106,7 @@ TEST(Reader, AFingerprintLeavesOutOnlyWhoAndWhen) {
   using Edits = std::vector<std::pair<string, string>>;
   const uint64_t usual = fingerprint("x", "x");
   for (const auto& [from, to] : Edits{{":7", ":812"},
+                                      {"/w", "/v"},
                                       {":5", ":6"},
                                       {"\"a\"", "\"b\""},
                                       {"\"rank\":1", "\"rank\":2"},
@@ -114,8 +115,7 @@ TEST(Reader, AFingerprintLeavesOutOnlyWhoAndWhen) {
                                       {":40", ":41"},
                                       {":3}", ":4}"}})
     EXPECT_EQ(fingerprint(from, to), usual) << from;
-  for (const auto& [from, to] : Edits{{"/w", "/v"},
-                                      {"/p/", "/q/"},
+  for (const auto& [from, to] : Edits{{"/p/", "/q/"},
                                       {":1\"}", ":2\"}"},
                                       {"\"object\":1,", ""},
                                       {R"("y","thread":7)", R"("y","thread":8)"},

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "policy/rulebook.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/job/commands.hpp"
 #include "tool/job/examination.hpp"
@@ -108,7 +109,10 @@ bool check_run(const CheckOptions& options) {
     const Strings paths = select_logs(options.log);
     // Under a plain preload, a run that left no log leaves no sign of that either.
     if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
-    Roster roster(paths);
+    Roster roster(paths, trace::Depth::events, [&](const Participant& process, const std::string& path) {
+      const policy::Policy& policy = policies.of(process.prefix);
+      return policy::names_library(policy.rules, base::base_name(path));
+    });
     judge_all(roster, policies, gate);
     for (const Participant& process : roster.processes) report.cases.push_back({process.who});
     // Only a directory claims to be a whole job.

@@ -154,7 +154,7 @@ bool export_tables(const ExportOptions& options) {
     jobs[one.job.empty() ? "run " + one.run : one.job].push_back(std::move(one));
   const auto disk = std::make_shared<Disk>();
   for (auto& [id, some] : jobs) {
-    Roster roster(std::move(some));
+    Roster roster(std::move(some), Roster::every_path);
     roster.disk = disk;
     roster.for_each_kind(
         [&](size_t kind, Process& process, trace::Log&) { add_rows(roster, kind, process, tables, mutex); });

@@ -17,6 +17,22 @@ trace::Time time_in_loads(const trace::Log& log) {
   return total;
 }
 
+// A finding about a load would name the process's own paths. A name that the search did not find has none,
+// unless the search is relative.
+bool needs_own_paths(const trace::Log& log) {
+  const auto is_relative = [](const std::string& entry) {
+    return !entry.starts_with('/') && !entry.starts_with('$');
+  };
+  const bool searches_here =
+      std::ranges::any_of(base::split(log.process.loader.library_path, ":;"), is_relative);
+  return std::ranges::any_of(log.loads, [&](const trace::Load& load) {
+    if (load.succeeded() || !load.open.name) return false;
+    const std::string& name = *load.open.name;
+    return searches_here || base::includes(log.own_libraries, name) ||
+           (base::contains(name, "/") && is_relative(name));
+  });
+}
+
 Participant participant_of(trace::Log& log, bool is_whole) {
   const trace::Process& process = log.process;
   Participant one{.path = log.path,
@@ -27,6 +43,7 @@ Participant participant_of(trace::Log& log, bool is_whole) {
                   .rendezvous = process.rendezvous,
                   .restarts = process.restarts,
                   .run = process.run,
+                  .prefix = process.prefix,
                   .pid = process.pid,
                   .parent = process.parent,
                   .forked = process.forked,
@@ -42,6 +59,11 @@ Participant participant_of(trace::Log& log, bool is_whole) {
   fingerprint.add(log.fingerprint);
   fingerprint.add(static_cast<uint64_t>(is_still_running(log)));
   if (is_whole || !log.notes.empty()) fingerprint.add(log.path);
+  if (needs_own_paths(log)) {
+    fingerprint.add(process.cwd);
+    fingerprint.add(base::join(log.own_libraries, base::kNul));
+  }
+  one.own_libraries = std::move(log.own_libraries);
   try {
     if (!process.parent_log.empty()) one.parent_path = trace::parent_log_path(log);
   } catch (const trace::UnreadableLog&) {

@@ -16,6 +16,7 @@ struct Participant {
   std::string rendezvous;
   int restarts = 0;
   std::string run;
+  std::string prefix;
   int pid = 0;
   int parent = 0;
   bool forked = false;
@@ -28,6 +29,7 @@ struct Participant {
   std::vector<trace::Rank> ranks;  // by each launcher's variables
   std::optional<int> own_rank;     // that of `who`
   uint64_t fingerprint = 0;
+  Strings own_libraries;              // whose directories that leaves out
   std::string parent_path;            // of the log that a brief one continues
   std::shared_ptr<trace::Log> whole;  // of one that is not read twice
 

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "installs/catalogue.hpp"
 #include "tool/launch/reasoning.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
@@ -10,14 +11,17 @@
 
 namespace torchguard::tool {
 
-Roster::Roster(std::vector<Participant> participants) : processes(std::move(participants)) { sort_out(); }
-
-Roster::Roster(const Strings& paths, trace::Depth depth)
-    : processes(read_participants(paths, depth, unreadable)) {
-  sort_out();
+Roster::Roster(std::vector<Participant> participants, const PathMatters& matters)
+    : processes(std::move(participants)) {
+  sort_out(matters);
 }
 
-void Roster::sort_out() {
+Roster::Roster(const Strings& paths, trace::Depth depth, const PathMatters& matters)
+    : processes(read_participants(paths, depth, unreadable)) {
+  sort_out(matters);
+}
+
+void Roster::sort_out(const PathMatters& matters) {
   attempts = find_attempts(processes);
   if (!attempts.empty()) main_ = main_attempt(attempts);
   for (Participant& process : processes) {
@@ -29,7 +33,7 @@ void Roster::sort_out() {
     }
   }
   presume_stops();
-  find_kinds();
+  find_kinds(matters);
   if (processes.size() > 1)
     reason(fmt::format("{} processes are of {}; each is examined once", processes.size(),
                        base::count_of(kinds.size(), "kind")));
@@ -71,13 +75,18 @@ void Roster::presume_stops() {
   }
 }
 
-void Roster::find_kinds() {
+void Roster::find_kinds(const PathMatters& matters) {
   std::unordered_map<std::string_view, uint64_t> by_path;
   std::unordered_map<uint64_t, size_t> known;
   for (size_t index = 0; index < processes.size(); ++index) {
     Participant& process = processes[index];
     trace::Fingerprint fingerprint;
     fingerprint.add(process.fingerprint);
+    for (const std::string& path : process.own_libraries) {
+      // The checks go by where a vendor's library lies.
+      if (!installs::family_of(path).libraries.empty() || (matters && matters(process, path)))
+        fingerprint.add(path);
+    }
     if (const auto parent = by_path.find(process.parent_path); parent != by_path.end()) {
       fingerprint.add(parent->second);
     } else {

@@ -19,8 +19,13 @@ std::string in_attempt(const Attempt& attempt);
 
 class Roster {
  public:
-  explicit Roster(std::vector<Participant> participants);
-  explicit Roster(const Strings& paths, trace::Depth depth = trace::Depth::events);
+  // Whether it matters to the command where an own library lies (trace/fingerprint.hpp).
+  using PathMatters = std::function<bool(const Participant&, const std::string& path)>;
+  static bool every_path(const Participant& /*process*/, const std::string& /*path*/) { return true; }
+
+  Roster(std::vector<Participant> participants, const PathMatters& matters);
+  explicit Roster(const Strings& paths, trace::Depth depth = trace::Depth::events,
+                  const PathMatters& matters = {});
 
   Strings unreadable;
   std::vector<Participant> processes;
@@ -49,9 +54,9 @@ class Roster {
   void for_each_kind(const std::function<void(size_t kind, Process&, trace::Log&)>& visit);
 
  private:
-  void sort_out();
+  void sort_out(const PathMatters& matters);
   void presume_stops();
-  void find_kinds();
+  void find_kinds(const PathMatters& matters);
 
   size_t main_ = 0;
 };

@@ -37,7 +37,7 @@ std::string Ending::text() const {
 
 bool is_cut_in_a_load(const trace::Log& log) {
   const Ending ending = Ending::of(log);
-  return !log.damage.empty() && !ending.loading.empty() && ending.signal == 0;
+  return log.went_on && !ending.loading.empty() && ending.signal == 0;
 }
 
 bool is_still_running(const trace::Log& log) {
