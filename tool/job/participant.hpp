@@ -1,6 +1,8 @@
 // What sets one process apart from the others of its job.
 #pragma once
 
+#include <memory>
+
 #include "tool/launch/basics.hpp"
 #include "tool/process/ending.hpp"
 #include "trace/reader.hpp"
