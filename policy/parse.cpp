@@ -3,6 +3,7 @@
 #include "base/paths.hpp"
 #include "base/toml.hpp"
 #include "policy/presets.hpp"
+#include "policy/toml_text.hpp"
 #include "policy/variables.hpp"
 
 namespace torchguard::policy {
@@ -49,9 +50,14 @@ class Parser {
     if (text_.starts_with("\xef\xbb\xbf")) text_.remove_prefix(3);
   }
 
-  Policy parse(const std::string& profile, const Policy& under) {
+  toml::table document() const {
     check_text();
-    const toml::table root = read_toml();
+    return read_toml();
+  }
+
+  Policy parse(const std::string& profile, const Policy& under) {
+    if (text_.size() > kLargestPolicy) fail(1, 1, "the file is larger than the limit of 256 KB");
+    const toml::table root = document();
     check_version(root);
     check_keys(root, top_keys());
     Policy policy;
@@ -85,9 +91,8 @@ class Parser {
     return file_ + ":" + std::to_string(node.source().begin.line);
   }
 
-  // Encoding, size and nesting, before toml++ recurses into any of it.
+  // Encoding and nesting, before toml++ recurses into any of it.
   void check_text() const {
-    if (text_.size() > kLargestPolicy) fail(1, 1, "the file is larger than the limit of 256 KB");
     if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff") || text_.substr(0, 2).find('\0') < 2) {
       throw InvalidPolicy(file_ + ":1:1: the file is in UTF-16; save it as UTF-8");
     }
@@ -351,6 +356,10 @@ class Parser {
 };
 
 }  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& file) {
+  return Parser(text, file).document();
+}
 
 Policy parse_policy(std::string_view text, const std::string& file, const std::string& profile,
                     const Policy& under) {

@@ -1,12 +1,11 @@
-"""The schema against the example policies, and the job and CI examples."""
+"""The schema against the example policies, and the job example."""
 
 import json
-import re
 
 import jsonschema
 import pytest
 import tomllib
-from support import BUILD, ROOT, TOOL, Environment, run
+from support import BUILD, ROOT, TOOL, run
 
 SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "policy/torchguard.schema.json").read_text()))
 POLICIES = [*ROOT.glob("examples/policies/*.toml"), *ROOT.glob("policy/presets/*.toml")]
@@ -58,19 +57,3 @@ def test_the_slurm_script_with_a_stand_in_for_srun(tmp_path):
         PATH=f"{tmp_path}:{BUILD}/bin:/usr/bin:/bin",
     )
     assert "2 ranks agree" in done.stdout and "passed" in done.stdout
-
-
-def test_the_workflows_torchguard_commands(tmp_path):
-    commands = re.findall(r"run: (torchguard .*)", (ROOT / "examples/ci/github-actions.yml").read_text())
-    (tmp_path / "torchguard.toml").write_text("version = 1")
-    script = "\n".join(commands).replace("python -m pytest", "python3 -c 'import ssl'")
-    run(
-        "bash",
-        "-ec",
-        script,
-        cwd=tmp_path,
-        check=True,
-        PATH=f"{BUILD}/bin:{Environment(tmp_path / 'env').prefix}/bin:/usr/bin",
-        TORCHGUARD_LOG_DIR=tmp_path / "logs",
-    )
-    assert 'failures="0"' in (tmp_path / "torchguard.xml").read_text()

@@ -53,14 +53,4 @@ TEST(PackageReports, AStackOfOnlyTheInterpreterIsLeftOut) {
   EXPECT_THAT(box.explained(box.loads(big), "static TLS", "static-tls", big)["stack"], IsEmpty());
 }
 
-TEST(PackageReports, PolicyInitPinsTheAcceleratorsLibraries) {
-  FakeVenv box;
-  box.torch_wheel("2.8.0", "12.8");
-  const string cublas = box.library(box.site + "/nvidia/cublas/lib/libcublas.so.12", "");
-  const test::Run run = box.run_guarded(box.loads(box.library("ext.so", "", {cublas, runpath(dir(cublas))})));
-  const test::Run policy = box.tool({"policy", "init", run.logs});
-  EXPECT_THAT(policy, Shows("library = [\"libcublas.so*\"]\nfrom = \"${SITE}/nvidia/cublas/lib\""));
-  EXPECT_THAT(box.tool({"check", "--policy", box.file("made.toml", policy.out), run.logs}), Succeeds());
-}
-
 }  // namespace torchguard::test

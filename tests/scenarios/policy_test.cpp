@@ -216,7 +216,7 @@ TEST(PolicyCommands, InitIsPortableAndNeedsAGoodRun) {
   const Strings program = box.host({"open", torch + "/_C.so", "open", box.program[2], "call", "run"});
   const test::Run made = box.tool(
       {"policy", "init", box.run_guarded(program, {{"LD_LIBRARY_PATH", box.path("home/kml")}}).logs});
-  EXPECT_THAT(made, AllOf(Succeeds(), Shows("${TORCH}/lib"), Shows("~/kml"), Not(Shows(box.root))));
+  EXPECT_THAT(made, AllOf(Succeeds(), Shows("presets = [\"torch\""), Shows("~/kml"), Not(Shows(box.root))));
   box.stale_c10();
   EXPECT_THAT(box.run_guarded(program, {{"TORCHGUARD_POLICY", box.file("made.toml", made.out)}}),
               Prints("5"));

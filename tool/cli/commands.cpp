@@ -77,8 +77,13 @@ std::vector<Command> policy_commands() {
   const auto only_log = [](GuardOptions& o) { return OptionList{log_option(o.log)}; };
   return {make_command("policy check", "Validate a policy file", check_policy,
                        [](GuardOptions& o) {
-                         return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
-                                           profile_option(o.policy)};
+                         return OptionList{
+                             format_option(o.format),
+                             policy_option(o.policy, "FILE,--policy"),
+                             profile_option(o.policy),
+                             {"--python",
+                              "Also warn of rules that can match nothing in this interpreter or environment",
+                              &o.python}};
                        }),
           make_command("policy show", "Print the rules in effect, with variables expanded", show_policy,
                        [](GuardOptions& o) {

@@ -3,7 +3,10 @@
 #include "base/files.hpp"
 #include "tool/diagnose/fault.hpp"
 #include "tool/guard/commands.hpp"
+#include "tool/guard/idle_rules.hpp"
 #include "tool/launch/terminal.hpp"
+#include "tool/world/python.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -49,10 +52,15 @@ bool check_policy(const GuardOptions& options) {
   if (!validity.valid)
     validity.findings.push_back(
         finding_of({Code::policy_invalid, kFatal, error.what(), found.file, {{"line", error.line}}}));
+  if (validity.valid && !options.python.empty()) {
+    for (const Fault& fault : idle_rules(found.policy, named_python(options.python)))
+      validity.findings.push_back(finding_of(fault));
+  }
 
   if (options.format == "json") {
     print(trace::to_json(validity));
   } else if (validity.valid) {
+    for (const trace::Finding& finding : validity.findings) print(trace::finding_text(finding) + "\n");
     const Strings& profiles = found.policy.profiles;
     print(line(
         "{} is valid: {}, {}{}", found.file, base::count_of(validity.rules, "rule"),

@@ -1,10 +1,12 @@
+// A policy from a good run. It has a rule only where the presets would let another copy in, and names each
+// place in a way that survives an upgrade.
 #include "installs/catalogue.hpp"
-#include "installs/guard_facts.hpp"
 #include "policy/presets.hpp"
-#include "tool/apply/portable_path.hpp"
+#include "tool/diagnose/cures/outdated_rule.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/guard/commands.hpp"
+#include "tool/job/origins.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/process/select.hpp"
 #include "trace/finding_text.hpp"
@@ -12,27 +14,61 @@
 namespace torchguard::tool {
 namespace {
 
-std::vector<NamedRoot> roots_of(const trace::Log& log) {
-  const trace::Process& process = log.process;
-  std::vector<NamedRoot> roots;
-  if (!log.torch.directory.empty())
-    roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};
-  if (!process.interpreter.empty() && process.prefix != "/usr" && process.prefix != "/")
-    roots.push_back({process.prefix, "${PREFIX}"});
-  for (const std::string& name : installs::catalogue().layouts.portable_variables)
-    roots.push_back({base::value_of(process.environment, name), "${env:" + name + "}"});
-  if (process.home != "/") roots.push_back({process.home, "~"});
-  return roots;
+// Why a library gets a rule.
+enum class Ground { cuda_wheel, accelerator, redirected, start_up, library_path };
+
+constexpr const char* kUnnamedDirectory = "${env:MY_LIBRARIES}";
+
+const trace::Decision* redirect_of(const trace::Log& log, const trace::Object& object) {
+  const auto found = std::ranges::find_if(log.decisions, [&](const trace::Decision& decision) {
+    return decision.action == trace::Action::redirected && decision.name == object.name;
+  });
+  return found == log.decisions.end() ? nullptr : &*found;
 }
 
-std::string editable_rule(const policy::Rule& rule) { return rule_lines(rule, OneLibrary::as_list); }
-
 // A package's private copy under a hashed name cannot be mistaken for another.
-bool is_of_an_accelerator(const trace::Object& object) {
+std::optional<Ground> ground_for(const trace::Log& log, const trace::Object& object) {
   const std::string name = base::base_name(object.name);
+  if (base::includes(log.torch.files, object.realpath) || base::has_hashed_name(name)) return std::nullopt;
   const installs::Family& family = installs::family_of(name);
-  return (family.one_install || family.is_of_cuda() || !family.script.empty()) &&
-         !base::has_hashed_name(name);
+  const bool is_in_site =
+      !log.torch.directory.empty() &&
+      base::is_within(base::normal_path(object.path), base::directory_name(log.torch.directory));
+  if (family.is_of_cuda() && is_in_site) return Ground::cuda_wheel;
+  if (family.one_install || family.is_of_cuda() || !family.script.empty()) return Ground::accelerator;
+  if (const trace::Decision* redirect = redirect_of(log, object))
+    return redirect->preset.empty() ? std::optional(Ground::redirected) : std::nullopt;
+  if (object.search_step() != trace::Step::ld_library_path) return std::nullopt;
+  return object.at_start() ? Ground::start_up : Ground::library_path;
+}
+
+std::string reason_for(Ground ground, const trace::Log& log, const trace::Object& first,
+                       const std::string& directory) {
+  const std::string product = installs::product_of(first.path);
+  switch (ground) {
+    case Ground::cuda_wheel:
+      return "torch is tested with its own CUDA wheels, so no toolkit may replace them";
+    case Ground::accelerator:
+      return (product.empty() ? "the accelerator's libraries" : product) + " worked as installed in " +
+             directory + ", and must not be mixed with another install";
+    case Ground::redirected:
+      if (const std::string& reason = redirect_of(log, first)->reason; !reason.empty()) return reason;
+      return "the search led to another copy than the one in " + directory;
+    case Ground::start_up:
+      return "the program starts with the copy in " + directory + " only if LD_LIBRARY_PATH has it";
+    default: return "only LD_LIBRARY_PATH led to the copy in " + directory;
+  }
+}
+
+// Any version of the library, unless the run had another from somewhere else.
+std::string pattern_for(const trace::Log& log, const trace::Object& object) {
+  const std::string name = base::base_name(object.name);
+  const std::string pattern = name.substr(0, name.find(".so")) + ".so*";
+  const auto is_rival = [&](const trace::Object* other) {
+    return base::glob_match(pattern, base::base_name(other->name)) &&
+           base::directory_name(other->realpath) != base::directory_name(object.realpath);
+  };
+  return std::ranges::any_of(log.libraries(), is_rival) ? name : pattern;
 }
 
 Strings presets_for(const trace::Log& log) {
@@ -45,63 +81,90 @@ Strings presets_for(const trace::Log& log) {
   return presets;
 }
 
+class PolicyDraft {
+ public:
+  explicit PolicyDraft(const trace::Log& log) : log_(log), roots_(named_roots(log, "")) {
+    for (const trace::Object* object : log.libraries()) {
+      const std::string name = base::base_name(object->name);
+      if (base::contains(name, ".so") && fits_a_policy(name) && !base::contains(name, " ") &&
+          !policy::is_off_limits_to_presets(name))
+        add(*object);
+    }
+  }
+
+  std::string text() const {
+    std::string text =
+        "# Where this project's native libraries may come from. `torchguard lock` records where they do.\n"
+        "version = 1\nmode = \"enforce\"  # \"warn\" reports and changes no load\n"
+        "presets = " +
+        toml_list(presets_for(log_)) + "  # these pass over a stale copy of torch's libraries\n";
+    if (!preloads_.empty())
+      text +=
+          "\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + toml_list(preloads_) + "\n";
+    for (const auto& [key, rule] : rules_) {
+      const std::string lines = rule_lines(rule, OneLibrary::as_list);
+      if (rule.from[0] != kUnnamedDirectory) {
+        text += "\n" + lines;
+        continue;
+      }
+      text += "\n# These came from a directory that is particular to one machine. Name it with a variable:\n";
+      for (const std::string& each : base::split(base::trim(lines), "\n")) text += "# " + each + "\n";
+    }
+    return text;
+  }
+
+ private:
+  std::string portable(const std::string& path) const {
+    return portable_path(base::normal_path(base::join_path(log_.process.cwd, path)), roots_,
+                         log_.process.arch);
+  }
+
+  void add(const trace::Object& object) {
+    const std::string path = portable(object.path);
+    const bool is_preload = object.role == trace::Role::preload;
+    if (is_preload && !path.empty()) return base::add_once(preloads_, path);
+    const std::optional<Ground> ground = is_preload ? Ground::start_up : ground_for(log_, object);
+    if (!ground) return;
+    std::string directory = lasting_directory(log_, object.path);
+    if (directory.empty()) directory = base::directory_name(path);
+    if (path.empty()) directory = kUnnamedDirectory;
+    const auto [entry, fresh] = rules_.try_emplace({*ground, ground == Ground::cuda_wheel ? "" : directory});
+    if (fresh) entry->second = empty_rule(*ground, reason_for(*ground, log_, object, directory));
+    base::add_once(entry->second.library, pattern_for(log_, object));
+    base::add_once(entry->second.from, directory);
+  }
+
+  policy::Rule empty_rule(Ground ground, std::string reason) const {
+    policy::Rule rule{.allow_bundled = ground == Ground::cuda_wheel, .reason = std::move(reason)};
+    if (ground == Ground::cuda_wheel) {
+      for (const std::string& wheels : installs::catalogue().places.wheel_sets)
+        rule.from.push_back("${SITE}" + wheels);
+    }
+    // Each tool that Python starts links such libraries too, and has another ${PREFIX}.
+    if (ground == Ground::start_up && base::base_name(log_.process.program).starts_with("python"))
+      rule.whose = {"${PREFIX}/bin/python*"};
+    return rule;
+  }
+
+  const trace::Log& log_;
+  std::vector<NamedRoot> roots_;
+  Strings preloads_;
+  std::map<std::pair<Ground, std::string>, policy::Rule> rules_;
+};
+
 }  // namespace
 
 bool init_policy(const GuardOptions& options) {
   const trace::Log log = main_log(select_logs(options.log), trace::Depth::events);
+  if (!log.damage.empty())
+    throw BadInput("a policy needs a whole log, and in " + log.path + " " + log.damage);
   Process process(log);
   for (const Fault& fault : faults_of(process)) {
     if (!fault.is_error() && fault.code != Code::wrong_library) continue;
     tell("a policy needs a good run, and this one has " + trace::headline(finding_of(fault)));
     return false;
   }
-  const std::vector<NamedRoot> roots = roots_of(log);
-  Strings of_torch;
-  Strings preloads;
-  Strings unportable;
-  std::map<std::string, Strings> by_directory;
-  for (const trace::Object* object : log.libraries()) {
-    const std::string name = base::base_name(object->name);
-    const std::string pattern = name.substr(0, name.find(".so")) + ".so*";
-    if (!base::contains(name, ".so") || !fits_a_policy(name) || base::contains(name, " ") ||
-        policy::is_off_limits_to_presets(name))
-      continue;
-    const std::string path = portable_path(base::normal_path(object->path), roots, log.process.arch);
-    if (base::includes(log.torch.files, object->realpath)) {
-      if (base::matches_any(installs::guard_facts().torch, name)) base::add_once(of_torch, pattern);
-    } else if (object->role == trace::Role::preload || object->found_by == trace::Step::ld_library_path ||
-               object->search_step() == trace::Step::policy || is_of_an_accelerator(*object)) {
-      if (path.empty()) {
-        base::add_once(unportable, pattern);
-      } else {
-        base::add_once(
-            object->role == trace::Role::preload ? preloads : by_directory[base::directory_name(path)],
-            object->role == trace::Role::preload ? path : pattern);
-      }
-    }
-  }
-
-  print("# Where this project's native libraries come from. Check it with `torchguard policy check`.\n");
-  print("version = 1\nmode = \"enforce\"  # \"warn\" reports and changes no load\n");
-  print("presets = " + toml_list(presets_for(log)) + "\n");
-  if (!preloads.empty())
-    print("\n# Applied by `torchguard run`, `env` and `enable`.\npreload = " + toml_list(preloads) + "\n");
-  if (!of_torch.empty()) {
-    print("\n# The preset redirects these too, but only a rule of this file can refuse a load.\n");
-    print(editable_rule({.library = of_torch,
-                         .from = {"${TORCH}/lib"},
-                         .allow_bundled = true,
-                         .reason = "torch's libraries must all come from one build"}));
-  }
-  for (const auto& [directory, libraries] : by_directory) {
-    print("\n# These are an accelerator's, or depended on LD_LIBRARY_PATH or on a rule.\n");
-    print(editable_rule({.library = libraries, .from = {directory}}));
-  }
-  if (!unportable.empty()) {
-    print("\n# These came from a directory that is particular to one machine. Name it with a variable:\n");
-    const std::string rule = editable_rule({.library = unportable, .from = {"${env:MY_LIBRARIES}"}});
-    for (const std::string& text : base::split(rule, "\n")) print("# " + text + "\n");
-  }
+  print(PolicyDraft(log).text());
   return true;
 }
 

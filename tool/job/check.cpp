@@ -4,6 +4,7 @@
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/job/commands.hpp"
 #include "tool/job/examination.hpp"
+#include "tool/job/lock_review.hpp"
 #include "tool/job/summary.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/launch/unread.hpp"
@@ -18,7 +19,8 @@ struct Gate {
   std::vector<Reported> findings;
   Strings problems;
   std::vector<int> missing_ranks;
-  TORCHGUARD_FIELDS(passed, processes, findings, problems, missing_ranks)
+  std::optional<Comparison> lock;
+  TORCHGUARD_FIELDS(passed, processes, findings, problems, missing_ranks, lock)
 };
 
 // The policy over that of each environment, which its processes obeyed too.
@@ -47,7 +49,7 @@ class Policies {
 };
 
 // A run in warn mode goes on past a broken rule; the gate does not.
-Faults judge(Process& process, const policy::Policy& policy, Examination how) {
+Faults judge(Process& process, const policy::Policy& policy, Examination how, LockGate* lock) {
   const trace::Log& log = process.log;
   const std::vector<trace::Ignore>& ignores = policy.file.empty() ? log.policy.ignore : policy.ignores;
   how.known = kEnforced;
@@ -57,21 +59,23 @@ Faults judge(Process& process, const policy::Policy& policy, Examination how) {
     apply_ignores(ignores, fault);
     add_fault(faults, std::move(fault));
   }
+  if (lock != nullptr) lock->judge(process, ignores, faults);
   return faults;
 }
 
-void judge_all(Roster& roster, Policies& policies, Gate& gate) {
+void judge_all(Roster& roster, Policies& policies, LockGate* lock, Gate& gate) {
   std::vector<Faults> faults(roster.kinds.size());
   Strings thinned(faults.size()), lacks_parent(faults.size()), damage(faults.size());
   roster.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
     faults[kind] =
-        judge(process, policies.of(log.process.prefix), examination_of(log, roster.processes.size()));
+        judge(process, policies.of(log.process.prefix), examination_of(log, roster.processes.size()), lock);
     damage[kind] = log.damage;
     thinned[kind] = thinning_of(log);
     lacks_parent[kind] = log.lacks_parent;
   });
   gate.findings = gathered_findings(roster, faults);
   gate.problems = roster.unreadable;
+  if (lock != nullptr) gate.lock = lock->comparison();
   for (size_t kind = 0; kind < faults.size(); ++kind) {
     if (!thinned[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + thinned[kind]);
     if (!damage[kind].empty()) {
@@ -96,12 +100,33 @@ void require_every_rank(const Roster& roster, Gate& gate) {
   gate.missing_ranks.assign(missing.begin(), missing.end());
 }
 
+// An upgrade changes dozens of libraries, so a reader gets them by package, in place of a finding for each.
+void add_review(const Comparison& comparison, const std::string& format, Report& report) {
+  if (format != "text" && format != "markdown") return;
+  const auto is_mismatch = [](const Reported& finding) {
+    return finding.code == Code::lock_mismatch && finding.is_error();
+  };
+  const size_t mismatches = std::erase_if(report.findings, is_mismatch);
+  const std::string headline = base::count_of(mismatches, "library is", "libraries are") +
+                               " new, or from another origin than in the lock";
+  const std::string fix = kHowToAcceptMismatch;
+  if (format == "markdown" && !comparison.differences.empty()) {
+    report.more_markdown = "### Libraries against the lock\n\n" + review_markdown(comparison) + "\n";
+    if (mismatches > 0) report.more_markdown += "`lock-mismatch`: " + headline + "; " + fix + ".\n\n";
+  }
+  if (format != "text" || mismatches == 0) return;
+  Strings lines = {"error[lock-mismatch]: " + headline};
+  for (const std::string& text : review_lines(comparison)) lines.push_back("  " + text);
+  report.closing = lines + Strings{"  fix: " + fix} + report.closing;
+}
+
 }  // namespace
 
 bool check_run(const CheckOptions& options) {
   refuse_distrusted_policy(options.policy);
   Policies policies(options.policy);
   policies.of("");  // an unusable one is bad input, whatever the logs
+  const auto lock = options.locked ? std::make_unique<LockGate>(lock_path(options.policy)) : nullptr;
   Gate gate;
   Report report{
       .layout = Report::Layout::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
@@ -111,9 +136,9 @@ bool check_run(const CheckOptions& options) {
     if (options.log.empty()) tell("judging the latest run that left a log: " + paths.front());
     Roster roster(paths, trace::Depth::events, [&](const Participant& process, const std::string& path) {
       const policy::Policy& policy = policies.of(process.prefix);
-      return policy::names_library(policy.rules, base::base_name(path));
+      return (lock && !is_generated_code(path)) || policy::names_library(policy.rules, base::base_name(path));
     });
-    judge_all(roster, policies, gate);
+    judge_all(roster, policies, lock.get(), gate);
     for (const Participant& process : roster.processes) report.cases.push_back({process.who});
     // Only a directory claims to be a whole job.
     if (base::is_directory(options.log)) require_every_rank(roster, gate);
@@ -129,11 +154,12 @@ bool check_run(const CheckOptions& options) {
   for (const std::string& problem : gate.problems)
     report.cases.push_back({"the guard left a readable log", problem});
   report.verdict = fmt::format("{}: {} against {}: {}", gate.passed ? "passed" : "FAILED",
-                               base::count_of(gate.processes, "process", "processes"), policies.names(),
-                               tally(gate.findings));
+                               base::count_of(gate.processes, "process", "processes"),
+                               policies.names() + (lock ? " and the lock" : ""), tally(gate.findings));
   if (!gate.problems.empty())
     report.verdict +=
         gate.findings.empty() ? ", but the logs are not complete" : ", and the logs are not complete";
+  if (gate.lock) add_review(*gate.lock, options.format, report);
   report.json = trace::to_json(gate);
   print_report(report, options.format);
   return gate.passed;

@@ -12,11 +12,18 @@ struct LogOptions {
   std::string other_log;  // for `diff`
   bool redact = false;
   bool takeovers = false;
+  bool duplicates = false;
 };
 
 struct CheckOptions : LogOptions {
   PolicyChoice policy;
   bool strict = false;
+  bool locked = false;
+};
+
+struct LockOptions {
+  PolicyChoice policy;
+  Strings logs;
 };
 
 struct ExportOptions {
@@ -26,10 +33,13 @@ struct ExportOptions {
 
 bool explain_run(const LogOptions& options);
 bool check_run(const CheckOptions& options);
+// False if the run was no good one.
+bool write_lock(const LockOptions& options);
 bool diff_logs(const LogOptions& options);
 bool export_tables(const ExportOptions& options);
 bool answer_why(const LogOptions& options);
 void list_libraries(const LogOptions& options);
+void list_duplicates(const Strings& logs, const std::string& name, const std::string& format);
 void list_symbols(const LogOptions& options);
 void print_timeline(const LogOptions& options);
 

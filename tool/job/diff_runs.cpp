@@ -191,28 +191,19 @@ void compare_providers(const trace::Log& before, const trace::Log& after, const 
   }
 }
 
-std::string version_in(const trace::Log& log, const std::string& package) {
-  for (const trace::Packages& listed : log.packages) {
-    for (const auto& [name, version] : listed.versions) {
-      if (installs::normal_name(name) == package) return version;
-    }
-  }
-  return "";
-}
-
 // Puts each difference down to a package that was upgraded, added or removed, if there is one.
 void explain_by_packages(const trace::Log& before, const trace::Log& after, const Builds& old,
                          const Builds& now, Comparison& result) {
   if (before.packages.empty() || after.packages.empty()) return;
   const auto disk = std::make_shared<Disk>();
-  const Process earlier(before, disk), later(after, disk);
+  Process earlier(before, disk), later(after, disk);
   for (Difference& difference : result.differences) {
     const Build* build = now.find(difference.library);
     const bool is_now = build != nullptr && !build->path.empty();
     if (!is_now) build = old.find(difference.library);
     if (build == nullptr) continue;
     const std::string name = package_in(is_now ? later : earlier, build->path).name;
-    const PackageChange change{name, version_in(before, name), version_in(after, name)};
+    const PackageChange change{name, logged_version(before, name), logged_version(after, name)};
     if (change.before == change.after) continue;
     difference.package = name;
     auto known = std::ranges::find(result.packages, name, &PackageChange::name);

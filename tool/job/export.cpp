@@ -100,11 +100,11 @@ std::string row_of_process(const Roster& roster, size_t index, const trace::Log&
 }
 
 // What a fork child inherited is among its parent's rows.
-Strings rows_of_libraries(const Process& process) {
+Strings rows_of_libraries(Process& process) {
   Strings rows;
   for (const trace::Object* object : process.log.libraries()) {
     if (object->inherited) continue;
-    const LoggedPackage package = package_in(process, process.world.located(object->path));
+    const installs::PackageId package = package_in(process, object->path);
     rows.push_back(row_tail(LibraryRow{portable_name(object->name, object->path),
                                        BuildIdentity::of(*object).text(), object->path, object->realpath,
                                        object->size, object->search_step(), package.name, package.version}));
@@ -140,9 +140,8 @@ void add_rows(const Roster& roster, size_t kind, Process& process, Tables& table
 
 bool export_tables(const ExportOptions& options) {
   if (options.directory.empty()) throw BadInput("--to needs a directory");
-  Strings paths, unreadable;
-  for (const std::string& argument : options.logs.empty() ? Strings{""} : options.logs)
-    std::ranges::move(select_logs(argument), std::back_inserter(paths));
+  const Strings paths = select_logs(options.logs);
+  Strings unreadable;
   std::vector<Participant> processes = read_participants(paths, trace::Depth::events, unreadable);
   std::set<std::string> seen;
   std::erase_if(processes, [&](const Participant& one) { return !seen.insert(process_key(one)).second; });

@@ -17,7 +17,9 @@ struct LibraryEntry {
   std::string soname;
   std::string build_id;
   std::string needed_by;
-  TORCHGUARD_FIELDS(path, realpath, found_by, name, soname, build_id, needed_by)
+  std::string package;
+  std::string version;
+  TORCHGUARD_FIELDS(path, realpath, found_by, name, soname, build_id, needed_by, package, version)
 };
 
 struct UnloadedEntry {
@@ -36,13 +38,15 @@ struct LibraryList {
   TORCHGUARD_FIELDS(libraries, not_loaded)
 };
 
-LibraryList entries_of(const Process& process, const std::string& name) {
+LibraryList entries_of(Process process, const std::string& name) {
   const trace::Log& log = process.log;
   LibraryList list;
   for (const trace::Object* object : log.libraries()) {
     if (!name.empty() && !is_named_by(process, object->path, name)) continue;
+    const installs::PackageId package = package_in(process, object->path);
     list.libraries.push_back({object->path, object->realpath, object->found_by, object->name, object->soname,
-                              object->build_id, log.object(object->needed_by).realpath});
+                              object->build_id, log.object(object->needed_by).realpath, package.name,
+                              package.version});
   }
   for (const UnloadedFile& file : unloaded_files(log)) {
     const trace::Planned& entry = *file.entry;
@@ -70,14 +74,16 @@ LibraryList merged(std::vector<LibraryList> lists) {
   return all;
 }
 
-std::pair<std::string, std::string> tree_text(const Process& process, const std::string& name) {
+std::pair<std::string, std::string> tree_text(Process process, const std::string& name) {
   const trace::Log& log = process.log;
   std::string text;
   for (TreeRow& row : load_tree(log)) {
     if (!name.empty() && !is_named_by(process, row.path.empty() ? row.name : row.path, name)) continue;
     if (!name.empty()) row.depth = 0;
     const std::string indent(2 * row.depth, ' ');
-    text += line("{}{} => {}  [{}]", indent, row.name, row.path.empty() ? "not found" : row.path, row.reason);
+    const std::string package = row.path.empty() ? "" : package_in(process, row.as_logged).label();
+    text += line("{}{} => {}  [{}]{}", indent, row.name, row.path.empty() ? "not found" : row.path,
+                 row.reason, package.empty() ? "" : "  " + package);
     if (!row.error.empty()) text += line("{}  error: {}", indent, row.error);
   }
   return {log.who(), text};
@@ -91,6 +97,7 @@ void list_libraries(const LogOptions& options) {
                               base::contains(options.name, ".jsonl"));
   const std::string name = is_log ? "" : options.name;
   const Strings paths = select_logs(is_log ? options.name : options.log);
+  if (options.duplicates) return list_duplicates(paths, name, options.format);
   const auto disk = std::make_shared<Disk>();
   const auto require = [&](bool matched) {
     if (!matched && !name.empty())

@@ -21,12 +21,15 @@ TreeRow row_for(const trace::Object& object, size_t depth) {
           shown(object.path),
           reason,
           false,
-          object.found_by == trace::Step::policy};
+          object.found_by == trace::Step::policy,
+          object.path};
 }
 
 TreeRow row_for(const UnloadedFile& file) {
   const trace::Planned& entry = *file.entry;
-  TreeRow row{file.depth, base::base_name(entry.name), entry.path.empty() ? "" : shown(entry.path), "", true};
+  TreeRow row{
+      file.depth, base::base_name(entry.name), entry.path.empty() ? "" : shown(entry.path), "", true, false,
+      entry.path};
   if (file.depth == 0) {
     row.reason = "failed, for " + base::base_name(file.needed_by);
     row.error = why_unloaded(*file.load);

@@ -12,7 +12,8 @@ struct TreeRow {
   std::string reason;
   bool failed = false;  // it is part of a load that did
   bool by_policy = false;
-  std::string error{};  // of that load, in its first row
+  std::string as_logged{};  // the path, before it was made plain
+  std::string error{};      // of that load, in its first row
 };
 
 // A file that a load would have mapped, had it worked.

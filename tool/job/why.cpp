@@ -33,7 +33,11 @@ std::string library_text(const LibraryStory& story) {
   std::string text = story.path.empty() ? line("{} was not found", story.name)
                                         : line("{} => {}, through {}", base::base_name(story.name),
                                                shown(story.path), step_phrase(story.found_by));
-  if (!story.asked_by.empty()) text += line("  asked for by: {}", chain_text(story.asked_by));
+  if (!story.package.empty())
+    text += line("  package: {}", installs::PackageId{story.package, story.version}.label());
+  if (!story.asked_by_libraries.empty())
+    text += line("  asked for by: {}", chain_text(story.asked_by_libraries));
+  if (!story.imported_by.empty()) text += line("  imported by: {}", story.imported_by);
   Strings others;
   for (const std::string& path : story.also_needed_by) others.push_back(base::base_name(path));
   if (!others.empty()) text += line("  also needed by: {}", base::list_some(others, 5));

@@ -32,7 +32,13 @@ struct LibraryStory {
   Strings also_needed_by;
   std::string error;  // of the load, if that failed; the search is then a prediction
   std::vector<CandidateStory> candidates;
-  TORCHGUARD_FIELDS(name, path, found_by, asked_by, also_needed_by, error, candidates)
+  std::string package;
+  std::string version;
+  std::string imported_by;
+  TORCHGUARD_FIELDS(name, path, found_by, asked_by, also_needed_by, error, candidates, package, version,
+                    imported_by)
+
+  Strings asked_by_libraries;  // the same without the interpreter's part, if `imported_by` stands for that
 };
 
 struct SymbolUse {
@@ -50,7 +56,7 @@ struct SymbolStory {
   TORCHGUARD_FIELDS(symbol, demangled, uses, other_definers)
 };
 
-// `loosely`, the query is a package or a part of a file's name.
+// `loosely`, the query is a package, a product or a part of a file's name.
 std::vector<LibraryStory> library_stories(Process& process, const std::string& query, bool loosely = false);
 std::vector<SymbolStory> symbol_stories(Process& process, const std::string& query);
 

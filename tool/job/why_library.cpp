@@ -1,5 +1,6 @@
 // The log names only the candidates that exist. The others follow from the search paths that it holds:
 // every place before the winner that is not named had no such file.
+#include "tool/job/importer.hpp"
 #include "tool/job/package_names.hpp"
 #include "tool/job/why.hpp"
 #include "tool/launch/terminal.hpp"
@@ -114,7 +115,7 @@ class SearchRetold {
 LibraryStory story_of(Process& process, const trace::Object& object) {
   const trace::Log& log = process.log;
   LibraryStory story{object.name.empty() ? object.path : object.name, object.path, object.search_step()};
-  for (const trace::Object* link : log.chain(object.needed_by)) story.asked_by.push_back(link->path);
+  story.asked_by = askers_of(log, object);
   for (const trace::Object* other : log.libraries()) {
     if (other->id != object.needed_by && base::includes(other->needs, object.id))
       story.also_needed_by.push_back(other->path);
@@ -122,6 +123,17 @@ LibraryStory story_of(Process& process, const trace::Object& object) {
   if (story.found_by != trace::Step::path && object.needed_by != 0)
     SearchRetold(process, story, object.passed).tell(*process.model_of(object.needed_by));
   return story;
+}
+
+void add_package_and_importer(Process& process, LibraryStory& story) {
+  const installs::PackageId package =
+      story.path.empty() ? installs::PackageId() : package_in(process, story.path);
+  story.package = package.name;
+  story.version = package.version;
+  const Importer importer =
+      importer_of(process, story.path.empty() ? story.name : story.path, story.asked_by);
+  story.imported_by = importer.text();
+  story.asked_by_libraries = importer.chain;
 }
 
 }  // namespace
@@ -155,6 +167,7 @@ std::vector<LibraryStory> library_stories(Process& process, const std::string& q
       SearchRetold(process, story, member.planned->passed).tell(*failure.requester_of(member));
     }
   }
+  for (LibraryStory& story : stories) add_package_and_importer(process, story);
   return stories;
 }
 

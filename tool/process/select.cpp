@@ -124,6 +124,14 @@ Strings select_logs(const std::string& argument) {
   return latest_run(paths);
 }
 
+Strings select_logs(const Strings& arguments) {
+  if (arguments.empty()) return select_logs(std::string());
+  Strings paths;
+  for (const std::string& argument : arguments)
+    std::ranges::move(select_logs(argument), std::back_inserter(paths));
+  return paths;
+}
+
 Strings for_each_log(const Strings& paths, trace::Depth depth,
                      const std::function<void(size_t, trace::Log&)>& visit) {
   Strings errors(paths.size());

@@ -21,6 +21,9 @@ Strings logs_in(const std::string& directory);
 // A file, a directory, or with "" the latest run. Throws NoLogs if that gives none.
 Strings select_logs(const std::string& argument);
 
+// The same for several arguments, or for none.
+Strings select_logs(const Strings& arguments);
+
 // Calls `visit` from several threads, with progress on a terminal. A file that cannot be read is
 // reported and returned; if none can be read, that is an error.
 Strings for_each_log(const Strings& paths, trace::Depth depth,

@@ -64,7 +64,7 @@ std::string as_text(const Report& report, bool in_colour) {
 
 std::string as_markdown(const Report& report) {
   std::string out = "## torchguard " TORCHGUARD_VERSION " " + report.title + "\n\n" +
-                    fenced(rows_text(report, report.rows, report.verdict));
+                    fenced(rows_text(report, report.rows, report.verdict)) + report.more_markdown;
   if (!report.findings.empty()) out += "### Findings\n\n";
   for (const Reported& finding : report.findings) {
     out += fenced((finding.package.empty() ? "" : line("== {}", finding.package)) +

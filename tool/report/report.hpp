@@ -49,6 +49,7 @@ struct Report {
   Notes notes = Notes::all;  // that the text lists
 
   std::string json;
+  std::string more_markdown;  // follows the verdict
   std::string job_html;
   std::string more_html;
 };

@@ -1,0 +1,11 @@
+// Rules that are valid, and can match nothing in one environment: a slip in a name is silent otherwise.
+#pragma once
+
+#include "tool/diagnose/fault.hpp"
+
+namespace torchguard::tool {
+
+// A warning for each such part of the policy's own rules. No code of the environment runs.
+Faults idle_rules(const policy::Policy& policy, const std::string& python);
+
+}  // namespace torchguard::tool
