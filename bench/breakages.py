@@ -40,6 +40,13 @@ def release(base: str, requirement: str, module: str, check: str = "") -> Breaka
     return Breakage(requirement, base, f"$PIP install --no-deps {requirement}", module, check)
 
 
+def beside(healthy: str, requirement: str, module: str) -> Breakage:
+    """A package is installed with what it needs, and then one release is replaced."""
+    return Breakage(
+        requirement, "2.16", f"$PIP install {healthy}; $PIP install --no-deps {requirement}", module
+    )
+
+
 BREAKAGES = [
     release("2.16", "torchvision==0.23.0", "torchvision", NMS),
     release("2.16", "torchaudio==2.8.0", "torchaudio"),
@@ -116,6 +123,44 @@ BREAKAGES = [
     ),
 ]
 
+# In most of these no load fails.
+BEYOND_THE_LOADER = [
+    beside("pandas==2.2.3", "pandas==2.0.3", "pandas"),
+    beside("matplotlib==3.9.2", "matplotlib==3.7.1", "matplotlib.pyplot"),
+    release("2.16", "numpy==1.23.5", "sklearn"),
+    beside("numba", "llvmlite==0.41.1", "numba"),
+    beside("transformers==4.46.3", "tokenizers==0.15.2", "transformers"),
+    beside("pydantic==2.9.2", "pydantic-core==2.14.6", "pydantic.main"),
+    release("2.16", "typing-extensions==4.5.0", "torch"),
+    Breakage("sympy removed", "2.16", "$PIP uninstall -y sympy", "torchvision", NMS),
+    Breakage(
+        "two companions left behind",
+        "2.16",
+        "$PIP install --no-deps torchvision==0.23.0 torchaudio==2.8.0",
+        "torchvision torchaudio",
+        f"{NMS}; import torchaudio",
+    ),
+    Breakage(
+        "an old scipy copied over the new",
+        "2.16",
+        "$PIP install --no-deps --target $T/old scipy==1.13.1; cp -r --remove-destination $T/old/* $SITE",
+        "scipy.stats",
+    ),
+    Breakage(
+        "Pillow's sources from another release",
+        "2.16",
+        "$PIP install --no-deps --target $T/old pillow==9.5.0; cp --remove-destination $T/old/PIL/*.py $SITE/PIL",
+        "PIL.Image",
+    ),
+    Breakage(
+        "one of two OpenCV wheels uninstalled",
+        "2.16",
+        "$PIP install --no-deps opencv-python; $PIP uninstall -y opencv-python",
+        "cv2",
+        "import cv2; cv2.imread",
+    ),
+]
+
 
 class Patient:
     def __init__(self, breakage: Breakage, directory: Path, tool: Path, base_python: str) -> None:
@@ -158,12 +203,12 @@ class Patient:
         return str(fix.get("text", "no fix"))
 
     def first_fix(self, module: str) -> str:
-        alarms = [f for f in self.report("doctor", module)["findings"] if f["severity"] != "note"]
+        alarms = [f for f in self.report("doctor", *module.split())["findings"] if f["severity"] != "note"]
         return self.apply(alarms[0]["fixes"][0] if alarms and alarms[0]["fixes"] else {})
 
     def repair(self, module: str) -> str:
         """A variable that only the user can change is set as it is printed."""
-        report = self.report("repair", "--yes", module)
+        report = self.report("repair", "--yes", *module.split())
         if report.get("plan") and not report["applied"] and all(fix["env"] for fix in report["plan"]):
             return "; ".join(self.apply(fix) for fix in report["plan"])
         return "; ".join([*report.get("changes", []), report.get("verdict", "no report")])
@@ -172,11 +217,12 @@ class Patient:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--repair", action="store_true")
+    parser.add_argument("--beyond", action="store_true", help="only those beyond the loader")
     parser.add_argument("--directory", type=Path, default=ROOT / "build/breakages")
     parser.add_argument("only", nargs="*", help="parts of the names of those to run")
     options = parser.parse_args()
     counts: Counter[str] = Counter()
-    for breakage in BREAKAGES:
+    for breakage in BEYOND_THE_LOADER if options.beyond else BREAKAGES + BEYOND_THE_LOADER:
         if options.only and not any(part in breakage.name for part in options.only):
             continue
         patient = Patient(
