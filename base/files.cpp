@@ -180,7 +180,7 @@ bool make_directories(const std::string& path, int mode) {
 }
 
 std::string current_directory() {
-  if (g_locate != nullptr) return "/";
+  if (g_locate != nullptr) return g_directory_in_root;
   std::string path(PATH_MAX, '\0');
   return syscall(SYS_getcwd, path.data(), path.size()) > 0 && path[0] == '/' ? path.c_str() : "";
 }

@@ -61,6 +61,7 @@ class MappedFile {
 // Set by base/root.hpp: where a path is on this machine, or null with errno.
 enum class LastLink { follow, keep };
 inline const char* (*g_locate)(const std::string& path, LastLink last_link) = nullptr;
+inline const char* g_directory_in_root = "/";  // the working directory, while that is set
 
 // Set by the tool: told of a file that is there, and could not be opened, read or mapped.
 inline void (*g_on_unread)(const std::string& path, int error) = nullptr;

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "base/files.hpp"
+#include "base/paths.hpp"
 #include "base/sys.hpp"
 
 namespace torchguard::base {
@@ -11,15 +12,18 @@ namespace {
 
 class RootedPaths {
  public:
-  void start_at(const std::string& directory) {
+  void start_at(const std::string& directory, const std::string& working_directory) {
+    working_directory_ = working_directory;
     directory_ = directory;
     entries_.clear();
   }
 
   const char* locate(const std::string& path, LastLink last_link) {
-    errno = path.empty() ? ENOENT : walk(path, last_link);
+    errno = path.empty() ? ENOENT : walk(join_path(working_directory_, path), last_link);
     return errno == 0 ? located_.c_str() : nullptr;
   }
+
+  const char* working_directory() const { return working_directory_.c_str(); }
 
  private:
   struct Entry {
@@ -74,6 +78,7 @@ class RootedPaths {
   }
 
   std::string directory_;
+  std::string working_directory_;
   std::string located_;
   std::unordered_map<std::string, Entry> entries_;
 };
@@ -85,8 +90,9 @@ RootedPaths& rooted_paths() {
 
 }  // namespace
 
-Root::Root(const std::string& directory) {
-  rooted_paths().start_at(real_path(directory));
+Root::Root(const std::string& directory, const std::string& working_directory) {
+  rooted_paths().start_at(real_path(directory), working_directory);
+  g_directory_in_root = rooted_paths().working_directory();
   g_locate = [](const std::string& path, LastLink last_link) {
     return rooted_paths().locate(path, last_link);
   };

@@ -11,7 +11,8 @@ namespace torchguard::base {
 // One at a time, and only while the program has one thread.
 class Root {
  public:
-  explicit Root(const std::string& directory);
+  // Relative paths start at `working_directory`, which is inside it.
+  explicit Root(const std::string& directory, const std::string& working_directory = "/");
   Root(const Root&) = delete;
   Root& operator=(const Root&) = delete;
   ~Root();

@@ -13,7 +13,8 @@ torchguard_library(installs SOURCES guard_facts.cpp interpreter.cpp USES torchgu
 
 # The shim knows nothing of packages.
 if(tool IN_LIST TORCHGUARD_PARTS)
-  torchguard_library(packages SOURCES catalogue.cpp conda.cpp packages.cpp requirements.cpp site.cpp torch_build.cpp versions.cpp
+  torchguard_library(packages SOURCES catalogue.cpp conda.cpp conda_versions.cpp needs.cpp packages.cpp requirements.cpp site.cpp
+                     torch_build.cpp versions.cpp wheel_tags.cpp
                      USES torchguard_installs with_json with_nettle)
   if(TORCHGUARD_SANITIZE)  # as for the log reader
     target_compile_options(torchguard_packages PRIVATE -fno-sanitize=pointer-overflow)

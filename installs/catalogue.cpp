@@ -23,6 +23,7 @@ Family read_family(TomlValue table) {
   family.remark = text_of(table["remark"]);
   family.fix = text_of(table["fix"]);
   family.upgrade = text_of(table["upgrade"]);
+  family.nix = text_of(table["nix"]);
   family.wheel = text_of(table["wheel"]);
   family.first_cuda = table["first_cuda"].value_or(family.first_cuda);
   family.keeps_suffix = table["keeps_suffix"].value_or(false);
@@ -36,6 +37,31 @@ Family read_family(TomlValue table) {
   return family;
 }
 
+std::map<std::string, SystemPackage> read_system_packages(TomlValue table) {
+  std::map<std::string, SystemPackage> packages;
+  for (const auto& [name, pair] : *table.as_table())
+    packages[std::string(name.str())] = {text_of(TomlValue(pair)[0]), text_of(TomlValue(pair)[1])};
+  return packages;
+}
+
+// What is known of failures in which no load need fail.
+void read_python_facts(const toml::table& root, Catalogue& result) {
+  for (const TomlValue table : items_of(root["cache"])) {
+    result.caches.push_back({text_of(table["name"]), text_of(table["variable"]), text_of(table["usual"]),
+                             texts_of(table["entries"]), table["whole_directory"].value_or(false)});
+  }
+  for (const TomlValue table : items_of(root["native_importer"])) {
+    result.native_importers.push_back({text_of(table["name"]), texts_of(table["paths"]),
+                                       texts_of(table["symptoms"]), texts_of(table["modules"])});
+  }
+  for (const auto& [module, project] : *root["modules"].as_table())
+    result.modules[std::string(module.str())] = text_of(TomlValue(project));
+  result.numpy_symptoms = texts_of(root["numpy"]["symptoms"]);
+  result.sdist_directories = texts_of(root["builds"]["sdist_directories"]);
+  result.linker_directories = texts_of(root["builds"]["linker_directories"]);
+  result.python_parts = read_system_packages(root["python_parts"]);
+}
+
 Catalogue read_catalogue() {
   constexpr EmbeddedFile kFiles[] = {
 #include "installs/catalogue.inc"
@@ -46,30 +72,34 @@ Catalogue read_catalogue() {
                     list("torch.registrars"), list("torch.pybind11_symptoms"), list("torch.cache_variables")},
                    {list("places.wheel_sets"), list("places.in_site"), list("places.root_variables"),
                     list("places.in_root"), list("places.beside_root"), list("places.in_home_or_local"),
-                    list("places.toolkits")},
+                    list("places.toolkits"), list("places.stores"), list("places.path_variables")},
                    {list("layouts.stubs"), list("layouts.compat_drivers"), list("layouts.abi_directories"),
                     list("layouts.roots"), list("layouts.parts"), list("layouts.strays"),
                     list("layouts.portable_variables")},
                    {text_of(root.at_path("index.url")), list("index.packages"), list("index.builds")},
                    {list("scan.interpreters"), list("scan.torch_imports"), list("scan.loading_calls"),
                     list("scan.variant_words"), list("scan.wheel_loaders"), list("scan.opened_if_they_fit"),
-                    list("scan.not_for_users")}};
+                    list("scan.not_for_users"), list("scan.frozen_directories"),
+                    text_of(root.at_path("scan.frozen_marker"))}};
   for (const TomlValue table : items_of(root["switch"])) {
     const base::Environment values = {{"", text_of(table["value"])},
                                       {"aarch64", text_of(table["value"]["aarch64"])},
                                       {"x86_64", text_of(table["value"]["x86_64"])}};
     result.switches.push_back({text_of(table["variable"]), values, texts_of(table["codes"]),
                                texts_of(table["paths"]), texts_of(table["symptoms"]),
-                               text_of(table["effect"])});
+                               texts_of(table["used_by"]), text_of(table["effect"])});
   }
   for (const TomlValue table : items_of(root["platform"])) {
     result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+    if (table["unmounted"]) result.unmounted[text_of(table["preset"])] = text_of(table["unmounted"]);
     if (table["marker"]) result.cuda_products[text_of(table["marker"])] = text_of(table["product"]);
   }
   for (const auto& [name, releases] : *root["companions"].as_table()) {
     for (const auto& [torch, specifier] : *releases.as_table())
       result.companions[std::string(name.str())][std::string(torch.str())] = text_of(TomlValue(specifier));
   }
+  read_python_facts(root, result);
+  result.system_packages = read_system_packages(root["system_packages"]);
   result.optional_parts = list("parts.optional");
   result.probed_symbols = list("symbols.probed");
   for (const TomlValue table : items_of(root["plugin_path"])) {
@@ -112,6 +142,13 @@ const Family& family_of(const std::string& path) {
     if (base::matches_any(family.libraries, entry->first)) return *(entry->second = &family);
   }
   return none;
+}
+
+const SystemPackage* system_package_of(const std::string& name) {
+  const auto found = catalogue().system_packages.lower_bound(name);
+  if (found == catalogue().system_packages.end()) return nullptr;
+  const bool is_it = found->first == name || (name.ends_with(".so") && found->first.starts_with(name + "."));
+  return is_it ? &found->second : nullptr;
 }
 
 std::string product_of(const std::string& path) {

@@ -20,6 +20,7 @@ struct Family {
   std::string remark;
   std::string fix;
   std::string upgrade;
+  std::string nix;
   std::string wheel;
   std::string releases;
   bool keeps_suffix = false;
@@ -39,7 +40,7 @@ struct Family {
 struct Switch {
   std::string variable;
   base::Environment values;  // by architecture, or under "" for all
-  base::Strings codes, paths, symptoms;
+  base::Strings codes, paths, symptoms, used_by;
   std::string effect;
 };
 
@@ -55,12 +56,30 @@ struct LoneLibrary {
   std::string fix;
 };
 
+struct BuildCache {
+  std::string name, variable, usual;
+  base::Strings entries;
+  bool whole_directory = false;
+};
+
+struct NativeImporter {
+  std::string name;
+  base::Strings paths, symptoms, modules;
+};
+
+struct SystemPackage {
+  std::string debian, rpm;
+
+  std::string commands() const { return "apt install " + debian + ", or dnf install " + rpm; }
+};
+
 struct Catalogue {
   struct Torch {
     base::Strings namespaces, c_symbols, singletons, registrars, pybind11_symptoms, cache_variables;
   } torch;
   struct Places {
-    base::Strings wheel_sets, in_site, root_variables, in_root, beside_root, in_home_or_local, toolkits;
+    base::Strings wheel_sets, in_site, root_variables, in_root, beside_root, in_home_or_local, toolkits,
+        stores, path_variables;
   } places;
   struct Layouts {
     base::Strings stubs, compat_drivers, abi_directories, roots, parts, strays, portable_variables;
@@ -71,7 +90,8 @@ struct Catalogue {
   } index;
   struct Scan {
     base::Strings interpreters, torch_imports, loading_calls, variant_words, wheel_loaders,
-        opened_if_they_fit, not_for_users;
+        opened_if_they_fit, not_for_users, frozen_directories;
+    std::string frozen_marker;
   } scan;
   std::vector<Switch> switches;
   std::vector<std::pair<std::string, base::Strings>> platforms;  // a preset, and its paths
@@ -82,6 +102,12 @@ struct Catalogue {
   base::Strings probed_symbols;
   std::vector<PluginPath> plugin_paths;
   std::vector<LoneLibrary> lone_libraries;
+  std::vector<BuildCache> caches;
+  std::vector<NativeImporter> native_importers;
+  base::Strings numpy_symptoms, sdist_directories, linker_directories;
+  base::Environment modules;
+  base::Environment unmounted;  // by the preset of its platform
+  std::map<std::string, SystemPackage> python_parts, system_packages;
 };
 
 const Catalogue& catalogue();
@@ -89,6 +115,8 @@ const Catalogue& catalogue();
 // An empty family for a library that the catalogue does not know.
 const Family& family_of(const std::string& path);
 
+// The system's package that has a library of this name, or null.
+const SystemPackage* system_package_of(const std::string& name);
 // What the user installs to get this file, such as "CANN"; or "".
 std::string product_of(const std::string& path);
 

@@ -3,7 +3,7 @@
 #include <rapidjson/document.h>
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "installs/versions.hpp"
+#include "installs/conda_versions.hpp"
 
 namespace torchguard::installs {
 
@@ -44,11 +44,7 @@ CondaRecord read_conda_record(const Package& package) {
 bool meets_match_spec(const Package& package, const std::string& spec) {
   const base::Strings words = base::split(spec, " ");
   if (words.size() > 2 && !base::glob_match(words[2], package.build)) return false;
-  return words.size() < 2 || words[1] == "*" ||
-         std::ranges::any_of(base::split(words[1], "|"), [&](const std::string& choice) {
-           const bool is_bare = choice.find_first_of("<>=!~") != 0;
-           return satisfies(package.version, is_bare ? "==" + choice : choice).value_or(true);
-         });
+  return words.size() < 2 || meets_conda_constraint(package.version, words[1]).value_or(true);
 }
 
 base::Strings unmet_depends(const Package& package) {

@@ -7,6 +7,9 @@ namespace torchguard::installs {
 
 enum class Manager { none, pip, uv, conda, dpkg, rpm };
 
+// What an installer was given for a wheel.
+enum class Origin { index, archive, repository, directory, editable };
+
 class Site;
 
 // A package by name, which stays valid when the environment has changed or was read again.
@@ -29,10 +32,13 @@ struct Package {
   const Site* site = nullptr;  // that has its dist-info, if one does
 
   bool is_half_removed = false;  // pip was stopped while it replaced this release
+  Origin origin = Origin::index;
 
   PackageId id() const { return {name, version}; }
   std::string label() const { return id().label(); }
   bool is_wheel() const { return manager == Manager::pip || manager == Manager::uv; }
+  // An index's project of the same name may be a stranger, and would lack the user's changes.
+  bool is_from_a_directory() const { return origin == Origin::directory || origin == Origin::editable; }
 };
 
 }  // namespace torchguard::installs

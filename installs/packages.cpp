@@ -92,10 +92,29 @@ class Installed::Owners {
     return nullptr;
   }
 
+  const Package* conda_record_of(const Package& distribution) {
+    const std::lock_guard lock(mutex_);
+    const auto [known, fresh] = known_.try_emplace(distribution.metadata);
+    if (fresh) known->second = by_dist_info(distribution);
+    return known->second;
+  }
+
  private:
-  const Listing& conda_listing(const std::string& prefix) {
+  Listing& conda_listing(const std::string& prefix) {
     const auto [listing, fresh] = conda_.try_emplace(prefix);
     return fresh ? listing->second = list_conda(prefix) : listing->second;
+  }
+
+  const Package* by_dist_info(const Package& distribution) {
+    const std::string name = "/" + base::base_name(distribution.metadata);
+    for (const std::string& prefix : base::ancestors(distribution.home)) {
+      for (Package& package : conda_listing(prefix).packages) {
+        if (!base::contains(base::MappedFile(package.metadata).bytes(), name)) continue;
+        if (package.url.empty()) package.url = read_conda_record(package).channel;
+        return &package;
+      }
+    }
+    return nullptr;
   }
 
   const Package* find(const std::string& path) {
@@ -197,6 +216,10 @@ const Package* Installed::owner_of(const std::string& path) { return owners_->of
 
 const Package* Installed::conda_package_under(const Package& wheel) {
   return owners_->conda_package_under(wheel);
+}
+
+const Package* Installed::conda_record_of(const Package& distribution) {
+  return owners_->conda_record_of(distribution);
 }
 
 std::vector<const RecordedFile*> Installed::records_of(const std::string& path) {

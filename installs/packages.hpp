@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "installs/site.hpp"
+#include "installs/needs.hpp"
 
 namespace torchguard::installs {
 
@@ -18,6 +18,8 @@ class Installed {
   const Package* owner_of(const std::string& path);
   // The conda package that a wheel was installed over, or null.
   const Package* conda_package_under(const Package& wheel);
+  // conda's record of the package that brought this dist-info, or null.
+  const Package* conda_record_of(const Package& distribution);
   // What each wheel that lists this file says of it.
   std::vector<const RecordedFile*> records_of(const std::string& path);
   // A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.

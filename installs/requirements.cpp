@@ -16,8 +16,8 @@ class Marker {
                 {"python_full_version", facts.python},
                 {"implementation_version", facts.python},
                 {"platform_machine", facts.machine},
-                {"platform_release", ""},
-                {"platform_version", ""},
+                {"platform_release", facts.kernel_release},
+                {"platform_version", facts.kernel_version},
                 {"sys_platform", "linux"},
                 {"platform_system", "Linux"},
                 {"os_name", "posix"},
@@ -54,23 +54,29 @@ class Marker {
       broken_ = broken_ || !take(")");
       return result;
     }
-    about_extra_ = false;
+    variable_.clear();
     std::string left = value();
     const std::string operation = take_operation();
     std::string right = value();
-    if (about_extra_) {
+    if (variable_ == "extra") {
       left = normal_name(left);
       right = normal_name(right);
     }
     // Without the patch number, nothing can be said of another release of the same series.
     broken_ = broken_ || (left == values_["python_version"] && left == values_["python_full_version"] &&
                           right.starts_with(left + ".") && right != left + ".0" && right != left + ".*");
+    return relates(left, operation, right);
+  }
+
+  // Only versions have an order. A kernel's release is mostly no version, and then meets no bound.
+  bool relates(const std::string& left, const std::string& operation, const std::string& right) const {
     if (operation == "in" || operation == "not") return base::contains(right, left) == (operation == "in");
-    if (const auto met = satisfies(left, operation + right)) return *met;
-    const int order = left.compare(right);
-    return operation == "!=" ? order != 0
-           : order == 0      ? operation.ends_with('=')
-                             : operation.starts_with(order < 0 ? '<' : '>');
+    const bool is_of_versions = variable_ == "platform_release" ||
+                                (variable_.ends_with("_version") && variable_ != "platform_version");
+    if (is_of_versions && satisfies("0", operation + right).has_value())
+      return satisfies(left, operation + right).value_or(false);
+    if (operation == "!=") return left != right;
+    return left == right && operation.ends_with('=');
   }
 
   std::string take_operation() {
@@ -91,15 +97,15 @@ class Marker {
     }
     const std::string name(rest_.substr(0, rest_.find_first_not_of(kNameCharacters)));
     rest_.remove_prefix(name.size());
-    about_extra_ = about_extra_ || name == "extra";
-    const std::string variable = base::replace_all(name, ".", "_");
-    broken_ = broken_ || !values_.contains(variable);
-    return base::value_of(values_, variable);
+    variable_ = base::replace_all(name, ".", "_");
+    std::string known = base::value_of(values_, variable_);
+    broken_ = broken_ || (known.empty() && variable_ != "extra");
+    return known;
   }
 
   std::string_view rest_;
   base::Environment values_;
-  bool about_extra_ = false;
+  std::string variable_;  // of the present comparison
   bool broken_ = false;
 };
 

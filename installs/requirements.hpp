@@ -12,6 +12,9 @@ std::string normal_name(std::string_view name);
 struct MarkerFacts {
   std::string python;  // "3.11.2", or "3.11" if no more is known
   std::string machine;
+  // As `uname -r` and `uname -v` give them; "" if the machine is not this one.
+  std::string kernel_release{};
+  std::string kernel_version{};
 };
 
 struct Requirement {

@@ -5,36 +5,66 @@
 #include <rapidjson/document.h>
 
 #include <array>
+#include <charconv>
 #include <cstring>
 #include <memory>
 #include <set>
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "installs/versions.hpp"
+#include "installs/needs.hpp"
 
 namespace torchguard::installs {
 namespace {
 
-// The values of one header of a METADATA file.
-base::Strings header_values(const std::string& info, std::string_view header) {
-  const base::MappedFile file(
-      base::is_directory(info) ? info + (info.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA") : info);
-  const std::string_view text = file.bytes();
-  base::Strings values;
-  for (const std::string& line :
-       base::split(text.substr(0, std::min(text.find("\n\n"), text.find("\n\r\n"))), "\n")) {
-    if (line.starts_with(header)) values.push_back(base::trim(line.substr(header.size())));
-  }
-  return values;
+void read_origin(Package& package) {
+  const std::optional<std::string> text = base::read_file(package.metadata + "/direct_url.json", 1 << 16);
+  if (!text) return;
+  rapidjson::Document json;
+  json.Parse<rapidjson::kParseIterativeFlag>(text->c_str());
+  if (!json.IsObject() || !json.HasMember("url") || !json["url"].IsString()) return;
+  package.url = json["url"].GetString();
+  package.origin = json.HasMember("vcs_info") ? Origin::repository : Origin::archive;
+  if (json.HasMember("dir_info") || base::is_directory(source_path(package)))
+    package.origin = Origin::directory;
+  if (!json.HasMember("dir_info") || !json["dir_info"].IsObject()) return;
+  const rapidjson::Value& directory = json["dir_info"];
+  if (directory.HasMember("editable") && directory["editable"].IsTrue()) package.origin = Origin::editable;
 }
 
-std::string direct_url(const std::string& info) {
-  rapidjson::Document json;
-  json.Parse<rapidjson::kParseIterativeFlag>(
-      base::read_file(info + "/direct_url.json", 1 << 16).value_or("").c_str());
-  if (!json.IsObject()) return "";
-  return json.HasMember("url") && json["url"].IsString() ? json["url"].GetString() : "";
+// `setup.py develop` leaves a file of two lines: the directory of the egg-info, and the project from there.
+std::optional<Package> read_egg_link(const std::string& site, const std::string& entry) {
+  const base::Strings lines = base::split(base::read_file(site + "/" + entry, 1 << 16).value_or(""), "\n");
+  if (lines.empty() || !lines[0].starts_with('/')) return std::nullopt;
+  const std::string name = normal_name(entry.substr(0, entry.rfind('.')));
+  for (const std::string& info : base::expand_glob(base::escape_glob(lines[0]) + "/*.egg-info")) {
+    const std::string project =
+        base::normal_path(base::join_path(lines[0], lines.size() > 1 ? lines[1] : "."));
+    Package package{name, "", Manager::pip, site, info, "file://" + base::replace_all(project, "%", "%25")};
+    package.version = base::join(header_values(package, "Version"), "");
+    package.origin = Origin::editable;
+    if (normal_name(base::join(header_values(package, "Name"), "")) == name) return package;
+  }
+  return std::nullopt;
+}
+
+// An egg-info has them in a file of its own, where a line in brackets begins those of an extra or a marker.
+base::Strings egg_requirements(const Package& package) {
+  base::Strings lines = base::split(base::read_file(package.metadata + "/requires.txt").value_or(""), "\n");
+  lines.erase(std::ranges::find_if(lines, [](const std::string& line) { return line.starts_with('['); }),
+              lines.end());
+  return lines;
+}
+
+bool lists_module(const Package& package, const std::string& relative) {
+  const base::MappedFile record(package.metadata + "/RECORD");
+  const std::string_view text = record.bytes();
+  if (text.empty()) {
+    const std::string tops = base::read_file(package.metadata + "/top_level.txt", 1 << 16).value_or("");
+    return base::includes(base::split(tops, "\r\n"), relative.substr(0, relative.find_first_of("/.")));
+  }
+  const std::string start = relative + (relative.ends_with(".py") ? "," : "/");
+  return text.starts_with(start) || base::contains(text, "\n" + start);
 }
 
 Manager manager_of(const std::string& info) {
@@ -81,16 +111,6 @@ std::optional<RecordedFile> parse_record(const Package& package, std::string_vie
   return file;
 }
 
-std::vector<Requirement> requirements_for(const Package& package, const MarkerFacts& facts,
-                                          const std::string& extra) {
-  std::vector<Requirement> requirements;
-  for (const std::string& line : header_values(package.metadata, "Requires-Dist:")) {
-    if (auto requirement = Requirement::parse(line); requirement && requirement->applies(facts, extra))
-      requirements.push_back(std::move(*requirement));
-  }
-  return requirements;
-}
-
 }  // namespace
 
 bool RecordedFile::is_intact(bool by_hash) const {
@@ -120,23 +140,26 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 Site::Site(const std::string& directory) {
   std::vector<Package> set_aside;
   for (const std::string& entry : base::list_directory(directory)) {
+    if (auto linked = entry.ends_with(".egg-link") ? read_egg_link(directory, entry) : std::nullopt)
+      packages_.emplace_back(std::move(*linked)).site = this;
     if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
     const std::string info = base::join_path(directory, entry);
     const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
     if (parts.size() < 2) continue;
-    const Package package{
-        normal_name(parts[0]), parts[1], manager_of(info), directory, info, direct_url(info), "", this};
+    Package package{normal_name(parts[0]), parts[1], manager_of(info), directory, info, "", "", this};
+    read_origin(package);
     entry.starts_with('~') ? set_aside.push_back(package) : packages_.push_back(package);
   }
+  for (const Package& package : packages_) by_name_.emplace(package.name, &package);
   // pip renames torch to "~orch" while it replaces it. Such a leftover matters only if nothing took its
   // place, and the package is half there or still required.
   for (Package& package : set_aside) {
-    package.name = normal_name(base::join(header_values(package.metadata, "Name:"), ""));
+    package.name = normal_name(base::join(header_values(package, "Name"), ""));
     package.is_half_removed = true;
     const auto is_there = [&](const std::string& top) { return base::exists(directory + "/" + top); };
     if (!package.name.empty() && find(package.name) == nullptr &&
         (std::ranges::any_of(top_modules(package), is_there) || !needs_for(package.name, {this}, {}).empty()))
-      packages_.push_back(package);
+      by_name_.emplace(package.name, &packages_.emplace_back(package));
   }
 }
 
@@ -144,14 +167,42 @@ const Package* Site::find(const std::string& name) const {
   const Package* found = nullptr;
   const auto age = [](const Package& package) {
     const auto status = base::status(package.metadata);
-    return status ? status->st_mtime : 0;
+    return status ? std::pair(status->st_mtim.tv_sec, status->st_mtim.tv_nsec) : std::pair(0L, 0L);
   };
-  for (const Package& package : packages_) {
+  for (auto [entry, last] = by_name_.equal_range(normal_name(name)); entry != last; ++entry) {
     // `pip install --target` leaves the metadata of what it replaces.
-    if (package.name == normal_name(name) && (found == nullptr || age(package) >= age(*found)))
-      found = &package;
+    if (found == nullptr || age(*entry->second) >= age(*found)) found = entry->second;
   }
   return found;
+}
+
+std::vector<const Package*> Site::replaced_by(const Package& package) const {
+  std::vector<const Package*> others;
+  for (auto [entry, last] = by_name_.equal_range(package.name); entry != last; ++entry) {
+    if (entry->second != &package) others.push_back(entry->second);
+  }
+  return others;
+}
+
+const Package* Site::owner_of_module(const std::string& relative) const {
+  const Package* namesake = find(relative.substr(0, relative.find_first_of("/.")));
+  if (namesake != nullptr && lists_module(*namesake, relative)) return namesake;
+  for (const Package& package : packages_) {
+    if (lists_module(package, relative)) return find(package.name);
+  }
+  return namesake != nullptr && namesake->origin != Origin::editable ? namesake : nullptr;
+}
+
+const std::vector<Requirement>& Site::requirements(const Package& package) const {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = requirements_.try_emplace(package.metadata);
+  if (!is_new) return entry->second;
+  base::Strings lines = header_values(package, "Requires-Dist");
+  if (lines.empty() && package.metadata.ends_with(".egg-info")) lines = egg_requirements(package);
+  for (const std::string& line : lines) {
+    if (auto requirement = Requirement::parse(line)) entry->second.push_back(std::move(*requirement));
+  }
+  return entry->second;
 }
 
 const std::multimap<std::string, RecordedFile>& Site::libraries() const {
@@ -180,17 +231,47 @@ bool has_plain_linux_tag(const Package& package) {
   return base::contains(base::read_file(package.metadata + "/WHEEL", 1 << 16).value_or(""), "-linux_");
 }
 
-bool is_editable(const Package& package) {
-  return base::contains(base::read_file(package.metadata + "/direct_url.json", 1 << 16).value_or(""),
-                        "\"editable\"") ||
-         base::contains(base::read_file(package.metadata + "/RECORD", 1 << 12).value_or(""), "__editable__");
+base::Strings header_values(const Package& package, const std::string& header) {
+  const std::string& info = package.metadata;
+  const std::string name = info.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA";
+  const base::MappedFile file(base::is_directory(info) ? info + name : info);
+  const std::string lead = header + ":";
+  base::Strings values;
+  for (std::string_view rest = file.bytes(); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    if (line.empty() || line == "\r") break;  // the description follows
+    if (line.starts_with(lead)) values.push_back(base::trim(line.substr(lead.size())));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+  }
+  return values;
+}
+
+// Its address has "%2B" for "+", and so on.
+std::string source_path(const Package& package) {
+  std::string_view url = package.url;
+  if (!url.starts_with("file://")) return "";
+  std::string path;
+  for (url.remove_prefix(std::string_view("file://").size()); !url.empty();) {
+    unsigned code = 0;
+    const bool escaped = url.size() >= 3 && url[0] == '%' &&
+                         std::from_chars(&url[1], url.data() + 3, code, 16).ptr == url.data() + 3;
+    path += escaped ? static_cast<char>(code) : url[0];
+    url.remove_prefix(escaped ? 3 : 1);
+  }
+  return path;
+}
+
+std::vector<RecordedFile> recorded_files(const Package& package) {
+  std::vector<RecordedFile> files;
+  for (const std::string& line : base::split(base::MappedFile(package.metadata + "/RECORD").bytes(), "\n")) {
+    if (std::optional<RecordedFile> file = parse_record(package, line)) files.push_back(std::move(*file));
+  }
+  return files;
 }
 
 base::Strings recorded_paths(const Package& package) {
   base::Strings paths;
-  for (const std::string& line : base::split(base::MappedFile(package.metadata + "/RECORD").bytes(), "\n")) {
-    if (const std::optional<RecordedFile> file = parse_record(package, line)) paths.push_back(file->path);
-  }
+  for (RecordedFile& file : recorded_files(package)) paths.push_back(std::move(file.path));
   return paths;
 }
 
@@ -220,76 +301,11 @@ bool was_changed_later(const RecordedFile& record) {
              std::pair(list->st_mtim.tv_sec, list->st_mtim.tv_nsec);
 }
 
-std::multimap<std::string, Requirement> extras_of(const Package& package, const MarkerFacts& facts) {
-  std::multimap<std::string, Requirement> extras;
-  for (const std::string& line : header_values(package.metadata, "Requires-Dist:")) {
-    const std::optional<Requirement> requirement = Requirement::parse(line);
-    for (const std::string& word : requirement && !requirement->applies(facts)
-                                       ? base::split(requirement->marker, "'\"")
-                                       : base::Strings()) {
-      if (requirement->applies(facts, word)) extras.emplace(normal_name(word), *requirement);
-    }
-  }
-  return extras;
-}
-
-std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts) {
-  return requirements_for(package, facts, "");
-}
-
-bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts) {
-  return std::ranges::any_of(requirements_of(package, facts), [&](const Requirement& requirement) {
-    return base::includes(projects, requirement.name);
-  });
-}
-
-std::vector<Need> needs_for(const std::string& name, const Sites& sites, const MarkerFacts& facts) {
-  std::vector<Need> needs;
-  for (const Site* site : sites) {
-    for (const Package& package : site->packages()) {
-      if (find_package(package.name, sites) != &package) continue;
-      for (const Need& need : needs_of(package, sites, facts)) {
-        if (need.requirement.name == name && package.name != name) needs.push_back(need);
-      }
-    }
-  }
-  return needs;
-}
-
 const Package* find_package(const std::string& name, const Sites& sites) {
   for (const Site* site : sites) {
     if (const Package* package = site->find(name)) return package;
   }
   return nullptr;
-}
-
-bool Need::is_met() const {
-  return installed != nullptr && satisfies(installed->version, requirement.specifier).value_or(true);
-}
-
-std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts) {
-  std::vector<Need> needs;
-  std::vector<std::pair<const Package*, std::string>> asked = {{&package, ""}};
-  for (size_t next = 0; next < asked.size(); ++next) {
-    const auto [by, extra] = asked[next];
-    for (const Requirement& requirement : requirements_for(*by, facts, extra)) {
-      const Need& need =
-          needs.emplace_back(Need{requirement, &package, find_package(requirement.name, sites)});
-      if (!need.is_met()) continue;  // the extras of another release name other packages
-      for (const std::string& more : requirement.extras)
-        base::add_once(asked, std::pair(need.installed, more));
-    }
-  }
-  return needs;
-}
-
-std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts) {
-  std::vector<Need> unmet;
-  std::set<std::string> names;
-  for (const Need& need : needs_of(package, sites, facts)) {
-    if (!need.is_met() && names.insert(need.requirement.name).second) unmet.push_back(need);
-  }
-  return unmet;
 }
 
 }  // namespace torchguard::installs

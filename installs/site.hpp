@@ -21,15 +21,6 @@ struct RecordedFile {
   bool is_intact(bool by_hash) const;
 };
 
-// A requirement, and what is installed for it.
-struct Need {
-  Requirement requirement;
-  const Package* by = nullptr;
-  const Package* installed = nullptr;  // null if none is
-
-  bool is_met() const;
-};
-
 class Site {
  public:
   // It is read only as far as it is asked about. Safe from several threads.
@@ -38,6 +29,12 @@ class Site {
 
   const std::deque<Package>& packages() const { return packages_; }
   const Package* find(const std::string& name) const;
+  // Its other records of that package: an installer has written over them without removing them.
+  std::vector<const Package*> replaced_by(const Package& package) const;
+  // The package that installed a Python file or a directory, by its path below the site; or null.
+  const Package* owner_of_module(const std::string& relative) const;
+  // With those of its extras, and those that do not apply.
+  const std::vector<Requirement>& requirements(const Package& package) const;
 
   // By path. Only native libraries are kept.
   const std::multimap<std::string, RecordedFile>& libraries() const;
@@ -45,6 +42,9 @@ class Site {
 
  private:
   std::deque<Package> packages_;
+  std::multimap<std::string, const Package*> by_name_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::vector<Requirement>> requirements_;  // by the path of the metadata
   mutable std::once_flag indexed_;
   mutable std::multimap<std::string, RecordedFile> libraries_;
 };
@@ -61,7 +61,12 @@ bool is_current(const Package& package);
 
 // A wheel that was compiled here has that, and so have a vendor's, and some of PyPI's that were only renamed.
 bool has_plain_linux_tag(const Package& package);
-bool is_editable(const Package& package);
+// The values of one header of its METADATA, such as "Requires-Python".
+base::Strings header_values(const Package& package, const std::string& header);
+// The file or directory of a package that was installed from one; otherwise "".
+std::string source_path(const Package& package);
+// Every line of its RECORD.
+std::vector<RecordedFile> recorded_files(const Package& package);
 // The absolute path of every file in its RECORD.
 base::Strings recorded_paths(const Package& package);
 
@@ -69,18 +74,6 @@ base::Strings recorded_paths(const Package& package);
 base::Strings top_modules(const Package& package);
 // Whether the file has been written since its record was. A wheel's record can be wrong as it is shipped.
 bool was_changed_later(const RecordedFile& record);
-
-// Those that apply, without extras.
-std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
-// Those that only an extra asks for, by that extra.
-std::multimap<std::string, Requirement> extras_of(const Package& package, const MarkerFacts& facts);
-bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts);
-
-// Also those that it takes on through an extra of another package.
-std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts);
-std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts);
-// What the installed packages ask of the one with this name.
-std::vector<Need> needs_for(const std::string& name, const Sites& sites, const MarkerFacts& facts);
 
 const Package* find_package(const std::string& name, const Sites& sites);
 

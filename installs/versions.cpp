@@ -54,10 +54,18 @@ Version without_local(Version version) {
   return version;
 }
 
-bool has_same_release(const Version& a, const Version& b) {
-  return compare({a.epoch, a.release}, {b.epoch, b.release}) == 0;
+// "<2" leaves out the pre-releases of 2, of which this is the first.
+Version lowest_excluded(Version bound) {
+  if (!bound.pre && !bound.dev) bound.dev = 0;
+  return bound;
 }
-bool is_prerelease(const Version& version) { return version.pre || version.dev; }
+
+// ">2" leaves out the post-releases of 2.
+bool is_post_release_of(Version version, const Version& bound) {
+  if (!version.post || bound.post) return false;
+  version.post = version.dev = std::nullopt;
+  return compare(without_local(version), bound) == 0;
+}
 
 bool begins_with(Version version, const Version& start, size_t parts) {
   version.release.resize(std::max(version.release.size(), parts));
@@ -82,10 +90,8 @@ std::optional<bool> meets(std::string_view text, const std::string& clause) {
   if (operation == "~=") return order >= 0 && begins_with(*have, *want, want->release.size() - 1);
   if (operation == "<=") return order <= 0;
   if (operation == ">=") return order >= 0;
-  // "<2" leaves out 2.0rc1, and ">2" leaves out 2.post1.
-  if (operation == "<")
-    return order < 0 && (is_prerelease(*want) || !is_prerelease(*have) || !has_same_release(*have, *want));
-  if (operation == ">") return order > 0 && (want->post || !have->post || !has_same_release(*have, *want));
+  if (operation == "<") return compare(*have, lowest_excluded(*want)) < 0;
+  if (operation == ">") return order > 0 && !is_post_release_of(*have, *want);
   return std::nullopt;
 }
 
@@ -145,6 +151,26 @@ std::optional<bool> satisfies(std::string_view version, std::string_view specifi
     all = all && *met;
   }
   return all;
+}
+
+// If any version does, one at a bound or just above one does.
+bool can_be_met(std::string_view specifier) {
+  base::Strings candidates = {"0"};
+  for (const std::string& clause : base::split(specifier, ",")) {
+    const std::string bound = base::replace_all(
+        clause.substr(std::min(clause.find_first_not_of("<>=!~ "), clause.size())), ".*", "");
+    candidates.push_back(bound);
+    const std::optional<Version> version = Version::parse(bound);
+    if (!version) continue;
+    std::string start = std::to_string(version->epoch) + "!";
+    for (const int64_t number : version->release) {
+      if (number < INT64_MAX) candidates.push_back(start + std::to_string(number + 1));
+      start += std::to_string(number) + ".";
+    }
+    candidates.push_back(start + "0.0.1");
+  }
+  return std::ranges::any_of(
+      candidates, [&](const std::string& version) { return satisfies(version, specifier) == true; });
 }
 
 }  // namespace torchguard::installs

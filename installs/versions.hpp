@@ -24,5 +24,7 @@ int compare(const Version& a, const Version& b);
 
 // Whether an installed version meets clauses such as ">=2.4,<2.5". Nothing if either cannot be read.
 std::optional<bool> satisfies(std::string_view version, std::string_view specifier);
+// Whether there could be a version that meets all its clauses.
+bool can_be_met(std::string_view specifier);
 
 }  // namespace torchguard::installs

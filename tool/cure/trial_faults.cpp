@@ -1,5 +1,6 @@
 #include "tool/cure/trial_faults.hpp"
 
+#include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/cures/switches.hpp"
 #include "tool/scan/environments.hpp"
 #include "tool/scan/scan.hpp"
@@ -16,8 +17,39 @@ std::string first_on_import_path(const TrialSetup& setup) {
 }
 
 // A run says nothing of a module that Python never found. A file that it never tried is only a suspect.
-void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const trace::Process& logged,
-                        Faults& faults) {
+void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const World& world,
+                        const policy::Policy& policy, Faults& faults) {
+  Strings names = packages_being_imported(trial.exception, world.import_path());
+  for (const std::string& module : setup.modules) base::add_once(names, module.substr(0, module.find('.')));
+  if (names.empty()) return;
+  const bool is_unexplained = !trial.ok && !has_error(faults);
+  const auto no_progress = [](auto...) {};
+  for (Fault& fault : scan(world, policy, names, no_progress, trial.exception).faults) {
+    const bool is_suspect =
+        is_unexplained &&
+        ((fault.is_error() && fault.has(kCannotLoad)) || fault.code == Code::version_mismatch) &&
+        find_fault(faults, fault) == nullptr;
+    // Here the traceback tells whether a requirement matters.
+    if (fault.is_note() || fault.code == Code::unmet_requirement || !(fault.has(kOfInstall) || is_suspect))
+      continue;
+    fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kOfInstall), kSuspected);
+    add_fault(faults, std::move(fault));
+  }
+}
+
+void add_exceptions_faults(const Trial& trial, const World& world, const policy::Policy& policy,
+                           Faults& faults) {
+  const PaperRun start(world, {});
+  Process process = start.process();
+  process.death.exception = trial.exception;
+  for (Fault& fault : faults_of_exception(process)) {
+    apply_ignores(policy.ignores, fault);
+    add_fault(faults, std::move(fault));
+  }
+}
+
+void add_environments_faults(const TrialSetup& setup, const Trial& trial, const trace::Process& logged,
+                             Faults& faults) {
   const std::string python = setup.python.empty() ? logged.interpreter : setup.python;
   if (python.empty() || !objection_to_python(python).empty() ||
       (trial.exception.empty() && setup.modules.empty()))
@@ -26,22 +58,20 @@ void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const trace
   const World world =
       world_of_a_start(python, policy, setup.python.empty() ? logged.environment : setup.variables(),
                        first_on_import_path(setup));
-  Strings names = packages_being_imported(trial.exception, world.import_path());
-  for (const std::string& module : setup.modules) base::add_once(names, module.substr(0, module.find('.')));
-  if (names.empty()) return;
-  const bool is_unexplained = !trial.ok && !has_error(faults);
-  for (Fault& fault : scan(
-                          world, policy, names, [](auto...) {}, trial.exception)
-                          .faults) {
-    const bool is_suspect =
-        is_unexplained &&
-        ((fault.is_error() && fault.has(kCannotLoad)) || fault.code == Code::version_mismatch) &&
-        find_fault(faults, fault) == nullptr;
-    if (fault.is_note() || !(fault.has(kOfInstall) || is_suspect)) continue;
-    fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kOfInstall), kSuspected);
-    add_fault(faults, std::move(fault));
-  }
+  add_scanned_faults(setup, trial, world, policy, faults);
+  if (!trial.ok && !trial.exception.empty() && !has_error(faults))
+    add_exceptions_faults(trial, world, policy, faults);
   sort_by_severity(faults);
+}
+
+// Its words, the scripts among them, and its imports.
+std::string text_of_program(const TrialSetup& setup) {
+  std::string text = base::join(setup.command, " ") + " ";
+  for (const std::string& word : setup.command) {
+    if (word.ends_with(".py") || word.ends_with(".sh")) text += base::read_file(word, 1 << 20).value_or("");
+  }
+  for (const std::string& module : setup.modules) text += "\nimport " + module;
+  return text;
 }
 
 // For a user who does not run under the guard, as the child did.
@@ -74,7 +104,7 @@ void add_switches(const TrialSetup& setup, const Trial& trial, Faults& faults) {
 
 Faults faults_of_trial(const TrialSetup& setup, const Trial& trial, FinishedRun finished) {
   Faults& faults = finished.faults;
-  add_scanned_faults(setup, trial, finished.python, faults);
+  add_environments_faults(setup, trial, finished.python, faults);
   std::erase_if(faults, [](const Fault& fault) {
     return fault.is_note() && fault.code != Code::redirected && !fault.has(kHunch);
   });
@@ -82,6 +112,10 @@ Faults faults_of_trial(const TrialSetup& setup, const Trial& trial, FinishedRun 
     if (!is_guarded(setup.environment)) std::ranges::for_each(fault.cures, leave_out_guard);
   }
   add_switches(setup, trial, faults);
+  for (Fault& fault : faults) {
+    std::erase_if(fault.cures,
+                  [&](const Cure& cure) { return takes_away_a_device(cure, text_of_program(setup)); });
+  }
   return faults;
 }
 

@@ -82,10 +82,15 @@ void add_backtrace(const Death& death, Fault& fault) {
   if (const std::string line = death.stack_line(); !line.empty()) fault.add("backtrace", line);
 }
 
+void add_other_releases(const installs::Package& package, Fault& fault) {
+  if (package.is_wheel() && !package.is_from_a_directory())
+    base::add_once(fault.other_releases, package.id());
+}
+
 void add_other_releases(Process& process, const Strings& files, Fault& fault) {
   for (const std::string& file : files) {
     const installs::Package* package = process.owner(process.world.located(file));
-    if (package != nullptr && package->is_wheel()) base::add_once(fault.other_releases, package->id());
+    if (package != nullptr) add_other_releases(*package, fault);
   }
 }
 

@@ -25,6 +25,7 @@ void add_missing_symbols(const FailedLoad& failure, Fault& fault, std::string_vi
 void add_backtrace(const Death& death, Fault& fault);
 // Says that another release of the wheels that have these files may cure it.
 void add_other_releases(Process& process, const Strings& files, Fault& fault);
+void add_other_releases(const installs::Package& package, Fault& fault);
 // The package and version of each of its files.
 void add_packages(Process& process, Fault& fault);
 

@@ -5,6 +5,8 @@
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/fit_to_torch.hpp"
+#include "tool/diagnose/cures/other_names.hpp"
+#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/cures/switches.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/reasoning.hpp"
@@ -13,21 +15,35 @@ namespace torchguard::tool {
 namespace {
 
 // The first that fits a failed load is its cause.
-constexpr std::array kLoadChecks = {static_tls,   bad_file,         map_failed,       exec_stack,
-                                    foreign_libc, wrong_library,    overwritten_file, failed_stand_in,
-                                    failed_mix,   other_build,      missing_library,  symbol_version,
-                                    cxx_abi,      version_mismatch, undefined_symbol, load_failed};
+constexpr std::array kLoadChecks = {
+    static_tls,       bad_file,        map_failed,       exec_stack,       foreign_libc,    wrong_library,
+    overwritten_file, failed_stand_in, failed_mix,       other_build,      unlinked_output, missing_library,
+    symbol_version,   cxx_abi,         version_mismatch, undefined_symbol, load_failed};
 
 constexpr std::array kLibraryChecks = {stub_driver,       old_compat_driver, stand_in_for_wheel,
                                        overwritten_files, ignored_preloads,  unmet_torch_version};
 constexpr std::array kProgramChecks = {duplicate_runtime, mixed_install, numpy_abi, pybind11_abi};
 
 // For a process that failed with no failed load to show for it. Clashes come next, and then the bare crash.
-constexpr std::array kLateChecks = {failed_lookup, two_copies, unused_backend};
+constexpr std::array kLateChecks = {native_import, failed_lookup, two_copies, unused_backend};
 
-constexpr std::array kInstallChecks = {shadowed_packages, modules_for_other_pythons, lost_files,
-                                       changed_files,     torchs_absent_wheels,      wrapped_libraries,
+constexpr std::array kInstallChecks = {stale_environment,
+                                       shadowed_packages,
+                                       modules_for_other_pythons,
+                                       modules_for_other_numpys,
+                                       mixed_releases,
+                                       lost_files,
+                                       changed_files,
+                                       torchs_absent_wheels,
+                                       unmet_requirements,
+                                       wrapped_libraries,
                                        unreadable_files};
+// The first that finds an error is the cause of an exception. What the metadata states comes before what is
+// inferred.
+constexpr std::array kImportChecks = {
+    failed_link,       missing_part_of_python, lost_module,          mixed_release_in_import,
+    unmet_requirement, numpy_symptom,          changed_module,       hidden_neighbour,
+    undeclared_import, changed_interface,      suspected_requirement};
 
 // Whatever else is wrong with a load, this will be in the way next.
 void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
@@ -52,7 +68,7 @@ Fault completed(Process& process, Fault fault) {
     add_other_releases(process, files, fault);
   }
   add_displaced_install(process, fault);
-  for (Cure& cure : switches_for(fault, process.log.process)) fault.cures.push_back(std::move(cure));
+  for (Cure& cure : switches_for(fault, process.log)) fault.cures.push_back(std::move(cure));
   add_packages(process, fault);
   return fault;
 }
@@ -73,7 +89,12 @@ Fault diagnose_failure(const FailedLoad& failure) {
       (!process.world.is_here() || std::ranges::any_of(failure.members, is_gone)))
     fault->add("not checked",
                "symbols and other copies, because the libraries are not on this machine or have changed");
+  if (failure.error.kind == loader::ErrorKind::missing_version)
+    add_lost_link_to_better_copy(failure, failure.blamed(), *fault);
+  if (fault->code == Code::version_mismatch && !failure.error.symbol.empty())
+    add_lost_link_to_better_copy(failure, expected_provider(failure), *fault);
   add_unmet_torch_requirement(failure, *fault);
+  add_cache_entry(process, *fault);
   return completed(process, *fault);
 }
 
@@ -98,6 +119,19 @@ Faults faults_of_installs(Process& process, const Inventory& inventory) {
     }
   }
   return faults;
+}
+
+Faults faults_of_exception(Process& process) {
+  const FailedImport failure(process);
+  Faults suspects;
+  for (const auto check : kImportChecks) {
+    MaybeFault fault = check(failure);
+    if (!fault) continue;
+    fault->facts |= kOfInstall;
+    if (fault->is_error()) return {completed(process, *fault)};
+    suspects.push_back(completed(process, *fault));
+  }
+  return suspects;
 }
 
 Faults clashes_behind(Process& process) {

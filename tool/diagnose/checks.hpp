@@ -17,6 +17,9 @@ Faults faults_of_loaded(Process& process, bool together = true);
 // What the installs show, and no load does.
 Faults faults_of_installs(Process& process, const Inventory& inventory);
 
+// What in the environment is behind `process.death.exception`, though no load failed.
+Faults faults_of_exception(Process& process);
+
 // Adds what `process.death` points to, unless `faults` already explain it.
 void add_late_faults(Process& process, Faults& faults);
 

@@ -6,6 +6,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/variants.hpp"
+#include "tool/process/traceback.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -92,6 +93,24 @@ Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& 
   return facts;
 }
 
+// In the loader's words, or in the program's own.
+bool is_quoted_by(const std::string& exception, const trace::Load& load) {
+  if (exception.empty()) return false;
+  if (!load.outcome().error.empty() && base::contains(exception, load.outcome().error)) return true;
+  const std::string name = base::base_name(load.target());
+  return name.starts_with("lib") && base::contains(name, ".so") &&
+         mentions(exception_messages(exception), name);
+}
+
+// As libcuda.so is while libcuda.so.1 is loaded. Then it is not the driver that is absent.
+bool lacks_only_its_plain_name(const trace::Log& log, const trace::Load& load) {
+  const std::string name = load.open.name.value_or("");
+  return is_probe(load) && name.ends_with(".so") &&
+         std::ranges::any_of(log.libraries(), [&](const trace::Object* object) {
+           return object->load < load.open.id && base::base_name(object->path).starts_with(name + ".");
+         });
+}
+
 }  // namespace
 
 Facts facts_of_absence(const std::string& file, const Strings& missing) {
@@ -111,12 +130,13 @@ Facts facts_of_load(Process& process, const trace::Load& load) {
   const trace::Log& log = process.log;
   const std::string& exception = process.death.exception;
   const bool failed = process.has_failed();
-  const bool is_quoted = !load.outcome().error.empty() && base::contains(exception, load.outcome().error);
+  const bool is_quoted = is_quoted_by(exception, load);
   const bool is_urgent = load.outcome().report == trace::Print::at_once;
   Facts facts = kCannotLoad | (failed ? kRunFailed : kWentOn) | when(is_quoted, kQuoted) |
                 when(!is_quoted && !exception.empty(), kOtherError) |
                 when(is_the_program_itself(log.object(load.open.caller)), kAskedFor) |
-                facts_of_absence(load.target(), missing_from(load));
+                when(!failed || !lacks_only_its_plain_name(log, load),
+                     facts_of_absence(load.target(), missing_from(load)));
   const bool may_be_idle = is_probe(load) && !is_urgent && !is_quoted;
   if (may_be_idle && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||
                       &log.loads.back() - &load > kMostRecent || (facts & kLacksOnlyOptional) != 0))

@@ -2,6 +2,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
 #include "tool/diagnose/load_facts.hpp"
@@ -50,7 +51,10 @@ void add_stack(const trace::Log& log, const std::vector<Frame>& stack, Fault& fa
 
 Fault unfinished(Process& process, const trace::Load& load) {
   const FailedLoad failure(process, load);
-  if (MaybeFault damaged = bad_file(failure)) return completed(process, *damaged);
+  if (MaybeFault damaged = bad_file(failure)) {
+    add_cache_entry(process, *damaged);
+    return completed(process, *damaged);
+  }
   const auto& exit = process.log.exit;
   if (!load.crash && !load.open.deferred && (!exit || exit->status == 127)) {
     if (MaybeFault stopped = unversioned_provider(failure)) return *stopped;

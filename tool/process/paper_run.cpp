@@ -2,7 +2,6 @@
 
 #include "policy/planner.hpp"
 #include "policy/scopes.hpp"
-#include "tool/launch/environment_edit.hpp"
 #include "trace/planned.hpp"
 
 namespace torchguard::tool {
@@ -19,14 +18,13 @@ PaperRun::PaperRun(World world, const Steps& first) : PaperRun(std::move(world))
 }
 
 loader::Prediction PaperRun::predict_start(const loader::Pins& pins) const {
-  return simulation_.predict_start(log_.process.loader.path, list_entries(world_.variables(), "LD_PRELOAD"),
-                                   pins);
+  return simulation_.predict_start(log_.process.loader.path, world_.preloads(), pins);
 }
 
 PaperLoad PaperRun::start(loader::Prediction prediction, Checks checks) {
   PaperLoad load = simulation_.start(std::move(prediction), checks);
   record(load, trace::Call::exec, 0);
-  const Strings preloads = list_entries(world_.variables(), "LD_PRELOAD");
+  const Strings preloads = world_.preloads();
   for (auto& [id, object] : log_.objects) {
     if (base::includes(preloads, object.name)) object.role = trace::Role::preload;
   }
@@ -57,13 +55,10 @@ bool PaperRun::enforce(loader::Prediction& prediction, int& flags) {
   const policy::Policy* policy = world_.enforced();
   if (policy == nullptr) return true;
   policy::DiskFiles files(world_.search());
-  const bool is_a_guess = !log_.torch.loaded && !base::is_within(prediction[0].name, log_.torch.directory);
-  const policy::Variables variables{log_.torch.directory,
-                                    log_.process.prefix,
-                                    policy->file.empty() ? "/" : base::directory_name(policy->file),
-                                    log_.process.arch,
-                                    &environment(),
-                                    is_a_guess};
+  policy::Variables variables = world_.policy_variables(*policy);
+  if (variables.torch.empty()) variables.torch = log_.torch.directory;
+  if (log_.torch.loaded || base::is_within(prediction[0].name, log_.torch.directory))
+    variables.torch_is_a_guess = false;
   policy::Judge judge(*policy, variables, files, simulation_.space(), bundled_);
   policy::Plan plan{prediction};
   policy::Planner(*policy, judge, true).plan(plan, [&](const loader::Pins& pins) {

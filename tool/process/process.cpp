@@ -1,6 +1,7 @@
 #include "tool/process/process.hpp"
 
 #include "tool/world/likely_directories.hpp"
+#include "tool/world/modules.hpp"
 #include "trace/planned.hpp"
 
 namespace torchguard::tool {
@@ -33,9 +34,11 @@ bool Process::has(const std::string& path) {
 
 const installs::Package* Process::owner(const std::string& path) {
   const bool has_changed = world.is_here() && library(path).readable() && !has(path);
-  return world.is_here() && !has_changed && base::contains(path, "/")
-             ? world.disk().installed.owner_of(world.located(path))
-             : nullptr;
+  if (!world.is_here() || has_changed || !base::contains(path, "/")) return nullptr;
+  const std::string file = world.located(path);
+  if (!file.ends_with(".py") && !base::is_directory(file)) return world.owner_of(file);
+  const installs::Package* package = package_of_path(world, file);
+  return package == nullptr ? nullptr : &as_installed(world, *package);
 }
 
 const installs::Package* Process::distribution(const std::string& path) {

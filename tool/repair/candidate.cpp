@@ -65,7 +65,7 @@ void Candidate::add_wheel(const Install& install, const std::string& requirement
   labels_.push_back(wheel.package().label());
   step_.changes.push_back(change_text(old, wheel.package()));
   step_.bytes += wheel.bytes();
-  if (old != nullptr && (!old->is_wheel() || installs::is_editable(*old)))
+  if (old != nullptr && (!old->is_wheel() || old->origin == installs::Origin::editable))
     throw Rejected("it would replace " + old->label() + ", which is no plain wheel");
   if (old != nullptr && has_native_code(*old) && !wheel.has_native_code())
     throw Rejected("it has no native code, so it cannot do what " + old->label() + " does");

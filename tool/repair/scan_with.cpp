@@ -1,6 +1,8 @@
 // `scan --with WHEEL`: the wheel is unpacked into a rehearsal, and that is scanned.
 #include <filesystem>
 #include "base/files.hpp"
+#include "installs/versions.hpp"
+#include "installs/wheel_tags.hpp"
 #include "tool/launch/child.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/launch/terminal.hpp"
@@ -33,6 +35,24 @@ StagedWheel unpack(const std::string& wheel, const std::string& python, const st
   return StagedWheel(stage);
 }
 
+// What an installer would refuse it for.
+MaybeFault refusal_of(const std::string& file, const installs::Package& package, const World& world) {
+  const trace::Process& facts = world.facts();
+  std::string objection = installs::objection_to_wheel(
+      base::base_name(file), {facts.python, world.interpreter().is_free_threaded, facts.arch, facts.glibc});
+  const std::string& python = world.marker_facts().python;
+  for (const std::string& wanted : installs::header_values(package, "Requires-Python")) {
+    if (objection.empty() && installs::satisfies(python, wanted) == false)
+      objection = fmt::format("requires Python {}, and this is {}", wanted, python);
+  }
+  if (objection.empty()) return std::nullopt;
+  Fault fault{Code::version_mismatch, kFatal, base::base_name(file) + " " + objection, base::real_path(file)};
+  fault.package = package.id();
+  fault.explain("An installer refuses it.");
+  fault.cures.push_back(advice("take the wheel for this Python and this system, or build one here"));
+  return fault;
+}
+
 // Those of the wheels' own files, and those that they would bring on other packages.
 ScanWithJson judge(const ScanWithOptions& options, const std::string& python, const policy::Policy& policy) {
   Rehearsal rehearsal(python, policy);
@@ -41,8 +61,11 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
   std::erase_if(sites, [&](const std::string& site) { return !base::is_within(site, prefix_of(python)); });
   if (sites.empty()) throw BadInput(python + " has no site directory of its own");
   ScanWithJson result;
+  Faults refusals;
   for (const std::string& file : options.wheels) {
     const StagedWheel wheel = unpack(file, python, rehearsal.new_directory());
+    if (MaybeFault fault = refusal_of(file, wheel.package(), World::of_python(python, environment())))
+      refusals.push_back(*fault);
     rehearsal.put(wheel, base::real_path(sites[0]));
     result.wheels.push_back(wheel.package().label());
   }
@@ -53,6 +76,7 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
   });
   for (Fault& fault : after.faults)  // those are for a wheel that is installed
     std::erase_if(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
+  after.faults.insert(after.faults.begin(), refusals.begin(), refusals.end());
   sort_by_severity(after.faults);
   result.findings = reported(after.faults);
   result.passed = std::ranges::none_of(

@@ -5,8 +5,27 @@ Run as `python -c SOURCE WHEEL PREFIX`. This has to run on Python 3.5.
 
 import csv
 import os
+import shutil
 import sys
 import zipfile
+
+GB = 1 << 30
+MOST_BYTES = 32 * GB
+MOST_FILES = 500000
+MOST_GROWTH = 100  # of an archive that unpacks to more than 1 GB
+
+
+def refuse_if_too_large(members: "list[zipfile.ZipInfo]") -> None:
+    """zipfile writes no more of a member than the size that is stated for it."""
+    size = sum(member.file_size for member in members)
+    limit = min(MOST_BYTES, max(GB, MOST_GROWTH * os.path.getsize(sys.argv[1])))
+    if size > limit:
+        sys.exit("it unpacks to " + str(size >> 20) + " MB, and the limit is " + str(limit >> 20) + " MB")
+    if len(members) > MOST_FILES:
+        sys.exit("it has " + str(len(members)) + " files, and the limit is " + str(MOST_FILES))
+    os.makedirs(sys.argv[2], exist_ok=True)
+    if size > shutil.disk_usage(sys.argv[2]).free:
+        sys.exit("it unpacks to " + str(size >> 20) + " MB, for which there is no room in " + sys.argv[2])
 
 
 def main() -> None:
@@ -20,6 +39,7 @@ def main() -> None:
     }
     rows = []
     with zipfile.ZipFile(sys.argv[1]) as wheel:
+        refuse_if_too_large(wheel.infolist())
         for member in wheel.infolist():
             top, _, rest = member.filename.partition("/")
             kind, _, below = rest.partition("/")

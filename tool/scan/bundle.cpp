@@ -29,6 +29,30 @@ Strings config_texts(const rapidjson::Value& list, const std::string& what) {
   return texts;
 }
 
+// The first word of the command, after `env` and what that does to the variables.
+std::string run_env(const Strings& words, base::Environment& variables) {
+  if (words.empty()) return "";
+  if (base::base_name(words[0]) != "env") return words[0];
+  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+    const size_t equals = word->find('=');
+    if (*word == "-i" || *word == "-" || *word == "--ignore-environment") {
+      variables.clear();
+    } else if (*word == "-u" && word + 1 != words.end()) {
+      variables.erase(*++word);
+    } else if (word->starts_with("--unset=")) {
+      variables.erase(word->substr(equals + 1));
+    } else if (word->starts_with('-') && *word != "--") {
+      throw BadInput("the bundle starts `env " + *word +
+                     "`, which is not followed; name the program to scan, in its rootfs");
+    } else if (equals != std::string::npos) {
+      variables[word->substr(0, equals)] = word->substr(equals + 1);
+    } else if (*word != "--") {
+      return run_env({word, words.end()}, variables);
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 std::optional<Bundle> read_bundle(const std::string& directory) {
@@ -48,7 +72,7 @@ std::optional<Bundle> read_bundle(const std::string& directory) {
   const rapidjson::Value& start = config_member(process, "cwd");
   bundle.directory = base::join_path("/", start.IsString() ? start.GetString() : "");
   const Strings words = config_texts(config_member(process, "args"), file + ": process.args");
-  if (!words.empty()) bundle.command = words[0];
+  bundle.command = run_env(words, bundle.variables);
   return bundle;
 }
 

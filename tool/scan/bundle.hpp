@@ -9,7 +9,7 @@ struct Bundle {
   std::string root;
   base::Environment variables;
   std::string directory;  // where its command starts
-  std::string command;    // the first word of that, or ""
+  std::string command;    // the program of that, behind any `env`; or ""
 };
 
 // None if the directory is no bundle. Throws BadInput if it is a damaged one.

@@ -4,11 +4,13 @@
 #include "policy/environment_policy.hpp"
 #include "policy/presets.hpp"
 #include "tool/apply/hook.hpp"
+#include "tool/diagnose/cures/joint_install.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/launch/unread.hpp"
 #include "tool/process/failed_load.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/bundle.hpp"
+#include "tool/scan/installed_files.hpp"
 #include "tool/scan/programs.hpp"
 #include "tool/scan/scan.hpp"
 #include "tool/world/python.hpp"
@@ -65,9 +67,10 @@ Strings interpreters_to_scan(const ScanOptions& options) {
   return found;
 }
 
-void add_findings(const Faults& faults, const ScanOptions& options, ScanResult& result) {
+void add_findings(Faults faults, const ScanOptions& options, ScanResult& result) {
   if (const Strings failures = failed_reads(); !failures.empty())
     throw BadInput("nothing was judged: " + base::list_some(failures));
+  offer_joint_install(faults);
   for (Reported& finding : reported(faults)) {
     for (trace::Fix& fix : finding.fixes) {
       if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine
@@ -79,7 +82,15 @@ void add_findings(const Faults& faults, const ScanOptions& options, ScanResult& 
 
 void scan_paths(const Strings& paths, const policy::Policy& policy, const ScanOptions& options,
                 ScanResult& result) {
-  const ScannedPrograms scanned = scan_programs(find_targets(paths), policy);
+  Targets targets = find_targets(paths);
+  for (const auto& [python, files] : take_installed_files(targets.libraries)) {
+    const policy::Policy own = options.root.empty() ? usable_policy(options.policy, prefix_of(python))
+                                                    : policy_in_root(policy, python);
+    const Scanned scanned = scan_installed_files(world_of_a_start(python, own), own, files);
+    add_findings(scanned.faults, options, result);
+    result.files.insert(result.files.end(), scanned.files.begin(), scanned.files.end());
+  }
+  const ScannedPrograms scanned = scan_programs(targets, policy);
   add_findings(scanned.faults, options, result);
   result.programs = scanned.programs;
   result.policy = policy.file;
@@ -88,10 +99,7 @@ void scan_paths(const Strings& paths, const policy::Policy& policy, const ScanOp
 
 // The program that an image starts, unless that is a script or one of these interpreters.
 Strings program_of_image(const Bundle& bundle, const Strings& pythons) {
-  const std::string program = installs::find_program(base::contains(bundle.command, "/")
-                                                         ? base::join_path(bundle.directory, bundle.command)
-                                                         : bundle.command,
-                                                     environment());
+  const std::string program = installs::find_program(bundle.command, environment());
   const auto is_it = [&](const std::string& python) { return base::same_file(python, program); };
   return base::read_file(program, SELFMAG) == ELFMAG && std::ranges::none_of(pythons, is_it) &&
                  (pythons.empty() || objection_to_python(program).empty())
@@ -130,10 +138,10 @@ ScanResult scan_all(ScanOptions options) {
     result.root = base::real_path(bundle ? bundle->root : options.root);
     chosen = usable_policy(options.policy);
     if (bundle) take_environment_of_image(bundle->variables);
-    root.emplace(result.root);
+    root.emplace(result.root, bundle ? bundle->directory : "/");
   }
   Strings paths;
-  const std::string directory = bundle ? bundle->directory : root ? "/" : base::current_directory();
+  const std::string directory = base::current_directory();
   for (const std::string& word : std::exchange(options.packages, {})) {
     const bool is_path = base::contains(word, "/");
     (is_path ? paths : options.packages).push_back(is_path ? shown(base::join_path(directory, word)) : word);

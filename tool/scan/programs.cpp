@@ -52,7 +52,7 @@ class ProgramScan {
       judged.verdict = Fate::loads;
       return;
     }
-    const World world = World::of_program(path, variables_);
+    const World world = World::of_program(path, variables_at(path));
     judged.glibc = world.facts().glibc;
     PaperRun run(world);
     const PaperLoad start = run.start();
@@ -78,6 +78,13 @@ class ProgramScan {
   }
 
  private:
+  // A frozen program starts again with its own libraries first.
+  base::Environment variables_at(const std::string& path) const {
+    const std::string own = frozen_directory_of(path);
+    return own.empty() ? variables_
+                       : EnvironmentEdit(variables_).put_first("LD_LIBRARY_PATH", {own}).result();
+  }
+
   // What the kernel would refuse, before any loader runs.
   static MaybeFault unstartable(const std::string& path, const loader::LibraryFile& file) {
     const std::string loader_path = loader::read_interpreter(file.image());
@@ -135,13 +142,20 @@ class ProgramScan {
     std::erase_if(errors, is_pythons);
     if (errors.empty()) fates_[base::file_id(path)] = Fate::untried;
     Process process = run.process();
+    Strings missing;
+    for (const loader::LoadError& error : errors) {
+      if (error.kind == loader::ErrorKind::not_found) missing.push_back(error.object);
+    }
+    const Facts of_absence = facts_of_absence(path, missing);
     for (const loader::LoadError& error : errors_to_explain(errors)) {
-      Fault fault = explain(process, error, facts_of_error(error));
+      Fault fault =
+          explain(process, error, of_absence != 0 ? kCannotLoad | of_absence : facts_of_error(error));
       if (fault.code == Code::undefined_symbol) {
         fault.facts = kRemark;
         fault.explain("The program that opens it may define that.");
         fates_[base::file_id(path)] = Fate::untried;
-      } else if (error.kind == loader::ErrorKind::not_found && at_hand_.contains(error.object)) {
+      } else if (fault.is_error() && error.kind == loader::ErrorKind::not_found &&
+                 at_hand_.contains(error.object)) {
         fault.facts = kUnsound;
         fault.explain(
             "It loads only if the program that opens it has loaded that library, or its RPATH leads there.");
@@ -154,12 +168,17 @@ class ProgramScan {
     const unsigned own = loader::LibraryFile(library).machine();
     const unsigned machine = own == EM_X86_64 || own == EM_AARCH64 ? own : loader::kHostMachine;
     std::vector<World> hosts = hosts_;
-    std::erase_if(hosts, [&](const World& host) { return host.platform().machine != machine; });
-    if (!bare_hosts_.contains(machine)) {
+    const base::Environment variables = variables_at(library);
+    const std::string path = base::value_of(variables, "LD_LIBRARY_PATH");
+    std::erase_if(hosts, [&](const World& host) {
+      return host.platform().machine != machine || host.variable("LD_LIBRARY_PATH") != path;
+    });
+    if (!bare_hosts_.contains({machine, path})) {
       const std::string libc = libc_for(machine);
-      if (!libc.empty()) bare_hosts_.emplace(machine, World::of_program(libc, variables_));
+      if (!libc.empty()) bare_hosts_.emplace(std::pair(machine, path), World::of_program(libc, variables));
     }
-    if (const auto bare = bare_hosts_.find(machine); bare != bare_hosts_.end()) hosts.push_back(bare->second);
+    if (const auto bare = bare_hosts_.find({machine, path}); bare != bare_hosts_.end())
+      hosts.push_back(bare->second);
     return hosts;
   }
 
@@ -195,7 +214,7 @@ class ProgramScan {
   base::Environment variables_;
   std::set<std::string> at_hand_;  // the names of the libraries among the targets
   std::vector<World> hosts_;
-  std::map<unsigned, World> bare_hosts_;
+  std::map<std::pair<unsigned, std::string>, World> bare_hosts_;  // by machine and LD_LIBRARY_PATH
   std::map<base::FileId, Fate> fates_;
   ScannedPrograms result_;
 };

@@ -6,6 +6,7 @@
 //   the plug-in                                       verdict
 //   loads into one of the programs, or by itself      fine
 //   lacks symbols that no stale file explains         note: its host may define them
+//   lacks only optional libraries                     note, as in a package
 //   lacks only libraries that are among the targets   warning: its host may load those first
 //   fails in any other way                            error
 //

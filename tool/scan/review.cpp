@@ -9,11 +9,7 @@
 namespace torchguard::tool {
 
 Review::Review(const World& world, const policy::Policy& policy)
-    : world_(world),
-      policy_(policy),
-      for_one_process_(policy),
-
-      has_numpy_(installs::find_package("numpy", world.installs()) != nullptr) {
+    : world_(world), policy_(policy), for_one_process_(policy) {
   // A required library may come with any package.
   for (policy::Rule& rule : for_one_process_.rules) rule.required = false;
 }
@@ -39,11 +35,10 @@ void Review::add(PaperRun& run, const NativePackage& package, bool imports) {
 }
 
 // Most packages have nothing that these diagnoses know of.
-bool Review::is_worth_examining(const trace::Object& object) const {
+bool Review::is_worth_examining(const trace::Object& object) {
   const installs::Family& family = installs::family_of(object.path);
   return (!family.libraries.empty() && family.kind != installs::Kind::system) ||
-         installs::is_stub_path(object.realpath) || std::ranges::any_of(object.needed, is_torch_library) ||
-         (has_numpy_ && object.opened && world_.files().at(object.path).refers_to("PyCapsule_GetPointer"));
+         installs::is_stub_path(object.realpath) || std::ranges::any_of(object.needed, is_torch_library);
 }
 
 Faults Review::faults(bool is_whole) const {

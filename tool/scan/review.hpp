@@ -18,12 +18,11 @@ class Review {
   Faults faults(bool is_whole) const;
 
  private:
-  bool is_worth_examining(const trace::Object& object) const;
+  static bool is_worth_examining(const trace::Object& object);
 
   const World& world_;
   const policy::Policy& policy_;
   policy::Policy for_one_process_;
-  bool has_numpy_ = false;
   bool saw_torch_ = false;
   std::set<std::string> seen_;  // the paths of all that was loaded
   std::set<std::string> names_;

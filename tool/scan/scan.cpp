@@ -29,6 +29,41 @@ void add_remarks(const NativeFile& file, const Survey& survey, Faults& faults) {
                                 "its package seems to load that first"));
 }
 
+// Returns the modules that the loader would take, and that could not be imported all the same.
+std::set<const NativeFile*> add_install_faults(Process& process, const Inventory& inventory, Uses& uses,
+                                               Faults& faults) {
+  std::set<const NativeFile*> refused;
+  for (Fault& fault : faults_of_installs(process, inventory)) {
+    for (const std::string& path : fault.affects) {
+      const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(path) : nullptr;
+      if (file == nullptr) continue;
+      fault.facts |= uses.facts_of(*file);
+      if (fault.code == Code::version_mismatch) refused.insert(file);
+    }
+    add_fault(faults, std::move(fault));
+  }
+  return refused;
+}
+
+// Another alarm says more: it is about the same package, or installs what is required.
+void drop_explained_requirements(Faults& faults) {
+  std::set<std::string> moved;
+  const auto add_installs = [](const Fault& fault, std::set<std::string>& names) {
+    names.insert(fault.package.name);
+    if (fault.cures.empty()) return;
+    for (const Install& install : fault.cures[0].all<Install>())
+      names.insert(install.requirements.at(0).name);
+  };
+  for (const Fault& fault : faults) {
+    if (fault.code != Code::unmet_requirement && !fault.is_note()) add_installs(fault, moved);
+  }
+  std::erase_if(faults, [&](const Fault& fault) {
+    std::set<std::string> own;
+    if (fault.code == Code::unmet_requirement) add_installs(fault, own);
+    return std::ranges::any_of(own, [&](const std::string& name) { return moved.contains(name); });
+  });
+}
+
 }  // namespace
 
 Scanned scan(const World& world, const policy::Policy& policy, const Strings& names,
@@ -59,16 +94,15 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   const bool torch_fails = add_failures(world, survey, uses, faults);
   add_faults(faults, review.faults(names.empty()));
   if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
-  for (Fault& fault : faults_of_installs(process, inventory)) {
-    if (const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(fault.culprit) : nullptr)
-      fault.facts |= uses.facts_of(*file);
-    add_fault(faults, std::move(fault));
-  }
+  const std::set<const NativeFile*> refused = add_install_faults(process, inventory, uses, faults);
+  // Its packages are installed, though Python does not see them.
+  if (std::ranges::count(faults, Code::stale_environment, &Fault::code) > 0) scanned.unknown.clear();
 
   for (const NativePackage* package : inventory.chosen()) {
     scanned.packages.push_back(package->label());
     for (const NativeFile* file : package->files) {
       Fate fate = survey.fate_of(*file);
+      if (fate == Fate::loads && refused.contains(file)) fate = Fate::fails;
       if (fate == Fate::loads) add_remarks(*file, survey, faults);
       if (fate == Fate::loads && torch_fails && survey.comes_after_torch(*package)) fate = Fate::blocked;
       scanned.files.push_back({file->path, package->label(), file->role, fate, package->id()});
@@ -79,6 +113,7 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
       fault.package = culprit->package->id();
     apply_ignores(policy.ignores, fault);
   }
+  drop_explained_requirements(faults);
   return scanned;
 }
 

@@ -24,6 +24,10 @@ class TargetSearch {
     } else if (const std::string objection = add_file(path); !objection.empty()) {
       throw BadInput(path + " " + objection);
     }
+    // Its launcher links none of its libraries.
+    if (const std::string own = frozen_directory_of(path);
+        !own.empty() && base::includes(targets_.programs, path))
+      add_directory(own);
     if (fit_ == before) {
       throw BadInput(S_ISDIR(status->st_mode) ? "there is no program or library to judge in " + path
                                               : path + " is neither an ELF program nor a shared library");
@@ -113,6 +117,17 @@ Targets find_targets(const Strings& paths) {
   TargetSearch search;
   for (const std::string& path : paths) search.add_named(path);
   return search.finish();
+}
+
+std::string frozen_directory_of(const std::string& path) {
+  const installs::Catalogue::Scan& known = installs::catalogue().scan;
+  for (const std::string& above : base::ancestors(path)) {
+    for (const std::string& below : known.frozen_directories) {
+      const bool is_in_reach = below.empty() || above == base::directory_name(path);
+      if (is_in_reach && base::exists(above + below + "/" + known.frozen_marker)) return above + below;
+    }
+  }
+  return "";
 }
 
 std::string libc_for(unsigned machine) {

@@ -13,6 +13,9 @@ struct Targets {
 // Each path is absolute, and is a file or a directory to search. Throws BadInput.
 Targets find_targets(const Strings& paths);
 
+// The directory of the frozen program, such as PyInstaller makes, that this file is or belongs to; or "".
+std::string frozen_directory_of(const std::string& path);
+
 // The C library for this machine, which stands in for the host of a library; "" if there is none.
 std::string libc_for(unsigned machine);
 

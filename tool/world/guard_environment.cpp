@@ -6,6 +6,7 @@
 #include "policy/preload.hpp"
 #include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
+#include "tool/world/world.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -68,12 +69,10 @@ void refuse_distrusted_policy(const PolicyChoice& choice) {
 }
 
 policy::Variables variables_for(const policy::Policy& policy, const std::string& python) {
-  const installs::Interpreter interpreter = interpreter_at(python);
-  const std::string named = base::value_of(environment(), "TORCHGUARD_TORCH");
-  return {named.empty() ? installs::torch_to_import("", interpreter.import_path())
-                        : base::normal_path(base::join_path(base::current_directory(), named)),
-          interpreter.prefix, policy.file.empty() ? "/" : base::directory_name(policy.file),
-          loader::machine_name(loader::kHostMachine), &environment()};
+  policy::Variables variables = World::of_python(python, environment()).policy_variables(policy);
+  variables.environment = &environment();                       // which outlives that World
+  variables.arch = loader::machine_name(loader::kHostMachine);  // also where there is no interpreter
+  return variables;
 }
 
 void add_guard(EnvironmentEdit& edit) {

@@ -50,7 +50,7 @@ Inventory::Inventory(const World& world, Strings names)
   // An editable install's namespace is a plain directory of its project, known only by the install's name.
   for (const installs::Site* site : world.installs()) {
     for (const installs::Package& package : site->packages()) {
-      if (!installs::is_editable(package)) continue;
+      if (package.origin != installs::Origin::editable) continue;
       namespaces_.insert(base::split(package.name, "-").front());
       for (const std::string& top :
            base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n"))
@@ -230,7 +230,7 @@ FileRole Inventory::role_of(const NativeFile& file) const {
 NativePackage& Inventory::package_for(const NativeFile& file) {
   NativePackage found{"python", world_.facts().python};
   if (file.site.empty() || file.site != standard_modules_) {
-    const installs::Package* owner = world_.disk().installed.owner_of(file.path);
+    const installs::Package* owner = world_.owner_of(file.path);
     const std::string below =
         file.site.empty() ? base::base_name(file.path) : file.path.substr(file.site.size() + 1);
     found = owner != nullptr ? NativePackage{owner->name, owner->version, owner}

@@ -89,6 +89,9 @@ Strings likely_directories(const World& world, const trace::Log& log) {
   for (const std::string& directory : base::split(world.variable("LD_LIBRARY_PATH"), ":")) {
     places.add(directory, {"/lib", "/lib64", "/../lib", "/../lib64"});
   }
+  for (const std::string& name : known.path_variables) {
+    for (const std::string& directory : base::split(world.variable(name), ":")) places.add(directory, {""});
+  }
   for (const std::string& directory : configured_directories()) places.add(directory, {""});
   for (const std::string& root : {log.process.home, std::string("/usr/local")})
     places.add(root, known.in_home_or_local);

@@ -127,6 +127,10 @@ std::string standard_modules_of(const std::string& python) {
 }
 
 std::string objection_to_python(const std::string& python) {
+  if (!base::exists(python) && base::exists(prefix_above(python) + "/pyvenv.cfg"))
+    return "leads to " + base::real_path(python) +
+           ", which does not exist: the environment has outlived its " +
+           "Python, so install that again or make the environment anew";
   if (!base::exists(python)) return "does not exist";
   const loader::LibraryFile file(python);
   const unsigned machine = file.machine();

@@ -30,9 +30,6 @@ class PlannedStart {
   PlannedStart(const std::string& program, const base::Environment& variables)
       : variables_(variables),
         world_(World::of_program(program, variables)),
-        // Those of the file come second, and must not fall behind the program's own libraries.
-        preloads_(list_entries(variables, "LD_PRELOAD") +
-                  base::split(base::read_file("/etc/ld.so.preload").value_or(""), ": \t\n")),
         plan_{predict({})},
         interpreter_(interpreter_of(base::normal_path(world_.located(program)))) {
     const policy::Policy policy =
@@ -57,7 +54,7 @@ class PlannedStart {
 
   loader::Prediction predict(const loader::Pins& pins) const {
     return loader::Simulation(world_.search(), world_.files(), world_.tls_limits())
-        .predict_start(world_.facts().loader.path, preloads_, pins);
+        .predict_start(world_.facts().loader.path, world_.preloads(), pins);
   }
 
   installs::Interpreter interpreter_of(const std::string& started_as) const {
@@ -69,14 +66,18 @@ class PlannedStart {
     return {base::directory_name(base::directory_name(world_.facts().program))};
   }
 
-  policy::StartTorch find_torch(const std::vector<loader::ObjectPtr>& linked, policy::Files& files) const {
-    if (const std::string named = world_.located(variable("TORCHGUARD_TORCH"));
-        !variable("TORCHGUARD_TORCH").empty() && base::is_directory(named + "/lib"))
-      return {base::normal_path(named), true};
-    policy::StartTorch torch = policy::torch_of_start(linked, files);
+  policy::Variables variables_of_start(const policy::Policy& policy,
+                                       const std::vector<loader::ObjectPtr>& linked,
+                                       policy::Files& files) const {
+    policy::Variables variables = world_.policy_variables(policy);
+    variables.prefix = interpreter_.prefix;
+    if (!variables.torch_is_a_guess) return variables;
+    const policy::StartTorch torch = policy::torch_of_start(linked, files);
+    variables.torch = torch.directory;
+    variables.torch_is_a_guess = !torch.is_loaded;
     if (torch.directory.empty())
-      torch.directory = installs::torch_to_import(world_.facts().program, interpreter_.import_path());
-    return torch;
+      variables.torch = installs::torch_to_import(world_.facts().program, interpreter_.import_path());
+    return variables;
   }
 
   void enforce(policy::Policy policy) {
@@ -84,15 +85,11 @@ class PlannedStart {
     loader::commit(plan_.prediction, space);
     const std::vector<loader::ObjectPtr> linked = space.closure(world_.search().executable());
     policy::DiskFiles files(world_.search());
-    const policy::StartTorch torch = find_torch(linked, files);
-    if (torch.directory.empty()) policy::aim_presets_at_libtorch(policy, linked);
+    const policy::Variables variables = variables_of_start(policy, linked, files);
+    if (variables.torch.empty()) policy::aim_presets_at_libtorch(policy, linked);
     const loader::Namespace nothing_loaded;
     std::set<base::FileId> bundled;
-    policy::Judge judge(
-        policy,
-        {torch.directory, interpreter_.prefix, policy.file.empty() ? "/" : base::directory_name(policy.file),
-         world_.facts().arch, &variables_, !torch.is_loaded},
-        files, nothing_loaded, bundled);
+    policy::Judge judge(policy, variables, files, nothing_loaded, bundled);
     policy::Planner(policy, judge, true).plan_start(plan_, [&](const loader::Pins& pins) {
       return predict(pins);
     });
@@ -100,7 +97,6 @@ class PlannedStart {
 
   const base::Environment& variables_;
   World world_;
-  Strings preloads_;
   policy::Plan plan_;
   installs::Interpreter interpreter_;
 };

@@ -1,6 +1,10 @@
 #include "tool/world/world.hpp"
 
+#include <sys/utsname.h>
+
+#include "base/root.hpp"
 #include "installs/versions.hpp"
+#include "tool/launch/environment_edit.hpp"
 #include "tool/world/python.hpp"
 #include "trace/log_files.hpp"
 #include "trace/planned.hpp"
@@ -28,6 +32,28 @@ loader::Platform logged_platform(const trace::Process& facts) {
           .machine = facts.arch == loader::machine_name(EM_AARCH64) ? unsigned{EM_AARCH64} : EM_X86_64};
 }
 
+// The values that the run saw, and for other variables those of this shell.
+base::Environment variables_known_of(const trace::Log& log) {
+  base::Environment values = log.policy.variables;
+  if (!log.process.home.empty()) values.emplace("HOME", log.process.home);
+  values.insert(log.process.environment.begin(), log.process.environment.end());
+  values.insert(environment().begin(), environment().end());
+  return values;
+}
+
+// The whole version is a string in the interpreter, or in its libpython.
+std::string full_python_version(const World& world) {
+  const std::string& series = world.facts().python;
+  const std::string base_prefix = base::escape_glob(world.interpreter().base_prefix);
+  if (base_prefix.empty()) return series;
+  const Strings libraries = base::expand_glob(base_prefix + "/lib*/libpython" + series + "*.so.*");
+  for (const std::string& file : Strings{world.facts().program} + libraries) {
+    std::string version = world.disk().constant_in(file, world.files().at(file), series + ".");
+    if (installs::Version::parse(version)) return version;
+  }
+  return series;
+}
+
 }  // namespace
 
 std::string Disk::constant_in(const std::string& path, const loader::LibraryFile& file,
@@ -41,6 +67,7 @@ std::string Disk::constant_in(const std::string& path, const loader::LibraryFile
 World::World(const trace::Log& log, std::shared_ptr<Disk> disk)
     : World({log.process, logged_platform(log.process), trace::elf_info_of(log.object(1)), false,
              std::move(disk), std::make_shared<loader::LibraryFiles>(log.process.cwd), log.torch}) {
+  shared_->all_variables = std::make_shared<base::Environment>(variables_known_of(log));
   const loader::LibraryFile& program = files().at(facts().program);
   const std::string& build = shared_->program.build_id;
   shared_->is_here = platform().machine == loader::kHostMachine && program.readable() &&
@@ -68,8 +95,10 @@ World World::of_program(const std::string& path, const base::Environment& variab
       .loader = trace::loader_facts(loader_path, platform, base::value_of(variables, "LD_LIBRARY_PATH")),
       .environment = variables};
   std::erase_if(facts.environment, [](const auto& entry) { return !trace::is_logged_variable(entry.first); });
-  return World({facts, platform, loader::read_elf_info(file.image()), true, std::make_shared<Disk>(),
-                std::make_shared<loader::LibraryFiles>()});
+  World world({facts, platform, loader::read_elf_info(file.image()), true, std::make_shared<Disk>(),
+               std::make_shared<loader::LibraryFiles>()});
+  world.shared_->all_variables = std::make_shared<base::Environment>(variables);
+  return world;
 }
 
 World World::of_python(const std::string& path, const base::Environment& variables,
@@ -107,6 +136,30 @@ World World::under(const policy::Policy& policy) const {
   return World(std::move(guarded));
 }
 
+policy::Variables World::policy_variables(const policy::Policy& policy) const {
+  const std::string named = variable("TORCHGUARD_TORCH");
+  // The guard ignores a name without a lib directory. Of another machine, the log says what it took.
+  const bool is_named = !named.empty() && (!is_here() || base::is_directory(located(named) + "/lib"));
+  return {
+      .torch = is_named && is_here() ? base::normal_path(located(named)) : shared_->torch_record.directory,
+      .prefix = facts().prefix,
+      .policy_directory = policy.file.empty() ? "/" : base::directory_name(policy.file),
+      .arch = facts().arch,
+      .environment = shared_->all_variables.get(),
+      .torch_is_a_guess = !is_named};
+}
+
+Strings World::preloads() const {
+  if (!shared_->system_preloads) {
+    Strings& listed = shared_->system_preloads.emplace();
+    const std::string text = is_here() ? base::read_file("/etc/ld.so.preload", 1 << 16).value_or("") : "";
+    for (const std::string& line : base::split(text, "\n"))
+      listed = listed + base::split(line.substr(0, line.find('#')), ": \t");
+    std::erase(listed, "");
+  }
+  return list_entries(variables(), "LD_PRELOAD") + *shared_->system_preloads;
+}
+
 loader::Search& World::search() const {
   if (shared_->search) return *shared_->search;
   Strings entries = base::split(facts().loader.library_path, ":;");
@@ -132,20 +185,35 @@ const Strings& World::import_path() const {
                               : shared_->import_path.emplace(interpreter().import_path());
 }
 
-// The whole version is a string in the interpreter, or in its libpython.
-installs::MarkerFacts World::marker_facts() const {
+const installs::MarkerFacts& World::marker_facts() const {
   if (shared_->marker_facts) return *shared_->marker_facts;
-  const std::string& series = facts().python;
-  const std::string libpython = "/lib*/libpython" + series + "*.so.*";
-  const std::string base_prefix = base::escape_glob(interpreter().base_prefix);
-  for (const std::string& file :
-       base_prefix.empty() ? Strings()
-                           : Strings{facts().program} + base::expand_glob(base_prefix + libpython)) {
-    const std::string version = disk().constant_in(file, files().at(file), series + ".");
-    if (installs::Version::parse(version))
-      return shared_->marker_facts.emplace(installs::MarkerFacts{version, facts().arch});
+  installs::MarkerFacts& known = shared_->marker_facts.emplace();
+  known = {full_python_version(*this), facts().arch};
+  if (utsname kernel{}; is_here() && !base::is_in_root() && uname(&kernel) == 0) {
+    known.kernel_release = kernel.release;
+    known.kernel_version = kernel.version;
   }
-  return shared_->marker_facts.emplace(installs::MarkerFacts{series, facts().arch});
+  return known;
+}
+
+const installs::Package* World::owner_of(const std::string& path) const {
+  const installs::Package* owner = disk().installed.owner_of(path);
+  if ((owner != nullptr && owner->manager != installs::Manager::none) || !base::site_directory(path).empty())
+    return owner;
+  if (!shared_->checkouts) {
+    auto& checkouts = shared_->checkouts.emplace();
+    for (const installs::Site* site : installs()) {
+      for (const installs::Package& package : site->packages()) {
+        if (package.origin == installs::Origin::editable && !installs::source_path(package).empty())
+          checkouts.emplace(real_path(installs::source_path(package)), &package);
+      }
+    }
+  }
+  if (shared_->checkouts->empty()) return owner;
+  for (const std::string& directory : base::ancestors(real_path(path))) {
+    if (shared_->checkouts->contains(directory)) return shared_->checkouts->at(directory);
+  }
+  return owner;
 }
 
 const Strings& World::sites() const {

@@ -8,6 +8,7 @@
 #include "installs/torch_build.hpp"
 #include "loader/static_tls.hpp"
 #include "policy/policy.hpp"
+#include "policy/variables.hpp"
 #include "tool/launch/basics.hpp"
 #include "trace/log.hpp"
 
@@ -42,6 +43,11 @@ class World {
   World under(const policy::Policy& policy) const;
   const policy::Policy* enforced() const { return shared_->enforced.get(); }
 
+  // What the variables in a policy's paths mean here. They refer to this World, which must outlive them.
+  policy::Variables policy_variables(const policy::Policy& policy) const;
+  // What a start loads first: LD_PRELOAD, and then /etc/ld.so.preload.
+  Strings preloads() const;
+
   // What a log would say of it.
   const trace::Process& facts() const { return shared_->facts; }
   const base::Environment& variables() const { return facts().environment; }
@@ -66,7 +72,9 @@ class World {
   // The same, with any other site that the process took files from; none on another machine.
   const Strings& sites() const;
   const installs::Sites& installs() const;
-  installs::MarkerFacts marker_facts() const;
+  // The package of a file, also of one in the checkout of an editable install; or null.
+  const installs::Package* owner_of(const std::string& path) const;
+  const installs::MarkerFacts& marker_facts() const;
   std::vector<installs::Need> unmet_requirements(const installs::Package* package) const;
 
   // The torch that the process loaded, or else the one that its environment has.
@@ -86,7 +94,10 @@ class World {
     Strings logged_sites;
     std::shared_ptr<const policy::Policy> enforced;
 
+    std::shared_ptr<const base::Environment> all_variables;  // a log has only some
     base::KnownLinks links;
+    std::optional<Strings> system_preloads;
+    std::optional<std::map<std::string, const installs::Package*>> checkouts;  // by real path
     std::shared_ptr<loader::Search> search;
     std::optional<installs::Interpreter> interpreter;
     std::optional<installs::MarkerFacts> marker_facts;

@@ -13,6 +13,16 @@ Strings option(const char* name, const std::string& value) {
   return value.empty() ? Strings() : Strings{name, value};
 }
 
+// uv's --upgrade takes in every dependency.
+Strings upgrade_options(const Install& install) {
+  if (install.installer.manager != Manager::uv) return {"--upgrade"};
+  Strings options;
+  for (const installs::Requirement& wanted : install.requirements) {
+    if (wanted.name != "torch") options = options + option("--upgrade-package", wanted.name);
+  }
+  return options;
+}
+
 Strings wheel_options(const Install& install) {
   switch (install.aim) {
     case Aim::add: return {"--no-deps"};
@@ -24,11 +34,7 @@ Strings wheel_options(const Install& install) {
     case Aim::rebuild:
       return Strings{"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"} +
              option("--no-binary", install.requirements[0].url.empty() ? install.requirements[0].name : "");
-    // uv's --upgrade takes in every dependency.
-    case Aim::upgrade:
-      return install.installer.manager == Manager::uv
-                 ? Strings{"--upgrade-package", install.requirements[0].name}
-                 : Strings{"--upgrade"};
+    case Aim::upgrade: return upgrade_options(install);
   }
   return {};
 }
@@ -166,7 +172,8 @@ Strings command_line(const Install& install) {
   return by.program + Strings{"install"} + option("--python", by.home) +
          flag("--upgrade", !by.target.empty()) + option("--target", by.target) +
          flag("--user", by.is_for_user) + flag("--break-system-packages", by.is_externally_managed) +
-         wheel_options(install) + option("--index-url", install.index) + arguments_of(install.requirements);
+         wheel_options(install) + option("--index-url", install.index) +
+         flag("--editable", install.is_editable) + arguments_of(install.requirements);
 }
 
 trace::Fix fix_of(const Cure& cure) {

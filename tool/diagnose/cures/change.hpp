@@ -66,6 +66,7 @@ struct Install {
   Requirements requirements;  // the first is the package in question
   std::string index{};        // or conda's channel; "" for the default
   std::string stale_cache{};  // a directory that has the same damage, and must go first
+  bool is_editable = false;   // its source stays where it is
 };
 
 // An entry of a cache, which is made again when it is next needed. `repair` keeps it for an undo.

@@ -5,6 +5,7 @@
 #include "installs/versions.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/cures/installers.hpp"
+#include "tool/diagnose/cures/rebuild.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -17,33 +18,28 @@ bool is_in_torchs_index(const installs::Package& package) {
   return base::matches_any(installs::catalogue().index.packages, package.name);
 }
 
-std::optional<Cure> rebuild(const World& world, const installs::Package& package) {
-  if (!installs::has_plain_linux_tag(package) || installs::is_editable(package)) return std::nullopt;
-  if (base::is_directory(source_path(package)))
-    return wheel_cure(world, package, Install::Aim::rebuild,
-                      {installs::build_at(package.name, source_path(package))});
-  // PyPI has no sources of torch's own packages.
-  if (!package.url.empty() || is_in_torchs_index(package)) return std::nullopt;
-  Cure cure = wheel_cure(world, package, Install::Aim::rebuild,
-                         {installs::releases_of(package.name, "==" + public_version(package))});
-  cure.remark = "if it was built from source; if it is a vendor's, ask the vendor's index";
-  return cure;
-}
-
-// Its assertions name the headers that it was compiled with.
-bool was_compiled_here(Process& process, const installs::Package& package, const std::string& file) {
-  const World& world = process.world;
-  return !world.torch().is_from_an_index() || !package.url.empty() ||
-         !world.disk()
-              .constant_in(world.located(file), process.library(file), world.torch().directory + "/include/")
-              .empty();
+// The first is a command wherever there is a safe one.
+Cures builds_that_fit(Process& process, const installs::Package& package, const std::string& file,
+                      const std::optional<Cure>& from_index) {
+  const bool wants_another = !unmet_torch_requirement(process, &package).empty();
+  if (wants_another && !package.is_from_a_directory()) return from_index ? Cures{*from_index} : Cures();
+  Cures cures;
+  std::optional<Cure> from_source = rebuild_own(process, &package, file);
+  if (from_source) cures.push_back(*from_source);
+  if (from_index) cures.push_back(*from_index);
+  if (from_source) return cures;
+  from_source = rebuild(process.world, package);
+  if (!from_source) return cures;
+  from_source->remark = "if it was built from source; if it is a vendor's, ask the vendor's index";
+  cures.push_back(*from_source);
+  return cures;
 }
 
 std::optional<Cure> wheel_that_fits(Process& process, const installs::Package& package, Age age) {
   using Aim = Install::Aim;
   const World& world = process.world;
   const installs::TorchBuild& torch = world.torch();
-  if (!package.is_wheel()) return std::nullopt;
+  if (!package.is_wheel() || package.is_from_a_directory()) return std::nullopt;
   const bool wants_another = !unmet_torch_requirement(process, &package).empty();
 
   if (!torch.is_from_an_index() || package.home != torch.package->home) return std::nullopt;
@@ -106,16 +102,9 @@ Cures fit_to_torch(Process& process, const installs::Package* package, const std
   const installs::TorchBuild& torch = process.world.torch();
   if (package == nullptr || package->version.empty())
     return {advice("rebuild " + base::base_name(file) + " against " + torch.label())};
-  Cures cures;
-  std::optional<Cure> from_index = wheel_that_fits(process, *package, age);
-  std::optional<Cure> from_source = package->is_wheel() && unmet_torch_requirement(process, package).empty()
-                                        ? rebuild(process.world, *package)
-                                        : std::nullopt;
-  const bool builds_first = from_source && was_compiled_here(process, *package, file);
-  for (const auto& cure : {builds_first ? from_source : from_index, builds_first ? std::nullopt : from_source,
-                           conda_build_that_fits(process, file)}) {
-    if (cure) cures.push_back(*cure);
-  }
+  Cures cures = builds_that_fit(process, *package, file, wheel_that_fits(process, *package, age));
+  if (const std::optional<Cure> from_conda = conda_build_that_fits(process, file))
+    cures.push_back(*from_conda);
   const bool is_a_vendors =
       torch.package != nullptr && torch.package->is_wheel() && !torch.is_from_an_index();
   cures.push_back(advice(is_a_vendors

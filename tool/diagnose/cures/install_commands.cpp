@@ -9,6 +9,8 @@
 #include "installs/interpreter.hpp"
 #include "installs/versions.hpp"
 #include "tool/diagnose/cures/installers.hpp"
+#include "tool/diagnose/cures/rebuild.hpp"
+#include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -29,6 +31,9 @@ Cure reinstall_wheel(Process& process, const Package& package) {
                   rival->name + ": torch needs that wheel, and the two own the same files");
   }
 
+  if (const std::optional<Cure> again =
+          package.is_from_a_directory() ? rebuild(process.world, package) : std::nullopt)
+    return *again;
   if (const auto index = installs::index_of(package))
     return wheel_cure(process.world, package, Aim::restore,
                       {releases_of(package.name, "==" + package.version)}, *index);
@@ -53,6 +58,22 @@ Cure reinstall_conda(const World& world, const Package& package, const std::stri
   // mamba's --force-reinstall fetches nothing: without the cache, it removes the package and then fails.
   install.aim = Aim::add;
   return {{Install{install.installer, Aim::remove, {releases_of(package.name)}}, install}};
+}
+
+// Whether PyPI's other releases can take its place.
+bool can_move(const World& world, const Package& package) {
+  return &package != world.torch().package && package.is_wheel() && installs::index_of(package) == "";
+}
+
+// The installer takes the newest that fits, so only clauses that keep it from that are worth repeating.
+std::string with_upper_limits(const std::string& specifier, const std::string& more) {
+  Strings clauses = base::split(specifier, ",");
+  for (const std::string& clause : base::split(more, ",")) {
+    const bool is_implied = clause.starts_with('<') && !clause.starts_with("<=") &&
+                            !installs::can_be_met(specifier + ",>=" + clause.substr(1));
+    if (!clause.starts_with('>') && !is_implied) base::add_once(clauses, clause);
+  }
+  return base::join(clauses, ",");
 }
 
 }  // namespace
@@ -105,6 +126,7 @@ Cure restore_file(Process& process, const std::string& file, const std::string& 
 
 Cure refit(Process& process, const std::string& file, const std::string& otherwise) {
   const Package* package = process.owner(file);
+  if (std::optional<Cure> again = rebuild_own(process, package, file)) return *again;
   return package != nullptr && package->is_wheel() && installs::index_of(*package)
              ? reinstall(process, package)
              : advice(otherwise);
@@ -119,20 +141,60 @@ Cure install_beside(Process& process, const Package& neighbour, const Requiremen
   return advice("install " + base::join(arguments_of(requirements), " "));
 }
 
+Move move_to(Process& process, const Package& neighbour, Requirements wanted) {
+  const World& world = process.world;
+  Move move;
+  bool needs_resolving = false;
+  for (installs::Requirement& one : wanted) {
+    needs_resolving = needs_resolving || installs::find_package(one.name, world.installs()) == nullptr;
+    for (const installs::Need& need : installs::needs_for(one.name, world.installs(), world.marker_facts())) {
+      if (installs::can_be_met(one.specifier + "," + need.requirement.specifier)) {
+        one.specifier = with_upper_limits(one.specifier, need.requirement.specifier);
+      } else if (need.is_met()) {
+        base::add_once(move.others, need.by);
+      }
+    }
+  }
+  const Package& installed = as_installed(world, neighbour);
+  if (installed.manager == Manager::conda && !installed.build.empty()) {
+    if (wanted[0].name == neighbour.name) wanted[0].name = installed.name;
+    const Package* torch =
+        world.torch().package == nullptr ? nullptr : &as_installed(world, *world.torch().package);
+    if (torch != nullptr && !torch->build.empty()) wanted.push_back(conda_pin(*torch));
+    move.cure = conda_cure(world, installed, Aim::resolve, wanted);
+    return move;
+  }
+  for (const Package* other : move.others) {
+    if (!can_move(world, *other)) return move;
+    wanted.push_back(releases_of(other->name));
+  }
+  needs_resolving = needs_resolving || !move.others.empty();
+  if (const Package* torch = world.torch().package; needs_resolving && torch != nullptr)
+    wanted.push_back(releases_of("torch", "==" + torch->version));
+  move.cure = install_beside(process, neighbour, wanted, needs_resolving);
+  return move;
+}
+
 std::optional<Cure> upgrade(Process& process, const Package* package) {
   const World& world = process.world;
   const Package* torch = world.torch().package;
-  if (package == nullptr || package == torch || !package->is_wheel() || installs::index_of(*package) != "")
-    return std::nullopt;
+  if (package == nullptr || !can_move(world, *package)) return std::nullopt;
   Strings limits;
+  Requirements with_it;  // those that pin it
   for (const installs::Need& need :
        installs::needs_for(package->name, world.installs(), world.marker_facts())) {
     const std::string& specifier = need.requirement.specifier;
     if (!need.is_met() || installs::satisfies("9999", specifier) == true) continue;
-    if (specifier.starts_with("==") && !specifier.ends_with('*')) return std::nullopt;
-    base::add_once(limits, specifier);
+    if (!specifier.starts_with("==") || specifier.ends_with('*')) {
+      base::add_once(limits, specifier);
+    } else if (can_move(world, *need.by)) {
+      with_it.push_back(releases_of(need.by->name));
+    } else {
+      return std::nullopt;
+    }
   }
   Requirements wanted = {releases_of(package->name, base::join(limits, ","))};
+  wanted.insert(wanted.end(), with_it.begin(), with_it.end());
   if (torch != nullptr) wanted.push_back(releases_of("torch", "==" + torch->version));
   Cure cure = wheel_cure(world, *package, Aim::upgrade, wanted);
   if (cure.all<Install>().empty() || !cure.all<Install>()[0].installer.target.empty()) return std::nullopt;

@@ -25,7 +25,15 @@ Cure refit(Process& process, const std::string& file, const std::string& otherwi
 Cure install_beside(Process& process, const installs::Package& neighbour, const Requirements& requirements,
                     bool with_dependencies = false);
 
-// The newest release of a wheel from PyPI that the installed torch and its other users allow.
+// Brings packages to releases that are wanted, and that their other users allow, beside `neighbour`.
+struct Move {
+  std::optional<Cure> cure;                      // none if one of `others` must stay
+  std::vector<const installs::Package*> others;  // that rule those releases out, and so move with them
+};
+Move move_to(Process& process, const installs::Package& neighbour, Requirements wanted);
+
+// The newest release of a wheel from PyPI that the installed torch and its other users allow. One that pins
+// it moves with it.
 std::optional<Cure> upgrade(Process& process, const installs::Package* package);
 
 }  // namespace torchguard::tool

@@ -32,6 +32,16 @@ bool is_safe_in_target(const installs::Package& package, const Requirements& wha
   });
 }
 
+// A package from a directory that these would replace with an index's, or null. torch is only ever pinned.
+const installs::Package* replaced_by_name(const World& world, const Requirements& what) {
+  for (const installs::Requirement& wanted : what) {
+    const installs::Package* present = installs::find_package(wanted.name, world.installs());
+    if (wanted.url.empty() && wanted.name != "torch" && present != nullptr && present->is_from_a_directory())
+      return present;
+  }
+  return nullptr;
+}
+
 Installer in_project(const World& world, Installer by) {
   const std::string& prefix = world.facts().prefix;
   const std::string above = base::directory_name(prefix);
@@ -102,6 +112,9 @@ Cure wheel_cure(const World& world, const installs::Package& neighbour, Install:
   using Aim = Install::Aim;
   std::optional<Installer> by = wheel_installer(world, neighbour.home, neighbour.manager);
   const std::string words = "install " + base::join(arguments_of(what), " ");
+  if (const installs::Package* own = aim == Aim::remove ? nullptr : replaced_by_name(world, what))
+    return advice(words + ", but take " + own->name + " from " + installs::source_path(*own) +
+                  ": an index's " + own->name + " may be another project");
   if (!by) return advice(words + " with the Python that " + neighbour.home + " belongs to");
   if (!by->target.empty() && !is_safe_in_target(neighbour, what))
     return advice(words + " into a new directory, and copy that over " + neighbour.home +
@@ -131,21 +144,6 @@ Cure conda_cure(const World& world, const installs::Package& neighbour, Install:
   }
   return {{Install{in_project(world, {installs::Manager::conda, {program}, neighbour.home}), aim, what,
                    neighbour.url}}};
-}
-
-// Its address has "%2B" for "+", and so on.
-std::string source_path(const installs::Package& package) {
-  std::string_view url = package.url;
-  if (!url.starts_with("file://")) return "";
-  std::string path;
-  for (url.remove_prefix(std::string_view("file://").size()); !url.empty();) {
-    unsigned code = 0;
-    const bool escaped = url.size() >= 3 && url[0] == '%' &&
-                         std::from_chars(&url[1], url.data() + 3, code, 16).ptr == url.data() + 3;
-    path += escaped ? static_cast<char>(code) : url[0];
-    url.remove_prefix(escaped ? 3 : 1);
-  }
-  return path;
 }
 
 }  // namespace torchguard::tool

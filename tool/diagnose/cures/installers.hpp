@@ -24,7 +24,4 @@ inline installs::Requirement conda_pin(const installs::Package& package) {
   return installs::releases_of(package.name, "=" + package.version + "=" + package.build);
 }
 
-// The file or directory of a package that was installed from one; otherwise "".
-std::string source_path(const installs::Package& package);
-
 }  // namespace torchguard::tool

@@ -4,29 +4,42 @@
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
+#include "tool/diagnose/cures/other_names.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-// Archives and copies often drop the link from a library's SONAME to its file.
-bool add_lost_link(const FailedLoad& failure, const Member& missing, Fault& fault) {
-  Process& process = failure.process;
-  if (!process.world.is_here() || base::contains(missing.name, "/")) return false;
-  const loader::ObjectPtr requester = failure.requester_of(missing);
-  for (const loader::Place& place : process.world.search().places(*requester)) {
-    if (place.directory == nullptr) continue;
-    const std::string link = shown(process.world.located(place.directory->path + missing.name));
-    for (const std::string& file :
-         base::expand_glob(base::escape_glob(link.substr(0, link.rfind(".so"))) + "*.so*")) {
-      const auto probe = process.world.search().probe(file);
-      if (probe->verdict != loader::Verdict::usable || probe->elf.soname != missing.name) continue;
-      fault.add_file("it is at", file);
-      fault.explain("The link that gives that file its name is gone.");
-      fault.cures.push_back(command_cure({"ln", "-s", base::base_name(file), link}));
-      return true;
-    }
+// An image for JetPack 4 has that much of CUDA, and counts on the container's runtime for the rest.
+bool add_absent_mounts(Process& process, const std::string& name, Fault& fault) {
+  const Strings& directories = process.directories();
+  const auto has_only_stubs = [](const std::string& directory) {
+    return base::exists(directory + "/libcudart_static.a") &&
+           base::expand_glob(base::escape_glob(directory) + "/libcudart.so.*").empty();
+  };
+  const auto toolkit = std::ranges::find_if(directories, has_only_stubs);
+  if (toolkit == directories.end()) return false;
+  for (const auto& [preset, paths] : installs::catalogue().platforms) {
+    const std::string words = base::value_of(installs::catalogue().unmounted, preset);
+    const bool is_that_platform = process.log.process.arch == "aarch64" ||
+                                  base::contains(base::real_path(*toolkit), "/aarch64-linux/") ||
+                                  std::ranges::any_of(directories, std::bind_front(base::matches_any, paths));
+    if (words.empty() || !is_that_platform) continue;
+    fault.explain(shown(*toolkit) + " has only stubs and static libraries, and no " + name +
+                  " is mounted there.");
+    fault.cures.push_back(advice(words));
+    return true;
   }
   return false;
+}
+
+std::string usual_fix(const std::string& name) {
+  const installs::Family& family = installs::family_of(name);
+  if (base::exists("/etc/NIXOS"))
+    return "put the lib directory of " + (family.nix.empty() ? "the Nix package that has it" : family.nix) +
+           " on LD_LIBRARY_PATH, in your Nix shell";
+  if (!family.fix.empty()) return family.fix;
+  if (const installs::SystemPackage* package = installs::system_package_of(name)) return package->commands();
+  return "install the package that has " + name + ", or add its directory to LD_LIBRARY_PATH";
 }
 
 // That of torch, or else of the wheels that are installed; 0 if nothing tells.
@@ -52,6 +65,7 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
   const int64_t cuda =
       torch.cuda != 0 || releases.empty() || base::includes(releases, in_use) ? in_use : releases.back();
   if (const std::string system = installs::product_of(name); system != family.product) {
+    if (!family.fix.empty()) return fault.cures.push_back(advice(family.fix));
     fault.cures.push_back(advice("install the build of " + process.label_of(user) + " for this release of " +
                                  system + ", or the " + system + " that has " + name));
     return;
@@ -69,6 +83,7 @@ void add_optional_wheel(Process& process, const std::string& name, const std::st
       neighbour == nullptr || !neighbour->is_wheel() || !process.world.is_python() ||
       (!releases.empty() && !base::includes(releases, cuda)) ||
       std::ranges::any_of(process.world.installs(), has_one)) {
+    if (!family.fix.empty()) return fault.cures.push_back(advice(family.fix));
     const std::string product =
         family.product.empty() || family.product == "CUDA" ? "the CUDA toolkit" : family.product;
     fault.cures.push_back(advice("install the release of " + product + " that has " + name +
@@ -161,6 +176,7 @@ bool may_be_bundled(const std::string& name) {
 
 void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault) {
   const installs::Family& family = installs::family_of(name);
+  if (family.is_of_cuda() && family.fix.empty() && add_absent_mounts(process, name, fault)) return;
   if (family.is_of_cuda()) return add_optional_wheel(process, name, user, fault);
   if (!family.remark.empty()) fault.explain(family.remark);
   if (family.kind == installs::Kind::torch) {
@@ -168,9 +184,7 @@ void add_usual_remedy(Process& process, const std::string& name, const std::stri
                                      ? "install torch in this environment, and import it first"
                                      : "put the lib directory of its libtorch on LD_LIBRARY_PATH"));
   } else {
-    fault.cures.push_back(advice(family.fix.empty() ? "install the package that has " + name +
-                                                          ", or add its directory to LD_LIBRARY_PATH"
-                                                    : family.fix));
+    fault.cures.push_back(advice(usual_fix(name)));
   }
 }
 

@@ -20,14 +20,25 @@ Cures switches_that(const std::function<bool(const installs::Switch&)>& applies,
 
 }  // namespace
 
-Cures switches_for(const Fault& fault, const trace::Process& process) {
+Cures switches_for(const Fault& fault, const trace::Log& log) {
   return switches_that(
       [&](const installs::Switch& known) {
         const auto matches = [&](const std::string& path) { return base::matches_any(known.paths, path); };
+        // A back end that did load fails only when it is used.
+        const auto has_loaded = [&](const trace::Load& load) {
+          return load.succeeded() && matches(load.target());
+        };
+        if (!known.used_by.empty() && std::ranges::any_of(log.loads, has_loaded)) return false;
         return (known.codes.empty() || base::includes(known.codes, base::name_of(fault.code))) &&
                (matches(fault.culprit) || std::ranges::any_of(fault.files, matches));
       },
-      process);
+      log.process);
+}
+
+bool takes_away_a_device(const Cure& cure, const std::string& program) {
+  return std::ranges::any_of(installs::catalogue().switches, [&](const installs::Switch& known) {
+    return cure.sets(known.variable) && base::matches_any(known.used_by, program);
+  });
 }
 
 Cures switches_for(const std::string& exception, const trace::Process& process) {

@@ -6,8 +6,11 @@
 namespace torchguard::tool {
 
 // Those that bear on a finding and are not set yet.
-Cures switches_for(const Fault& fault, const trace::Process& process);
+Cures switches_for(const Fault& fault, const trace::Log& log);
 // The same for the text of an exception.
 Cures switches_for(const std::string& exception, const trace::Process& process);
+
+// Whether a cure switches off a device that the program with this text uses.
+bool takes_away_a_device(const Cure& cure, const std::string& program);
 
 }  // namespace torchguard::tool

@@ -11,15 +11,6 @@
 namespace torchguard::tool {
 namespace {
 
-// The values that the run saw, and for other variables those of this shell.
-base::Environment values_for(const trace::Log& log) {
-  base::Environment values = log.policy.variables;
-  if (!log.process.home.empty()) values.emplace("HOME", log.process.home);
-  values.insert(log.process.environment.begin(), log.process.environment.end());
-  values.insert(environment().begin(), environment().end());
-  return values;
-}
-
 // Only files that a rule names can matter to it.
 void list_files_of(const trace::Log& log, const policy::Policy& policy, policy::ListedFiles& files,
                    bool is_here) {
@@ -48,13 +39,10 @@ std::vector<trace::Decision> objections_to(Process& process, const policy::Polic
   policy::DiskFiles disk(process.world.search());
   policy::ListedFiles files(process.world.is_here() ? &disk : nullptr, log.process.cwd);
   list_files_of(log, policy, files, process.world.is_here());
-  const base::Environment values = values_for(log);
-  policy::Variables variables{log.torch.directory, log.process.prefix,
-                              policy.file.empty() ? "/" : base::directory_name(policy.file), log.process.arch,
-                              &values};
+  policy::Variables variables = process.world.policy_variables(policy);
+  if (variables.torch.empty()) variables.torch = log.torch.directory;
   Scopes scopes(process);
   std::set<base::FileId> bundled;
-  variables.torch_is_a_guess = !log.process.environment.contains("TORCHGUARD_TORCH");
   const auto ask = [&](const auto& question) {
     policy::Judge judge(policy, variables, files, scopes.space(), bundled);
     policy::Planner planner(policy, judge, true);

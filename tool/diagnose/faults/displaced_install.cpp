@@ -2,10 +2,13 @@
 // directory or PYTHONPATH hides that, or pip has put a wheel over conda's package. Then the cure is to get
 // the own copy back.
 #include "base/files.hpp"
+#include "installs/versions.hpp"
+#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/cures/installers.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -52,6 +55,16 @@ bool add_hiding_entry(Process& process, const std::string& entry, const Strings&
   return true;
 }
 
+void add_return_to_conda(Process& process, const installs::Package& wheel, const installs::Package& conda,
+                         Fault& fault) {
+  fault.explain("pip has put " + wheel.label() + " over conda's " + conda.label() + ".");
+  const Cure restore = reinstall(process, &conda);
+  const bool is_locked = restore.all<Install>().at(0).installer.lock != Installer::Lock::none;
+  const Cure remove =
+      wheel_cure(process.world, wheel, Install::Aim::remove, {installs::releases_of(wheel.name)});
+  fault.cures.insert(fault.cures.begin(), is_locked ? restore : remove.followed_by(restore));
+}
+
 // It counts only beside a package that is still conda's, and so was built for the one that is gone.
 void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) {
   const auto is_condas = [&](const std::string& file) {
@@ -64,19 +77,99 @@ void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) 
                                          ? process.world.disk().installed.conda_package_under(*wheel)
                                          : nullptr;
     if (conda == nullptr) continue;
-    fault.explain("pip has put " + wheel->label() + " over conda's " + conda->label() + ".");
-    const Cure restore = reinstall(process, conda);
-    const bool is_locked = restore.all<Install>().at(0).installer.lock != Installer::Lock::none;
-    fault.cures.insert(fault.cures.begin(), is_locked
-                                                ? restore
-                                                : wheel_cure(process.world, *wheel, Install::Aim::remove,
-                                                             {installs::releases_of(wheel->name)})
-                                                      .followed_by(restore));
-    return;
+    return add_return_to_conda(process, *wheel, *conda, fault);
   }
 }
 
+// The copy of a package in a later entry of the import path, or null.
+const installs::Package* copy_behind(const World& world, const installs::Package& package) {
+  const installs::Sites& sites = world.installs();
+  const auto own = std::ranges::find(sites, package.site);
+  if (own == sites.end()) return nullptr;
+  const installs::Package* later = installs::find_package(package.name, {own + 1, sites.end()});
+  return later != nullptr && later->version != package.version ? later : nullptr;
+}
+
+// conda's package whose place a wheel has taken, or null.
+const installs::Package* displaced_by(const World& world, const installs::Package& wheel) {
+  if (!wheel.is_wheel() || &as_installed(world, wheel) != &wheel) return nullptr;
+  return world.disk().installed.conda_package_under(wheel);
+}
+
+// The release that came with `user`, from the same installer, and that `neighbour` has displaced; or null.
+const installs::Package* own_neighbour(const World& world, const installs::Package& user,
+                                       const installs::Package& neighbour) {
+  if (const installs::Package* later = copy_behind(world, neighbour);
+      later != nullptr && later->site == user.site)
+    return later;
+  return as_installed(world, user).manager == installs::Manager::conda ? displaced_by(world, neighbour)
+                                                                       : nullptr;
+}
+
+// Whether the code that failed can have got something from it.
+bool is_used_at(const FailedImport& failure, const installs::Package& neighbour) {
+  if (failure.points_to(neighbour)) return true;
+  const auto is_required = [&](const installs::Package* package) {
+    return installs::requires_any(*package, {neighbour.name}, failure.world.marker_facts());
+  };
+  const std::string source = base::read_file(failure.steps[0].frame.file, 1 << 20).value_or("");
+  return is_required(failure.packages[0]) ||
+         std::ranges::any_of(import_names(neighbour), [&](const std::string& name) {
+           return base::contains(source, "from " + name) || base::contains(source, "import " + name);
+         });
+}
+
 }  // namespace
+
+void add_way_past(Process& process, const installs::Package& package, const std::string& releases,
+                  Fault& fault) {
+  const World& world = process.world;
+  const auto fits = [&](const installs::Package* other) {
+    return other != nullptr && installs::satisfies(other->version, releases).value_or(true);
+  };
+  if (const installs::Package* conda = displaced_by(world, package); fits(conda))
+    return add_return_to_conda(process, package, *conda, fault);
+  const installs::Package* later = copy_behind(world, package);
+  if (!fits(later)) return;
+  for (const std::string& entry : world.import_path()) {
+    if (base::same_file(entry, package.home) &&
+        add_hiding_entry(process, entry, {module_in(entry, import_names(package)[0])}, fault))
+      return;
+  }
+  if (!package.is_wheel() || package.is_from_a_directory() || &package == world.torch().package) return;
+  Cure remove = wheel_cure(world, package, Install::Aim::remove, {installs::releases_of(package.name)});
+  remove.remark = later->label() + " of " + later->home + " is then imported";
+  if (!remove.all<Install>().empty() && remove.all<Install>()[0].installer.target.empty())
+    fault.cures.push_back(remove);
+}
+
+MaybeFault hidden_neighbour(const FailedImport& failure) {
+  if (!failure.is_in_a_release()) return std::nullopt;
+  const World& world = failure.world;
+  for (const installs::Site* site : world.installs()) {
+    for (const installs::Package& neighbour : site->packages()) {
+      // The neighbour's own code may be where the failure shows.
+      const auto user =
+          std::ranges::find_if(failure.packages, [&](const auto* one) { return one != &neighbour; });
+      const installs::Package* own =
+          user == failure.packages.end() ? nullptr : own_neighbour(world, **user, neighbour);
+      if (own == nullptr || !is_used_at(failure, neighbour)) continue;
+      Fault fault{
+          Code::shadowed_package, kFatal,
+          neighbour.label() + " hides the " + own->label() + " that " + (*user)->label() + " came with",
+          main_module_of(neighbour)};
+      fault.package = (*user)->id();
+      fault.add_file("failed in", failure.steps[0].frame.file);
+      add_way_past(failure.process, neighbour, "", fault);
+      if (neighbour.is_wheel() && own->site != nullptr && *user != world.torch().package) {
+        const auto later = installs::releases_of((*user)->name, ">" + (*user)->version);
+        fault.cures.push_back(install_beside(failure.process, neighbour, {later}));
+      }
+      return fault;
+    }
+  }
+  return std::nullopt;
+}
 
 void add_displaced_install(Process& process, Fault& fault) {
   const World& world = process.world;

@@ -2,6 +2,7 @@
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/cures/other_names.hpp"
 #include "tool/diagnose/cures/remedies.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/world/likely_directories.hpp"
@@ -80,12 +81,55 @@ void add_supply(const FailedLoad& failure, const Supply& supply, Fault& fault) {
     return;
   }
   fault.cures.push_back(supply.cure);
+  if (const std::string& nix = installs::family_of(supply.copy).nix;
+      !nix.empty() && directory.starts_with("/nix/"))
+    fault.explain("That path changes with each update; in a Nix shell it is the lib directory of " + nix +
+                  ".");
   const Strings configured = configured_directories();
-  if (std::ranges::any_of(configured,
+  // ldconfig passes over any other name.
+  if (base::matches_any({"lib*", "ld-*"}, base::base_name(supply.copy)) &&
+      std::ranges::any_of(configured,
                           [&](const std::string& other) { return base::same_file(other, directory); })) {
     fault.explain("ld.so.conf lists that directory, so ld.so.cache is stale.");
     fault.cures.push_back(advice("sudo ldconfig"));
   }
+}
+
+Strings copies_to_try(Process& process, const std::string& name) {
+  constexpr size_t kMost = 6;
+  Strings copies = process.likely_copies(name);
+  if (copies.empty() && process.world.is_here()) {
+    for (const std::string& store : installs::catalogue().places.stores)
+      copies = copies + base::expand_glob(store + "/" + base::escape_glob(base::base_name(name)));
+    std::erase_if(copies, [&](const std::string& copy) {
+      return process.world.search().probe(copy)->verdict != loader::Verdict::usable;
+    });
+  }
+  copies.resize(std::min(copies.size(), kMost));
+  return copies;
+}
+
+void add_copies(const FailedLoad& failure, const Member* missing, Fault& fault) {
+  Process& process = failure.process;
+  const std::string& name = failure.error.object;
+  const Strings copies = copies_to_try(process, name);
+  if (base::contains(name, "/")) {
+    if (!copies.empty()) fault.add("same name", base::list_some(copies, 2));
+  } else if (!copies.empty()) {
+    for (const std::string& copy : copies) {
+      if (const std::optional<Supply> supply = supply_from(failure, copy))
+        return add_supply(failure, *supply, fault);
+    }
+    fault.add("does not fit", base::list_some(copies, 2));
+  } else if (add_renamed_copy(failure, name, fault) ||
+             (missing != nullptr && add_versioned_copy(failure, *missing, fault))) {
+    return;
+  }
+  if (const Strings versions = copies.empty() ? other_versions(process, base::base_name(name)) : Strings();
+      !versions.empty())
+    fault.add("other version", base::list_some(versions, 2));
+  if (!base::contains(name, "/") || !installs::family_of(name).libraries.empty())
+    add_usual_remedy(process, base::base_name(name), failure.load.target(), fault);
 }
 
 }  // namespace
@@ -118,23 +162,7 @@ MaybeFault missing_library(const FailedLoad& failure) {
   if (may_be_bundled(name) && !failure.process.world.is_torch_file(user))
     add_other_releases(failure.process, {user}, fault);
 
-  Strings copies = failure.process.likely_copies(name);
-  copies.resize(std::min<size_t>(copies.size(), 6));
-  std::optional<Supply> supply;
-  for (const std::string& copy : by_path ? Strings() : copies) {
-    if (!supply) supply = supply_from(failure, copy);
-  }
-
-  if (supply) {
-    add_supply(failure, *supply, fault);
-  } else if (!copies.empty()) {
-    fault.add(by_path ? "same name" : "does not fit", base::list_some(copies, 2));
-  } else if (const Strings versions = other_versions(failure.process, base::base_name(name));
-             !versions.empty()) {
-    fault.add("other version", base::list_some(versions, 2));
-  }
-  if (!supply && (!by_path || !installs::family_of(name).libraries.empty()))
-    add_usual_remedy(failure.process, base::base_name(name), failure.load.target(), fault);
+  add_copies(failure, missing, fault);
   return fault;
 }
 

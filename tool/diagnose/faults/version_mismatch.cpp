@@ -6,6 +6,7 @@
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/cures/declared.hpp"
 #include "tool/diagnose/cures/fit_to_torch.hpp"
+#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/launch/demangle.hpp"
 #include "tool/launch/reasoning.hpp"
@@ -59,6 +60,7 @@ Cures fit_together(Process& process, const std::string& user, const std::string&
                                 : "rebuild it against " + other.label());
   cures.insert(product.empty() ? cures.end() : cures.begin(), of_provider);
   cures.insert(cures.end() - (product.empty() ? 1 : 0), of_its_user);
+  if (std::optional<Cure> again = rebuild_own(process, of_user, user)) cures.insert(cures.begin(), *again);
   return cures;
 }
 

@@ -46,6 +46,22 @@ bool hides_wrong_release(const FailedLoad& failure, const Swap& swap) {
   return wrong && wrong->file == path && expected_provider(failure) == path;
 }
 
+// Where the file that fails is a stranger and the environment has one of that name, what it lacks is no fault
+// of the environment's other libraries.
+void keep_to_the_environment(const FailedLoad& failure, std::vector<Swap>& swaps) {
+  const std::string& prefix = failure.log.process.prefix;
+  const Member* user = failure.member(failure.blamed());
+  if (failure.error.symbol.empty() || user == nullptr || base::contains(user->name, "/") ||
+      !failure.process.world.is_python() || prefix.starts_with("/usr"))
+    return;
+  const auto is_own = [&](const std::string& path) { return base::is_within(shown(path), prefix); };
+  const Strings copies = failure.process.likely_copies(user->name);
+  const auto own = std::ranges::find_if(copies, is_own);
+  if (own == copies.end() || is_own(user->path)) return;
+  const auto blames_own = [&](const Swap& swap) { return is_own(swap.bad->path) && !is_own(swap.good); };
+  if (std::erase_if(swaps, blames_own) > 0) swaps.insert(swaps.begin(), {user, *own, true});
+}
+
 std::vector<Swap> possible_swaps(const FailedLoad& failure) {
   Process& process = failure.process;
   const loader::LoadError& error = failure.error;
@@ -80,6 +96,7 @@ std::vector<Swap> possible_swaps(const FailedLoad& failure) {
     }
   }
   std::erase_if(swaps, [&](const Swap& swap) { return hides_wrong_release(failure, swap); });
+  keep_to_the_environment(failure, swaps);
   std::stable_partition(swaps.begin(), swaps.end(), [](const Swap& swap) { return swap.proven; });
   swaps.resize(std::min<size_t>(swaps.size(), 6));
   return swaps;

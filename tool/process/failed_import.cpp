@@ -1,0 +1,68 @@
+#include "tool/process/failed_import.hpp"
+
+#include "tool/world/modules.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// Python's own modules, and code without a file: frozen modules, strings, and Cython's sources.
+bool is_nobodys(const World& world, const std::string& file) {
+  if (!file.ends_with(".py") || !base::exists(world.located(file))) return true;
+  return base::site_directory(file).empty() &&
+         base::matches_any({base::escape_glob(world.interpreter().base_prefix) + "/lib*/python3*"}, file);
+}
+
+struct Descent {
+  std::vector<FailedImport::Step> steps;
+  bool has_users_code = false;
+};
+
+Descent descent_of(const World& world, const Traceback& traceback) {
+  Descent descent;
+  for (auto frame = traceback.frames.rbegin(); frame != traceback.frames.rend(); ++frame) {
+    if (is_nobodys(world, frame->file)) continue;
+    const std::string file = base::normal_path(world.located(frame->file));
+    const installs::Package* package = package_of_path(world, file);
+    descent.has_users_code = package == nullptr;
+    if (descent.has_users_code) break;
+    descent.steps.push_back({{file, frame->function, frame->source}, package});
+  }
+  return descent;
+}
+
+std::string module_not_found(const Traceback& traceback) {
+  const Strings parts = base::split(traceback.message, "'");
+  return parts.size() > 2 && parts[0] == "No module named " ? parts[1] : "";
+}
+
+}  // namespace
+
+FailedImport::FailedImport(Process& process)
+    : process(process), world(process.world), messages(exception_messages(process.death.exception)) {
+  for (const Traceback& traceback : parse_tracebacks(process.death.exception)) {
+    const Descent descent = descent_of(world, traceback);
+    if (missing_module.empty()) missing_module = module_not_found(traceback);
+    if (descent.steps.empty() && descent.has_users_code) break;
+    steps.insert(steps.begin(), descent.steps.begin(), descent.steps.end());
+  }
+  for (const Step& step : steps) base::add_once(packages, step.package);
+}
+
+bool FailedImport::is_in_a_release() const {
+  const auto is_import = [](const Step& step) { return step.frame.function == "<module>"; };
+  const auto import = std::ranges::find_if(steps, is_import);
+  return import != steps.end() && !import->package->is_from_a_directory();
+}
+
+bool FailedImport::points_to(const installs::Package& package) const {
+  if (steps.empty()) return false;
+  // A message may quote the path of a file, with any package's name in it.
+  std::string text = steps[0].frame.source;
+  for (const std::string& word : base::split(messages, " \n")) {
+    if (!base::contains(word, "/")) text += " " + word;
+  }
+  return steps[0].package == &package || mentions(text, package.name) ||
+         std::ranges::any_of(import_names(package), std::bind_front(mentions, text));
+}
+
+}  // namespace torchguard::tool
