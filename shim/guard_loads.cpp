@@ -134,17 +134,23 @@ void Guard::settle(const void* frame, const char* error) {
   sync();
   log_waiting_lookups();
   take_postponed_errors([&](trace::EventId id, const char* text) {
-    if (const auto load = load_with(id); load != loads_.end()) conclude(load, nullptr, text, true);
+    if (const auto load = load_with(id); load != loads_.end() && !load->has_called_in)
+      conclude(load, nullptr, text, true);
   });
   ThreadState& thread = thread_state();
   const trace::EventId deferred = std::exchange(thread.deferred, 0);
   for (auto next = loads_.begin(); next != loads_.end();) {
     const auto load = next++;
-    const bool failed = load->open.id == deferred && error != nullptr;
+    const bool failed = load->open.id == deferred && error != nullptr && !load->has_called_in;
     if (load->thread == thread.token) {
       // A plain call ends up here only if an exception or longjmp went past its hook.
-      if (failed || !load->encloses(frame))
+      if (failed || !load->encloses(frame)) {
         conclude(load, failed ? nullptr : root_of(*load), failed ? error : nullptr, true);
+      } else if (load->open.deferred) {
+        // This call is from one of its constructors. The `dlerror` that follows the load must still see it.
+        load->has_called_in = true;
+        thread.deferred = load->open.id;
+      }
     } else if (load->open.deferred) {
       // We hold the loader's lock, so another thread's load has either ended or not begun.
       if (Mapped* root = root_of(*load)) conclude(load, root, nullptr, true);

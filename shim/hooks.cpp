@@ -50,8 +50,8 @@ class CarriedError {
 
   void take_from_glibc() {
     const int saved = std::exchange(errno, 0);
-    set(next_functions().dlerror());
-    errno_ = std::exchange(errno, saved);  // dlerror sets it, from 2.34 on
+    set(unwrap(next_functions().dlerror()));  // a constructor's failed call may have left one of ours
+    errno_ = std::exchange(errno, saved);     // dlerror sets it, from 2.34 on
   }
 
   const char* message() const { return text_.c_str() == nullptr ? nullptr : text_.c_str() + kMark.size(); }

@@ -22,6 +22,7 @@ struct Load {
   uint64_t thread = 0;
   uint64_t key = 0;  // the same for a repeat of this call
   bool written = false;
+  bool has_called_in = false;  // its constructors are running, so an error is that of a call of theirs
   bool watching = false;
   trace::EventId outer_watch = 0;
   std::string path;  // what to open in place of the name
