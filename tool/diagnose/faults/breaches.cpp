@@ -4,6 +4,7 @@
 #include "policy/scopes.hpp"
 #include "policy/start_torch.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/cures/outdated_rule.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "trace/finding_text.hpp"
 #include "trace/planned.hpp"
@@ -109,6 +110,7 @@ Faults breaches(Process& process, const policy::Policy& policy) {
     decision.rule_unusable = false;
     faults.push_back(completed(process, policy_event(process, decision)));
     faults.back().facts |= kEnforced;
+    add_mended_rule(process, decision, faults.back(), &policy);
   }
   if (!log.torch.loaded || log.process.forked) return faults;
   Strings loaded;

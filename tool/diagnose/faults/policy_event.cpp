@@ -2,6 +2,7 @@
 // where a preset could only warn.
 #include "loader/twins.hpp"
 #include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/cures/outdated_rule.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 
@@ -99,6 +100,7 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
   fault.add_file("needed by", decision.requester);
   fault.add("rule", decision.rule);
   if (!decision.reason.empty()) fault.add("reason", decision.reason);
+  add_mended_rule(process, decision, fault);
   if (decision.chosen.empty()) return fault;
 
   fault.add_file("right copy", decision.chosen);
