@@ -7,16 +7,21 @@
 
 namespace torchguard::installs {
 
+std::optional<Package> conda_package_of(const std::string& record) {
+  base::Strings parts =
+      base::split(base::replace_all(base::base_name(record), ".json", ""), "-");  // NAME-VERSION-BUILD
+  if (parts.size() < 3 || !record.ends_with(".json")) return std::nullopt;
+  const std::string prefix = base::directory_name(base::directory_name(record));
+  Package package{"", parts[parts.size() - 2], Manager::conda, prefix, record, "", parts.back()};
+  parts.resize(parts.size() - 2);
+  package.name = base::join(parts, "-");
+  return package;
+}
+
 std::vector<Package> conda_packages(const std::string& prefix) {
   std::vector<Package> packages;
   for (const std::string& record : base::expand_glob(base::escape_glob(prefix) + "/conda-meta/*.json")) {
-    base::Strings parts =
-        base::split(base::replace_all(base::base_name(record), ".json", ""), "-");  // NAME-VERSION-BUILD
-    if (parts.size() < 3) continue;
-    Package& package = packages.emplace_back(
-        Package{"", parts[parts.size() - 2], Manager::conda, prefix, record, "", parts.back()});
-    parts.resize(parts.size() - 2);
-    package.name = base::join(parts, "-");
+    if (std::optional<Package> package = conda_package_of(record)) packages.push_back(std::move(*package));
   }
   return packages;
 }
@@ -34,9 +39,11 @@ CondaRecord read_conda_record(const Package& package) {
   if (const std::string last = base::base_name(record.channel);
       last.starts_with("linux-") || last == "noarch")
     record.channel = base::directory_name(record.channel);
-  if (!json.HasMember("depends") || !json["depends"].IsArray()) return record;
-  for (const rapidjson::Value& spec : json["depends"].GetArray()) {
-    if (spec.IsString()) record.depends.emplace_back(spec.GetString());
+  for (const auto& [name, list] : {std::pair("depends", &record.depends), {"files", &record.files}}) {
+    if (!json.HasMember(name) || !json[name].IsArray()) continue;
+    for (const rapidjson::Value& item : json[name].GetArray()) {
+      if (item.IsString()) list->emplace_back(item.GetString());
+    }
   }
   return record;
 }

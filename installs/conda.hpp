@@ -11,10 +11,14 @@ namespace torchguard::installs {
 // By the names of the files in its conda-meta. None is read.
 std::vector<Package> conda_packages(const std::string& prefix);
 
+// By the name of its record; nothing if that is none.
+std::optional<Package> conda_package_of(const std::string& record);
+
 struct CondaRecord {
   std::string channel;
   std::string cached;  // the directory from which its files are linked
   base::Strings depends;
+  base::Strings files;  // below the environment
 };
 CondaRecord read_conda_record(const Package& package);
 

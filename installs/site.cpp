@@ -79,23 +79,27 @@ Manager manager_of(const std::string& info) {
              : Manager::pip;
 }
 
-std::string digest_of(const std::string& path) {
-  const base::MappedFile file(path);
+// `between` is called after each piece.
+std::string sha256_of(
+    std::string_view rest, const std::function<void()>& between = [] {}) {
+  constexpr size_t kPiece = 16 << 20;
   sha256_ctx context{};
   sha256_init(&context);
-  // A piece at a time, so that the pages of a large file do not all count as ours.
-  constexpr size_t kPiece = 16 << 20;
-  for (std::string_view rest = file.bytes(); !rest.empty();
-       rest.remove_prefix(std::min(kPiece, rest.size()))) {
+  for (; !rest.empty(); rest.remove_prefix(std::min(kPiece, rest.size()))) {
     sha256_update(&context, std::min(kPiece, rest.size()), reinterpret_cast<const uint8_t*>(rest.data()));
-    file.release_pages();
+    between();
   }
-  std::array<uint8_t, SHA256_DIGEST_SIZE> digest{};
-  sha256_digest(&context, digest.size(), digest.data());
+  std::string digest(SHA256_DIGEST_SIZE, '\0');
+  sha256_digest(&context, digest.size(), reinterpret_cast<uint8_t*>(digest.data()));
+  return digest;
+}
+
+std::string as_recorded(const std::string& digest) {
   base64_encode_ctx encoder{};
   base64url_encode_init(&encoder);
   std::string text(2 * digest.size(), '\0');
-  size_t size = base64_encode_update(&encoder, text.data(), digest.size(), digest.data());
+  size_t size = base64_encode_update(&encoder, text.data(), digest.size(),
+                                     reinterpret_cast<const uint8_t*>(digest.data()));
   size += base64_encode_final(&encoder, &text[size]);
   return "sha256=" + text.substr(0, size - 1);  // without its padding
 }
@@ -112,6 +116,15 @@ std::optional<RecordedFile> parse_record(const Package& package, std::string_vie
 }
 
 }  // namespace
+
+// A piece at a time, so that the pages of a large file do not all count as ours.
+std::string digest_of(const std::string& path) {
+  const base::MappedFile file(path);
+  return as_recorded(sha256_of(file.bytes(), [&] { file.release_pages(); }));
+}
+
+std::string digest_of_text(std::string_view text) { return as_recorded(sha256_of(text)); }
+std::string hex_digest_of_text(std::string_view text) { return base::hex(sha256_of(text)); }
 
 bool RecordedFile::is_intact(bool by_hash) const {
   const auto status = base::status(path);
@@ -146,6 +159,10 @@ Site::Site(const std::string& directory) {
     const std::string info = base::join_path(directory, entry);
     const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
     if (parts.size() < 2) continue;
+    // Some wheels carry the egg-info of their build along.
+    if (entry.ends_with(".egg-info") &&
+        base::exists(base::join_path(directory, parts[0] + "-" + parts[1] + ".dist-info")))
+      continue;
     Package package{normal_name(parts[0]), parts[1], manager_of(info), directory, info, "", "", this};
     read_origin(package);
     entry.starts_with('~') ? set_aside.push_back(package) : packages_.push_back(package);

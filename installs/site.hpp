@@ -51,6 +51,12 @@ class Site {
 
 using Sites = std::vector<const Site*>;  // in the order of the import path
 
+// "sha256=...", as a RECORD has it.
+std::string digest_of(const std::string& path);
+std::string digest_of_text(std::string_view text);
+// The same in hexadecimal, as conda has it.
+std::string hex_digest_of_text(std::string_view text);
+
 bool is_library_name(std::string_view path);
 
 // Visits each line of `text` that may name a native library.

@@ -63,12 +63,12 @@ def test_a_module_of_pythons_is_never_preloaded(env):
 
 
 def in_the_last_proof(env, tmp_path, then):
-    """A command that does something only in the run that has the saved file."""
-    (tmp_path / "job.py").write_text(
+    """An import that does something only in the run that has the saved file."""
+    (env.site / "job.py").write_text(
         f"import os, sick, time\nfile = '{env.prefix}/etc/torchguard.toml'\n"
         f"if os.path.exists(file) and 'libcodec' in open(file).read():\n    {then}\n"
     )
-    return [TOOL, "doctor", "--save", "--", env.python, tmp_path / "job.py"]
+    return [TOOL, "doctor", "--save", "--python", env.python, "job"]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_signal_in_the_proof_leaves_the_old_state(env, tmp_path, stop):
         wait_until((tmp_path / "proving").exists)
         os.killpg(doctor.pid, stop)
     assert doctor.returncode != 0
-    wait_until(lambda: not any(scratch.iterdir()) and not (env.prefix / "etc").exists())
+    wait_until(lambda: not any(scratch.iterdir()) and not (env.prefix / ".torchguard-repair").exists())
     assert sorted(env.prefix.rglob("*")) == before
 
 

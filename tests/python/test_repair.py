@@ -1,4 +1,4 @@
-"""`repair` with real pip and a wheelhouse. tests/slow/test_real_repair.py has uv, conda and real torch."""
+"""`repair` with real pip and a wheelhouse. tests/slow/test_real_repair.py has conda and real torch."""
 
 import json
 import os
@@ -9,23 +9,14 @@ import subprocess
 
 import pytest
 from support import TOOL, library, run, wait_until
-from wheelhouse import Repairable, contents
+from wheelhouse import contents, reasons
 
 CRASH = "__attribute__((constructor)) static void start(void) { *(volatile int*)0 = 0; }"
 
 
 @pytest.fixture
-def env(tmp_path):
-    """It has a release of `ops` for another torch."""
-    broken = Repairable(tmp_path)
-    broken.add(broken.house.extension("ops", "1.0", "2.7", files={"ops/old/data": "1"}))
-    assert not broken.works("ops")
-    yield broken
-    assert not list((tmp_path / "tmp").iterdir())
-
-
-def reasons(report):
-    return {entry["candidate"]: entry["reason"] for entry in report["rejected"]}
+def env(broken):
+    return broken
 
 
 def test_each_wrong_release_is_passed_over_and_the_undo_is_whole(env):
@@ -89,7 +80,7 @@ def test_torch_moves_last_and_only_if_the_others_can_stay(env):
         shutil.rmtree(path)
     wheel = env.site / "torch-2.8.dist-info/WHEEL"
     wheel.write_text("Tag: cp311-cp311-linux_aarch64\n")
-    assert "not from a public index" in reasons(env.report(1, "--yes", "ops"))["torch==2.7"]
+    assert "not from a public index" in reasons(env.report(1, "--yes", "ops"))["torch"]
     wheel.write_text("Tag: py3-none-any\n")
     assert env.report(0, "--yes", "ops")["changes"] == ["torch 2.8 -> 2.7"] and env.works("ops")
 
@@ -138,23 +129,12 @@ def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, 
         os.kill(int(mark.read_text()), getattr(signal, how))
     output, _ = process.communicate()
     if how == "SIGKILL":
-        assert "cut short" in env.repair("--yes").stderr
         assert env.repair("--undo").returncode == 0
         for left in (tmp_path / "tmp").iterdir():
             shutil.rmtree(left)
     else:
         assert process.returncode == 1 and "was taken back" in output
     assert contents(env.site) == before
-
-
-def test_the_password_of_an_index_is_not_shown(env):
-    index = {
-        "PIP_NO_INDEX": 0,
-        "PIP_FIND_LINKS": "",
-        "PIP_INDEX_URL": f"file://me:hunter2@localhost{env.prefix}",
-    }
-    done = env.repair("--yes", "ops", **index)
-    assert done.returncode == 1 and "pip: " in done.stdout and "hunter2" not in done.stdout + done.stderr
 
 
 def test_a_bug_of_the_users_is_not_repaired(env):

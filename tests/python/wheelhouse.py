@@ -8,12 +8,18 @@ import sys
 import zipfile
 from pathlib import Path
 
-from support import TOOL, Environment, library, run
+from support import PYTHON, TOOL, Environment, library, run
+
+UV = Path(sys.prefix) / "bin/uv"
 
 
 def contents(directory):
     files = (path for path in directory.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+def reasons(report):
+    return {entry["candidate"]: entry["reason"] for entry in report["rejected"]}
 
 
 class Wheelhouse:
@@ -85,6 +91,13 @@ class Repairable(Environment):
         (self.site / "pip").symlink_to(next(Path(sys.prefix).glob("lib/*/site-packages/pip")))
         self.add(self.house.wheels / "torch-2.8-py3-none-any.whl")
 
+    def use_uv(self, directory):
+        """From here on it is uv that installs, from the wheelhouse alone."""
+        (directory / "uv.toml").write_text(f"no-index = true\nfind-links = ['{self.house.wheels}']\n")
+        self.variables.update(
+            PATH=f"{UV.parent}:/usr/bin:/bin", UV_CONFIG_FILE=directory / "uv.toml", UV_PYTHON=PYTHON
+        )
+
     def add(self, wheel):
         """As pip would, in a tenth of the time."""
         with zipfile.ZipFile(wheel) as archive:
@@ -96,8 +109,10 @@ class Repairable(Environment):
     def releases(self):
         return sorted(path.stem for path in self.site.glob("*.dist-info"))
 
-    def repair(self, *arguments, **variables):
-        return run(TOOL, "repair", "--python", self.prefix, *arguments, **{**self.variables, **variables})
+    def repair(self, *arguments, launcher=(), **variables):
+        return run(
+            *launcher, TOOL, "repair", "--python", self.prefix, *arguments, **{**self.variables, **variables}
+        )
 
     def report(self, status, *arguments, **variables):
         done = self.repair("--format", "json", *arguments, **variables)

@@ -1,4 +1,4 @@
-// `scan`, `doctor` and `check` tell of one environment in the same way.
+// `scan`, `doctor`, `repair`, `run` and `check` tell of one environment in the same way.
 #include <filesystem>
 #include <random>
 
@@ -38,6 +38,9 @@ class RandomBreakage {
     box.installed(name, "1.0", files_);
     break_it();
   }
+
+  // In the others, Python never finds the module, so neither a log nor a file by itself shows the fault.
+  bool fails_in_a_load() const { return way_ != 3 && way_ != 6 && way_ != 10; }
 
  private:
   string pick(const Strings& choices) { return choices[random_() % choices.size()]; }
@@ -88,7 +91,7 @@ Strings errors_of(const Run& run) {
   return errors;
 }
 
-TEST(Agreement, ScanAndDoctorNameOneCauseOfARandomBreakage) {
+TEST(Agreement, EveryCommandNamesOneCauseOfARandomBreakage) {
   for (int seed = 0; seed < std::max(graph_count() / 2, 22); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomBreakage broken(seed);
@@ -101,6 +104,20 @@ TEST(Agreement, ScanAndDoctorNameOneCauseOfARandomBreakage) {
     EXPECT_EQ(
         errors_of(box.tool({"doctor", "--format", "json", "--", box.python, "-c", "import " + broken.name})),
         scanned);
+    EXPECT_EQ(
+        errors_of(box.tool({"repair", "--dry-run", "--format", "json", "--python", box.python, broken.name},
+                           {{"PIP_NO_INDEX", "1"}})),
+        scanned);
+    if (broken.fails_in_a_load()) {
+      EXPECT_EQ(errors_of(box.scan({"--format", "json", box.site + "/"})), scanned);
+      const test::Run run = box.tool({"run", "--", box.python, "-c", "import " + broken.name});
+      EXPECT_EQ(errors_of(box.tool({"explain", "--format", "json", run.logs})), scanned);
+    }
+    // This comes last, since it may cure it.
+    const test::Run saving =
+        box.tool({"doctor", "--save", "--format", "json", "--python", box.python, broken.name});
+    EXPECT_EQ(errors_of(saving), scanned);
+    EXPECT_EQ(saving.status == 0, box.imports(broken.name).status == 0);
   }
 }
 

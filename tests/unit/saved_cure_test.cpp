@@ -5,6 +5,7 @@
 
 #include "policy/parse.hpp"
 #include "tests/support/sandbox.hpp"
+#include "tool/apply/journal.hpp"
 #include "tool/apply/policy_text.hpp"
 #include "tool/cli/command.hpp"
 
@@ -21,6 +22,13 @@ string with_a_preload(const string& text, const string& profile = "") {
 string paper_venv(const Sandbox& box) {
   box.file("env/pyvenv.cfg", "");
   return box.link("env/bin/python", kPython);
+}
+
+tool::SavedCure save_cure(const tool::PolicyCure& cure, const string& reason, const string& python,
+                          const string& file = "") {
+  tool::SavedCure saved = tool::plan_saving(cure, reason, python, file);
+  tool::apply_edits(saved.edits, [] {});
+  return saved;
 }
 
 TEST(SavedCure, APreloadJoinsTheListHoweverThatIsWritten) {
@@ -64,7 +72,7 @@ TEST(SavedCure, TheTeamsFileGetsPortablePathsOnceAndCanBePutBack) {
                               .static_tls = 8192,
                               .rules = {{.library = {"libomp.so"}, .from = {box.path("env/lib")}}}};
 
-  const tool::SavedCure saved = tool::save_cure(cure, "it \"must\"\nload", python, file);
+  const tool::SavedCure saved = save_cure(cure, "it \"must\"\nload", python, file);
   EXPECT_EQ(base::read_file(real), R"(# Ask first.
 version = 1
 # reason for static_tls: it "must"\x0aload
@@ -82,35 +90,32 @@ reason = "it \"must\"\\x0aload"
 )");
   EXPECT_EQ(base::link_target(file), real);
   EXPECT_EQ(base::status(real)->st_mode & ALLPERMS, 0660U);
-  EXPECT_EQ(tool::save_cure(cure, "again", python, file).added, "");
-  tool::undo(saved);
-  EXPECT_EQ(base::read_file(real), before);
+  EXPECT_EQ(save_cure(cure, "again", python, file).added, "");
+  EXPECT_EQ(tool::without_edits(base::read_file(real).value_or(""), saved.hunks), before);
 }
 
-TEST(SavedCure, TheEnvironmentsOwnFileIsMadeAndUnmade) {
+TEST(SavedCure, TheEnvironmentsOwnFileIsMade) {
   Sandbox box;
-  const tool::SavedCure saved = tool::save_cure({.static_tls = 4096}, "", paper_venv(box));
+  const tool::SavedCure saved = save_cure({.static_tls = 4096}, "", paper_venv(box));
   EXPECT_EQ(saved.file, box.path("env/etc/torchguard.toml"));
   EXPECT_THAT(base::read_file(saved.file).value_or(""),
               testing::EndsWith("version = 1\nstatic_tls = 4096\n"));
-  tool::undo(saved);
-  EXPECT_FALSE(base::exists(box.path("env/etc")));
 }
 
 TEST(SavedCure, APathThatLooksLikeAPatternMeansOnlyItself) {
   Sandbox box;
   const string python = paper_venv(box);
   const tool::PolicyCure cure{.preloads = {box.file("build [\"a\"]/liballoc.so", "")}};
-  const tool::SavedCure saved = tool::save_cure(cure, "", python);
+  const tool::SavedCure saved = save_cure(cure, "", python);
   const policy::Policy policy = policy::parse_policy(base::read_file(saved.file).value_or(""), saved.file);
   EXPECT_EQ(base::expand_glob(policy.preload.at(0).path), cure.preloads);
-  EXPECT_EQ(tool::save_cure(cure, "", python).added, "");
+  EXPECT_EQ(save_cure(cure, "", python).added, "");
 }
 
 TEST(SavedCure, AFileThatDoesNotParseIsLeftAlone) {
   Sandbox box;
   const string file = box.policy("preload = [\n");
-  EXPECT_THAT([&] { tool::save_cure({.static_tls = 4096}, "", paper_venv(box), file); },
+  EXPECT_THAT([&] { save_cure({.static_tls = 4096}, "", paper_venv(box), file); },
               testing::ThrowsMessage<tool::BadInput>(HasSubstr("the policy is unusable: " + file + ":2:")));
   EXPECT_EQ(base::read_file(file), "version = 1\npreload = [\n");
 }

@@ -1,10 +1,13 @@
 #include "tool/apply/hook.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <filesystem>
 
+#include "base/files.hpp"
+#include "tool/apply/journal.hpp"
 #include "tool/apply/layout.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/world/guard_environment.hpp"
@@ -117,23 +120,18 @@ std::string why_unguarded(const std::string& executable, Start start) {
                       : "it says \"" + said + "\"";
 }
 
-void write_hook(Enabling& enabling, const Layout& layout) {
-  const std::string site = base::directory_name(enabling.file);
-  const std::string package = package_of_hook(enabling.file);
-  const size_t made = std::max(missing_directories(site), number_in_hook(enabling.file, kDirectoriesLine));
-  enabling.changes.push_back(replace_file(package + "/__init__.py", hook_source(layout, site)));
-  // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
-  if (enabling.changes.back().previous != base::read_file(package + "/__init__.py") ||
-      !why_unguarded(layout.executable, Start::as_a_service).empty())
-    run_python(layout.executable,
-               {"import py_compile, sys; py_compile.compile(sys.argv[1])", package + "/__init__.py"},
-               Start::unguarded);
-  const std::string text = fmt::format(kPthFile, kDirectoriesLine, made, kDepthLine,
-                                       depth_below(layout.prefix, site), base::base_name(package));
-  enabling.changes.push_back(replace_file(enabling.file, text));
-  enabling.changes.push_back(replace_file(
-      start_file_of(enabling.file),
-      "# Goes with the .pth file of this name.\n" + base::base_name(package) + ":entry_point\n"));
+Edits edits_of_hook(const std::string& file, const Layout& layout) {
+  const std::string site = base::directory_name(file);
+  const std::string package = package_of_hook(file);
+  const size_t made = std::max(missing_directories(site), number_in_hook(file, kDirectoriesLine));
+  Edits edits;
+  add_text(edits, package + "/__init__.py", hook_source(layout, site));
+  add_text(edits, file,
+           fmt::format(kPthFile, kDirectoriesLine, made, kDepthLine, depth_below(layout.prefix, site),
+                       base::base_name(package)));
+  add_text(edits, start_file_of(file),
+           "# Goes with the .pth file of this name.\n" + base::base_name(package) + ":entry_point\n");
+  return edits;
 }
 
 }  // namespace
@@ -159,42 +157,41 @@ std::string enabled_text(const std::string& python) {
   }
 }
 
-Enabling enable_guard(const std::string& python) {
+Enabling plan_hook(const std::string& python) {
   shim_path();  // or there is nothing to enable
   const Layout layout = ask_layout(python);
-  Enabling enabling{layout.executable, choose_hook_file(layout)};
-  enabling.was_enabled = base::exists(enabling.file);
-  enabling.for_this_user = base::directory_name(enabling.file) == layout.user_site;
-  try {
-    write_hook(enabling, layout);
-    if (const std::string why = why_unguarded(layout.executable, Start::as_a_service); !why.empty())
-      throw BadInput("nothing was changed, because " + layout.executable + " still starts unguarded: " + why);
-  } catch (const BadInput&) {
-    undo(enabling);
-    throw;
-  }
+  const std::string file = choose_hook_file(layout);
+  return {layout.executable, file, base::exists(file), base::directory_name(file) == layout.user_site,
+          edits_of_hook(file, layout)};
+}
+
+void check_hook(const Enabling& enabling) {
+  // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
+  if (!enabling.edits.empty() || !why_unguarded(enabling.python, Start::as_a_service).empty())
+    run_python(enabling.python,
+               {"import py_compile, sys; py_compile.compile(sys.argv[1])",
+                package_of_hook(enabling.file) + "/__init__.py"},
+               Start::unguarded);
+  if (const std::string why = why_unguarded(enabling.python, Start::as_a_service); !why.empty())
+    throw BadInput("nothing was changed, because " + enabling.python + " still starts unguarded: " + why);
+}
+
+Enabling enable_guard(const std::string& python) {
+  Enabling enabling = plan_hook(python);
+  apply_edits(enabling.edits, [&] { check_hook(enabling); });
   return enabling;
 }
 
-void undo(const Enabling& enabling) {
-  if (enabling.changes.empty()) return;
-  const FileChange& source = enabling.changes[0];
-  std::error_code ignored;
-  if (source.previous != base::read_file(source.file))
-    std::filesystem::remove_all(package_of_hook(enabling.file) + "/__pycache__", ignored);
-  std::for_each(enabling.changes.rbegin(), enabling.changes.rend(),
-                [](const FileChange& change) { undo(change); });
-}
-
 void remove_hook(const std::string& file) {
-  const size_t made = number_in_hook(file, kDirectoriesLine);
+  size_t made = number_in_hook(file, kDirectoriesLine);
   // The package goes last, or a start in between would fail to import it.
   for (const std::string& path : {start_file_of(file), file, package_of_hook(file)}) {
     std::error_code error;
     std::filesystem::remove_all(path, error);
     if (error) throw BadInput("cannot remove " + path + ": " + base::error_text(error.value()));
   }
-  remove_empty_directories(base::directory_name(file), made);
+  for (std::string directory = base::directory_name(file); made > 0 && rmdir(directory.c_str()) == 0; --made)
+    directory = base::directory_name(directory);
 }
 
 }  // namespace torchguard::tool

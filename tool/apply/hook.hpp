@@ -4,11 +4,9 @@
 //
 // The "+" sorts it first, since whatever Python does before it is done twice. The ID stands for the prefix,
 // since interpreters share the user's site directory and can have each other's on their path.
-
-#include "tool/apply/file_change.hpp"
-#include "tool/launch/basics.hpp"
-
 #pragma once
+
+#include "tool/apply/edits.hpp"
 
 namespace torchguard::tool {
 
@@ -25,13 +23,17 @@ struct Enabling {
   std::string file;    // the .pth file
   bool was_enabled = false;
   bool for_this_user = false;  // it is in the user's site directory
-  std::vector<FileChange> changes;
+  Edits edits;                 // none if the hook is as it should be
 };
 
-// Writes the hook, and sees that a start is then guarded. Throws BadInput, with nothing changed.
-Enabling enable_guard(const std::string& python);
+// What would enable it. Throws BadInput.
+Enabling plan_hook(const std::string& python);
 
-void undo(const Enabling& enabling);
+// Once those edits are made, sees that a start is guarded. Throws BadInput if it is not.
+void check_hook(const Enabling& enabling);
+
+// Both. Throws BadInput, with nothing changed.
+Enabling enable_guard(const std::string& python);
 
 // Removes one .pth file, and all that came with it. Throws BadInput.
 void remove_hook(const std::string& file);

@@ -5,6 +5,7 @@
 #include "base/paths.hpp"
 #include "base/toml.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/world/project.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -24,21 +25,15 @@ PolicyText::PolicyText(std::string text, std::string profile)
   if (!text_.ends_with('\n')) text_ += newline_;
 }
 
-// toml++ counts from 1, and columns in characters.
-size_t PolicyText::offset_of(size_t line, size_t column) const {
-  size_t at = first_;
-  for (; line > 1; --line) at = text_.find('\n', at) + 1;
-  for (; column > 1; --column) at += base::utf8_length(std::string_view(text_).substr(at));
-  return at;
-}
-
 size_t PolicyText::line_start(size_t at) const { return std::max(text_.rfind('\n', at) + 1, first_); }
 
 std::optional<PolicyText::Value> PolicyText::find(const std::string& key, bool in_profile) const {
   const toml::parse_result root = toml::parse(std::string_view(text_).substr(first_));
   const toml::node* node = (in_profile ? root["profile"][profile_][key] : root[key]).node();
   if (node == nullptr) return std::nullopt;
-  const auto offset = [&](const toml::source_position& place) { return offset_of(place.line, place.column); };
+  const auto offset = [&](const toml::source_position& place) {
+    return offset_in_toml(text_, place.line, place.column);
+  };
   const toml::array* list = node->as_array();
   return Value{offset(node->source().begin), offset(node->source().end),
                list == nullptr || list->empty() ? 0 : offset(list->back().source().end)};

@@ -39,7 +39,6 @@ class PolicyText {
 
   std::optional<Value> find(const std::string& key, bool in_profile) const;
   std::optional<Value> find_setting(const std::string& key) const;
-  size_t offset_of(size_t line, size_t column) const;
   size_t line_start(size_t at) const;
   void insert(size_t at, const std::string& lines, size_t replaced = 0);
   void add_setting(const std::string& lines);

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <set>
 
+#include "base/files.hpp"
 #include "installs/catalogue.hpp"
 #include "policy/environment_policy.hpp"
 #include "policy/parse.hpp"
@@ -140,12 +141,11 @@ policy::Policy parse_or_refuse(const std::string& text, const std::string& file,
 
 }  // namespace
 
-SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std::string& python,
-                    const std::string& team_file) {
+SavedCure plan_saving(const PolicyCure& cure, const std::string& reason, const std::string& python,
+                      const std::string& team_file) {
   const std::string file = team_file.empty() ? own_policy_to_write(prefix_of(python))
                                              : base::join_path(base::current_directory(), team_file);
   const std::string profile = base::value_of(environment(), "TORCHGUARD_PROFILE");
-  const DirectoryLock lock(file);
   const std::string before = text_to_add_to(file, team_file.empty() ? kNewOwnPolicy : kNewTeamPolicy);
   const policy::Policy kept = parse_or_refuse(before, file, profile, "the policy is unusable");
   policy::Variables variables = variables_for(kept, python);
@@ -159,15 +159,9 @@ SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std
   });
   if (added.empty()) return {file};
   parse_or_refuse(text.text(), file, profile, "the policy would be unusable with it");
-  return {file, added, replace_file(file, text.text()), text.text(), text.edits()};
-}
-
-void undo(const SavedCure& saved) {
-  if (saved.added.empty()) return;
-  const DirectoryLock lock(saved.file);
-  const std::optional<std::string> now = base::read_file(saved.change.file);
-  if (now == saved.written) return undo(saved.change);
-  if (now) replace_file(saved.change.file, without_edits(*now, saved.edits));
+  SavedCure saved{.file = file, .added = added, .hunks = text.edits()};
+  add_text(saved.edits, file, text.text());
+  return saved;
 }
 
 }  // namespace torchguard::tool

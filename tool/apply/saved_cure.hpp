@@ -1,7 +1,7 @@
-// Keeps a proved cure in a policy file.
+// The lines that keep a proved cure in a policy file.
 #pragma once
 
-#include "tool/apply/file_change.hpp"
+#include "tool/apply/edits.hpp"
 #include "tool/apply/policy_text.hpp"
 
 namespace torchguard::tool {
@@ -13,22 +13,23 @@ struct PolicyCure {
   std::vector<policy::Rule> rules;
 
   bool empty() const { return preloads.empty() && static_tls == 0 && rules.empty(); }
+  void add(const PolicyCure& more) {
+    preloads = preloads + more.preloads;
+    static_tls = std::max(static_tls, more.static_tls);
+    rules.insert(rules.end(), more.rules.begin(), more.rules.end());
+  }
 };
 
 struct SavedCure {
   std::string file;   // by the name that it was given
   std::string added;  // as TOML; empty if the file had it all
-  FileChange change;
-  std::string written;
-  std::vector<Hunk> edits;
+  Edits edits;
+  std::vector<Hunk> hunks;
 };
 
-// Takes out our lines, and keeps any edit that was made since.
-void undo(const SavedCure& saved);
-
-// It goes into `team_file`, or else into the environment's own policy; either is made if need be. `reason` is
-// for what has none of its own. Throws BadInput, with nothing changed.
-SavedCure save_cure(const PolicyCure& cure, const std::string& reason, const std::string& python,
-                    const std::string& team_file = "");
+// It is for `team_file`, or else for the environment's own policy; either is made if need be. `reason` is for
+// what has none of its own. Nothing is written. Throws BadInput.
+SavedCure plan_saving(const PolicyCure& cure, const std::string& reason, const std::string& python,
+                      const std::string& team_file = "");
 
 }  // namespace torchguard::tool

@@ -3,8 +3,9 @@
 #pragma once
 
 #include <memory>
+
 #include "installs/site.hpp"
-#include "tool/apply/snapshot.hpp"
+#include "tool/apply/edits.hpp"
 
 namespace torchguard::tool {
 
@@ -13,21 +14,19 @@ class StagedWheel {
   // `stage` is the prefix that it was installed into. Throws BadInput if that has no wheel.
   explicit StagedWheel(const std::string& stage);
 
-  const installs::Package& package() const { return staged_->packages().front(); }
+  const installs::Package& package() const { return *package_; }
   bool has_native_code() const { return !staged_->libraries().empty(); }
   uint64_t bytes() const;
 
-  Footprint footprint(const std::string& site) const;
-  // Takes out the release that the site has, as an installer would, and puts this one in. It writes into no
-  // file.
-  void put_into(const std::string& site) const;
+  // Take out the release that the site has, as an installer would, and put this one in.
+  Edits edits_for(const std::string& site) const;
 
  private:
-  // Where each of its files belongs, and where it is now.
-  std::map<std::string, std::string> files_for(const std::string& site) const;
-  Strings files_to_remove(const std::string& site) const;
-
   std::shared_ptr<const installs::Site> staged_;
+  const installs::Package* package_ = nullptr;
 };
+
+// Take the package with this name out of a site. A file that another wheel lists too is left to that.
+Edits removal_of(const std::string& name, const std::string& site);
 
 }  // namespace torchguard::tool

@@ -60,11 +60,10 @@ inline Option log_option(std::string& log) {
 }
 
 inline Option python_option(std::string& python) {
-  python = "python3";
-  return {.names = "--python",
-          .help = "The interpreter, or its environment (default: python3)",
-          .target = &python,
-          .variable = "TORCHGUARD_PYTHON"};
+  return {"--python",
+          "The interpreter, or its environment (default: TORCHGUARD_PYTHON, the activated one, the "
+          "project's, or python3)",
+          &python};
 }
 
 // Not an option of its own: it tells whether the command line has `--`.

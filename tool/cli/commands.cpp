@@ -39,6 +39,7 @@ OptionList doctor_options(DoctorOptions& o) {
           {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
           {"--save", "Keep the proved cure in the environment's policy, and enable the guard there", &o.save},
           {"--policy", "Run under this policy file; with --save, add the cure to it instead", &o.policy.file},
+          profile_option(o.policy),
           {"--no-ptrace", "Catch crashes with signal handlers, for a command that cannot be traced",
            &o.no_ptrace},
           dashes_option(o.has_dashes),
@@ -52,7 +53,8 @@ OptionList repair_options(RepairOptions& o) {
       python_option(o.python),
       {"--yes", "Apply the plan without asking", &o.yes},
       {"--dry-run", "Prove a plan and print it, and change nothing", &o.dry_run},
-      {"--undo", "Take back the last repair", &o.undo},
+      {"--allow", "A package that may come from any source of the installer; may be repeated", &o.allowed},
+      {"--undo", "Take back the latest repair", &o.undo},
       {"--timeout", "Seconds allowed for each run of what is repaired (default: 300)", &o.timeout},
       dashes_option(o.has_dashes),
       {"WHAT", "Modules to import; a script; or after --, a command (default: all that a scan finds broken)",
@@ -60,10 +62,8 @@ OptionList repair_options(RepairOptions& o) {
 }
 
 OptionList scan_options(ScanWithOptions& o) {
-  const Option python = python_option(o.python);
-  o.python.clear();  // with --root, the default is every interpreter
   return {format_option(o.format, kReportFormats),
-          python,
+          python_option(o.python),
           {"--root", "An OCI bundle, an unpacked image or a mount; other paths are inside it", &o.root},
           policy_option(o.policy),
           profile_option(o.policy),

@@ -1,7 +1,6 @@
 #include "tool/cure/cure_policy.hpp"
 
 #include "tool/diagnose/cures/policy_lines.hpp"
-#include "tool/launch/terminal.hpp"
 #include "tool/process/failed_load.hpp"
 #include "trace/reader.hpp"
 
@@ -36,7 +35,7 @@ Strings whose_load(const Process& process, const trace::Object& object) {
 
 void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vector<policy::Rule>& rules) {
   Process process(cured);
-  const World before = process.world.with(plain.environment);
+  const World before = process.world.with(plain.variables());
   loader::Search& search = before.search();
   for (const trace::Object* object : cured.libraries()) {
     const bool was_searched = object->role == trace::Role::none && !base::contains(object->name, "/") &&
@@ -69,36 +68,43 @@ void add_path_rules(const trace::Log& cured, const TrialSetup& plain, std::vecto
 
 }  // namespace
 
-bool can_be_saved(const Cures& chain, const TrialSetup& setup) {
-  const Cure cure = whole_of(chain);
+bool can_be_saved(const Cure& settings, const TrialSetup& setup) {
   const auto is_held = [](const Change& change) {
     const auto* set = std::get_if<SetVariable>(&change);
     return set == nullptr
                ? std::holds_alternative<AddRule>(change)
                : base::includes(Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, set->name);
   };
-  const base::Environment cured = cure.applied_to(setup.environment);
-  const Strings tunables = entries_gained(setup.environment, cured, "GLIBC_TUNABLES");
-  return std::ranges::all_of(cure.changes, is_held) &&
-         entries_gained(cured, setup.environment, "LD_PRELOAD").empty() &&
+  const base::Environment cured = settings.applied_to(setup.variables());
+  const Strings tunables = entries_gained(setup.variables(), cured, "GLIBC_TUNABLES");
+  return std::ranges::all_of(settings.changes, is_held) &&
+         entries_gained(cured, setup.variables(), "LD_PRELOAD").empty() &&
          std::ranges::all_of(tunables,
                              [](const std::string& entry) { return entry.starts_with(kTlsTunable); });
 }
 
-PolicyCure cure_as_policy(const Cures& chain, const TrialSetup& setup) {
-  const TrialSetup cured = setup.with(whole_of(chain));
-  PolicyCure held{.preloads = entries_gained(setup.environment, cured.variables(), "LD_PRELOAD")};
-  for (const std::string& tunable : entries_gained(setup.environment, cured.variables(), "GLIBC_TUNABLES"))
+PolicyCure cure_as_policy(const Cure& settings, const TrialSetup& setup) {
+  const TrialSetup cured = setup.with(settings);
+  PolicyCure held{.preloads = entries_gained(setup.variables(), cured.variables(), "LD_PRELOAD")};
+  for (const std::string& tunable : entries_gained(setup.variables(), cured.variables(), "GLIBC_TUNABLES"))
     held.static_tls = std::stoull(tunable.substr(kTlsTunable.size()));
-  if (base::value_of(setup.environment, "LD_LIBRARY_PATH") !=
+  if (base::value_of(setup.variables(), "LD_LIBRARY_PATH") !=
       base::value_of(cured.variables(), "LD_LIBRARY_PATH")) {
-    tell("finding the libraries for which the path matters");
     run_trial(cured, {.read_logs = [&](const Strings& logs) {
                 for (const std::string& path : logs) add_path_rules(trace::read_log(path), setup, held.rules);
               }});
   }
-  for (const AddRule& add : cured.cure.all<AddRule>()) held.rules.push_back(add.rule);
+  for (const AddRule& add : settings.all<AddRule>()) held.rules.push_back(add.rule);
   return held;
+}
+
+Cure as_trial(const PolicyCure& held, const Cure& settings) {
+  Cure cure;
+  for (const SetVariable& set : settings.all<SetVariable>()) {
+    if (set.name != "LD_LIBRARY_PATH") cure.changes.emplace_back(set);
+  }
+  for (const policy::Rule& rule : held.rules) cure.changes.emplace_back(AddRule{rule});
+  return cure;
 }
 
 }  // namespace torchguard::tool

@@ -10,9 +10,12 @@
 namespace torchguard::tool {
 
 // An install, an import order and most variables are beyond a policy.
-bool can_be_saved(const Cures& chain, const TrialSetup& setup);
+bool can_be_saved(const Cure& settings, const TrialSetup& setup);
 
 // This may run the cured program once more.
-PolicyCure cure_as_policy(const Cures& chain, const TrialSetup& setup);
+PolicyCure cure_as_policy(const Cure& settings, const TrialSetup& setup);
+
+// The variables and rules that those lines come to.
+Cure as_trial(const PolicyCure& held, const Cure& settings);
 
 }  // namespace torchguard::tool

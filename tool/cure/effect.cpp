@@ -21,7 +21,8 @@ Effect effect_on(const Fault& fault, const Trial& before, const Trial& after) {
   effect.kind = after.ok ? Effect::Kind::cured : Effect::Kind::further;
   std::ranges::copy_if(after.faults, std::back_inserter(effect.uncovered), [&](const Fault& other) {
     return !after.ok && !after.timed_out && !is_among(before.faults, other) &&
-           (other.is_error() || (other.code == Code::symbol_clash && !other.is_note()));
+           (other.is_error() ||
+            (!other.is_note() && (other.code == Code::symbol_clash || other.has(kSuspected))));
   });
   return effect;
 }

@@ -1,7 +1,8 @@
-"""Imports modules for `torchguard doctor`, and reports each step to a file.
+"""Imports modules for a trial, and reports each step to a file.
 
 Run as `python -c SOURCE REPORT WHERE MODULE...`, so that sys.path is what the user's own `python -c` has.
-If WHERE is "elsewhere", the working directory is left out of it.
+WHERE is "here"; "elsewhere", to leave the working directory out of that; or a directory to put in its place.
+A MODULE such as "a:b,c" stands for `from a import b, c`.
 A MODULE with a slash is a file below the import path or the prefix, which is loaded if it is there.
 A record is four fields, each ended by a NUL. This has to run on Python 3.5.
 """
@@ -54,15 +55,23 @@ def load_file(name: str) -> object:
     return None
 
 
+def import_module(name: str, members: str) -> object:
+    module = importlib.import_module(name)
+    if members:
+        exec("from " + name + " import " + members, {})
+    return module
+
+
 def main() -> int:
-    modules = sys.argv[3:]
-    if sys.argv[2] == "elsewhere" and sys.path[0] == "":
-        del sys.path[0]
+    where, modules = sys.argv[2], sys.argv[3:]
+    if where != "here" and sys.path[0] == "":
+        sys.path[:1] = [] if where == "elsewhere" else [where]
     warnings.showwarning = report_warning
-    for name in modules:
+    for wanted in modules:
+        name, _, members = (wanted, "", "") if "/" in wanted else wanted.partition(":")
         report("begin", name)
         try:
-            module = load_file(name) if "/" in name else importlib.import_module(name)
+            module = load_file(name) if "/" in name else import_module(name, members)
         except BaseException as error:  # whatever an import raises is the answer
             report("failed", name, describe(error), traceback.format_exc())
             return 1

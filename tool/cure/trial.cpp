@@ -47,13 +47,18 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch, std::strin
                  .environment = setup.variables(),
                  .on_output = std::bind_front(keep_end, std::ref(output)),
                  .timeout = setup.timeout};
-  if (setup.command.empty())
-    spec.arguments = Strings{setup.launcher, "-c", std::string(embedded_file("probe")), scratch / "steps",
-                             setup.cure.all<LeaveDirectory>().empty() ? "here" : "elsewhere"} +
+  spec.before_exec = setup.before_exec;
+  if (setup.command.empty()) {
+    const std::string first = setup.import_directory.empty() ? "here" : setup.import_directory;
+    spec.arguments = Strings{setup.launcher} + setup.python_options +
+                     Strings{"-c", std::string(embedded_file("probe")), scratch / "steps",
+                             setup.cure.all<LeaveDirectory>().empty() ? first : "elsewhere"} +
                      imported_first(setup) + setup.modules;
+  }
   spec.program = spec.arguments[0];
 
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
+  if (!setup.profile.empty()) spec.environment["TORCHGUARD_PROFILE"] = setup.profile;
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
   base::make_directories(spec.environment[trace::kStubsVariable] = scratch / "stubs", 0700);
@@ -74,7 +79,7 @@ void put_under_guard(const TrialSetup& setup, const std::string& policy_file, Ch
   if (!is_guarded(spec.environment)) add_guard(edit);
   if (!policy_file.empty()) {
     const std::string python = setup.python.empty() ? python_if_any() : setup.python;
-    const policy::Policy policy = usable_policy({policy_file}, prefix_of(python));
+    const policy::Policy policy = usable_policy({policy_file, setup.profile}, prefix_of(python));
     add_preloads(edit, policy, python);
     add_static_tls(edit, policy, python);
     edit.set("TORCHGUARD_POLICY", policy.file);
@@ -111,13 +116,14 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
   trial.left_running = ending.left_running;
   output = base::trim(output);
   if (!setup.command.empty()) {
+    trial.ok = trial.ok || (trial.timed_out && setup.may_time_out);
     if (ending.status != 0) trial.exception = final_traceback(output);
     return trial;
   }
   std::vector<ImportResult>& imports = trial.imports;
   trial.ok = trial.ok && !imports.empty() && imports.back().ok;
   if (trial.ok) return trial;
-  if (imports.empty()) imports.push_back({setup.modules.front()});
+  if (imports.empty()) imports.push_back({setup.module_names().front()});
   imports.back().ok = false;
   trial.exception = imports.back().traceback;
   if (trial.exception.empty()) {
@@ -143,12 +149,31 @@ TrialSetup TrialSetup::with(const Cure& more) const {
 }
 
 bool TrialSetup::can_try(const Cure& more) const {
+  if (more.changes_files()) return false;
   return !more.all<SetVariable>().empty() || !more.all<AddRule>().empty() ||
-         !more.all<ImportFirst>().empty() || (!more.all<LeaveDirectory>().empty() && command.empty());
+         !more.all<ImportFirst>().empty() ||
+         (!more.all<LeaveDirectory>().empty() && command.empty() && import_directory.empty());
+}
+
+Strings TrialSetup::module_names() const {
+  Strings names;
+  for (const std::string& module : modules) base::add_once(names, module.substr(0, module.find(':')));
+  return names;
+}
+
+Strings TrialSetup::shown_command() const {
+  Strings words = command + stands_for;
+  size_t shown = 1;
+  if (words.size() > 1 && words[1].ends_with(".py")) shown = 2;
+  if (words.size() > 2 && words[1] == "-m") shown = 3;
+  if (words.size() <= shown) return words;
+  words.resize(shown);
+  return words + Strings{"..."};
 }
 
 std::string TrialSetup::subject() const {
-  return command.empty() ? "import " + base::join(modules, ", ") : base::shell_words(command);
+  return command.empty() ? "import " + base::list_some(module_names(), 6)
+                         : base::shell_words(shown_command());
 }
 
 Trial run_trial(const TrialSetup& setup, const Watching& watching) {
@@ -191,7 +216,9 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   if (watching.read_logs) watching.read_logs(finished.logs);
   trial.libraries = finished.libraries;
   trial.has_failed_loads = finished.has_failed_loads;
+  trial.interpreter = finished.python.interpreter;
   trial.faults = faults_of_trial(setup, trial, std::move(finished));
+  if (trial.timed_out && has_error(trial.faults)) trial.ok = false;  // it hangs in a load
   return trial;
 }
 
@@ -202,7 +229,8 @@ Trial run_as_the_user_would(const TrialSetup& setup, bool through_run) {
   std::optional<StartRedirect> redirect;
   if (through_run) {
     EnvironmentEdit edit(spec.environment);
-    add_guard_and_policy(edit, {setup.policy_file}, setup.python.empty() ? python_if_any() : setup.python);
+    add_guard_and_policy(edit, {setup.policy_file, setup.profile},
+                         setup.python.empty() ? python_if_any() : setup.python);
     redirect.emplace(spec.program, edit);
     spec.environment = edit.result();
   }

@@ -1,4 +1,4 @@
-// One guarded run of what `doctor` examines: imports in a child interpreter, or a command.
+// One guarded run of what is examined: imports in a child interpreter, or a command.
 #pragma once
 
 #include "tool/cure/program_output.hpp"
@@ -16,13 +16,25 @@ struct TrialSetup {
   std::string policy_file;   // that the user named
   bool is_enforced = false;  // the user runs under the guard
   Strings command;
-  Strings modules;  // to import, if there is no command
+  Strings modules;  // to import, if there is no command; as probe.py takes them
   Cure cure;
+  std::string profile{};  // of the policy
+
+  // Where the modules stand in for a command, they are imported as it would import them.
+  Strings stands_for{};
+  Strings python_options{};
+  std::string import_directory{};  // comes first on the import path, in place of the working directory
+  // The command failed sooner than the time limit, so one that reaches it has got past that place.
+  bool may_time_out = false;
+  std::function<void()> before_exec{};  // in each process that is started
 
   TrialSetup with(const Cure& more) const;
   bool can_try(const Cure& more) const;
   base::Environment variables() const { return cure.applied_to(environment); }
-  // "import torch", or the command.
+  Strings module_names() const;
+  // The command, or the one that it stands for, with "..." for the arguments. Those may hold a token.
+  Strings shown_command() const;
+  // "import torch", or that.
   std::string subject() const;
 };
 
@@ -39,9 +51,11 @@ struct Trial {
   Faults faults;  // the alarms, redirects and hunches
   size_t libraries = 0;
   size_t left_running = 0;  // processes that outlived it, and were killed
+  std::string interpreter;  // the last that ran, by the logs
 
   // One line on what went wrong.
   std::string last_error() const;
+  size_t imports_passed() const { return std::ranges::count(imports, true, &ImportResult::ok); }
 };
 
 struct Watching {

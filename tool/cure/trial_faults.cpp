@@ -12,6 +12,7 @@ namespace {
 // Where Python looks before PYTHONPATH.
 std::string first_on_import_path(const TrialSetup& setup) {
   if (!setup.cure.all<LeaveDirectory>().empty()) return "";
+  if (!setup.import_directory.empty()) return setup.import_directory;
   const bool is_script = setup.command.size() > 1 && setup.command[1].ends_with(".py");
   return is_script ? base::directory_name(base::real_path(setup.command[1])) : base::current_directory();
 }
@@ -20,7 +21,8 @@ std::string first_on_import_path(const TrialSetup& setup) {
 void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const World& world,
                         const policy::Policy& policy, Faults& faults) {
   Strings names = packages_being_imported(trial.exception, world.import_path());
-  for (const std::string& module : setup.modules) base::add_once(names, module.substr(0, module.find('.')));
+  for (const std::string& module : setup.module_names())
+    base::add_once(names, module.substr(0, module.find('.')));
   if (names.empty()) return;
   const bool is_unexplained = !trial.ok && !has_error(faults);
   const auto no_progress = [](auto...) {};
@@ -54,7 +56,7 @@ void add_environments_faults(const TrialSetup& setup, const Trial& trial, const 
   if (python.empty() || !objection_to_python(python).empty() ||
       (trial.exception.empty() && setup.modules.empty()))
     return;
-  const policy::Policy policy = find_policy({setup.policy_file}, prefix_of(python)).policy;
+  const policy::Policy policy = find_policy({setup.policy_file, setup.profile}, prefix_of(python)).policy;
   const World world =
       world_of_a_start(python, policy, setup.python.empty() ? logged.environment : setup.variables(),
                        first_on_import_path(setup));

@@ -1,8 +1,10 @@
 #include "tool/doctor/diagnosis.hpp"
 
 #include "tool/apply/hook.hpp"
+#include "tool/cure/cure_policy.hpp"
+#include "tool/cure/keeping.hpp"
+#include "tool/diagnose/cures/joint_install.hpp"
 #include "tool/launch/unread.hpp"
-#include "tool/scan/scan.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -17,10 +19,11 @@ Strings indented(const std::string& text) {
   return lines;
 }
 
-std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const Trial& first) {
+std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const std::string& python,
+                                        const Trial& first) {
   std::vector<trace::Detail> rows;
   if (!diagnosis.python.empty())
-    rows = {{"python", diagnosis.python}, {"", "guard enabled there: " + diagnosis.enabled}};
+    rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
   for (const ImportResult& result : diagnosis.imports) {
     rows.push_back(result.ok ? trace::Detail{"ok", result.module +
                                                        (result.version.empty() ? "" : " " + result.version) +
@@ -50,6 +53,9 @@ bool is_pythons_own(const Trial& trial) {
 
 std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
   const std::string subject = diagnosis.command.empty() ? "import" : "command";
+  if (!diagnosis.cure.empty() && !diagnosis.stand_in.empty())
+    return first.ok ? "The command works, and this removes the finding from its imports:"
+                    : "This made the command's imports work; the command itself was not run again:";
   if (!diagnosis.cure.empty())
     return first.ok ? "The " + subject + " works, and this removes the finding:"
                     : "This made the " + subject + " work:";
@@ -81,23 +87,60 @@ Strings saving_lines(const Saving& saving) {
   return lines;
 }
 
+// What was examined, as the arguments of another command.
+Strings arguments_again(const DoctorOptions& options, const Diagnosis& diagnosis) {
+  const Strings python = diagnosis.python.empty() ? Strings() : Strings{"--python", diagnosis.python};
+  if (diagnosis.command.empty())
+    return python + (options.arguments.empty() ? Strings{"torch"} : options.arguments);
+  return python + Strings{"--"} +
+         (diagnosis.command.back() == "..." ? Strings{"COMMAND"} : diagnosis.command);
+}
+
+std::string next_step(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
+                      const Plan& plan) {
+  const std::string& python = diagnosis.python;
+  if (diagnosis.saving && diagnosis.saving->saved) return "";
+  if (!diagnosis.saving && !plan.steps.empty() && can_be_saved(plan.in_force, first.target)) {
+    const bool needs_a_file = python.empty() || !options.policy.file.empty();
+    const Strings file = {"--policy", options.policy.file.empty() ? "torchguard.toml" : options.policy.file};
+    return "To keep that: " +
+           base::shell_words(Strings{"torchguard", "doctor", "--save"} + (needs_a_file ? file : Strings()) +
+                             arguments_again(options, diagnosis));
+  }
+  if (python.empty()) return "";
+  const bool is_uncured = plan.steps.empty() || !plan.harm.empty();
+  if (!first.asked.ok && is_uncured && std::ranges::any_of(plan.faults, [](const Fault& fault) {
+        return !fault.is_note() && fault.has_install();
+      }))
+    return "To find the releases that work, and install them: " +
+           base::shell_words(Strings{"torchguard", "repair"} + arguments_again(options, diagnosis));
+  return "To check the libraries that this did not load: " +
+         base::shell_words({"torchguard", "scan", "--python", python});
+}
+
 }  // namespace
 
-Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTrials& trials) {
-  Diagnosis diagnosis{.healthy = first.ok && failed_reads().empty() && !has_alarm(trials.faults()),
+Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
+  const Trial& first = first_run.asked;
+  const TrialSetup& setup = first_run.target;
+  Faults faults = plan.faults;
+  offer_joint_install(faults);
+  Diagnosis diagnosis{.healthy = first.ok && failed_reads().empty() && !has_alarm(plan.faults),
                       .python = setup.python,
                       .imports = first.imports,
-                      .findings = reported(trials.faults()),
+                      .findings = reported(faults),
                       .libraries = first.libraries,
-                      .command = setup.command,
+                      .command = setup.shown_command(),
                       .ending = first.ending};
-  for (const Cure& cure : trials.cure()) diagnosis.cure.push_back(fix_of(cure).text);
+  if (first_run.has_stand_in()) diagnosis.stand_in = setup.module_names();
+  for (const PlanStep& step : plan.steps) diagnosis.cure.push_back(fix_of(step.cure).text);
   if (!setup.python.empty()) diagnosis.enabled = enabled_text(setup.python);
   diagnosis.notes = failed_reads();
   if (first.left_running > 0)
     diagnosis.notes.push_back("it left " + base::count_of(first.left_running, "process", "processes") +
                               " running, which doctor has ended");
-  if (trials.is_erratic())
+  if (!plan.harm.empty()) diagnosis.notes.push_back("as it stands, the fix below would break " + plan.harm);
+  if (plan.is_erratic)
     diagnosis.notes.emplace_back("it worked when it was run again unchanged, so no fix could be proved");
   const auto has_stack = [](const trace::Finding& finding) { return !finding.stack.empty(); };
   if (is_crash_signal(first.signal) && !first.was_traced &&
@@ -107,13 +150,14 @@ Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTr
   return diagnosis;
 }
 
-Report report_of(const Diagnosis& diagnosis, const Trial& first, const CureTrials& trials) {
-  const Cures& cure = trials.cure();
+Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first_run,
+                 const Plan& plan) {
+  const Trial& first = first_run.asked;
   Report report{
       .title = "doctor",
       .layout = Report::Layout::story,
       .verdict = has_error(diagnosis.findings) ? diagnosis.findings[0].summary : conclusion(diagnosis, first),
-      .rows = opening_rows(diagnosis, first),
+      .rows = opening_rows(diagnosis, python_line(options, first_run.target), first),
       .findings = diagnosis.findings,
       .cases = {{diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command),
                  first.ok ? "" : first.last_error()}},
@@ -123,21 +167,13 @@ Report report_of(const Diagnosis& diagnosis, const Trial& first, const CureTrial
   for (const std::string& note : diagnosis.notes) lines.push_back("note: " + note);
   lines.push_back(conclusion(diagnosis, first));
   for (const std::string& text : diagnosis.cure) lines.push_back("  " + text);
-  const std::string rules = fix_of(whole_of(cure)).policy;
+  const std::string rules = fix_of(settings_among(plan.steps)).policy;
   if (diagnosis.saving) lines = lines + saving_lines(*diagnosis.saving);
   if (!diagnosis.saving && !rules.empty())
     lines = lines + Strings{"Run under the guard, with these lines in torchguard.toml after `version = 1`:"} +
             indented(rules);
-  if (!first.ok && cure.empty() && !diagnosis.python.empty() && is_for_repair(trials.faults())) {
-    Strings words = {"torchguard", "repair", "--python", diagnosis.python};
-    for (const ImportResult& result : diagnosis.imports) words.push_back(result.module);
-    lines.push_back(
-        "To find the releases that work, and install them: " +
-        base::shell_words(diagnosis.command.empty() ? words : words + Strings{"--"} + diagnosis.command));
-  }
-  if (!diagnosis.saving && !diagnosis.python.empty())
-    lines.push_back("To check the libraries that this did not load: " +
-                    base::shell_words({"torchguard", "scan", "--python", diagnosis.python}));
+  if (const std::string next = next_step(diagnosis, options, first_run, plan); !next.empty())
+    lines.push_back(next);
   return report;
 }
 

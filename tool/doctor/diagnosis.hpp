@@ -1,10 +1,22 @@
 // What `doctor` found.
 #pragma once
 
-#include "tool/doctor/save.hpp"
+#include "tool/cure/plan.hpp"
+#include "tool/doctor/doctor.hpp"
 #include "tool/report/report.hpp"
 
 namespace torchguard::tool {
+
+struct Saving {
+  bool saved = false;
+  std::string why_not;
+  std::string file;
+  std::string added;           // as TOML
+  bool enabled = false;        // the guard was not enabled before
+  Strings undo;                // steps, as shell commands where there are any
+  bool must_be_named = false;  // it does not work if the file is only found
+  TORCHGUARD_FIELDS(saved, why_not, file, added, enabled, undo, must_be_named)
+};
 
 struct Diagnosis {
   bool healthy = false;
@@ -18,12 +30,14 @@ struct Diagnosis {
   std::string enabled;  // "no", "yes" or "yes, but ..."
   Strings notes;
   std::optional<Saving> saving;
+  Strings stand_in;  // the modules that were imported in place of the command
   TORCHGUARD_FIELDS(healthy, python, imports, findings, cure, libraries, command, ending, enabled, notes,
-                    saving)
+                    saving, stand_in)
 };
 
-Diagnosis diagnosis_of(const TrialSetup& setup, const Trial& first, const CureTrials& trials);
+Diagnosis diagnosis_of(const FirstRun& first, const Plan& plan);
 
-Report report_of(const Diagnosis& diagnosis, const Trial& first, const CureTrials& trials);
+Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
+                 const Plan& plan);
 
 }  // namespace torchguard::tool

@@ -1,101 +1,73 @@
 #include "tool/doctor/doctor.hpp"
 
-#include "tool/apply/hook.hpp"
-#include "tool/cure/cure_policy.hpp"
+#include "tool/cure/search.hpp"
+#include "tool/cure/transaction.hpp"
 #include "tool/doctor/diagnosis.hpp"
-#include "tool/launch/supervision.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/stage/real_stage.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-// It is started as the user starts it, through any wrapper.
-void choose_python(const DoctorOptions& options, TrialSetup& setup) {
-  setup.python = named_python(options.python);
-  setup.launcher = base::is_directory(options.python) ? setup.python
-                                                      : installs::find_program(options.python, environment());
-}
-
-// The words are a script, a program or the names of modules. A bare name is a program only after `--`.
-void choose_subject(const DoctorOptions& options, TrialSetup& setup) {
-  const Strings words = options.arguments.empty() ? Strings{"torch"} : options.arguments;
-  const bool is_script = words[0].ends_with(".py");
-  const std::string program = installs::find_program(words[0], environment());
-  if ((is_script || base::contains(words[0], "/")) && !base::exists(words[0]) && !base::exists(program))
-    throw BadInput("there is no " + words[0]);
-  if (is_script && base::exists(words[0])) {
-    choose_python(options, setup);
-    setup.command = Strings{setup.launcher} + words;
-  } else if (!program.empty() && !base::is_directory(program) &&
-             (options.has_dashes || program == words[0]) && !options.arguments.empty()) {
-    setup.command = words;
-    setup.python = python_of_command(words[0]);
-  } else {
-    setup.modules = words;
-    choose_python(options, setup);
+Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
+  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no cure was proved"};
+  if (!plan.why_unkept.empty()) return {.why_not = plan.why_unkept};
+  const std::string& python = first.target.python;
+  if (python.empty() && team_file.empty())
+    throw BadInput(
+        "--save needs to know where: name the command's environment with --python, or a policy file with "
+        "--policy");
+  // A team's file is under its own version control, and may belong to no environment.
+  std::optional<UndoStore> store;
+  if (team_file.empty()) store.emplace(python, 0);
+  add_writes(plan, python.empty() ? python_if_any() : python, team_file);
+  const Applied applied = apply_plan(plan, store ? &*store : nullptr);
+  if (!applied.failure.empty()) {
+    check_for_interruption();
+    return {.why_not =
+                "as lines of a policy it did not work, so they were taken out again: " + applied.failure};
   }
-  for (const std::string& module : setup.modules) {
-    if (module.empty() || module.starts_with('.') || module.starts_with('-') || module.ends_with(".py") ||
-        module.find_first_of("/ ,") != std::string::npos) {
-      throw BadInput("`" + module + "` is not a module name" +
-                     (options.has_dashes ? ", and `" + words[0] + "` is no program on PATH" : "") +
-                     "; give names as `import` takes them, such as: torchguard doctor torch torchvision");
-    }
-  }
+  Saving saving{.saved = true,
+                .file = plan.saved.file,
+                .added = plan.saved.added,
+                .enabled = plan.hook && !plan.hook->was_enabled,
+                .must_be_named = applied.must_be_named};
+  if (store && !plan.edits.empty())
+    saving.undo = {base::shell_words({"torchguard", "repair", "--undo", "--python", python})};
+  for (const auto& [file, edit] : store ? Edits() : plan.edits)
+    saving.undo = {edit.based_on == "" ? base::shell_words({"rm", file})
+                                       : "take those lines out of " + plan.saved.file};
+  return saving;
 }
 
 }  // namespace
 
-TrialSetup setup_for(const DoctorOptions& options) {
-  TrialSetup setup{
-      .timeout = options.timeout, .uses_ptrace = !options.no_ptrace, .environment = environment()};
-  choose_subject(options, setup);
-  if (options.save && options.policy.file.empty() && setup.python.empty()) {
-    if (!base::contains(options.python, "/")) {
-      throw BadInput(
-          "--save needs to know where: name the command's environment with --python, or a policy file with "
-          "--policy");
-    }
-    choose_python(options, setup);
-  }
-  setup.is_enforced = !options.policy.file.empty() || is_guarded(environment()) ||
-                      (!setup.python.empty() && is_enabled(setup.python));
-  const bool is_to_be_made =
-      options.save && !options.policy.file.empty() && !base::exists(options.policy.file);
-  if (is_to_be_made) setup.is_enforced = false;
-  if (setup.is_enforced) {
-    const policy::Discovered found = find_policy(options.policy);
-    if (found.error && !options.policy.file.empty()) throw BadInput(found.error->what());
-    if (!found.error && found.policy.named) setup.policy_file = found.policy.file;
-  }
-  return setup;
-}
-
 bool doctor(const DoctorOptions& options) {
-  const TrialSetup setup = setup_for(options);
+  TargetOptions examined = options;
+  if (options.save && !base::exists(options.policy.file))
+    examined.policy.file.clear();  // it is yet to be made
+  const TrialSetup setup = setup_for(examined);
   continue_supervised();
   std::optional<SpooledErrors> spooled(std::in_place);
-  if (!setup.command.empty()) {
-    tell(
-        fmt::format("this runs the command several times ({} at most), with no input; the output of its "
-                    "first run follows",
-                    CureTrials::most_runs(setup) + (options.save ? 6 : 0)));
+  if (!setup.command.empty()) tell("running the command, with no input; its output follows");
+  const FirstRun first = run_first(examined, setup, {.is_shown = true});
+  if (first.repeats_a_command() && may_be_tried(first.target, first.trial)) {
+    tell(fmt::format(
+        "only the command itself shows this, so it is run again to try each fix ({} times at most)",
+        most_runs(first.target) - 1 + (options.save ? kMostRunsToKeep : 0)));
   }
-  const Trial first = run_trial(setup, {.is_shown = true});
-  CureTrials trials(setup, [&](const Cures& cure) { return !options.save || can_be_saved(cure, setup); });
-  trials.treat(first);
-  Diagnosis diagnosis = diagnosis_of(setup, first, trials);
-  if (options.save) {
-    diagnosis.saving = trials.cure().empty()
-                           ? Saving{.why_not = first.ok ? "it works as it is" : "no cure was proved"}
-                           : save(trials, setup, options.policy.file);
-  }
+  RealStage stage;
+  Plan plan =
+      find_plan(stage, first.target, first.trial, {options.save ? Allowed::policy : Allowed::settings});
+  if (plan.steps.empty()) add_faults(plan.faults, faults_of_later_imports(first.target, first.trial));
+  Diagnosis diagnosis = diagnosis_of(first, plan);
+  if (options.save) diagnosis.saving = save(plan, first, options.policy.file);
   spooled.reset();
   if (!diagnosis.saving || !diagnosis.saving->saved) check_for_interruption();
   end_supervision();
-  print_report(report_of(diagnosis, first, trials), options.format);
-  return (first.ok && !trace::has_error(diagnosis.findings)) || (diagnosis.saving && diagnosis.saving->saved);
+  print_report(report_of(diagnosis, options, first, plan), options.format);
+  return (first.asked.ok && !trace::has_error(diagnosis.findings)) ||
+         (diagnosis.saving && diagnosis.saving->saved);
 }
 
 }  // namespace torchguard::tool

@@ -1,4 +1,4 @@
-#include "tool/apply/file_change.hpp"
+#include "tool/apply/journal.hpp"
 #include "tool/diagnose/logged_faults.hpp"
 #include "tool/job/commands.hpp"
 #include "tool/job/lock_review.hpp"
@@ -92,7 +92,9 @@ bool write_lock(const LockOptions& options) {
   warn_of_gaps(roster, lock);
   const std::string text = lock_text(lock);
   const bool is_new = base::read_file(path) != text;
-  if (is_new) replace_file(path, text);
+  Edits edits;
+  add_text(edits, path, text);
+  if (is_new) apply_edits(edits, [] {});
   if (earlier) {
     for (const std::string& change : review_lines(compare_locks(*earlier, lock))) print(line("{}", change));
   }

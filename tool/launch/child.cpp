@@ -110,6 +110,7 @@ std::pair<base::Descriptor, base::Descriptor> make_pipe() {
 }
 
 void execute(const ChildSpec& spec) {
+  if (spec.before_exec) spec.before_exec();
   Strings arguments = spec.arguments;
   Strings variables;
   for (const auto& [name, value] : spec.environment) variables.push_back(name + "=" + value);

@@ -20,7 +20,8 @@ struct ChildSpec {
   int timeout = 0;  // seconds; 0 for none
   std::function<void()> while_waiting{};
   bool traced = false;
-  std::string dump_directory{};  // for crashes to be written to, if it is not traced or that is denied
+  std::string dump_directory{};         // for crashes to be written to, if it is not traced or that is denied
+  std::function<void()> before_exec{};  // runs in the child
 };
 
 struct ChildExit {

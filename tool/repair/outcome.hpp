@@ -1,21 +1,27 @@
 // What `repair` did, and its report.
 #pragma once
 
-#include "tool/doctor/save.hpp"
-#include "tool/repair/plan.hpp"
+#include "tool/cure/plan.hpp"
 #include "tool/report/report.hpp"
 
 namespace torchguard::tool {
 
 struct RepairOutcome {
   std::string python;
-  bool was_applied = false;  // and proved
-  bool was_shown = false;    // the plan, when the user was asked
-  std::string why_not;       // a plan was not applied
-  std::vector<Saving> savings;
+  std::string python_line;
+  std::string subject;        // what was named, or "" for the whole environment
+  bool has_stand_in = false;  // imports were run in place of that
+  Faults scan_errors;         // that no import has shown, or that lie outside what was named
+  Strings changed_meanwhile;  // in the environment, though not by the plan
+  bool was_applied = false;   // and proved
+  bool was_shown = false;     // the plan, when the user was asked
+  bool is_refused = false;    // the environment may not be changed
+  std::string why_not;        // a plan was not applied
+
+  int exit_status(const Plan& plan) const;
 };
 
-// The faults and the steps, in package names and versions.
+// The faults and the steps, with every package and every file outside a package that will change.
 Strings plan_lines(const Plan& plan);
 
 Report report_of(const Plan& plan, const RepairOutcome& outcome);

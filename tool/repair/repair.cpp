@@ -2,23 +2,26 @@
 
 #include <poll.h>
 #include <unistd.h>
+
 #include <array>
-#include "tool/cure/cure_policy.hpp"
+
+#include "tool/cure/search.hpp"
+#include "tool/cure/transaction.hpp"
 #include "tool/repair/outcome.hpp"
-#include "tool/repair/search.hpp"
+#include "tool/repair/stale_pins.hpp"
 #include "tool/repair/targets.hpp"
-#include "tool/repair/transaction.hpp"
+#include "tool/stage/real_stage.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
 namespace {
 
-bool is_agreed(const Plan& plan) {
+bool has_terminal() { return isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0; }
+
+bool user_agrees(const Strings& lines, const std::string& question) {
   std::string text;
-  for (const std::string& each : plan_lines(plan)) text += line("{}", each);
-  if (!plan.settings().empty())
-    text += "The settings go into the environment's policy, and the guard is enabled there.\n";
-  base::write_quietly(STDERR_FILENO, text + "Apply it? [y/N] ");
+  for (const std::string& each : lines) text += line("{}", each);
+  base::write_quietly(STDERR_FILENO, text + base::printable(question) + " [y/N] ");
   // Signals are held here, so the wait looks for them.
   for (pollfd input{STDIN_FILENO, POLLIN}; poll(&input, 1, 100) == 0;) check_for_interruption();
   std::array<char, 64> answer{};
@@ -26,36 +29,160 @@ bool is_agreed(const Plan& plan) {
          base::includes(Strings{"y", "yes"}, base::lower_case(base::trim(answer.data())));
 }
 
-// Why a plan is not to be applied now, or "".
-std::string reason_to_wait(const RepairOptions& options, const TrialSetup& setup, const Plan& plan,
-                           bool& was_shown) {
-  if (!can_be_saved({plan.settings()}, setup)) return "only you can set that variable";
-  if (options.dry_run) return "this is a dry run";
-  if (options.yes) return "";
-  was_shown = isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0;
-  return !was_shown        ? "there is no terminal to ask on, so it takes --yes"
-         : is_agreed(plan) ? ""
-                           : "you declined";
-}
-
-// What was named, and the errors that a scan finds in it or, with nothing named, anywhere.
-void search_for(const RepairOptions& options, const TrialSetup& setup, const World& world, Search& search) {
-  if (!options.arguments.empty()) search.treat(setup);
-  if (!setup.command.empty() || !search.plan().failing.empty()) return;
-  Strings names = options.arguments;
-  for (std::string& name : names) name = name.substr(0, name.find('.'));
-  for (const TrialSetup& target : targets_for(search.scan(names).faults, world, setup)) {
-    if (!search.treat(target))
-      search.plan().notes.push_back("a scan reports an error, but this works: " + target.subject());
+int undo_repair(const RepairOptions& options) {
+  constexpr int kSecondsToCleanUp = 20;  // for a repair that has just been stopped
+  const std::string python = named_python(options.python);
+  continue_supervised();
+  const std::optional<UndoStore::Undone> undone = UndoStore(python, kSecondsToCleanUp).undo();
+  if (!undone) {
+    tell("there is no repair to undo in " + prefix_of(python) + "; nothing has changed");
+    return 0;
   }
-}
-
-int undo_repair(const Transaction& transaction) {
-  const size_t count = transaction.undo();
-  tell(count == 0 ? "there is no repair to undo; nothing has changed"
-                  : "the last repair is undone: " + base::count_of(count, "file") + " as before");
+  tell("the latest repair of " + prefix_of(python) + " is undone: " + base::count_of(undone->files, "file") +
+       " as before");
+  for (const std::string& text : undone->packages) tell("  " + text);
+  for (const std::string& note : undone->notes) tell("note: " + note);
+  if (undone->has_more) tell("another --undo takes back the one before");
   return 0;
 }
+
+class Repair {
+ public:
+  Repair(const RepairOptions& options, const TrialSetup& setup)
+      : options_(options),
+        setup_(setup),
+        store_(setup.python, 0),
+        stage_(setup.python, std::bind_front(&Repair::allows, this)),
+        outcome_{setup.python, python_line(options, setup)} {
+    if (store_.was_cut_short())
+      throw BadInput("an earlier repair was cut short; first run: " +
+                     base::shell_words({"torchguard", "repair", "--undo", "--python", setup.python}));
+  }
+
+  // What was named, and the errors that a scan finds in it or, with nothing named, anywhere.
+  void search(const std::optional<FirstRun>& of_command) {
+    if (!options_.arguments.empty())
+      outcome_.subject = of_command ? base::shell_words(setup_.shown_command()) : setup_.subject();
+    if (of_command) {
+      outcome_.has_stand_in = of_command->has_stand_in();
+      if (!of_command->trial.ok)
+        plan_ = find_plan(stage_, setup_, of_command->trial, {Allowed::installs, may_repeat(*of_command)});
+    } else {
+      if (!options_.arguments.empty()) treat(setup_);
+      treat_what_a_scan_finds();
+    }
+    for (const Fault& fault : stage_.scan(plan_.steps, under(plan_, setup_)).faults) {
+      if (fault.is_error() && find_fault(plan_.remaining, fault) == nullptr)
+        outcome_.scan_errors.push_back(fault);
+    }
+    stage_.clear_progress();
+    if (plan_.steps.empty()) return;
+    if (!outcome_.subject.empty() && !outcome_.scan_errors.empty())
+      plan_.notes.push_back("a scan has " + base::count_of(outcome_.scan_errors.size(), "other error") +
+                            ", which `torchguard repair` with nothing named takes on");
+    if (plan_.why_unkept.empty()) add_writes(plan_, setup_.python);
+    plan_.notes = plan_.notes + stale_pins(plan_, {base::current_directory(),
+                                                   base::directory_name(prefix_of(setup_.python))});
+  }
+
+  void decide() {
+    if (!plan_.steps.empty()) outcome_.why_not = reason_to_wait();
+    outcome_.changed_meanwhile = stage_.changed_in_original();
+    if (plan_.steps.empty() || !outcome_.why_not.empty()) return;
+    const auto bears_on_it = [&](const std::string& path) {
+      return plan_.edits.contains(path) || is_dist_info(path) || base::contains(path, "/conda-meta/");
+    };
+    if (std::ranges::any_of(outcome_.changed_meanwhile, bears_on_it))
+      outcome_.why_not = "the plan may no longer fit, so run this again";
+  }
+
+  int finish() {
+    if (!plan_.steps.empty() && outcome_.why_not.empty()) {
+      for (const PlanStep& step : plan_.steps) {
+        if (!step.packages.empty()) tell("installing " + step.label());
+      }
+      const Applied applied = apply_plan(plan_, &store_);
+      outcome_.was_applied = applied.failure.empty();
+      outcome_.why_not = "the plan did not hold, and was taken back (" + applied.failure + ")";
+    }
+    print_report(report_of(plan_, outcome_),
+                 options_.format);  // with signals still held, so that it is always said
+    return outcome_.exit_status(plan_);
+  }
+
+ private:
+  // --yes does not answer this: whoever gave it has not seen the name.
+  bool allows(const std::string& name, const std::string& doubt) {
+    const auto is_it = [&](const std::string& allowed) { return installs::normal_name(allowed) == name; };
+    const auto [answer, is_new] = answers_.try_emplace(name, std::ranges::any_of(options_.allowed, is_it));
+    if (!is_new || answer->second || !has_terminal()) return answer->second;
+    stage_.clear_progress();
+    return answer->second = user_agrees({name + ": " + doubt + "."},
+                                        "Fetch your installer's " + name + " and run its code?");
+  }
+
+  bool may_repeat(const FirstRun& first) const {
+    if (!first.repeats_a_command() || options_.yes || !may_be_tried(first.target, first.trial)) return true;
+    return has_terminal() &&
+           user_agrees({"Only the command itself shows the fault: " + first.target.subject()},
+                       "Run it again for each candidate, with all that it writes?");
+  }
+
+  // Returns false if it works as it is.
+  bool treat(const TrialSetup& target) {
+    stage_.show("running: " + target.subject());
+    const Trial trial = stage_.run(plan_.steps, under(plan_, target));
+    if (!trial.ok) {
+      plan_ = find_plan(stage_, target, trial, {Allowed::installs}, plan_);
+    } else if (!plan_.steps.empty()) {
+      plan_.cured.push_back(target);
+    }
+    return !trial.ok;
+  }
+
+  void treat_what_a_scan_finds() {
+    if (!plan_.failing.empty()) return;
+    Strings names = options_.arguments;
+    for (std::string& name : names) name = name.substr(0, name.find('.'));
+    const TrialSetup now = under(plan_, setup_);
+    const Scanned scanned =
+        names.empty() ? stage_.scan(plan_.steps, now) : stage_.scan(plan_.steps, now, names);
+    for (const TrialSetup& target : targets_for(scanned.faults, stage_.world(), setup_)) {
+      if (!treat(target) && plan_.steps.empty())
+        plan_.notes.push_back("a scan reports an error, but this works: " + target.subject());
+    }
+  }
+
+  // Why the plan is not to be applied now, or "".
+  std::string reason_to_wait() {
+    if (!plan_.why_unkept.empty())
+      return plan_.is_tried ? "only you can make that change, since " + plan_.why_unkept : plan_.why_unkept;
+    for (const PlanStep& step : plan_.steps) {
+      if (!step.only_by_hand.empty()) return step.only_by_hand;
+    }
+    if (options_.dry_run) return "this is a dry run";
+    if (std::string objection = objection_to_applying(plan_, store_); !objection.empty()) {
+      outcome_.is_refused = true;
+      return objection;
+    }
+    if (options_.yes) return "";
+    if (!has_terminal()) return "there is no terminal to ask on, so it takes --yes";
+    outcome_.was_shown = true;
+    const bool runs_command = !setup_.command.empty();
+    return user_agrees(Strings{"python: " + outcome_.python_line} + plan_lines(plan_),
+                       runs_command ? "Apply it, and run the command to prove it?" : "Apply it?")
+               ? ""
+               : "you declined";
+  }
+
+  const RepairOptions& options_;
+  const TrialSetup setup_;
+  const UndoStore store_;
+  RealStage stage_;
+  Plan plan_;
+  RepairOutcome outcome_;
+  std::map<std::string, bool> answers_;
+};
 
 }  // namespace
 
@@ -63,46 +190,26 @@ int repair(const RepairOptions& options) {
   if (options.yes && options.dry_run) throw BadInput("give --yes or --dry-run, not both");
   if (options.undo && (options.dry_run || !options.arguments.empty()))
     throw BadInput("--undo takes only --python");
+  if (options.undo) return undo_repair(options);
   TrialSetup setup = setup_for(options);
+  continue_supervised();
+  // Only its run may tell which environment a command uses.
+  std::optional<FirstRun> of_command;
+  if (!setup.command.empty()) {
+    tell("running: " + setup.subject());
+    setup = of_command.emplace(run_first(options, setup, {})).target;
+  }
   if (setup.python.empty()) setup.launcher = setup.python = named_python(options.python);
   if (const std::string objection = objection_to_python(setup.python); !objection.empty())
     throw BadInput(setup.python + " " + objection);
-  continue_supervised();
-  constexpr int kSecondsToCleanUp = 20;  // for one that has just been stopped
-  const Transaction transaction(setup.python, options.undo ? kSecondsToCleanUp : 0);
-  if (options.undo) return undo_repair(transaction);
-  if (transaction.was_cut_short())
-    throw BadInput("an earlier repair was cut short; first run: " +
-                   base::shell_words({"torchguard", "repair", "--undo", "--python", setup.python}));
-
-  const policy::Policy policy = usable_policy({}, prefix_of(setup.python));
-  const World world = world_of_a_start(setup.python, policy);
-  std::optional<Search> search(std::in_place, world, policy);
-  RepairOutcome outcome{setup.python};
-  bool is_refused = false;
+  Repair work(options, setup);
   try {
-    search_for(options, setup, world, search.value());
-    search->clear_progress();
-    if (!search->plan().steps.empty()) {
-      const std::string objection = options.dry_run ? "" : transaction.objection_to(search->plan());
-      is_refused = !objection.empty();
-      outcome.why_not =
-          is_refused ? objection : reason_to_wait(options, setup, search->plan(), outcome.was_shown);
-    }
+    work.search(of_command);
+    work.decide();
   } catch (const std::exception& error) {
-    throw BadInput(error.what() + std::string("; nothing has changed"));
+    throw BadInput(error.what() + std::string("; nothing was applied"));
   }
-  if (!search->plan().steps.empty() && outcome.why_not.empty()) {
-    const Transaction::Result result = transaction.apply(search->plan());
-    outcome.was_applied = result.failure.empty();
-    outcome.why_not = "the plan did not hold, and was taken back (" + result.failure + ")";
-    outcome.savings = result.savings;
-  }
-  const Plan plan = search->plan();
-  search.reset();
-  print_report(report_of(plan, outcome),
-               options.format);  // with signals still held, so that it is always said
-  return is_refused ? 2 : plan.failing.empty() && (plan.steps.empty() || outcome.was_applied) ? 0 : 1;
+  return work.finish();
 }
 
 }  // namespace torchguard::tool

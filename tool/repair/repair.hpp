@@ -1,12 +1,14 @@
 // `torchguard repair`, and `scan --with`, which shares its rehearsal.
 #pragma once
 
-#include "tool/doctor/doctor.hpp"
+#include "tool/cure/target.hpp"
 #include "tool/scan/environments.hpp"
 
 namespace torchguard::tool {
 
-struct RepairOptions : DoctorOptions {
+struct RepairOptions : TargetOptions {
+  std::string format;
+  Strings allowed;  // packages
   bool yes = false;
   bool dry_run = false;
   bool undo = false;

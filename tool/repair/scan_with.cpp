@@ -6,9 +6,9 @@
 #include "tool/launch/child.hpp"
 #include "tool/launch/embedded.hpp"
 #include "tool/launch/terminal.hpp"
-#include "tool/repair/rehearsal.hpp"
 #include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
+#include "tool/stage/rehearsal.hpp"
 #include "tool/world/python.hpp"
 #include "trace/json.hpp"
 
@@ -91,7 +91,7 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
 bool scan_with_wheels(const ScanWithOptions& options) {
   if (options.wheels.empty()) return scan_environments(options);
   if (!options.root.empty()) throw BadInput("--with cannot be used with --root");
-  const std::string python = named_python(options.python.empty() ? "python3" : options.python);
+  const std::string python = named_python(options.python);
   if (const std::string objection = objection_to_python(python); !objection.empty())
     throw BadInput(python + " " + objection);
   continue_supervised();

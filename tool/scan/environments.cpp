@@ -54,8 +54,7 @@ policy::Policy policy_in_root(policy::Policy chosen, const std::string& python) 
 }
 
 Strings interpreters_to_scan(const ScanOptions& options) {
-  if (options.root.empty() || !options.python.empty())
-    return {named_python(options.python.empty() ? "python3" : options.python)};
+  if (options.root.empty() || !options.python.empty()) return {named_python(options.python)};
   Strings found = interpreters_in_root();
   // One that cannot be scanned stops the scan only if there is no other.
   const auto is_unfit = [](const std::string& python) { return !objection_to_python(python).empty(); };
@@ -134,6 +133,7 @@ ScanResult scan_all(ScanOptions options) {
   if (!options.root.empty()) {
     if (!base::directory_entries(options.root))
       throw BadInput("--root " + options.root + " cannot be read: " + base::error_text(errno));
+    if (options.python.empty()) options.python = base::value_of(environment(), "TORCHGUARD_PYTHON");
     bundle = read_bundle(options.root);
     result.root = base::real_path(bundle ? bundle->root : options.root);
     chosen = usable_policy(options.policy);
@@ -218,7 +218,8 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
     Strings facts = {scanned.version, scanned.arch, scanned.glibc.empty() ? "" : "glibc " + scanned.glibc,
                      scanned.torch.empty() ? "" : "torch " + scanned.torch};
     std::erase(facts, "");
-    report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")"});
+    const std::string reason = options.root.empty() ? ", " + choose_python(options.python).reason : "";
+    report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")" + reason});
     if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
   }
   for (const std::string& python : result.for_repair)

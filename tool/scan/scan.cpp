@@ -105,7 +105,7 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
       if (fate == Fate::loads && refused.contains(file)) fate = Fate::fails;
       if (fate == Fate::loads) add_remarks(*file, survey, faults);
       if (fate == Fate::loads && torch_fails && survey.comes_after_torch(*package)) fate = Fate::blocked;
-      scanned.files.push_back({file->path, package->label(), file->role, fate, package->id()});
+      scanned.files.push_back({file->path, package->label(), file->role, fate});
     }
   }
   for (Fault& fault : faults) {

@@ -17,7 +17,6 @@ struct JudgedFile {
   FileRole role{};
   Fate verdict{};
   TORCHGUARD_FIELDS(path, package, role, verdict)
-  installs::PackageId owner{};  // `package` is its label
 };
 
 struct Scanned {

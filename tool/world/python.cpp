@@ -8,6 +8,7 @@
 #include "loader/linkage.hpp"
 #include "tool/launch/child.hpp"
 #include "tool/launch/environment_edit.hpp"
+#include "tool/world/project.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -45,7 +46,24 @@ std::string ask_wrapper(const std::string& wrapper) {
 
 }  // namespace
 
+PythonChoice choose_python(const std::string& name) {
+  if (!name.empty()) return {name, "named by --python"};
+  const auto variable = [](const char* key) { return base::value_of(environment(), key); };
+  if (!variable("TORCHGUARD_PYTHON").empty())
+    return {variable("TORCHGUARD_PYTHON"), "named by TORCHGUARD_PYTHON"};
+  // conda activates its base in every shell, so that is nobody's choice.
+  const std::string conda = variable("CONDA_DEFAULT_ENV") == "base" ? "" : variable("CONDA_PREFIX");
+  for (const std::string& prefix : {variable("VIRTUAL_ENV"), conda}) {
+    if (!prefix.empty() && base::link_status(prefix + "/bin/python"))
+      return {prefix, "the activated environment"};
+  }
+  const std::string of_project = environment_of_project_at(base::current_directory(), environment());
+  if (!of_project.empty()) return {of_project, "the environment of this project"};
+  return {"python3", "the python3 on PATH"};
+}
+
 std::string named_python(const std::string& name) {
+  if (name.empty()) return named_python(choose_python(name).name);
   std::string program;
   for (const std::string& word : {name + "/bin/python3", name + "/bin/python", name}) {
     if (program.empty() && (word == name || base::link_status(word)))

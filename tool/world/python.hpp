@@ -9,8 +9,17 @@
 
 namespace torchguard::tool {
 
-// The interpreter for a --python: an environment's directory, a program, or a wrapper. Throws BadInput.
+// The interpreter for a --python: an environment's directory, a program, or a wrapper. For "", it is the
+// default. Throws BadInput.
 std::string named_python(const std::string& name);
+
+struct PythonChoice {
+  std::string name;    // as a --python
+  std::string reason;  // such as "the activated environment"
+};
+// A --python itself; or for "", TORCHGUARD_PYTHON, the activated environment, that of the project around the
+// working directory, and at last python3.
+PythonChoice choose_python(const std::string& name);
 
 // The same where there need not be one: "" in place of an error.
 std::string python_if_any(const std::string& name = "python3");

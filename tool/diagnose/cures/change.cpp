@@ -39,23 +39,6 @@ Strings wheel_options(const Install& install) {
   return {};
 }
 
-Strings project_command(const Install& install) {
-  const Installer& by = install.installer;
-  if (by.lock == Installer::Lock::uv)
-    return Strings{by.program[0], "add", "--project", by.project} +
-           option("--upgrade-package", install.aim == Aim::upgrade ? install.requirements[0].name : "") +
-           arguments_of(install.requirements);
-  const Strings manifest = {by.program[0],
-                            install.aim == Aim::restore   ? "reinstall"
-                            : install.aim == Aim::upgrade ? "upgrade"
-                                                          : "add",
-                            "--manifest-path", by.project};
-  if (install.aim == Aim::restore)
-    return manifest + Strings{"--environment", base::base_name(by.home), install.requirements[0].name};
-  if (install.aim == Aim::upgrade) return manifest + Strings{install.requirements[0].name};
-  return manifest + flag("--pypi", by.manager != Manager::conda) + arguments_of(install.requirements);
-}
-
 // Each fills in the members of a fix that stand for its change, and returns the words.
 struct Printer {
   trace::Fix& fix;
@@ -137,12 +120,6 @@ Cure Cure::followed_by(const Cure& next) const {
   return both;
 }
 
-Cure whole_of(const Cures& chain) {
-  Cure whole;
-  for (const Cure& cure : chain) whole = whole.followed_by(cure);
-  return whole;
-}
-
 Cure cure_by(const EnvironmentEdit& edit) {
   Cure cure;
   for (const std::string& name : edit.changed())
@@ -153,7 +130,7 @@ Cure cure_by(const EnvironmentEdit& edit) {
 
 Strings command_line(const Install& install) {
   const Installer& by = install.installer;
-  if (by.lock != Installer::Lock::none) return project_command(install);
+  if (!install.project_command.empty()) return install.project_command;
   if (install.aim == Aim::remove && by.manager == Manager::conda)
     return by.program + Strings{"remove", "--yes", "--prefix", by.home, "--force"} +
            arguments_of(install.requirements);

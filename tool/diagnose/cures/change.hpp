@@ -8,6 +8,7 @@
 #include "installs/requirements.hpp"
 #include "policy/policy.hpp"
 #include "tool/launch/environment_edit.hpp"
+#include "tool/world/project.hpp"
 
 namespace torchguard::tool {
 
@@ -40,11 +41,7 @@ struct Installer {
   std::string target{};  // for pip's --target
   bool is_for_user = false;
   bool is_externally_managed = false;
-  // The next run of a project undoes an install that its lock file lacks, so there the project's tool must
-  // act.
-  enum class Lock { none, uv, pixi };
-  Lock lock = Lock::none;
-  std::string project{};  // its directory
+  std::optional<Project> project{};  // that owns the environment
 };
 
 using Requirements = std::vector<installs::Requirement>;
@@ -67,6 +64,8 @@ struct Install {
   std::string index{};        // or conda's channel; "" for the default
   std::string stale_cache{};  // a directory that has the same damage, and must go first
   bool is_editable = false;   // its source stays where it is
+  Strings project_command{};  // where the install must go through the project, whose next sync would undo it
+  bool needs_native_code = false;  // a release without any is no cure, even if the installed one has none
 };
 
 // An entry of a cache, which is made again when it is next needed. `repair` keeps it for an undo.
@@ -118,9 +117,6 @@ using Cures = std::vector<Cure>;
 inline Cure advice(std::string text) { return {{Advice{std::move(text)}}}; }
 inline Cure command_cure(Strings words) { return {{RunCommand{std::move(words)}}}; }
 Cure cure_by(const EnvironmentEdit& edit);
-
-// A chain is the cures that work together, in the order in which their faults come.
-Cure whole_of(const Cures& chain);
 
 Strings command_line(const Install& install);
 

@@ -54,7 +54,9 @@ Cure reinstall_conda(const World& world, const Package& package, const std::stri
                         base::same_file(cached + damaged.substr(package.home.size()), damaged);
   Install install = conda_cure(world, package, Aim::restore, {conda_pin(package)}).all<Install>().at(0);
   install.stale_cache = is_stale ? cached : "";
-  if ((is_cached && !is_stale) || !install.installer.program[0].ends_with("mamba")) return {{install}};
+  if ((is_cached && !is_stale) || install.installer.project ||
+      !install.installer.program[0].ends_with("mamba"))
+    return {{install}};
   // mamba's --force-reinstall fetches nothing: without the cache, it removes the package and then fails.
   install.aim = Aim::add;
   return {{Install{install.installer, Aim::remove, {releases_of(package.name)}}, install}};

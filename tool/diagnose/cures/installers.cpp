@@ -4,6 +4,7 @@
 #include <set>
 #include "base/files.hpp"
 #include "installs/interpreter.hpp"
+#include "tool/diagnose/cures/project_commands.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -43,27 +44,19 @@ const installs::Package* replaced_by_name(const World& world, const Requirements
 }
 
 Installer in_project(const World& world, Installer by) {
-  const std::string& prefix = world.facts().prefix;
-  const std::string above = base::directory_name(prefix);
-  if (above.ends_with("/.pixi/envs") && base::exists(prefix + "/conda-meta/pixi"))
-    return {by.manager,
-            {program_path(world, "pixi")},
-            prefix,
-            "",
-            false,
-            false,
-            Installer::Lock::pixi,
-            base::directory_name(base::directory_name(above))};
-  if (prefix.ends_with("/.venv") && by.target.empty() && base::exists(above + "/uv.lock"))
-    return {installs::Manager::uv,
-            {program_path(world, "uv"), "pip"},
-            world.facts().interpreter,
-            "",
-            false,
-            false,
-            Installer::Lock::uv,
-            above};
+  if (!by.target.empty()) return by;
+  by.project = project_of(world.facts().prefix, world.variables());
+  if (by.project && by.project->tool == ProjectTool::uv)
+    return {.manager = installs::Manager::uv,
+            .program = {by.project->program, "pip"},
+            .home = world.facts().interpreter,
+            .project = by.project};
   return by;
+}
+
+Cure cure_of(const World& world, Install install) {
+  install.project_command = project_command_for(install, world.marker_facts());
+  return {{install}};
 }
 
 }  // namespace
@@ -119,13 +112,17 @@ Cure wheel_cure(const World& world, const installs::Package& neighbour, Install:
   if (!by->target.empty() && !is_safe_in_target(neighbour, what))
     return advice(words + " into a new directory, and copy that over " + neighbour.home +
                   "; pip's --target would delete the files of other wheels there");
-  // uv's next run leaves the same release alone.
-  if (by->lock == Installer::Lock::uv && (aim == Aim::restore || aim == Aim::rebuild))
-    by->lock = Installer::Lock::none;
-  if (by->lock != Installer::Lock::none && aim != Aim::restore && (aim == Aim::rebuild || !index.empty()))
-    return advice("in " + by->project + "/pyproject.toml, require " + base::join(arguments_of(what), " ") +
-                  " from " + (index.empty() ? "source" : index));
-  return {{Install{*by, aim, what, index}}};
+  if (by->project && aim != Aim::restore && !index.empty())
+    return advice("in " + by->project->manifest() + ", require " + base::join(arguments_of(what), " ") +
+                  " from " + index);
+  Install install{*by, aim, what, index};
+  // The installer's own index may have a stranger under that name.
+  for (const LockedPackage& locked :
+       by->project&& aim == Aim::restore ? read_lock(*by->project) : LockedPackages()) {
+    if (locked.name == what.at(0).name && locked.source && by->project->tool != ProjectTool::uv)
+      install.index = locked.source->address;
+  }
+  return cure_of(world, install);
 }
 
 // The program that made a conda environment is in its history.
@@ -142,8 +139,8 @@ Cure conda_cure(const World& world, const installs::Package& neighbour, Install:
                   ? words[2]
                   : program_path(world, base::base_name(words[2]));
   }
-  return {{Install{in_project(world, {installs::Manager::conda, {program}, neighbour.home}), aim, what,
-                   neighbour.url}}};
+  return cure_of(world, {in_project(world, {installs::Manager::conda, {program}, neighbour.home}), aim, what,
+                         neighbour.url});
 }
 
 }  // namespace torchguard::tool

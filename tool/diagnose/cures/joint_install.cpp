@@ -22,8 +22,8 @@ bool can_share_a_run(const Install& a, const Install& b) {
     return std::tie(by.program, by.home, by.is_for_user, one.index);
   };
   const auto is_plain = [](const Install& one) {
-    return one.installer.target.empty() && one.stale_cache.empty() && one.aim != Install::Aim::rebuild &&
-           one.aim != Install::Aim::remove;
+    return one.installer.target.empty() && one.stale_cache.empty() && one.project_command.empty() &&
+           one.aim != Install::Aim::rebuild && one.aim != Install::Aim::remove;
   };
   return place(a) == place(b) && is_plain(a) && is_plain(b) &&
          (a.aim == b.aim || (is_resolved(a) && is_resolved(b)));

@@ -59,7 +59,7 @@ void add_return_to_conda(Process& process, const installs::Package& wheel, const
                          Fault& fault) {
   fault.explain("pip has put " + wheel.label() + " over conda's " + conda.label() + ".");
   const Cure restore = reinstall(process, &conda);
-  const bool is_locked = restore.all<Install>().at(0).installer.lock != Installer::Lock::none;
+  const bool is_locked = restore.all<Install>().at(0).installer.project.has_value();
   const Cure remove =
       wheel_cure(process.world, wheel, Install::Aim::remove, {installs::releases_of(wheel.name)});
   fault.cures.insert(fault.cures.begin(), is_locked ? restore : remove.followed_by(restore));
