@@ -104,6 +104,16 @@ TEST(Lock, AnUpgradeIsReviewedByPackageAlsoFromTheLogsAlone) {
   EXPECT_THAT(box.gate(after, "markdown"), Shows(review));
 }
 
+TEST(Lock, ACondaLinkCountsForThePackageOfItsTarget) {
+  Sandbox box;
+  box.file("conda/conda-meta/libcblas-3.9-h0.json", R"({"files": ["lib/libcblas.so.3"]})");
+  box.file("conda/conda-meta/libopenblas-0.3-h0.json", R"({"files": ["lib/libopenblas.so.0"]})");
+  const string link = box.link("conda/lib/libcblas.so.3", box.library("conda/lib/libopenblas.so.0", ""));
+  ASSERT_THAT(box.tool({"lock", box.run_guarded(box.host({"open", link})).logs}), Succeeds());
+  EXPECT_THAT(*base::read_file(box.cwd + "/torchguard.lock"),
+              HasSubstr(R"(package = "libopenblas", version = "0.3")"));
+}
+
 TEST(Lock, IsNotWrittenFromABadRunAndNotReadWhenDamaged) {
   TeamProject box;
   const test::Run good = box.work();

@@ -7,7 +7,13 @@ namespace {
 
 // The library itself, or failing that, one that has taken its place.
 const installs::Package* present_owner(installs::Installed& installed, const std::string& path) {
-  if (base::exists(path)) return installed.owner_of(path);
+  if (base::exists(path)) {
+    const installs::Package* owner = installed.owner_of(path);
+    // conda's libcblas is only a link, and the code is that of another package.
+    const bool may_be_link = owner != nullptr && owner->manager == installs::Manager::conda;
+    const installs::Package* target = may_be_link ? installed.owner_of(base::real_path(path)) : nullptr;
+    return target != nullptr ? target : owner;
+  }
   const std::string directory = base::escape_glob(base::directory_name(path));
   const std::string pattern =
       base::site_directory(path).empty() ? base::escape_glob(base::library_stem(path)) + ".so*" : "*.so*";
