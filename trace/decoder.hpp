@@ -88,8 +88,19 @@ struct Decoder {
   template <HasFields T>
   void read(const Json& json, T& value) {
     require(json.IsObject());
+    const auto name_of = [](const auto& member) {
+      return std::string_view(member.name.GetString(), member.name.GetStringLength());
+    };
+    // The guard writes members in the order of the fields, so one pass mostly takes them all.
+    auto next = json.MemberBegin();
+    if (next != json.MemberEnd() && name_of(*next) == "type" && requires { T::kType; }) ++next;
     for_each_field(value, [&](std::string_view name, auto& field) {
-      const auto found = json.FindMember(Json(rapidjson::StringRef(name.data(), name.size())));
+      if (next != json.MemberEnd() && name_of(*next) == name) read((next++)->value, field);
+    });
+    if (next == json.MemberEnd()) return;
+    for_each_field(value, [&](std::string_view name, auto& field) {
+      const auto found =
+          std::find_if(next, json.MemberEnd(), [&](const auto& member) { return name_of(member) == name; });
       if (found != json.MemberEnd()) read(found->value, field);
     });
   }

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <cerrno>
+#include <cstring>
 #include <memory>
 #include <set>
 #include <utility>
@@ -23,7 +24,13 @@ struct Heading {
 };
 
 bool nests_too_deeply(std::string_view line) {
-  if (std::ranges::count(line, '[') + std::ranges::count(line, '{') <= kDeepestNesting) return false;
+  int brackets = 0;  // most records have too few to be looked at byte by byte
+  for (const char bracket : {'[', '{'}) {
+    for (size_t at = 0;
+         brackets <= kDeepestNesting && (at = line.find(bracket, at)) != std::string_view::npos; ++at)
+      ++brackets;
+  }
+  if (brackets <= kDeepestNesting) return false;
   int depth = 0;
   bool quoted = false;
   for (size_t i = 0; i < line.size() && depth <= kDeepestNesting; ++i) {
@@ -51,12 +58,14 @@ class Reader {
 
   bool has_enough() const { return depth_ == Depth::process && log_.process.format != 0; }
 
+  // A NUL must follow the text.
   void feed(std::string_view text) {
     decoder_.spend(text.size() / 4);  // lines that hold nothing still take time
     while (!text.empty() && !has_enough()) {
-      const size_t end = text.find('\n');
+      if (partial_.empty() && !skipping_ && is_skipped(Bindings::kType)) skip_bindings(text);
+      const size_t end = end_of_line(text);
       const std::string_view part = text.substr(0, end);
-      if (partial_.empty() && !skipping_ && is_skipped(part)) skipping_ = true;
+      if (partial_.empty() && !skipping_ && is_skipped(type_of(part))) skipping_ = true;
       if (!skipping_ && partial_.size() + part.size() > kLongestLine) {
         reject("is longer than 16 MB");
         skipping_ = is_rejected_ = true;
@@ -101,24 +110,39 @@ class Reader {
   static constexpr std::array kOnlyFingerprinted = {Lookup::kType,      Packages::kType, Torch::kType,
                                                     PolicyInUse::kType, Decision::kType, Finding::kType};
 
-  bool is_skipped(std::string_view line) const {
+  bool is_skipped(std::string_view type) const {
     if (log_.process.format == 0 || depth_ == Depth::bindings) return false;
-    const std::string_view type = type_of(line);
     return type == Bindings::kType ||
            (depth_ == Depth::objects && (type == Lookup::kType || type == Open::kType));
   }
 
-  // A record that is not parsed must still show a cut, or the zeros that a crashed file system leaves.
+  // They are most lines of a log. Any that is not plainly whole is left for the general way.
+  void skip_bindings(std::string_view& text) {
+    constexpr std::string_view kStart = R"({"type":"bindings")";
+    while (text.size() > kStart.size() && std::memcmp(text.data(), kStart.data(), kStart.size()) == 0) {
+      const char* end = strchrnul(text.data(), '\n');
+      if (*end != '\n' || end[-1] != '}') return;
+      text.remove_prefix(end + 1 - text.data());
+      ++line_;
+    }
+  }
+
+  // The same pass finds the zeros that a crashed file system leaves.
+  size_t end_of_line(std::string_view text) {
+    const size_t stop = strchrnul(text.data(), '\n') - text.data();
+    has_nul_ = has_nul_ || (stop < text.size() && text[stop] == '\0');
+    return stop < text.size() && text[stop] == '\n' ? stop : text.find('\n', stop);
+  }
+
+  // A record that is not parsed must still show a cut.
   void glance_at(std::string_view part) {
-    has_nul_ = has_nul_ || part.find('\0') != std::string_view::npos;
     if (const size_t last = part.find_last_not_of(" \t\r"); last != std::string_view::npos)
       last_byte_ = part[last];
   }
   bool looks_whole() const { return is_rejected_ || (last_byte_ == '}' && !has_nul_); }
 
   // Adds the line to the fingerprint, and cuts it down to what an outline keeps. Returns whether any is left.
-  bool outline_line() {
-    const std::string_view type = type_of(partial_);
+  bool outline_line(std::string_view type) {
     if (type == Rank::kType || type == Exit::kType) return true;
     fingerprint_.add(line_);  // which a note may give
     if (type == Object::kType) {
@@ -155,13 +179,17 @@ class Reader {
   bool take_line() {
     if (partial_.starts_with("\xef\xbb\xbf")) partial_.erase(0, 3);
     if (partial_.find_first_not_of(" \t\r") == std::string::npos) return true;
-    if (is_skipped(partial_)) return true;  // its type came in two parts
-    if (depth_ == Depth::outline && log_.process.format != 0 && !outline_line()) return true;
-    if (nests_too_deeply(partial_)) return false;
+    const std::string_view type = type_of(partial_);
+    if (is_skipped(type)) {  // its type came in two parts
+      glance_at(partial_);
+      return looks_whole();
+    }
+    if (depth_ == Depth::outline && log_.process.format != 0 && !outline_line(type)) return true;
+    if (has_nul_ || nests_too_deeply(partial_)) return false;
     try {
       rapidjson::MemoryPoolAllocator<> memory(pool_.data(), pool_.size());
       rapidjson::Document json(&memory);
-      if (json.Parse(partial_.c_str()).HasParseError() || base::contains(partial_, base::kNul)) return false;
+      if (json.ParseInsitu((parsed_ = partial_).data()).HasParseError()) return false;
       const auto heading = Decoder{kLongestLine}.decode<Heading>(json);
       if (log_.process.format != 0) return !heading.type.empty() && take_record(heading.type, json);
       return heading.type == Process::kType && take_process(heading.format, json);
@@ -246,6 +274,7 @@ class Reader {
   Depth depth_;
   Decoder decoder_;
   std::string partial_;
+  std::string parsed_;  // a copy, which the parser cuts into its strings
   std::vector<char> pool_ = std::vector<char>(1 << 15);
   bool skipping_ = false;
   bool is_rejected_ = false;
@@ -268,10 +297,11 @@ Log read_one_file(const std::string& path, Depth depth) try {
   const auto info = base::status(path);
   Reader reader(log, depth,
                 info && S_ISREG(info->st_mode) ? static_cast<uint64_t>(info->st_size) : kPipeSize);
-  thread_local std::vector<char> buffer(1 << 17);
-  const unsigned wanted = depth == Depth::process ? 1 << 14 : buffer.size();
+  thread_local std::vector<char> buffer((1 << 17) + 1);
+  const unsigned wanted = depth == Depth::process ? 1 << 14 : buffer.size() - 1;
   int count = 0;
   while (!reader.has_enough() && (count = gzread(file.get(), buffer.data(), wanted)) > 0) {
+    buffer[count] = '\0';
     reader.feed({buffer.data(), static_cast<size_t>(count)});
   }
   int status = Z_OK;
@@ -326,7 +356,7 @@ Log read_log(const std::string& path, Depth depth) {
 
 void read_lines(std::string_view text, Log& log, Depth depth) {
   Reader reader(log, depth, text.size());
-  reader.feed(text);
+  reader.feed(std::string(text));
   reader.finish();
 }
 

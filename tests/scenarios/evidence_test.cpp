@@ -101,6 +101,8 @@ TEST(Readers, RunCheckAndExplainCountTheSameFindings) {
     box.file(run.logs + "/copy" + std::to_string(i) + ".jsonl", *base::read_file(only_log(run)));
   }
   EXPECT_THAT(box.tool({"explain", only_log(run)}), Shows(only_log(run)));
+  box.link(box.cwd + "/lock", only_log(run));
+  EXPECT_THAT(box.tool({"explain", "lock"}), Shows("log:     lock\n"));
 }
 
 TEST(Readers, ShowTheFilesOfALoadThatFailedAndInventNoDifference) {

@@ -68,6 +68,14 @@ TEST(Reader, ReadsAsFarAsItCanAndSaysWhatIsMissing) {
               IsEmpty());
 }
 
+TEST(Reader, TakesMembersInAnyOrder) {
+  const trace::Log log =
+      log_of(string(kStart) + R"({"size":9,"type":"object","needed":["b"],"later":1,"id":1,"path":"/a"})");
+  EXPECT_EQ(trace::to_json(log.object(1), trace::Members::non_empty),
+            R"({"type":"object","id":1,"path":"/a","size":9,"needed":["b"]})"
+            "\n");
+}
+
 TEST(Reader, ReadsGzipAlsoWhenItIsCutShort) {
   Sandbox box;
   string text = string(kStart) + kObject;

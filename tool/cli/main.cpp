@@ -17,6 +17,7 @@ class CommandLine {
     app_.footer(
         "Start with `torchguard doctor`, or `torchguard run -- python3 -c 'import torch'`.\n"
         "Exit status: 0 fine, 1 an error finding or a difference, 2 bad usage or unreadable input.");
+    app_.require_subcommand(0, 1);  // or a log or a library that is called `lock` would start that command
     add_verbose_flag(app_);
     for (const Command& command : commands_) add(command);
   }
