@@ -15,6 +15,7 @@ namespace torchguard::installs {
 struct Listing {
   std::deque<Package> packages;
   std::unordered_map<std::string, Package*> owners;
+  std::optional<std::map<std::string, Package*>> by_dist_info;  // conda's, by the name of that directory
 
   Package* find(const std::string& path) const { return owners.contains(path) ? owners.at(path) : nullptr; }
 };
@@ -29,11 +30,6 @@ std::string text_after(std::string_view text, std::string_view lead, std::string
   return base::trim(text.substr(0, text.find_first_of(ends)));
 }
 
-// The file itself may be a link into a cache, as uv makes them.
-std::string as_listed(const std::string& path) {
-  return base::join_path(base::real_path(base::directory_name(path)), base::base_name(path));
-}
-
 // A record has megabytes of hashes, so only its lines that name a library are looked at.
 Listing list_conda(const std::string& prefix) {
   Listing listing;
@@ -46,6 +42,20 @@ Listing list_conda(const std::string& prefix) {
     });
   }
   return listing;
+}
+
+// Only those directly in a site: a package may vendor others, with their metadata.
+std::map<std::string, Package*> list_dist_infos(std::deque<Package>& packages) {
+  std::map<std::string, Package*> owners;
+  for (Package& package : packages) {
+    const base::MappedFile record(package.metadata);
+    const std::string_view text = record.bytes();
+    for (size_t end = text.find("-info/"); end != std::string_view::npos; end = text.find("-info/", end + 1)) {
+      const size_t start = text.rfind('/', end) + 1;
+      if (text.substr(0, start).ends_with("site-packages/")) owners.emplace(text.substr(start, end + 5 - start), &package);
+    }
+  }
+  return owners;
 }
 
 Listing list_dpkg() {
@@ -75,7 +85,7 @@ class Installed::Owners {
   const Package* of(const std::string& path) {
     const std::lock_guard lock(mutex_);
     const auto [known, fresh] = known_.try_emplace(path);
-    if (fresh && base::link_status(path)) known->second = find(as_listed(path));
+    if (fresh && base::link_status(path)) known->second = find(installed_.as_listed(path));
     return known->second;
   }
 
@@ -94,27 +104,21 @@ class Installed::Owners {
 
   const Package* conda_record_of(const Package& distribution) {
     const std::lock_guard lock(mutex_);
-    const auto [known, fresh] = known_.try_emplace(distribution.metadata);
-    if (fresh) known->second = by_dist_info(distribution);
-    return known->second;
+    for (const std::string& prefix : base::ancestors(distribution.home)) {
+      Listing& listing = conda_listing(prefix);
+      if (!listing.by_dist_info) listing.by_dist_info = list_dist_infos(listing.packages);
+      const auto found = listing.by_dist_info->find(base::base_name(distribution.metadata));
+      if (found == listing.by_dist_info->end()) continue;
+      if (found->second->url.empty()) found->second->url = read_conda_record(*found->second).channel;
+      return found->second;
+    }
+    return nullptr;
   }
 
  private:
   Listing& conda_listing(const std::string& prefix) {
     const auto [listing, fresh] = conda_.try_emplace(prefix);
     return fresh ? listing->second = list_conda(prefix) : listing->second;
-  }
-
-  const Package* by_dist_info(const Package& distribution) {
-    const std::string name = "/" + base::base_name(distribution.metadata);
-    for (const std::string& prefix : base::ancestors(distribution.home)) {
-      for (Package& package : conda_listing(prefix).packages) {
-        if (!base::contains(base::MappedFile(package.metadata).bytes(), name)) continue;
-        if (package.url.empty()) package.url = read_conda_record(package).channel;
-        return &package;
-      }
-    }
-    return nullptr;
   }
 
   const Package* find(const std::string& path) {
@@ -206,9 +210,14 @@ class Installed::Owners {
 Installed::Installed() : owners_(std::make_unique<Owners>(*this)) {}
 Installed::~Installed() = default;
 
-const Site& Installed::site(const std::string& directory) {
-  const std::string real = base::real_path(directory);
+std::string Installed::as_listed(const std::string& path) {
   const std::lock_guard lock(mutex_);
+  return base::join_path(base::real_path(base::directory_name(path), &links_), base::base_name(path));
+}
+
+const Site& Installed::site(const std::string& directory) {
+  const std::lock_guard lock(mutex_);
+  const std::string real = base::real_path(directory, &links_);
   return sites_.try_emplace(real, real).first->second;
 }
 

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/files.hpp"
 #include "installs/needs.hpp"
 
 namespace torchguard::installs {
@@ -28,7 +29,11 @@ class Installed {
  private:
   class Owners;
 
+  // The file itself may be a link into a cache, as uv makes them, so only its directory is resolved.
+  std::string as_listed(const std::string& path);
+
   std::mutex mutex_;
+  base::KnownLinks links_;
   std::map<std::string, Site> sites_;
   std::unique_ptr<Owners> owners_;
 };

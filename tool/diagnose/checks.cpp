@@ -91,7 +91,7 @@ Fault diagnose_failure(const FailedLoad& failure) {
                "symbols and other copies, because the libraries are not on this machine or have changed");
   if (failure.error.kind == loader::ErrorKind::missing_version)
     add_lost_link_to_better_copy(failure, failure.blamed(), *fault);
-  if (fault->code == Code::version_mismatch && !failure.error.symbol.empty())
+  if (fault->is_misfit && !failure.error.symbol.empty())
     add_lost_link_to_better_copy(failure, expected_provider(failure), *fault);
   add_unmet_torch_requirement(failure, *fault);
   add_cache_entry(process, *fault);

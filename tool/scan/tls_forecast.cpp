@@ -1,5 +1,6 @@
 #include "tool/scan/tls_forecast.hpp"
 
+#include "installs/catalogue.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/cures/variables.hpp"
 
@@ -13,7 +14,10 @@ void TlsForecast::add(const NativeFile& file, const PaperLoad& load, const Steps
   if (std::ranges::none_of(load.tls_claims, is_new)) return;
   const bool mandatory = std::ranges::any_of(load.tls_claims, &loader::TlsClaim::mandatory);
   // Plug-ins and variants are not all loaded together.
-  if (file.role != FileRole::module && !file.links_torch() &&
+  // What torch opens first is known, which spares reading all its code.
+  const bool is_torchs_first = world_.is_torch_file(file.path) &&
+                               file.path.ends_with(installs::catalogue().scan.torch_imports.at(0));
+  if (file.role != FileRole::module && !file.links_torch() && !is_torchs_first &&
       !(mandatory && code_.certainty_of(file) != Certainty::never))
     return;
   for (const loader::TlsClaim& claim : load.tls_claims) {

@@ -8,7 +8,11 @@
 namespace torchguard::tool {
 namespace {
 
-bool is_in_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c < 0; }
+bool is_in_word(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         static_cast<unsigned char>(c) >= 0x80;
+}
+bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\f'; }
 bool is_quote(char c) { return c == '"' || c == '\''; }
 size_t quote_length(std::string_view text, size_t at) {
   return text.substr(at, 3) == std::string(3, text[at]) ? 3 : 1;
@@ -17,7 +21,11 @@ size_t quote_length(std::string_view text, size_t at) {
 // The place after the string that starts here. One that is not closed ends with its line.
 size_t skip_string(std::string_view text, size_t at) {
   const std::string_view quote = text.substr(at, quote_length(text, at));
-  for (at += quote.size(); at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+  at += quote.size();
+  // Most of a package's text is docstrings, and most of those have no escape.
+  if (const size_t end = quote.size() == 3 ? text.find(quote, at) : at; end < text.size() && text[end - 1] != '\\')
+    at = end;
+  for (; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
     if (text[at] == quote[0] && text.substr(at).starts_with(quote)) return at + quote.size();
     if (text[at] == '\n' && quote.size() == 1) break;
   }
@@ -92,7 +100,7 @@ std::vector<Statement> statements_of(std::string_view source) {
   size_t indent = 0;
   bool starts_line = true;
   for (size_t at = source.starts_with("\xef\xbb\xbf") ? 3 : 0; at < source.size();) {
-    const size_t start = std::min(source.find_first_not_of(" \t\r\f", at), source.size());
+    const size_t start = std::find_if_not(source.begin() + at, source.end(), is_blank) - source.begin();
     if (starts_line) indent = start - at;
     if (start == source.size() || source[start] == '\n' || source[start] == '#') {
       at = std::min(source.find('\n', start), source.size()) + 1;

@@ -71,10 +71,15 @@ bool can_move(const World& world, const Package& package) {
 std::string with_upper_limits(const std::string& specifier, const std::string& more) {
   Strings clauses = base::split(specifier, ",");
   for (const std::string& clause : base::split(more, ",")) {
-    const bool is_implied = clause.starts_with('<') && !clause.starts_with("<=") &&
-                            !installs::can_be_met(specifier + ",>=" + clause.substr(1));
-    if (!clause.starts_with('>') && !is_implied) base::add_once(clauses, clause);
+    if (!clause.starts_with('>')) base::add_once(clauses, clause);
   }
+  const Strings all = clauses;
+  std::erase_if(clauses, [&](const std::string& clause) {
+    return clause.starts_with('<') && std::ranges::any_of(all, [&](const std::string& other) {
+             return other.starts_with('<') && installs::satisfies(other.substr(1), clause) == true &&
+                    !clause.starts_with("<=");
+           });
+  });
   return base::join(clauses, ",");
 }
 
