@@ -50,9 +50,11 @@ std::map<std::string, Package*> list_dist_infos(std::deque<Package>& packages) {
   for (Package& package : packages) {
     const base::MappedFile record(package.metadata);
     const std::string_view text = record.bytes();
-    for (size_t end = text.find("-info/"); end != std::string_view::npos; end = text.find("-info/", end + 1)) {
+    for (size_t end = text.find("-info/"); end != std::string_view::npos;
+         end = text.find("-info/", end + 1)) {
       const size_t start = text.rfind('/', end) + 1;
-      if (text.substr(0, start).ends_with("site-packages/")) owners.emplace(text.substr(start, end + 5 - start), &package);
+      if (text.substr(0, start).ends_with("site-packages/"))
+        owners.emplace(text.substr(start, end + 5 - start), &package);
     }
   }
   return owners;

@@ -433,7 +433,7 @@ def test_a_scan_takes_the_torch_that_is_named(env):
     env.module("ops.so", "", own, f"-Wl,--disable-new-dtags,-rpath,{own.parent}")
     env.policy('[[rule]]\nlibrary = "libc10.so"\nfrom = "${TORCH}/lib"\n')
     env.variables["TORCHGUARD_TORCH"] = env.site / "torch"
-    assert headlines(alarms(env.scan("ops"))) == ["error wrong-library"]
+    assert headlines(alarms(env.scan("ops"))) == ["error policy-violation"]
     env.variables["TORCHGUARD_TORCH"] = own.parents[1]
     assert alarms(env.scan("ops")) == []
 

@@ -8,24 +8,49 @@
 namespace torchguard::installs {
 
 TEST(CondaVersions, AreInCondasOrder) {
-  const base::Strings ascending = {"0.4",   "0.4.1.rc", "0.4.1",      "0.5a1",    "0.5c1", "0.5",    "1.1dev1",
-                                   "1.1_",  "1.1a1",    "1.1.0dev1",  "1.1.a1",   "1.1",   "1.1.0post1",
-                                   "1.1.1a", "1.1.1l",  "1.1.1w",     "1.1.1",    "1.1.1+2", "9c", "9e", "9",
-                                   "99999999999999999999999", "1!0.4"};
+  const base::Strings ascending = {"0.4",        "0.4.1.rc",
+                                   "0.4.1",      "0.5a1",
+                                   "0.5c1",      "0.5",
+                                   "1.1dev1",    "1.1_",
+                                   "1.1a1",      "1.1.0dev1",
+                                   "1.1.a1",     "1.1",
+                                   "1.1.0post1", "1.1.1a",
+                                   "1.1.1l",     "1.1.1w",
+                                   "1.1.1",      "1.1.1+2",
+                                   "9c",         "9e",
+                                   "9",          "99999999999999999999999",
+                                   "1!0.4"};
   for (size_t i = 0; i < ascending.size(); ++i) {
     for (size_t j = 0; j < ascending.size(); ++j)
-      EXPECT_EQ(meets_conda_constraint(ascending[i], "<" + ascending[j]), i < j) << ascending[i] << " " << ascending[j];
+      EXPECT_EQ(meets_conda_constraint(ascending[i], "<" + ascending[j]), i < j)
+          << ascending[i] << " " << ascending[j];
   }
 }
 
 TEST(CondaVersions, MeetConstraintsAsCondaHasIt) {
   const std::vector<std::tuple<const char*, const char*, std::optional<bool>>> rows = {
-      {"1.1.1w", ">=1.1.1l,<1.1.2a", true}, {"1.1.1k", ">=1.1.1l,<1.1.2a", false}, {"3.0.1", ">=1.1.1l,<1.1.2a", false},
-      {"9e", ">=9c,<10a", true},  {"9b", ">=9c,<10a", false}, {"3.6.15", "3.6*", true}, {"3.60", "3.6*", false},
-      {"3.7.1", "3.6*", false},   {"3.6.15", "=3.6", true},   {"3.6.15", "3.6", false}, {"3.6.0", "3.6", true},
-      {"3.6.1", "!=3.6.*", false}, {"3.6.1", ">=3.6.*", true}, {"1.4.3", "1.*.3", true}, {"1.4.9", "~=1.4.2", true},
-      {"1.5", "~=1.4.2", false},  {"2.7.1", "2.7.*|>=3.5", true}, {"3.1", "2.7.*|>=3.5", false},
-      {"4", "(2.7.*|>=3.5),<4", false}, {"1", "*", true}, {"1", ">=", std::nullopt}, {"1", "(1", std::nullopt},
+      {"1.1.1w", ">=1.1.1l,<1.1.2a", true},
+      {"1.1.1k", ">=1.1.1l,<1.1.2a", false},
+      {"3.0.1", ">=1.1.1l,<1.1.2a", false},
+      {"9e", ">=9c,<10a", true},
+      {"9b", ">=9c,<10a", false},
+      {"3.6.15", "3.6*", true},
+      {"3.60", "3.6*", false},
+      {"3.7.1", "3.6*", false},
+      {"3.6.15", "=3.6", true},
+      {"3.6.15", "3.6", false},
+      {"3.6.0", "3.6", true},
+      {"3.6.1", "!=3.6.*", false},
+      {"3.6.1", ">=3.6.*", true},
+      {"1.4.3", "1.*.3", true},
+      {"1.4.9", "~=1.4.2", true},
+      {"1.5", "~=1.4.2", false},
+      {"2.7.1", "2.7.*|>=3.5", true},
+      {"3.1", "2.7.*|>=3.5", false},
+      {"4", "(2.7.*|>=3.5),<4", false},
+      {"1", "*", true},
+      {"1", ">=", std::nullopt},
+      {"1", "(1", std::nullopt},
       {"1..2", "1", std::nullopt}};
   for (const auto& [version, constraint, expected] : rows)
     EXPECT_EQ(meets_conda_constraint(version, constraint), expected) << version << " " << constraint;
@@ -61,14 +86,17 @@ TEST(Requirements, MayAskForAKernel) {
 
 TEST(WheelTags, AreThoseThatPipTakes) {
   const auto is_taken = [](const std::string& tags, bool is_free_threaded = false) {
-    return objection_to_wheel("x-1.0-" + tags + ".whl", {"3.13", is_free_threaded, "aarch64", "2.28"}).empty();
+    return objection_to_wheel("x-1.0-" + tags + ".whl", {"3.13", is_free_threaded, "aarch64", "2.28"})
+        .empty();
   };
-  for (const char* tags : {"py2.py3-none-any", "1-py38-none-any", "cp313-cp313-linux_aarch64", "cp39-abi3-manylinux2014_aarch64",
-                           "cp313-none-manylinux_2_34_aarch64.manylinux_2_28_aarch64"})
+  for (const char* tags :
+       {"py2.py3-none-any", "1-py38-none-any", "cp313-cp313-linux_aarch64", "cp39-abi3-manylinux2014_aarch64",
+        "cp313-none-manylinux_2_34_aarch64.manylinux_2_28_aarch64"})
     EXPECT_TRUE(is_taken(tags)) << tags;
-  for (const char* tags : {"py2-none-any", "cp312-cp312-linux_aarch64", "cp314-abi3-linux_aarch64", "cp313-cp313t-linux_aarch64",
-                           "py3-none-manylinux_2_31_aarch64", "py3-none-musllinux_1_2_aarch64", "py3-none-linux_x86_64",
-                           "pp310-pypy310_pp73-linux_aarch64", "any"})
+  for (const char* tags :
+       {"py2-none-any", "cp312-cp312-linux_aarch64", "cp314-abi3-linux_aarch64", "cp313-cp313t-linux_aarch64",
+        "py3-none-manylinux_2_31_aarch64", "py3-none-musllinux_1_2_aarch64", "py3-none-linux_x86_64",
+        "pp310-pypy310_pp73-linux_aarch64", "any"})
     EXPECT_FALSE(is_taken(tags)) << tags;
   EXPECT_TRUE(is_taken("cp313-cp313t-linux_aarch64", true));
   EXPECT_FALSE(is_taken("cp39-abi3-linux_aarch64", true));

@@ -15,8 +15,8 @@ void TlsForecast::add(const NativeFile& file, const PaperLoad& load, const Steps
   const bool mandatory = std::ranges::any_of(load.tls_claims, &loader::TlsClaim::mandatory);
   // Plug-ins and variants are not all loaded together.
   // What torch opens first is known, which spares reading all its code.
-  const bool is_torchs_first = world_.is_torch_file(file.path) &&
-                               file.path.ends_with(installs::catalogue().scan.torch_imports.at(0));
+  const bool is_torchs_first =
+      world_.is_torch_file(file.path) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0));
   if (file.role != FileRole::module && !file.links_torch() && !is_torchs_first &&
       !(mandatory && code_.certainty_of(file) != Certainty::never))
     return;

@@ -23,7 +23,8 @@ size_t skip_string(std::string_view text, size_t at) {
   const std::string_view quote = text.substr(at, quote_length(text, at));
   at += quote.size();
   // Most of a package's text is docstrings, and most of those have no escape.
-  if (const size_t end = quote.size() == 3 ? text.find(quote, at) : at; end < text.size() && text[end - 1] != '\\')
+  if (const size_t end = quote.size() == 3 ? text.find(quote, at) : at;
+      end < text.size() && text[end - 1] != '\\')
     at = end;
   for (; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
     if (text[at] == quote[0] && text.substr(at).starts_with(quote)) return at + quote.size();
