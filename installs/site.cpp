@@ -152,7 +152,8 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 
 Site::Site(const std::string& directory) {
   std::vector<Package> set_aside;
-  for (const std::string& entry : base::list_directory(directory)) {
+  const base::Strings entries = base::list_directory(directory);
+  for (const std::string& entry : entries) {
     if (auto linked = entry.ends_with(".egg-link") ? read_egg_link(directory, entry) : std::nullopt)
       packages_.emplace_back(std::move(*linked)).site = this;
     if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
@@ -165,6 +166,8 @@ Site::Site(const std::string& directory) {
       continue;
     Package package{normal_name(parts[0]), parts[1], manager_of(info), directory, info, "", "", this};
     read_origin(package);
+    const std::string hook = "__editable__." + parts[0] + "-" + parts[1] + ".pth";  // as setuptools names it
+    if (std::ranges::binary_search(entries, hook)) package.origin = Origin::editable;
     entry.starts_with('~') ? set_aside.push_back(package) : packages_.push_back(package);
   }
   for (const Package& package : packages_) by_name_.emplace(package.name, &package);

@@ -340,6 +340,25 @@ def test_an_exception_that_names_the_file_in_its_own_words(env):
     assert env.runs(script).returncode == 0
 
 
+def test_a_dlopen_in_a_constructor_whose_error_the_caller_finds(env):
+    driver = library(env.directory / "wsl/libcuda.so.1", "")
+    shutil.copy(driver, driver.with_name("libcuda.so"))
+    headers = "#include <dlfcn.h>\n#include <stdio.h>\n#include <stdlib.h>\n"
+    start = (
+        '__attribute__((constructor)) void start(void) { if (dlopen("libcuda.so", RTLD_LAZY)) dlerror(); }'
+    )
+    library(env.directory / "lib/libpart.so", headers + start)
+    use = 'void run(void) { dlopen("libpart.so", RTLD_LAZY); char* e = dlerror(); if (e) fputs(e, stderr), abort(); }'
+    main = library(env.directory / "lib/libmain.so", headers + use, "-Wl,-rpath,$ORIGIN")
+    script = f"import ctypes; ctypes.CDLL('{driver}'); ctypes.CDLL('{main}').run()"
+    if env.runs(script).returncode == 0:
+        pytest.skip("this machine has libcuda.so")
+    (finding,) = env.doctor(script, "libcuda.so: cannot open")
+    assert (finding["culprit"], finding["fixes"][0]["verified"]) == ("libcuda.so", True)
+    guarded = run(TOOL, "run", "--", env.python, "-c", script, **env.variables)
+    assert guarded.stderr.startswith(env.runs(script).stderr)
+
+
 def test_a_name_without_a_version_gets_a_link(env):
     env.variables["LD_LIBRARY_PATH"] = library(env.directory / "lib/libdev.so.1", "").parent
     script = "import ctypes; ctypes.CDLL('libdev.so.1'); ctypes.CDLL('libdev.so')"

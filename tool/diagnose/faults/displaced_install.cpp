@@ -106,6 +106,15 @@ const installs::Package* own_neighbour(const World& world, const installs::Packa
                                                                        : nullptr;
 }
 
+// It hides `user` in turn, and the installer sees to it that the two agree.
+Cure later_release_beside(Process& process, const installs::Package& user,
+                          const installs::Package& neighbour) {
+  Requirements wanted = {installs::releases_of(user.name, ">" + user.version)};
+  if (const installs::Package* torch = process.world.torch().package)
+    wanted.push_back(installs::releases_of("torch", "==" + torch->version));
+  return install_beside(process, neighbour, wanted, true);
+}
+
 // Whether the code that failed can have got something from it.
 bool is_used_at(const FailedImport& failure, const installs::Package& neighbour) {
   if (failure.points_to(neighbour)) return true;
@@ -137,6 +146,12 @@ void add_way_past(Process& process, const installs::Package& package, const std:
       return;
   }
   if (!package.is_wheel() || package.is_from_a_directory() || &package == world.torch().package) return;
+  const auto rules_it_out = [&](const installs::Need& need) {
+    return need.is_met() && installs::satisfies(later->version, need.requirement.specifier) == false;
+  };
+  if (std::ranges::any_of(installs::needs_for(package.name, world.installs(), world.marker_facts()),
+                          rules_it_out))
+    return;
   Cure remove = wheel_cure(world, package, Install::Aim::remove, {installs::releases_of(package.name)});
   remove.remark = later->label() + " of " + later->home + " is then imported";
   if (!remove.all<Install>().empty() && remove.all<Install>()[0].installer.target.empty())
@@ -160,11 +175,9 @@ MaybeFault hidden_neighbour(const FailedImport& failure) {
           main_module_of(neighbour)};
       fault.package = (*user)->id();
       fault.add_file("failed in", failure.steps[0].frame.file);
+      if (neighbour.is_wheel() && own->site != nullptr && *user != world.torch().package)
+        fault.cures.push_back(later_release_beside(failure.process, **user, neighbour));
       add_way_past(failure.process, neighbour, "", fault);
-      if (neighbour.is_wheel() && own->site != nullptr && *user != world.torch().package) {
-        const auto later = installs::releases_of((*user)->name, ">" + (*user)->version);
-        fault.cures.push_back(install_beside(failure.process, neighbour, {later}));
-      }
       return fault;
     }
   }

@@ -11,11 +11,11 @@ namespace torchguard::tool {
 namespace {
 
 // The directory that stands for the install that a file is part of.
-std::string install_of(const trace::Object& object) {
+std::string install_of(const World& world, const trace::Object& object) {
   // uv can make each wheel's files links into its cache.
   for (const std::string& file : {object.path, object.realpath}) {
     if (const std::string wheels = installs::wheel_set_of(file); !wheels.empty())
-      return base::real_path(wheels);
+      return world.real_path(wheels);
   }
   const installs::Catalogue::Layouts& layouts = installs::catalogue().layouts;
   const Strings above = base::ancestors(object.realpath);
@@ -46,7 +46,7 @@ MaybeFault failed_mix(const FailedLoad& failure) {
   const installs::Family& family = installs::family_of(provider);
   Process& process = failure.process;
   const auto install = [&](const std::string& path) {
-    return install_of({.path = path, .realpath = process.world.real_path(path)});
+    return install_of(process.world, {.path = path, .realpath = process.world.real_path(path)});
   };
   if (!family.one_install || family.product != installs::family_of(user).product ||
       install(user) == install(provider))
@@ -78,18 +78,21 @@ Faults mixed_install(Process& process) {
   for (const auto& [product, parts] : products) {
     std::map<std::string, int> votes;
     for (const trace::Object* part : parts)
-      votes[install_of(*part)] += installs::wheel_set_of(part->path).empty() ? 2 : 3;
+      votes[install_of(process.world, *part)] += installs::wheel_set_of(part->path).empty() ? 2 : 3;
     if (votes.size() < 2) continue;
-    const auto votes_of = [&](const trace::Object* object) { return votes[install_of(*object)]; };
+    const auto votes_of = [&](const trace::Object* object) {
+      return votes[install_of(process.world, *object)];
+    };
 
     const trace::Object& usual = **std::ranges::max_element(parts, {}, votes_of);
-    const trace::Object& odd = **std::ranges::find_if(
-        parts, [&](const trace::Object* part) { return install_of(*part) != install_of(usual); });
+    const trace::Object& odd = **std::ranges::find_if(parts, [&](const trace::Object* part) {
+      return install_of(process.world, *part) != install_of(process.world, usual);
+    });
     // A copy that stands in for an absent wheel has a finding of its own.
     if (!were_loaded_together(process, usual, odd) || is_stand_in(process, odd)) continue;
     Fault fault = about_object(process.log, Code::mixed_install, odd,
                                product + " is loaded from two installs; the odd part is " + shown(odd.path));
-    fault.add("the rest", install_of(usual) + ", such as " + base::base_name(usual.path));
+    fault.add("the rest", install_of(process.world, usual) + ", such as " + base::base_name(usual.path));
     fault.cures.push_back(keep_to_one(process, odd.path, product));
     faults.push_back(std::move(fault));
   }

@@ -102,12 +102,13 @@ Cure remove_each_and_install(Process& process, const installs::Package& package)
   if (install.all<Install>().empty() || !install.all<Install>()[0].installer.target.empty()) return install;
   std::vector<const installs::Package*> releases = package.site->replaced_by(package);
   releases.push_back(&package);
+  const auto wheel = std::ranges::find_if(releases, &installs::Package::is_wheel);
+  if (wheel == releases.end()) return install;
+  // pip takes them one at a time, in no known order.
+  const Cure remove =
+      wheel_cure(process.world, **wheel, Install::Aim::remove, {installs::releases_of(package.name)});
   Cure cure;
-  for (const installs::Package* release : releases) {
-    if (release->is_wheel())
-      cure = cure.followed_by(
-          wheel_cure(process.world, *release, Install::Aim::remove, {installs::releases_of(package.name)}));
-  }
+  for (size_t i = 0; i < releases.size(); ++i) cure = cure.followed_by(remove);
   return cure.followed_by(install);
 }
 
