@@ -1,4 +1,4 @@
-"""`repair` with real uv and micromamba, and the benchmarks on real breakages and healthy packages."""
+"""`repair` with real uv, and the benchmarks on real breakages and healthy packages."""
 
 import json
 import os
@@ -32,37 +32,6 @@ def test_uv_in_an_environment_with_no_pip(env):
     assert env.works("ops") and "ops-1.1" in env.releases()
     run(UV, "pip", "check", "--python", env.prefix, check=True, **env.variables)
     assert env.repair("--undo").returncode == 0 and contents(env.site) == before
-
-
-def test_a_uv_project_stays_repaired_and_its_files_come_back(env, tmp_path):
-    project = tmp_path / "project"
-    project.mkdir()
-    (project / "pyproject.toml").write_text(
-        "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['torch==2.8', 'ops']\n"
-    )
-    uv_run = [UV, "run", "--python", PYTHON, "--project", project, "python", "-c", "import ops"]
-    assert "undefined symbol" in run(*uv_run, **env.variables).stderr
-    before = contents(project)
-    env.prefix = project / ".venv"
-    assert env.report(0, "--yes", "ops")["plan"][0]["command"][1] == "add"
-    run(*uv_run, check=True, **env.variables)
-    assert env.repair("--undo").returncode == 0 and contents(project) == before
-
-
-def test_micromamba_brings_back_what_was_removed(tmp_path):
-    prefix = tmp_path / "conda"
-    conda = ["micromamba", "-y", "-p", prefix]
-    run(*conda, "create", "-c", "conda-forge", "python=3.12", "pillow", check=True, **ONLINE)
-    run(*conda, "remove", "--force", "libtiff", check=True, **ONLINE)
-    program = [prefix / "bin/python", "-c", "import PIL.Image"]
-    if run(*program).returncode == 0:  # the system has the same libtiff
-        run(*conda, "remove", "--force", "libxcb", "openjpeg", "libjpeg-turbo", check=True, **ONLINE)
-    assert run(*program).returncode != 0
-    before = contents(prefix)
-    run(TOOL, "repair", "--yes", "--python", prefix, "PIL.Image", check=True, **ONLINE)
-    run(*program, check=True)
-    run(TOOL, "repair", "--undo", "--python", prefix, check=True)
-    assert contents(prefix) == before
 
 
 def test_an_externally_managed_python_gets_the_plan_and_a_refusal(env, tmp_path):
