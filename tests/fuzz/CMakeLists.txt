@@ -1,3 +1,3 @@
 add_executable(fuzz_readers fuzz_readers.cpp)
-target_link_libraries(fuzz_readers PRIVATE torchguard_loader torchguard_policy torchguard_trace_reader)
+target_link_libraries(fuzz_readers PRIVATE torchguard_loader torchguard_packages torchguard_policy torchguard_trace_reader)
 target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)

@@ -1,6 +1,7 @@
-// The libFuzzer targets. FUZZ_READER chooses one: elf, cache, policy or log.
+// The libFuzzer targets. FUZZ_READER chooses one: elf, gpu, cache, policy or log.
 #include <cstdlib>
 
+#include "installs/device_code.hpp"
 #include "loader/cache.hpp"
 #include "loader/error_text.hpp"
 #include "loader/probe.hpp"
@@ -27,6 +28,14 @@ void read_elf(std::string_view bytes) {
   for (size_t index = 0; index < symbols.count(); ++index) symbols.string(symbols.at(index)->st_name);
   symbols.for_each_version_need(
       [&](const loader::VersionNeed& need) { symbols.defines_version(need.version); });
+}
+
+void read_gpu_code(std::string_view bytes) {
+  loader::MemorySource source(bytes);
+  const installs::DeviceCode code = installs::read_device_code(
+      [&](uint64_t offset, size_t size) { return std::string(source.read(offset, size)); });
+  code.targets();
+  for (const installs::GpuUnit& unit : code.units) installs::fit_of(unit, 87, {.cuda = {{12, 2}}});
 }
 
 void read_cache(std::string_view bytes) {
@@ -71,8 +80,11 @@ void read_log(std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace torchguard;
-  static const std::map<std::string, void (*)(std::string_view)> readers = {
-      {"elf", read_elf}, {"cache", read_cache}, {"policy", read_policy}, {"log", read_log}};
+  static const std::map<std::string, void (*)(std::string_view)> readers = {{"elf", read_elf},
+                                                                            {"gpu", read_gpu_code},
+                                                                            {"cache", read_cache},
+                                                                            {"policy", read_policy},
+                                                                            {"log", read_log}};
   const char* name = std::getenv("FUZZ_READER");
   readers.at(name != nullptr ? name : "elf")({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -13,7 +13,11 @@ from support import PYTHON, run
 from wheelhouse import Repairable, contents
 
 TOOLS = [SLOW.resolve() / "project-tools/bin", SLOW.resolve() / "conda-tools/bin"]
-ONLINE = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "VIRTUAL_ENV", "CONDA_"))}
+ONLINE = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PIP_", "VIRTUAL_ENV", "CONDA_"))
+}
 HEAD = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.11'\n"
 POETRY = "[tool.poetry]\npackage-mode = false\n[[tool.poetry.source]]\nname = 'own'\nurl = 'INDEX'\n"
 PDM = "[tool.pdm]\ndistribution = false\n[[tool.pdm.source]]\nname = 'pypi'\nurl = 'INDEX'\n"
@@ -32,11 +36,17 @@ PROJECTS = {
     "poetry, free": (HEAD + "dependencies = ['torch==2.8', 'ops']\n" + POETRY, None),
     "poetry, inherited": (HEAD + "dependencies = ['torch==2.8', 'suite']\n" + POETRY, None),
     "poetry, in a group": (
-        HEAD + "dependencies = ['torch==2.8']\n" + POETRY + "[tool.poetry.group.dev.dependencies]\nops = {version = '^1.2', source = 'own'}\n",
+        HEAD
+        + "dependencies = ['torch==2.8']\n"
+        + POETRY
+        + "[tool.poetry.group.dev.dependencies]\nops = {version = '^1.2', source = 'own'}\n",
         ("'^1.2'", '"==1.1"'),
     ),
     "pdm, inherited": (HEAD + "dependencies = ['torch==2.8', 'suite']\n" + PDM, None),
-    "pdm, in a group": (HEAD + "dependencies = ['torch==2.8']\n[dependency-groups]\ndev = ['ops==1.0']\n" + PDM, ("'ops==1.0'", '"ops==1.1"')),
+    "pdm, in a group": (
+        HEAD + "dependencies = ['torch==2.8']\n[dependency-groups]\ndev = ['ops==1.0']\n" + PDM,
+        ("'ops==1.0'", '"ops==1.1"'),
+    ),
     "pixi, inherited": (PIXI_WHEELS + "suite = '*'\n", None),
     "pixi, in a feature": (
         PIXI_WHEELS + "[feature.gpu.pypi-dependencies]\nops = '==1.0'\n[environments]\ndefault = ['gpu']\n",
@@ -71,7 +81,9 @@ def env(tmp_path):
         "POETRY_CACHE_DIR": tmp_path / "poetry",
         "POETRY_KEYRING_ENABLED": "false",
     }
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path / "index")) as server:
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path / "index")
+    ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         made.index = f"http://127.0.0.1:{server.server_port}"
         yield made
@@ -115,7 +127,12 @@ def test_a_repair_survives_the_next_sync(env, kind):
 def test_the_printed_command_goes_through_the_project(env, kind):
     tool = kind.partition(",")[0]
     manifest = start_project(env, tool, PROJECTS[kind][0])
-    run(*env.report(1, "--dry-run", "ops", cwd=env.project)["plan"][0]["command"], cwd="/", check=True, **env.variables)
+    run(
+        *env.report(1, "--dry-run", "ops", cwd=env.project)["plan"][0]["command"],
+        cwd="/",
+        check=True,
+        **env.variables,
+    )
     in_project(env, tool, *SYNC[tool])
     assert env.works("ops") and manifest.read_text().count("ops") == 1
 
@@ -143,18 +160,26 @@ def test_pixi_restores_one_of_condas_packages_with_no_sync(env):
 def test_conda_brings_back_what_was_removed_and_leaves_no_trace(env, tmp_path, tool):
     env.prefix = prefix = tmp_path / "conda"
     env.python = prefix / "bin/python"
-    env.variables.update(HOME=tmp_path, CONDA_PKGS_DIRS=SLOW.resolve() / "conda-cache", CONDA_CHANNELS="conda-forge")
+    env.variables.update(
+        HOME=tmp_path, CONDA_PKGS_DIRS=SLOW.resolve() / "conda-cache", CONDA_CHANNELS="conda-forge"
+    )
+    if "SSL_CERT_FILE" in ONLINE:  # mamba does not go by that, and its own settings are in the real HOME
+        env.variables["MAMBA_SSL_VERIFY"] = ONLINE["SSL_CERT_FILE"]
     options = ["-y", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-    in_project(env, tool, "create", *options, "python=3.12", "lxml")
-    in_project(env, tool, "remove", "-y", "-p", prefix, "--force", "libxslt")
-    assert not env.works("lxml.etree")
+    in_project(env, tool, "create", *options, "python=3.12", "rtree")
+    in_project(env, tool, "remove", "-y", "-p", prefix, "--force", "libspatialindex")
+    assert not env.works("rtree")
     listed = tmp_path / ".conda/environments.txt"
     before, history, known = contents(prefix), (prefix / "conda-meta/history").read_text(), listed.read_text()
 
-    assert env.report(0, "--yes", "lxml.etree")["changes"][0].startswith("libxslt ")
-    assert env.works("lxml.etree") and f'prefix="{prefix}"' in (prefix / "bin/xslt-config").read_text()
+    assert env.report(0, "--yes", "rtree")["changes"][0].startswith("libspatialindex ")
+    assert (
+        env.works("rtree") and f"prefix={prefix}" in (prefix / "lib/pkgconfig/libspatialindex.pc").read_text()
+    )
     assert (prefix / "conda-meta/history").read_text() == history and listed.read_text() == known
-    assert "libxslt" in in_project(env, tool, "list", "-p", prefix).stdout
-    assert b"/torchguard-" not in (prefix / "lib/libxslt.so").read_bytes()
-    assert "altered" not in in_project(env, "conda", "doctor", "-p", prefix).stdout.replace("no packages with altered", "")
+    assert "libspatialindex" in in_project(env, tool, "list", "-p", prefix).stdout
+    assert b"/torchguard-" not in (prefix / "lib/libspatialindex.so").read_bytes()
+    assert "altered" not in in_project(env, "conda", "doctor", "-p", prefix).stdout.replace(
+        "no packages with altered", ""
+    )
     assert env.repair("--undo").returncode == 0 and contents(prefix) == before

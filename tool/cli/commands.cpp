@@ -69,6 +69,12 @@ OptionList scan_options(ScanWithOptions& o) {
           profile_option(o.policy),
           strict_option(o.strict),
           {"--with", "A wheel's file, to judge as if it were installed; may be repeated", &o.wheels},
+          {"--device",
+           "Judge for this GPU or SoC, such as sm_90, 9.0 or ascend910b; may be repeated (default: this "
+           "machine's)",
+           &o.devices},
+          {"--driver", "Judge for this version of NVIDIA's driver; may be repeated (default: this machine's)",
+           &o.drivers},
           {"--notes", "List the notes too", &o.notes},
           {"PACKAGE", "Packages to judge (default: all), or paths of programs and directories", &o.packages}};
 }

@@ -22,6 +22,24 @@ std::vector<ImportResult> read_imports(const std::string& path) {
   return imports;
 }
 
+std::optional<DeviceResult> read_device(const std::string& path) {
+  std::optional<DeviceResult> device;
+  const Strings fields = base::split(base::read_file(path).value_or(""), base::kNul);
+  const auto number = [&](size_t i) { return static_cast<int>(base::parse_integer(fields[i]).value_or(0)); };
+  for (size_t i = 0; i + 4 < fields.size(); i += 4) {
+    const std::string& kind = fields[i];
+    if (!kind.starts_with("device")) continue;
+    if (!device) device = {.name = "the device"};
+    if (kind == "device")
+      device = {.name = fields[i + 1], .capability = number(i + 2), .cuda = number(i + 3)};
+    device->works = kind == "device works";
+    if (kind != "device failed") continue;
+    device->error = base::trim("." + fields[i + 2]).substr(1);
+    device->traceback = base::trim(fields[i + 3]);
+  }
+  return device;
+}
+
 Strings packages_being_imported(const std::string& traceback, const Strings& import_path) {
   Strings names;
   for (const std::string& text : base::split(traceback, "\n")) {

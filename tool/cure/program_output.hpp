@@ -21,6 +21,21 @@ struct ImportResult {
 
 std::vector<ImportResult> read_imports(const std::string& path);
 
+// And of the accelerator.
+struct DeviceResult {
+  std::string name;
+  std::string driver;
+  bool works = false;
+  TORCHGUARD_FIELDS(name, driver, works)
+  int capability = 0;  // of an NVIDIA GPU
+  int cuda = 0;        // of its driver: 12040 for 12.4
+  std::string error;   // the end of its traceback
+  std::string traceback;
+};
+
+// Nothing if it has none.
+std::optional<DeviceResult> read_device(const std::string& path);
+
 // The top-level packages that Python was importing, or could not find, at a traceback.
 Strings packages_being_imported(const std::string& traceback, const Strings& import_path);
 

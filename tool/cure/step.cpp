@@ -50,7 +50,14 @@ PlanStep step_for(Stage& stage, const Position& at, const Cure& cure) {
   PlanSteps steps = at.steps;
   steps.push_back(step);
   const Scanned after = stage.scan(steps, at.target);
+  // Putting the same torch back is no worse for a driver that was too old already.
+  const auto is_known = [&](const Fault& fault) {
+    const Fault* old = find_fault(before.faults, fault);
+    return old != nullptr && old->package == fault.package;
+  };
   for (const Fault& fault : after.faults) {
+    if (step.changes(fault.package.name) && fault.stops_device && !is_known(fault))
+      reject_step(step, fault.summary);
     if (step.changes(fault.package.name) && is_beyond_a_setting(fault, at.target))
       reject_step(step, fault.summary);
   }

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/files.hpp"
+#include "tool/cure/device_trial.hpp"
 #include "tool/cure/trial_faults.hpp"
 #include "tool/diagnose/cures/policy_lines.hpp"
 #include "tool/launch/embedded.hpp"
@@ -54,6 +55,8 @@ ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch, std::strin
                      Strings{"-c", std::string(embedded_file("probe")), scratch / "steps",
                              setup.cure.all<LeaveDirectory>().empty() ? first : "elsewhere"} +
                      imported_first(setup) + setup.modules;
+    if (setup.device_check != TrialSetup::DeviceCheck::none)
+      spec.arguments.emplace_back(setup.device_check == TrialSetup::DeviceCheck::ask ? "@driver" : "@device");
   }
   spec.program = spec.arguments[0];
 
@@ -120,6 +123,9 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
     if (ending.status != 0) trial.exception = final_traceback(output);
     return trial;
   }
+  trial.device = read_device(scratch / "steps");
+  if (trial.device) trial.exception = trial.device->traceback;
+  if (trial.device || setup.modules.empty()) return trial;  // the imports have worked
   std::vector<ImportResult>& imports = trial.imports;
   trial.ok = trial.ok && !imports.empty() && imports.back().ok;
   if (trial.ok) return trial;
@@ -217,6 +223,8 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   trial.libraries = finished.libraries;
   trial.has_failed_loads = finished.has_failed_loads;
   trial.interpreter = finished.python.interpreter;
+  trial.loaded_torch = finished.loaded_torch;
+  add_what_the_driver_says(setup, trial, finished);
   trial.faults = faults_of_trial(setup, trial, std::move(finished));
   if (trial.timed_out && has_error(trial.faults)) trial.ok = false;  // it hangs in a load
   return trial;

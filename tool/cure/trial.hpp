@@ -26,6 +26,9 @@ struct TrialSetup {
   std::string import_directory{};  // comes first on the import path, in place of the working directory
   // The command failed sooner than the time limit, so one that reaches it has got past that place.
   bool may_time_out = false;
+  // What follows the imports: nothing, a question to the driver, or an operation on the accelerator.
+  enum class DeviceCheck { none, ask, use };
+  DeviceCheck device_check = DeviceCheck::none;
   std::function<void()> before_exec{};  // in each process that is started
 
   TrialSetup with(const Cure& more) const;
@@ -51,6 +54,8 @@ struct Trial {
   Faults faults;  // the alarms, redirects and hunches
   size_t libraries = 0;
   size_t left_running = 0;  // processes that outlived it, and were killed
+  bool loaded_torch = false;
+  std::optional<DeviceResult> device;
   std::string interpreter;  // the last that ran, by the logs
 
   // One line on what went wrong.

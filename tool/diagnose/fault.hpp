@@ -30,6 +30,8 @@ struct Fault {
   // Its files were not built for each other, or for this system. The packages of those files are then among
   // `other_releases`.
   bool is_misfit = false;
+  // Its package loads, and cannot work on the accelerator.
+  bool stops_device = false;
   // The packages of which another release may cure it, the likeliest first. `repair` walks their releases.
   std::vector<installs::PackageId> other_releases;
 

@@ -3,6 +3,7 @@
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/cures/rebuild.hpp"
+#include "tool/diagnose/faults/devices.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
 #include "tool/diagnose/load_facts.hpp"
@@ -219,7 +220,9 @@ Faults faults_of(Process& process, const Examination& how) {
   for (const trace::Decision& decision : log.decisions) {
     if (!is_stored(log, decision.id)) add(completed(process, policy_event(process, decision)));
   }
-  for (Fault& fault : faults_of_loaded(process)) {
+  Faults of_loaded = faults_of_loaded(process);
+  add_faults(of_loaded, device_faults_of_run(process, accelerators_of(log)));
+  for (Fault& fault : of_loaded) {
     // Earlier releases stored findings without their cause.
     const auto is_it = [&](const trace::Finding& stored) {
       return stored.code == fault.code && stored.culprit == fault.culprit;

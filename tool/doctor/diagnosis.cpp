@@ -5,6 +5,8 @@
 #include "tool/cure/keeping.hpp"
 #include "tool/diagnose/cures/joint_install.hpp"
 #include "tool/launch/unread.hpp"
+#include "tool/world/accelerators.hpp"
+#include "tool/world/python.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -17,6 +19,21 @@ Strings indented(const std::string& text) {
   Strings lines = base::split(base::trim(text), "\n");
   for (std::string& each : lines) each.insert(0, each.empty() ? 0 : 4, ' ');
   return lines;
+}
+
+std::string device_text(const DeviceResult& device) {
+  return device.name + (device.driver.empty() ? "" : " with driver " + device.driver);
+}
+
+std::vector<trace::Detail> device_rows(const Diagnosis& diagnosis) {
+  if (!diagnosis.device ||
+      (!diagnosis.device->works && diagnosis.device->error.empty() && !diagnosis.command.empty()))
+    return {};
+  std::vector<trace::Detail> rows = {
+      {diagnosis.device->works ? "ok" : "FAILED", "an operation on " + device_text(*diagnosis.device)}};
+  for (const std::string& text : base::split(diagnosis.device->error, "\n"))
+    rows.push_back({"", "  | " + text});
+  return rows;
 }
 
 std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const std::string& python,
@@ -51,6 +68,26 @@ bool is_pythons_own(const Trial& trial) {
   return !trial.exception.empty() && !trial.has_failed_loads && std::ranges::none_of(kNativeWords, is_quoted);
 }
 
+std::string where_healthy(const Diagnosis& diagnosis, const Trial& first) {
+  if (diagnosis.device) return " on " + device_text(*diagnosis.device);
+  return first.loaded_torch ? " on the CPU" : "";
+}
+
+void add_note_on_unused_device(const FirstRun& first, Diagnosis& diagnosis) {
+  const std::string& python = first.target.python;
+  if (!first.asked.ok || !first.asked.loaded_torch || diagnosis.device || python.empty() ||
+      !objection_to_python(python).empty())
+    return;
+  const World world = World::of_python(python, first.target.variables());
+  if (world.torch().cuda != 0) {
+    diagnosis.notes.push_back(world.torch().label() +
+                              " is for CUDA, and no GPU is visible here, so none was tried");
+  } else if (!accelerators_for(world).gpus.empty()) {
+    diagnosis.notes.push_back("this machine has a GPU, and " + world.torch().label() +
+                              " was built without CUDA");
+  }
+}
+
 std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
   const std::string subject = diagnosis.command.empty() ? "import" : "command";
   if (!diagnosis.cure.empty() && !diagnosis.stand_in.empty())
@@ -59,14 +96,20 @@ std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
   if (!diagnosis.cure.empty())
     return first.ok ? "The " + subject + " works, and this removes the finding:"
                     : "This made the " + subject + " work:";
+  if (first.ok && diagnosis.device && !diagnosis.device->works)
+    return "The command works, but torch cannot use " + device_text(*diagnosis.device) + ".";
   if (first.ok)
-    return (diagnosis.healthy ? "Healthy" : "The " + subject + " works, with the warnings above") + ": " +
-           base::count_of(diagnosis.libraries, "library", "libraries") + " loaded.";
+    return (diagnosis.healthy ? "Healthy" + where_healthy(diagnosis, first)
+                              : "The " + subject + " works, with the warnings above") +
+           ": " + base::count_of(diagnosis.libraries, "library", "libraries") + " loaded.";
   if (diagnosis.findings.size() == 1 && diagnosis.findings[0].code == Code::crash &&
       diagnosis.findings[0].fixes.empty())
     return "No failed load, look-up or symbol clash is on the way to this crash.";
   if (has_alarm(diagnosis.findings))
     return "Nothing that can be tried without changing the system cured it; see above.";
+  if (diagnosis.device && diagnosis.command.empty())
+    return "The imports work, but torch cannot use " + device_text(*diagnosis.device) +
+           ", and no file tells why.";
   if (first.timed_out) return "Nothing had gone wrong with its libraries by then.";
   if (is_pythons_own(first)) return "This failure is not the loader's: no library failed to load.";
   return "No failed load, look-up or clash explains this, so torchguard cannot tell what does.";
@@ -125,17 +168,20 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
   const TrialSetup& setup = first_run.target;
   Faults faults = plan.faults;
   offer_joint_install(faults);
-  Diagnosis diagnosis{.healthy = first.ok && failed_reads().empty() && !has_alarm(plan.faults),
-                      .python = setup.python,
-                      .imports = first.imports,
-                      .findings = reported(faults),
-                      .libraries = first.libraries,
-                      .command = setup.shown_command(),
-                      .ending = first.ending};
+  Diagnosis diagnosis{
+      .healthy = first.ok && first_run.trial.ok && failed_reads().empty() && !has_alarm(plan.faults),
+      .python = setup.python,
+      .imports = first.imports,
+      .findings = reported(faults),
+      .libraries = first.libraries,
+      .command = setup.shown_command(),
+      .ending = first.ending,
+      .device = first.device};
+  add_note_on_unused_device(first_run, diagnosis);
   if (first_run.has_stand_in()) diagnosis.stand_in = setup.module_names();
   for (const PlanStep& step : plan.steps) diagnosis.cure.push_back(fix_of(step.cure).text);
   if (!setup.python.empty()) diagnosis.enabled = enabled_text(setup.python);
-  diagnosis.notes = failed_reads();
+  diagnosis.notes = diagnosis.notes + failed_reads();
   if (first.left_running > 0)
     diagnosis.notes.push_back("it left " + base::count_of(first.left_running, "process", "processes") +
                               " running, which doctor has ended");
@@ -162,6 +208,7 @@ Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const
       .cases = {{diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command),
                  first.ok ? "" : first.last_error()}},
       .json = trace::to_json(diagnosis)};
+  std::ranges::move(device_rows(diagnosis), std::back_inserter(report.rows));
   Strings& lines = report.closing;
   if (!first.ok || !diagnosis.findings.empty()) lines.emplace_back();
   for (const std::string& note : diagnosis.notes) lines.push_back("note: " + note);

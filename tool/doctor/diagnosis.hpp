@@ -30,9 +30,10 @@ struct Diagnosis {
   std::string enabled;  // "no", "yes" or "yes, but ..."
   Strings notes;
   std::optional<Saving> saving;
+  std::optional<DeviceResult> device;
   Strings stand_in;  // the modules that were imported in place of the command
   TORCHGUARD_FIELDS(healthy, python, imports, findings, cure, libraries, command, ending, enabled, notes,
-                    saving, stand_in)
+                    saving, device, stand_in)
 };
 
 Diagnosis diagnosis_of(const FirstRun& first, const Plan& plan);

@@ -1,5 +1,6 @@
 #include "tool/doctor/doctor.hpp"
 
+#include "tool/cure/device_trial.hpp"
 #include "tool/cure/search.hpp"
 #include "tool/cure/transaction.hpp"
 #include "tool/doctor/diagnosis.hpp"
@@ -40,17 +41,33 @@ Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
   return saving;
 }
 
+// A program that finds no GPU often goes on without one, and says nothing.
+void try_device_after_command(FirstRun& first) {
+  if (!first.asked.ok || !first.asked.loaded_torch || !may_use_a_device(first.target)) return;
+  TrialSetup setup = first.target;
+  if (!setup.command.empty()) setup.stands_for = std::exchange(setup.command, {});
+  if (setup.modules.empty()) setup.modules = {"torch"};
+  setup.device_check = TrialSetup::DeviceCheck::use;
+  setup.may_time_out = false;
+  tell("trying torch on the device");
+  const Trial trial = run_trial(setup);
+  first.asked.device = trial.device;
+  if (trial.device && !trial.device->works) first = {first.asked, setup, trial};
+}
+
 }  // namespace
 
 bool doctor(const DoctorOptions& options) {
   TargetOptions examined = options;
   if (options.save && !base::exists(options.policy.file))
     examined.policy.file.clear();  // it is yet to be made
-  const TrialSetup setup = setup_for(examined);
+  TrialSetup setup = setup_for(examined);
+  if (setup.command.empty() && may_use_a_device(setup)) setup.device_check = TrialSetup::DeviceCheck::use;
   continue_supervised();
   std::optional<SpooledErrors> spooled(std::in_place);
   if (!setup.command.empty()) tell("running the command, with no input; its output follows");
-  const FirstRun first = run_first(examined, setup, {.is_shown = true});
+  FirstRun first = run_first(examined, setup, {.is_shown = true});
+  if (!setup.command.empty()) try_device_after_command(first);
   if (first.repeats_a_command() && may_be_tried(first.target, first.trial)) {
     tell(fmt::format(
         "only the command itself shows this, so it is run again to try each fix ({} times at most)",
@@ -66,7 +83,7 @@ bool doctor(const DoctorOptions& options) {
   if (!diagnosis.saving || !diagnosis.saving->saved) check_for_interruption();
   end_supervision();
   print_report(report_of(diagnosis, options, first, plan), options.format);
-  return (first.asked.ok && !trace::has_error(diagnosis.findings)) ||
+  return (first.asked.ok && first.trial.ok && !trace::has_error(diagnosis.findings)) ||
          (diagnosis.saving && diagnosis.saving->saved);
 }
 

@@ -22,6 +22,7 @@ struct LogOutcome {
   Strings libraries;
   bool has_failed_loads = false;
   bool is_incomplete = false;
+  bool loaded_torch = false;
   trace::Process process;
 };
 
@@ -133,6 +134,7 @@ class RunExaminer {
         outcome.unsaid.push_back(fault);
     }
     for (const trace::Object* object : log.libraries()) outcome.libraries.push_back(object->realpath);
+    outcome.loaded_torch = log.torch.loaded;
     outcome.has_failed_loads = std::ranges::any_of(
         outcome.faults, [](const Fault& fault) { return fault.has(kCannotLoad) && !fault.has(kProbe); });
     return outcome;
@@ -208,6 +210,7 @@ FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs
     add_faults(finished.faults, std::move(outcome.faults));
     add_faults(finished.unsaid, std::move(outcome.unsaid));
     finished.incomplete_logs += static_cast<size_t>(outcome.is_incomplete);
+    finished.loaded_torch = finished.loaded_torch || outcome.loaded_torch;
     finished.has_failed_loads = finished.has_failed_loads || outcome.has_failed_loads;
     if (!outcome.process.interpreter.empty()) finished.python = std::move(outcome.process);
     libraries.insert(outcome.libraries.begin(), outcome.libraries.end());

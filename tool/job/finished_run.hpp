@@ -13,7 +13,8 @@ struct FinishedRun {
   size_t libraries = 0;
   size_t incomplete_logs = 0;
   bool has_failed_loads = false;  // of files that were there
-  trace::Process python;          // the last interpreter among them
+  bool loaded_torch = false;
+  trace::Process python;  // the last interpreter among them
 };
 
 // What `doctor` knows besides.

@@ -19,6 +19,8 @@ int repair(const RepairOptions& options);
 
 struct ScanWithOptions : ScanOptions {
   Strings wheels;
+  Strings devices;
+  Strings drivers;
 };
 
 // As scan_environments(), and with wheels as if those were installed. Whether it passes.

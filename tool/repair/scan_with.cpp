@@ -9,6 +9,7 @@
 #include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
 #include "tool/stage/rehearsal.hpp"
+#include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 #include "trace/json.hpp"
 
@@ -77,6 +78,8 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
   for (Fault& fault : after.faults)  // those are for a wheel that is installed
     std::erase_if(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
   after.faults.insert(after.faults.begin(), refusals.begin(), refusals.end());
+  // Whoever asks whether a wheel will work here means on this device.
+  for (Fault& fault : after.faults) fault.facts |= when(fault.stops_device, kFatal);
   sort_by_severity(after.faults);
   result.findings = reported(after.faults);
   result.passed = std::ranges::none_of(
@@ -89,6 +92,7 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
 }  // namespace
 
 bool scan_with_wheels(const ScanWithOptions& options) {
+  name_accelerators(options.devices, options.drivers);
   if (options.wheels.empty()) return scan_environments(options);
   if (!options.root.empty()) throw BadInput("--with cannot be used with --root");
   const std::string python = named_python(options.python);

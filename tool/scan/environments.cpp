@@ -13,6 +13,7 @@
 #include "tool/scan/installed_files.hpp"
 #include "tool/scan/programs.hpp"
 #include "tool/scan/scan.hpp"
+#include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
@@ -37,7 +38,8 @@ struct ScanResult {
   std::vector<JudgedFile> files;
   std::vector<JudgedProgram> programs;
   std::string policy;  // under which the paths were judged
-  TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files, programs, policy)
+  std::string device;  // for which they were judged, with its driver
+  TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files, programs, policy, device)
 
   Strings for_repair;  // the interpreters that an install may cure
 };
@@ -113,6 +115,7 @@ Strings scan_environment(const std::string& python, const policy::Policy& policy
   const trace::Process& facts = world.facts();
   result.environments.push_back(
       {python, facts.python, facts.arch, facts.glibc, world.torch().version, policy.file});
+  result.device = accelerators_for(world).text();
   ProgressLine progress;
   const Scanned scanned =
       scan(world, policy, options.packages, [&](size_t done, size_t total, const std::string& package) {
@@ -222,6 +225,7 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
     report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")" + reason});
     if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
   }
+  if (!result.device.empty()) report.rows.push_back({"device", result.device});
   for (const std::string& python : result.for_repair)
     report.closing.push_back("To find the releases that work, and install them: " +
                              base::shell_words({"torchguard", "repair", "--python", python}));

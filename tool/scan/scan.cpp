@@ -2,6 +2,7 @@
 
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/faults/devices.hpp"
 #include "tool/scan/failures.hpp"
 #include "tool/scan/review.hpp"
 #include "tool/scan/tls_forecast.hpp"
@@ -95,6 +96,7 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   add_faults(faults, review.faults(names.empty()));
   if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
   const std::set<const NativeFile*> refused = add_install_faults(process, inventory, uses, faults);
+  add_faults(faults, device_faults_of_installs(process, inventory));
   // Its packages are installed, though Python does not see them.
   if (std::ranges::count(faults, Code::stale_environment, &Fault::code) > 0) scanned.unknown.clear();
 

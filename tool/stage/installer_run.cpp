@@ -91,7 +91,9 @@ std::string run_installer(const std::string& name, const ChildSpec& spec, const 
     throw InstallerFailed(name + " cannot work: " + trouble);
   if (const std::string absence = passage(lines, kAbsences, name != "pip"); !absence.empty())
     throw Rejected(name + ": " + absence);
-  const std::string error = passage(lines, {"ERROR*", "error*", "critical*", "×*", "*Error*"}, true);
+  const std::string error = base::contains(done.output, "Traceback")
+                                ? ""
+                                : passage(lines, {"ERROR*", "error*", "critical*", "×*", "*Error*"}, true);
   throw InstallerFailed(name + " cannot work: " + (error.empty() ? without_addresses(done.cause()) : error));
 }
 

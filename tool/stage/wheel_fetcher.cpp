@@ -5,6 +5,7 @@
 #include "base/files.hpp"
 #include "installs/interpreter.hpp"
 #include "tool/stage/installer_run.hpp"
+#include "tool/world/python.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -61,6 +62,12 @@ WheelFetcher::WheelFetcher(Installer installer, const std::string& python)
   if (installer_.project) {
     choices.push_back(
         {.manager = Manager::uv, .program = {"uv", "pip"}, .home = python, .project = installer_.project});
+    // Python brings a wheel of pip along, which runs as it is.
+    for (const std::string& wheel : base::expand_glob(base::escape_glob(interpreter_at(python).base_prefix) +
+                                                      "/lib/python3*/ensurepip/_bundled/pip-*.whl"))
+      choices.push_back({.manager = Manager::pip,
+                         .program = {python, "-B", wheel + "/pip"},
+                         .project = installer_.project});
     choices.push_back({.manager = Manager::pip,
                        .program = {"python3", "-m", "pip", "--python", python},
                        .project = installer_.project});

@@ -12,7 +12,7 @@ using PackageSources = std::vector<PackageSource>;
 // Everything here throws InstallerFailed.
 class WheelFetcher {
  public:
-  // If the environment of a project has no installer, one on PATH does the work for its `python`.
+  // If the environment of a project has no installer, another does the work for its `python`.
   WheelFetcher(Installer installer, const std::string& python);
 
   // Each place in which the installer looks by its settings.

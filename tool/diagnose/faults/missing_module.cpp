@@ -1,4 +1,6 @@
 // A module, or a name in one, is not there, and no metadata says who should bring it.
+#include <csignal>
+
 #include "installs/catalogue.hpp"
 #include "installs/versions.hpp"
 #include "tool/diagnose/account.hpp"

@@ -1,0 +1,134 @@
+// NVIDIA's driver has two parts: libcuda, and a kernel module. CUDA starts only if libcuda is at least of the
+// runtime's major version, and of the module's very version. A later libcuda is meant to work too, as
+// "forward compatibility", but does only on GPUs for data centres.
+#include "base/files.hpp"
+#include "installs/catalogue.hpp"
+#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/faults/devices.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+using installs::device_tables;
+using installs::Driver;
+
+Fault old_driver(Process& process, const Accelerators& accelerators, const Driver& driver, int64_t cuda) {
+  const installs::TorchBuild& torch = process.world.torch();
+  const std::string user = torch.cuda == cuda ? torch.label() : "the program";
+  const std::string least = base::value_of(device_tables().least_driver, std::to_string(cuda));
+  const bool is_certain =
+      accelerators.is_driver_named || ended_with(process, device_tables().symptoms.old_driver);
+  Fault fault{
+      Code::driver_mismatch, when(is_certain, kFatal),
+      user + " is for CUDA " + std::to_string(cuda) + ", and " + driver.label() + " is too old for that",
+      driver.file.empty() ? driver.label() : driver.file};
+  if (torch.cuda == cuda) fault.package = {"torch", torch.version};
+  if (!driver.file.empty()) fault.add("driver", driver.file);
+  fault.explain("The import works, and then no GPU is seen.");
+  // A Jetson's driver has no version of its own, and comes only with its system.
+  fault.cures.push_back(
+      advice(least.empty() || driver.version.empty()
+                 ? "get a driver for CUDA " + std::to_string(cuda) +
+                       (least.empty() ? "" : " (on a PC or a server, " + least + " or later)")
+                 : "upgrade NVIDIA's driver to " + least + " or later"));
+  if (torch.cuda == cuda)
+    fault.cures.push_back(torch_for_device(
+        process.world, accelerators.gpus.empty() ? std::nullopt : std::optional(accelerators.gpus[0]),
+        driver));
+  return fault;
+}
+
+// Beside the loaded one, and wherever else the loader looks.
+std::vector<Driver> other_copies(Process& process, const Driver& loaded) {
+  Strings directories =
+      Strings{base::directory_name(loaded.file)} + process.log.process.loader.default_directories;
+  for (const std::string& copy : process.copies_on_path("libcuda.so.1", process.world.search().executable()))
+    directories.push_back(base::directory_name(base::real_path(copy)));
+  std::vector<Driver> copies;
+  for (const std::string& directory : directories) {
+    for (const std::string& file :
+         base::expand_glob(base::escape_glob(base::normal_path(directory)) + "/libcuda.so.*")) {
+      const std::optional<Driver> copy = Driver::of_file(file);
+      if (copy && copy->version != loaded.version) copies.push_back(*copy);
+    }
+  }
+  return copies;
+}
+
+// Where the module cannot be asked, the host's copy is the one that came with NVML, which no compat package
+// has.
+std::optional<Driver> copy_of_the_host(Process& process, const Driver& loaded, const std::string& module) {
+  const std::vector<Driver> copies =
+      process.world.is_here() ? other_copies(process, loaded) : std::vector<Driver>();
+  const auto found = std::ranges::find_if(copies, [&](const Driver& copy) {
+    return module.empty() ? base::exists(base::directory_name(copy.file) + "/libnvidia-ml.so." + copy.version)
+                          : copy.version == module;
+  });
+  return found == copies.end() ? std::nullopt : std::optional(*found);
+}
+
+MaybeFault unlike_its_module(Process& process, const Accelerators& accelerators, const Driver& driver) {
+  const std::string& module = accelerators.kernel_module;
+  const auto& symptoms = device_tables().symptoms;
+  const bool is_newer = ended_with(process, symptoms.newer_than_module);
+  const bool has_failed = is_newer || ended_with(process, symptoms.older_than_module);
+  const bool is_older = !module.empty() && !driver.version.empty() &&
+                        installs::compare_driver_versions(driver.version, module) < 0;
+  if (driver.file.empty() || !(has_failed || is_older)) return std::nullopt;
+  Fault fault{Code::driver_mismatch, when(has_failed, kFatal),
+              driver.file + (is_newer ? " is later than" : " is not of the same release as") +
+                  " the kernel module" + (module.empty() ? "" : ", " + module),
+              driver.file};
+  fault.explain(is_newer ? "Only GPUs for data centres allow that; on this one CUDA fails with error 804."
+                         : "CUDA then fails with error 803.");
+  const std::optional<Driver> right = copy_of_the_host(process, driver, module);
+  if (!right) {
+    fault.cures.push_back(advice(is_newer ? "remove the compat driver, or upgrade the host's driver to " +
+                                                driver.version + "; if that was upgraded a moment ago, reboot"
+                                          : "remove this copy of the driver, so that the host's is found"));
+    return fault;
+  }
+  fault.add("right copy", right->file);
+  for (const trace::Object* object : process.log.libraries()) {
+    if (object->realpath != driver.file) continue;
+    fault.cause = "the copy " + object->path;  // as for one that hides another on the path
+    const bool hides_it = base::directory_name(driver.file) != base::directory_name(right->file);
+    if (Cure cure = hides_it ? take_off_library_path(process, object->path) : Cure(); !cure.empty())
+      fault.cures.push_back(cure);
+  }
+  if (Cure cure = preload(process, {right->file}); !cure.empty()) fault.cures.push_back(cure);
+  return fault;
+}
+
+}  // namespace
+
+Cure torch_for_device(const World& world, std::optional<int> gpu, const Driver& driver) {
+  const std::string what = gpu ? "compute capability " + installs::capability_text(*gpu) : "this driver";
+  if (gpu && base::includes(device_tables().tegra, *gpu))
+    return advice("install the torch that was built for your JetPack; PyPI's is not for " + what);
+  for (const installs::DeviceTables::TorchBuilds& builds : device_tables().torch) {
+    const bool has_code = !gpu || (builds.least_gpu <= *gpu && *gpu <= builds.greatest_gpu);
+    if (world.facts().arch != "x86_64" || !has_code || driver.is_too_old_for(builds.cuda)) continue;
+    // The CUDA wheels of two major versions own the same files, so it cannot go over the present one.
+    return advice("use a torch for CUDA " + std::to_string(builds.cuda) + " and " + what +
+                  ", in a new environment: pip install " + base::shell_quote("torch" + builds.releases));
+  }
+  return advice("use a torch that was built for " + what +
+                (driver.cuda ? ", with CUDA " + std::to_string(driver.cuda->first) : ""));
+}
+
+Faults driver_mismatches(Process& process, const Accelerators& accelerators, int64_t cuda) {
+  Faults faults;
+  for (const Driver& driver : accelerators.drivers) {
+    // With the right copy, the driver may well be new enough.
+    if (MaybeFault fault = unlike_its_module(process, accelerators, driver)) {
+      faults.push_back(*fault);
+    } else if (driver.is_too_old_for(cuda) || (cuda != 0 && !driver.cuda && driver.version.empty() &&
+                                               ended_with(process, device_tables().symptoms.old_driver))) {
+      faults.push_back(old_driver(process, accelerators, driver, cuda));
+    }
+  }
+  return faults;
+}
+
+}  // namespace torchguard::tool
