@@ -29,7 +29,7 @@ struct Difference {
   int priority = 0;  // the likeliest cause has the lowest number
 };
 
-struct PackageChange {
+struct VersionChange {
   std::string name;
   std::string before;  // "" if it was not installed
   std::string after;
@@ -54,7 +54,7 @@ struct Comparison {
   std::vector<RankGroup> groups;        // the largest first
   std::vector<int> missing_ranks;
   Strings notes;
-  std::vector<PackageChange> packages;
+  std::vector<VersionChange> packages;
   TORCHGUARD_FIELDS(summary, differences, groups, missing_ranks, notes, packages)
 
   // "3 differences, the likeliest cause first", where a package counts as one.

@@ -22,7 +22,7 @@ void print_comparison(Comparison comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
   print(line("{}", comparison.summary));
   if (!comparison.packages.empty()) print("\n");
-  for (const PackageChange& change : comparison.packages) {
+  for (const VersionChange& change : comparison.packages) {
     print(line("{}, {}{}", change.text(), base::count_of(change.libraries, "library", "libraries"),
                change.odd_ranks.empty() ? "" : ", in " + rank_numbers(change.odd_ranks)));
   }

@@ -42,8 +42,8 @@ class Gathered {
           differences_.try_emplace({difference.summary, difference.before, difference.after}, difference);
       entry->second.odd_ranks.insert(entry->second.odd_ranks.end(), ranks.begin(), ranks.end());
     }
-    for (const PackageChange& change : part.packages) {
-      PackageChange& known =
+    for (const VersionChange& change : part.packages) {
+      VersionChange& known =
           packages_.try_emplace({change.name, change.before, change.after}, change).first->second;
       known.libraries = std::max(known.libraries, change.libraries);
       known.odd_ranks.insert(known.odd_ranks.end(), ranks.begin(), ranks.end());
@@ -80,7 +80,7 @@ class Gathered {
 
  private:
   std::map<std::array<std::string, 3>, Difference> differences_;
-  std::map<std::array<std::string, 3>, PackageChange> packages_;
+  std::map<std::array<std::string, 3>, VersionChange> packages_;
   std::map<std::string, std::set<int>> notes_;
 };
 

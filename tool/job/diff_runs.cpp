@@ -203,10 +203,10 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
     if (!is_now) build = old.find(difference.library);
     if (build == nullptr) continue;
     const std::string name = package_in(is_now ? later : earlier, build->path).name;
-    const PackageChange change{name, logged_version(before, name), logged_version(after, name)};
+    const VersionChange change{name, logged_version(before, name), logged_version(after, name)};
     if (change.before == change.after) continue;
     difference.package = name;
-    auto known = std::ranges::find(result.packages, name, &PackageChange::name);
+    auto known = std::ranges::find(result.packages, name, &VersionChange::name);
     if (known == result.packages.end()) known = result.packages.insert(known, change);
     known->libraries += static_cast<size_t>(difference.kind != DifferenceKind::provider);
   }
@@ -214,7 +214,7 @@ void explain_by_packages(const trace::Log& before, const trace::Log& after, cons
 
 }  // namespace
 
-std::string PackageChange::text() const {
+std::string VersionChange::text() const {
   if (before.empty()) return name + " " + after + " is new";
   if (after.empty()) return name + " " + before + " is gone";
   return name + " " + before + " → " + after;

@@ -29,7 +29,7 @@ void add_difference(Comparison& result, DifferenceKind kind, const LockedLibrary
                                 .after = is_gone ? "" : library.origin(),
                                 .package = library.package});
   if (library.package.empty()) return;
-  auto change = std::ranges::find(result.packages, library.package, &PackageChange::name);
+  auto change = std::ranges::find(result.packages, library.package, &VersionChange::name);
   if (change == result.packages.end()) {
     change =
         result.packages.insert(change, {library.package, version_in_lock(before, library.package),
@@ -45,7 +45,7 @@ struct ReviewSection {
 };
 
 std::string heading_for(const Comparison& comparison, const Difference& difference) {
-  const auto change = std::ranges::find(comparison.packages, difference.package, &PackageChange::name);
+  const auto change = std::ranges::find(comparison.packages, difference.package, &VersionChange::name);
   // A package that was not loaded may well be installed.
   if (change == comparison.packages.end() || change->after.empty() || change->before == change->after)
     return difference.kind == DifferenceKind::removed ? difference.before : difference.after;
@@ -58,7 +58,7 @@ std::vector<ReviewSection> sections_of(const Comparison& comparison) {
     const std::string heading = heading_for(comparison, difference);
     auto section = std::ranges::find(sections, heading, &ReviewSection::heading);
     if (section == sections.end()) section = sections.insert(section, {heading});
-    const auto change = std::ranges::find(comparison.packages, difference.package, &PackageChange::name);
+    const auto change = std::ranges::find(comparison.packages, difference.package, &VersionChange::name);
     const bool is_upgrade = change != comparison.packages.end() &&
                             difference.before == installs::PackageId{change->name, change->before}.label();
     const bool has_moved = difference.kind == DifferenceKind::changed && !is_upgrade;
