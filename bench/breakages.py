@@ -162,7 +162,7 @@ BEYOND_THE_LOADER = [
 ]
 
 
-class Patient:
+class BrokenCopy:
     def __init__(self, breakage: Breakage, directory: Path, tool: Path, base_python: str) -> None:
         self.tool = tool
         self.python = copy_of(breakage.base, directory, base_python)
@@ -202,8 +202,10 @@ class Patient:
             self.run(*fix["command"])
         return str(fix.get("text", "no fix"))
 
-    def first_fix(self, module: str) -> str:
-        alarms = [f for f in self.report("doctor", *module.split())["findings"] if f["severity"] != "note"]
+    def alarms(self, module: str) -> list[dict[str, Any]]:
+        return [f for f in self.report("doctor", *module.split())["findings"] if f["severity"] != "note"]
+
+    def first_fix(self, alarms: list[dict[str, Any]]) -> str:
         return self.apply(alarms[0]["fixes"][0] if alarms and alarms[0]["fixes"] else {})
 
     def repair(self, module: str) -> str:
@@ -225,18 +227,22 @@ def main() -> None:
     for breakage in BEYOND_THE_LOADER if options.beyond else BREAKAGES + BEYOND_THE_LOADER:
         if options.only and not any(part in breakage.name for part in options.only):
             continue
-        patient = Patient(
+        broken = BrokenCopy(
             breakage, options.directory, options.build.resolve() / "bin/torchguard", options.python
         )
-        check = [patient.python, "-c", breakage.check or f"import {breakage.module}"]
+        check = [broken.python, "-c", breakage.check or f"import {breakage.module}"]
         result, cure = "not broken", ""
-        if patient.run(*check).returncode != 0:
-            torch, errors = patient.state()
-            cure = patient.repair(breakage.module) if options.repair else patient.first_fix(breakage.module)
-            torch_after, errors_after = patient.state()
+        if broken.run(*check).returncode != 0:
+            torch, errors = broken.state()
+            alarms = broken.alarms(breakage.module)
+            cure = broken.repair(breakage.module) if options.repair else broken.first_fix(alarms)
+            cure += "".join(
+                f"\n  {alarm['severity']}[{alarm['code']}]: {alarm['summary']}" for alarm in alarms
+            )
+            torch_after, errors_after = broken.state()
             is_harmful = torch_after != torch or not errors_after <= errors
             result = (
-                "harmful" if is_harmful else "cured" if patient.run(*check).returncode == 0 else "not cured"
+                "harmful" if is_harmful else "cured" if broken.run(*check).returncode == 0 else "not cured"
             )
         counts[result] += 1
         print(f"{result}: {breakage.name} ({breakage.base}): {cure}", flush=True)

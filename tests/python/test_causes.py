@@ -420,7 +420,9 @@ def test_native_code_that_could_not_import_a_module(env):
 @pytest.mark.parametrize(("use", "is_offered"), [("", True), ("device = 'npu:0'", False)])
 def test_no_fix_switches_off_the_device_in_use(env, use, is_offered):
     env.module("torch_npu/_C.so", "", library(env.directory / "far/away/libhccl.so", ""))
-    (finding,) = env.doctor(f"__import__('torch_npu._C')\n{use}", "libhccl.so")
+    autoload = "import os\nif os.getenv('TORCH_DEVICE_BACKEND_AUTOLOAD') != '0': __import__('torch_npu._C')"
+    env.install("torch", "2.8.0", {"torch/__init__.py": autoload})
+    (finding,) = env.doctor(f"import torch\n{use}", "libhccl.so")
     assert any("AUTOLOAD" in fix["text"] for fix in finding["fixes"]) == is_offered
 
 

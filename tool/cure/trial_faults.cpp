@@ -68,8 +68,9 @@ void add_environments_faults(const TrialSetup& setup, const Trial& trial, const 
 
 // Its words, the scripts among them, and its imports.
 std::string text_of_program(const TrialSetup& setup) {
-  std::string text = base::join(setup.command, " ") + " ";
-  for (const std::string& word : setup.command) {
+  const Strings words = setup.command + setup.stands_for;
+  std::string text = base::join(words, " ") + " ";
+  for (const std::string& word : words) {
     if (word.ends_with(".py") || word.ends_with(".sh")) text += base::read_file(word, 1 << 20).value_or("");
   }
   for (const std::string& module : setup.modules) text += "\nimport " + module;
