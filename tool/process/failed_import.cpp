@@ -30,6 +30,20 @@ Descent descent_of(const World& world, const Traceback& traceback) {
   return descent;
 }
 
+// A package that is run, as with `python -m`, works on the user's arguments in its main module.
+void mark_main_module(std::vector<Traceback>& chain) {
+  if (chain.empty()) return;
+  const std::vector<Traceback::Frame>& frames = chain[0].frames;
+  const auto is_runpys = [](const Traceback::Frame& frame) { return base::contains(frame.file, "runpy"); };
+  const auto main = std::ranges::find_if_not(frames, is_runpys);
+  const std::string file = main == frames.end() ? "" : main->file;
+  for (Traceback& traceback : chain) {
+    for (Traceback::Frame& frame : traceback.frames) {
+      if (frame.file == file && frame.function == "<module>") frame.function = "__main__";
+    }
+  }
+}
+
 std::string module_not_found(const Traceback& traceback) {
   const Strings parts = base::split(traceback.message, "'");
   return parts.size() > 2 && parts[0] == "No module named " ? parts[1] : "";
@@ -39,7 +53,9 @@ std::string module_not_found(const Traceback& traceback) {
 
 FailedImport::FailedImport(Process& process)
     : process(process), world(process.world), messages(exception_messages(process.death.exception)) {
-  for (const Traceback& traceback : parse_tracebacks(process.death.exception)) {
+  std::vector<Traceback> chain = parse_tracebacks(process.death.exception);
+  mark_main_module(chain);
+  for (const Traceback& traceback : chain) {
     const Descent descent = descent_of(world, traceback);
     if (missing_module.empty()) missing_module = module_not_found(traceback);
     if (descent.steps.empty() && descent.has_users_code) break;

@@ -1,5 +1,7 @@
 #include "tool/diagnose/cures/rebuild.hpp"
 
+#include <cstring>
+
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/cures/installers.hpp"
 

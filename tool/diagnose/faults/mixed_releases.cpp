@@ -39,6 +39,7 @@ class ReleaseFiles {
   // Modules that only a replaced release lists.
   Strings left_over() const {
     Strings found;
+    if (files_.empty()) return found;  // it has no RECORD, so any file may be its own
     for (const installs::Package* replaced : package_.site->replaced_by(package_)) {
       for (const std::string& path : installs::recorded_paths(*replaced)) {
         if (is_module_file(path) && base::is_within(path, package_.home) && !files_.contains(path) &&
