@@ -137,6 +137,59 @@ def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, 
     assert contents(env.site) == before
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act for another user")
+def test_root_leaves_an_environment_to_its_owner(env):
+    env.house.extension("ops", "1.1", "2.8", files={"ops/new/data": ""})
+    run("chown", "-R", "2001:3000", env.prefix, check=True)
+    (env.site / "ops/old").chmod(0o2750)
+
+    def states():
+        paths = (path for path in env.prefix.rglob("*") if "__pycache__" not in path.parts)
+        return {path: (path.lstat().st_uid, path.lstat().st_gid, path.lstat().st_mode) for path in paths}
+
+    before = states()
+    env.report(0, "--yes", "ops", launcher=["sh", "-c", 'umask 077; exec "$@"', "sh"])
+    assert {state[:2] for state in states().values()} == {(2001, 3000)}
+    assert (env.site / "ops/new/data").stat().st_mode & 0o777 == 0o644
+    assert env.repair("--undo").returncode == 0 and states() == before
+
+
+def test_an_undo_spares_what_a_later_install_needs(env):
+    env.house.extension("ops", "1.1", "2.8", requires=["helper"])
+    env.house.wheel("helper", "1.0", {"helper.py": ""})
+    env.report(0, "--yes", "ops")
+    env.add(env.house.wheel("reports", "1.0", {"reports.py": "import helper"}, requires=["helper"]))
+    before = contents(env.prefix)
+    refused = env.repair("--undo")
+    assert (
+        refused.returncode == 2
+        and "reports 1.0 was installed after the repair, and requires helper" in refused.stderr
+    )
+    assert contents(env.prefix) == before
+
+
+def test_a_missing_library_is_cured_only_by_a_release_that_brings_it(env, tmp_path):
+    opens = "import ctypes; ctypes.CDLL('libtonekit.so.1')"
+    env.add(env.house.wheel("tones", "1.0", {"tones/__init__.py": opens}))
+    bundled = library(tmp_path / "libtonekit.so.1", "").read_bytes()
+    own = "import ctypes; ctypes.CDLL(__path__[0] + '/libtonekit.so.1')"
+    env.house.wheel("tones", "2.0", {"tones/__init__.py": own, "tones/libtonekit.so.1": bundled})
+    env.house.wheel("tones", "3.0", {"tones/__init__.py": "def play(): " + opens})
+    report = env.report(0, "--yes", "tones")
+    assert report["changes"] == ["tones 1.0 -> 2.0"] and "does not bring" in reasons(report)["tones 3.0"]
+
+
+def test_an_entry_of_a_compilers_cache_is_moved_aside(env, tmp_path):
+    (kernel := tmp_path / "inductor/ab/cabc.main.so").parent.mkdir(parents=True)
+    kernel.touch()
+    (env.site / "net.py").write_text(
+        f"import ctypes, os, torch\nif os.path.exists('{kernel}'): ctypes.CDLL('{kernel}')"
+    )
+    report = env.report(0, "--yes", "net", TORCHINDUCTOR_CACHE_DIR=tmp_path / "inductor")
+    assert report["files"] == [str(kernel)] and not kernel.exists()
+    assert env.repair("--undo").returncode == 0 and kernel.exists()
+
+
 def test_a_bug_of_the_users_is_not_repaired(env):
     report = env.report(1, "--yes", "--", env.python, "-c", "raise ValueError('mine')")
     assert report["plan"] == report["rejected"] == [] and "No library is at fault" in report["verdict"]

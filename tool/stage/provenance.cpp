@@ -84,8 +84,8 @@ PackageSources Provenance::sources_that_serve(const installs::Package& installed
       failure = error.what();
     }
   }
-  // The one that is out of reach may be the one with the cure.
-  if (!failure.empty()) throw InstallerFailed(failure);
+  // Some indexes answer 403 for a package that they lack, so one that fails matters only if no other serves.
+  if (found.empty() && !failure.empty()) throw InstallerFailed(failure);
   return found;
 }
 
