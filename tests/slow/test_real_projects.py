@@ -166,19 +166,20 @@ def test_conda_brings_back_what_was_removed_and_leaves_no_trace(env, tmp_path, t
     if "SSL_CERT_FILE" in ONLINE:  # mamba does not go by that, and its own settings are in the real HOME
         env.variables["MAMBA_SSL_VERIFY"] = ONLINE["SSL_CERT_FILE"]
     options = ["-y", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-    in_project(env, tool, "create", *options, "python=3.12", "rtree")
-    in_project(env, tool, "remove", "-y", "-p", prefix, "--force", "libspatialindex")
-    assert not env.works("rtree")
+    in_project(env, tool, "create", *options, "python=3.12", "sentencepiece-python")
+    in_project(env, tool, "remove", "-y", "-p", prefix, "--force", "libsentencepiece")
+    assert not env.works("sentencepiece")
     listed = tmp_path / ".conda/environments.txt"
     before, history, known = contents(prefix), (prefix / "conda-meta/history").read_text(), listed.read_text()
 
-    assert env.report(0, "--yes", "rtree")["changes"][0].startswith("libspatialindex ")
+    assert env.report(0, "--yes", "sentencepiece")["changes"][0].startswith("libsentencepiece ")
     assert (
-        env.works("rtree") and f"prefix={prefix}" in (prefix / "lib/pkgconfig/libspatialindex.pc").read_text()
+        env.works("sentencepiece")
+        and f"prefix={prefix}" in (prefix / "lib/pkgconfig/sentencepiece.pc").read_text()
     )
     assert (prefix / "conda-meta/history").read_text() == history and listed.read_text() == known
-    assert "libspatialindex" in in_project(env, tool, "list", "-p", prefix).stdout
-    assert b"/torchguard-" not in (prefix / "lib/libspatialindex.so").read_bytes()
+    assert "libsentencepiece" in in_project(env, tool, "list", "-p", prefix).stdout
+    assert b"/torchguard-" not in (prefix / "lib/libsentencepiece.so").read_bytes()
     assert "altered" not in in_project(env, "conda", "doctor", "-p", prefix).stdout.replace(
         "no packages with altered", ""
     )

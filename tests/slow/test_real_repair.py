@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from builds import SLOW
-from support import PYTHON, ROOT, TOOL, run
+from support import PYTHON, ROOT, run
 from wheelhouse import Repairable, contents
 
 UV = SLOW.resolve() / "uv/bin/uv"

@@ -33,6 +33,8 @@ Fault& add_fault(Faults& faults, Fault fault) {
     }
   };
   append(known->affects, fault.affects);
+  // A log shows only that ctypes asked, where a scan knows the package.
+  for (const installs::PackageId& id : fault.other_releases) base::add_once(known->other_releases, id);
   if (fault.has(kBreaksRule) && fault.code != known->code && !known->has(kBreaksRule)) {
     known->facts |= kBreaksRule;
     known->add("policy", fault.summary);
