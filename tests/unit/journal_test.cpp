@@ -115,6 +115,14 @@ TEST_F(JournalOfAnEnvironment, AnEditOrALostCopyStopsAnUndoBeforeItTouchesAnythi
   expect_refusal("kept copies");
 }
 
+TEST_F(JournalOfAnEnvironment, ADraftThatAnotherJournalLeftStopsNoUndo) {
+  repair();
+  for (int number = 0; number < 20; ++number)
+    box.file(site + "/ops/.torchguard-draft-" + std::to_string(number), "");
+  undo();
+  EXPECT_EQ(base::read_file(site + "/ops/a.py"), "old");
+}
+
 TEST_F(JournalOfAnEnvironment, AFileOfTheUsersInANewDirectoryStays) {
   repair();
   const string own = box.file(site + "/ops/new/notes", "mine");

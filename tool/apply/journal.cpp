@@ -74,11 +74,14 @@ std::string draft_name(const JournalEntry& entry) {
   return fmt::format("/.torchguard-draft-{}", entry.number);
 }
 
-// In the nearest directory that is there, so that a new one appears only with its files.
-std::string draft_for(const JournalEntry& entry) {
+// In the nearest directory that is there, so that a new one appears only with its files. A journal that was
+// killed, and never undone, may have left a draft under the same name.
+std::string free_draft_for(const JournalEntry& entry) {
   std::string directory = base::directory_name(entry.path);
   while (!base::is_directory(directory)) directory = base::directory_name(directory);
-  return base::normal_path(directory + draft_name(entry));
+  std::string draft = base::normal_path(directory + draft_name(entry));
+  unlink(draft.c_str());
+  return draft;
 }
 
 void remove_drafts(const Entries& entries) {
@@ -245,8 +248,7 @@ void Journal::apply(const Edits& edits) const {
       const JournalEntry& entry = *move.entry;
       if (!entry.after.is_file_or_link() || is_record(entry.path) != records) continue;
       check_for_interruption();
-      move.draft = draft_for(entry);
-      unlink(move.draft.c_str());  // of a journal that was given up
+      move.draft = free_draft_for(entry);
       make_draft(move.draft, entry.path, edits.at(entry.path));
     }
   }
@@ -301,7 +303,8 @@ size_t Journal::take_back() const {
   const bool was_done = unlink((directory + "/done").c_str()) == 0;
   try {
     for (Move& move : moves) {
-      if (move.to.is_file_or_link()) make_twin(kept_file(*move.entry), move.draft = draft_for(*move.entry));
+      if (move.to.is_file_or_link())
+        make_twin(kept_file(*move.entry), move.draft = free_draft_for(*move.entry));
     }
   } catch (const BadInput&) {
     remove_drafts(entries);
