@@ -219,6 +219,31 @@ TEST(PolicyInit, PinsAStartUpLibraryForPythonAloneAndPassesItsOwnRun) {
   EXPECT_THAT(box.tool({"check", "--strict", run.logs}), Succeeds());
 }
 
+TEST(OutdatedRule, TheFindingGivesTheLineThatMendsIt) {
+  FakeVenv box;
+  box.torch_wheel("2.16.0", "13.0");
+  const auto with_cublas_in = [&](const string& directory) {
+    const string cublas = box.library(directory + "/libcublas.so.99", "");
+    return box.loads(box.library("ext.so", "", {cublas, runpath(dir(cublas))}));
+  };
+  const string rule = "[[rule]]\nlibrary = \"libcublas.so*\"\n";
+  const string mended = R"(from = "${SITE}/nvidia/*/lib")";
+  const Strings program = with_cublas_in(box.site + "/nvidia/cu13/lib");
+  const test::Run unruled = box.run_guarded(program);
+  const string policy = box.policy(rule + R"(from = "${SITE}/nvidia/cublas/lib")");
+  const string fix = "change the rule at " + policy + ":2 to: " + mended + "\n";
+  EXPECT_THAT(box.run_guarded(program), FailsWith(fix));
+  EXPECT_THAT(box.tool({"check", unruled.logs}), Shows(fix));
+  box.policy(rule + mended);
+  EXPECT_THAT(box.run_guarded(program), Succeeds());
+
+  box.policy(rule + R"(never = "${SITE}/nvidia")");
+  EXPECT_THAT(box.run_guarded(program), AllOf(FailsWith("refused"), Not(Says("change the rule"))));
+  box.policy(rule + R"(from = "/absent")");
+  EXPECT_THAT(box.run_guarded(with_cublas_in("toolkit")),
+              AllOf(FailsWith("refused"), Not(Says("change the rule"))));
+}
+
 TEST(PolicyCheck, WarnsOfWhatCanMatchNothingInAnEnvironment) {
   TeamProject box;
   const auto warnings = [&](const string& rule) {
