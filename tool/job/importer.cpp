@@ -49,7 +49,7 @@ bool names_library(const std::string& code, const std::string& stem) {
 }
 
 std::string label_of_code(Process& process, const std::string& file) {
-  const std::string site = base::site_directory(file), top = base::import_name(file);
+  std::string site = base::site_directory(file), top = base::import_name(file);
   for (const installs::Package& package : process.world.disk().installed.site(site).packages()) {
     if (!base::includes(installs::top_modules(package), top)) continue;
     const std::string name = installs::normal_name(package.name);
@@ -62,7 +62,7 @@ std::string label_of_code(Process& process, const std::string& file) {
 // been imported come first.
 std::string package_that_opens(Process& process, const std::string& library) {
   const std::string site = base::site_directory(library);
-  const std::string own = site.empty() ? "" : package_in(process, library).label();
+  std::string own = site.empty() ? "" : package_in(process, library).label();
   if (!site.empty() && !opening_code_in(site + "/" + base::import_name(library)).empty()) return own;
   Strings imported, others;
   for (const std::string& directory : process.world.sites()) {

@@ -75,7 +75,7 @@ bool is_of_product(const std::string& path, const std::string& lower_word) {
 
 std::string plain_stem(const std::string& path) {
   constexpr size_t kHashSize = 8;
-  const std::string stem = base::library_stem(path);
+  std::string stem = base::library_stem(path);
   // auditwheel puts its hash before the first dot, which may be that of a version:
   // libopenblas-1a2b3c4d.3.21.so.
   for (size_t dash = stem.find('-'); dash != std::string::npos; dash = stem.find('-', dash + 1)) {
