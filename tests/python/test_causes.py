@@ -155,7 +155,7 @@ def test_the_users_own_bug_is_not_blamed_on_the_environment(env, source, error):
 
 def test_a_package_that_is_run_with_bad_arguments_is_not_blamed(env):
     env.install("arrays", "2.0", {"arrays.py": "def read(name): open(name)"})
-    env.install("serve", "1.0", {"serve.py": "import arrays, sys; arrays.read(sys.argv[1])"}, ["arrays<2"])
+    env.install("serve", "1.0", {"serve.py": "import arrays, sys\narrays.read(sys.argv[1])"}, ["arrays<2"])
     assert "No such file" in run(env.python, "-m", "serve", "typo").stderr
     assert alarms(env.tool("doctor", "--", env.python, "-m", "serve", "typo")) == []
 
