@@ -53,7 +53,9 @@ void Guard::log_policy() {
 }
 
 void Guard::begin_log() {
-  monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC);
+  // Times count from `started`, which was a moment ago: the tool orders processes by them.
+  const int64_t elapsed = base::sys::microseconds(CLOCK_REALTIME) - host_.process.started;
+  monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC) - std::max<int64_t>(elapsed, 0);
   trace::Process process = host_.process;
   const bool continues = !process.parent_log.empty();
   if (continues) process.loader = {};

@@ -2,7 +2,7 @@
 
 After each step nothing of the user's is lost, and the environment is whole. Only a kill in the moment when files get
 their names can leave it otherwise, and then an undo or the user's own install must make it whole.
-TORCHGUARD_TEST_SECONDS=N goes on with further seeds for that long.
+TORCHGUARD_TEST_SECONDS=N goes on with further seeds for that long, and TORCHGUARD_TEST_SEED is the first.
 """
 
 import base64
@@ -193,8 +193,9 @@ class Story:
 
 def test_no_sequence_loses_anything(world, tmp_path):
     deadline = time.monotonic() + int(os.environ.get("TORCHGUARD_TEST_SECONDS", 0))
-    for seed in itertools.count():
-        if seed >= 4 and time.monotonic() > deadline:
+    first = int(os.environ.get("TORCHGUARD_TEST_SEED", 0))
+    for seed in itertools.count(first):
+        if seed >= first + 4 and time.monotonic() > deadline:
             break
         story = Story(world, tmp_path / "story", seed)
         try:
@@ -207,4 +208,4 @@ def test_no_sequence_loses_anything(world, tmp_path):
             raise AssertionError(f"seed {seed}: {story.told}") from error
         for left in [tmp_path / "story", *(tmp_path / "tmp").glob("torchguard-*")]:
             shutil.rmtree(left)
-    print(f"{seed} sequences of 10 steps")
+    print(f"{seed - first} sequences of 10 steps")

@@ -78,6 +78,7 @@ TEST_F(Declared, InAProjectTheFixGoesThroughItsLockFile) {
   box.installed("net", "1.0", {box.package("net", kUsesF, {box.absent("libtiles.so.1")})}, {"tiles>=2"});
   std::filesystem::rename(box.path("env"), box.path(".venv"));
   box.python = box.path(".venv/bin/python");
+  box.file("pyproject.toml", "");
   box.file("uv.lock", "");
   EXPECT_EQ(first_command(finding_for("net", "libtiles.so.1")), "add --project " + box.root + " tiles>=2");
 }

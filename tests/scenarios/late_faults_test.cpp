@@ -158,7 +158,7 @@ TEST(TwoCopies, UnderHashedNamesAreReportedOnlyIfTheProcessFails) {
 TEST(DoctorOfACommand, WarnsBeforehandAndKeepsItsOutputApart) {
   Sandbox box;
   const test::Run run = box.tool({"doctor", box.file("train.py", "print('epoch 1')")});
-  EXPECT_THAT(run, AllOf(Succeeds(), Says("several times"), Says("epoch 1"), Not(Shows("epoch 1"))));
+  EXPECT_THAT(run, AllOf(Succeeds(), Says("running the command"), Says("epoch 1"), Not(Shows("epoch 1"))));
 }
 
 TEST(DoctorOfACommand, ProvesNothingByOneThatWorksTheSecondTime) {

@@ -123,6 +123,18 @@ TEST_F(JournalOfAnEnvironment, ADraftThatAnotherJournalLeftStopsNoUndo) {
   EXPECT_EQ(base::read_file(site + "/ops/a.py"), "old");
 }
 
+TEST_F(JournalOfAnEnvironment, AnEditedManifestDoesNotKeepItHalfDone) {
+  const Tree before = tree_of(site);
+  tool::add_text(edits, box.file("pyproject.toml", "old"), "new");
+  repair();
+  const string manifest = box.file("pyproject.toml", "mine");
+  EXPECT_THROW(undo(), tool::BadInput);
+  std::filesystem::remove(box.path("env/.torchguard-repair/1/done"));
+  undo();
+  EXPECT_EQ(tree_of(site), before);
+  EXPECT_EQ(base::read_file(manifest), "mine");
+}
+
 TEST_F(JournalOfAnEnvironment, AFileOfTheUsersInANewDirectoryStays) {
   repair();
   const string own = box.file(site + "/ops/new/notes", "mine");

@@ -125,7 +125,7 @@ std::string objection_of_later_installs(const Journal& journal, const std::strin
     const bool is_of_the_repair = own != replaced.end() && (own->second.after.metadata == package.metadata ||
                                                             own->second.before.metadata == package.metadata);
     if (is_of_the_repair || base::includes(journal.neighbours, base::base_name(package.metadata))) continue;
-    const std::string who = package.label() + " was installed after the repair";
+    std::string who = package.label() + " was installed after the repair";
     if (own != replaced.end()) return who;
     if (const std::string need = unmet_need(package, replaced, sites, facts); !need.empty())
       return who + ", and requires " + need;

@@ -56,6 +56,17 @@ Strings move_to(const std::string& home, Journal& journal) {
   return left_out;
 }
 
+// A repair or an undo that was cut short may have left half a release. An edit of a manifest since then must
+// not keep it so. Such files are taken out of the undo, and returned.
+Strings keep_edits_outside(Journal& journal) {
+  Strings edited = journal.is_done() ? Strings() : journal.changed_since();
+  std::erase_if(edited, [&](const std::string& path) { return base::is_within(path, journal.home); });
+  for (JournalEntry& entry : journal.entries) {
+    if (base::includes(edited, entry.path)) entry.before = entry.after = PathState::of(entry.path);
+  }
+  return edited;
+}
+
 // Its paths were real. A directory that has become a link since may be another environment's.
 std::string path_behind_a_link(const Journal& journal) {
   base::KnownLinks known;
@@ -80,7 +91,7 @@ std::string path_beyond_its_writer(const Journal& journal) {
 
 std::string unwritable_directory(const Journal& journal) {
   for (const JournalEntry& entry : journal.entries) {
-    const std::string directory = nearest_existing(base::directory_name(entry.path));
+    std::string directory = nearest_existing(base::directory_name(entry.path));
     if (base::is_directory(directory) && !can_write(directory)) return directory;
   }
   return can_write(journal.directory) ? "" : journal.directory;
@@ -118,7 +129,9 @@ std::optional<UndoStore::Latest> UndoStore::latest() const {
   for (const std::string& directory : journal_directories()) {
     if (std::optional<Journal> journal = Journal::read(directory)) {
       const Strings left_out = move_to(home, *journal);
-      return Latest{.journal = *journal, .left_out = left_out, .is_done = journal->is_done()};
+      const Strings edited = keep_edits_outside(*journal);
+      return Latest{
+          .journal = *journal, .left_out = left_out, .is_done = journal->is_done(), .edited = edited};
     }
     if (std::optional<FirstStore> first = FirstStore::read(directory, home)) {
       const Strings left_out = move_to(home, first->journal);
@@ -186,6 +199,9 @@ std::optional<UndoStore::Undone> UndoStore::undo() const {
   if (!found->left_out.empty())
     undone.notes.push_back("this environment is a copy, so these stay as the original has them: " +
                            base::list_some(found->left_out));
+  if (!found->edited.empty())
+    undone.notes.push_back("these were edited after the work was cut short, and stay as they are: " +
+                           base::list_some(found->edited));
   if (!found->unverified.empty()) {
     const std::string aside = directory_ + "/set-aside";
     for (const std::string& path : found->unverified) {

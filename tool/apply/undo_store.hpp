@@ -40,6 +40,7 @@ class UndoStore {
     Strings unverified{};       // files whose new content was never written down
     bool is_converted = false;  // from the first format
     bool is_done = false;
+    Strings edited{};  // outside the environment, since the work was cut short
   };
 
   Strings journal_directories() const;

@@ -362,7 +362,7 @@ class Search {
     chains_converted_ += static_cast<int>(end.target.cure.sets("LD_LIBRARY_PATH"));
     Keeping keeping = judge_keeping(stage_, base, std::move(end), start_.steps.size(), is_to_be_kept);
     if (!keeping.why_unkept.empty()) reject(keeping.end.steps.back().label(), keeping.why_unkept);
-    const std::string harm = keeping.harm;
+    std::string harm = keeping.harm;
     if (!best_ || keeping.rank() < best_->rank()) best_ = std::move(keeping);
     return harm;
   }

@@ -69,8 +69,7 @@ class SignalRelay {
       const int signal = static_cast<int>(info.ssi_signo);
       if (is_terminal_stop(signal)) asked_to_stop_ = signal;
       if (signal == SIGCONT) asked_to_stop_ = 0;
-      // What the program sends to its parent is not meant for itself.
-      if (signal == SIGCHLD || static_cast<int>(info.ssi_pid) == program_) continue;
+      if (signal == SIGCHLD) continue;
       if (was_misplaced || !witness_.has_seen(info)) kill(program_, signal);
     }
   }

@@ -155,6 +155,8 @@ Report report_of(const Plan& plan, const RepairOutcome& outcome) {
     step.cure.proof = plan.is_tried || outcome.was_applied ? Proof::cured : Proof::none;
     json.plan.push_back(fix_of(step.cure));
     for (const PackageChange& change : step.packages) json.changes.push_back(change.text());
+    for (const SetAside& entry : step.cure.all<SetAside>())
+      json.changes.push_back(entry.path + " (moved aside)");
   }
   for (const auto& [path, edit] : plan.edits) {
     if (edit.kind == Edit::Kind::text || edit.is_cache) json.files.push_back(path);

@@ -178,7 +178,7 @@ StagedWheel WheelFetcher::fetch(const Request& request, const std::string& stage
       is_pip ? "pip" : "uv",
       {words[0], words, variables, !is_pip && installer_.project ? installer_.project->directory : ""}, log);
   try {
-    const StagedWheel wheel(stage);
+    StagedWheel wheel(stage);
     if (wheel.package().name == request.wanted.name) return wheel;
     throw Rejected("the wheel for " + request.wanted.name + " is of " + wheel.package().name);
   } catch (const BadInput& error) {

@@ -118,7 +118,7 @@ std::string environment_of_project_at(const std::string& directory, const base::
     if (!status || (status->st_mode & S_IWOTH) != 0) continue;
     // A member of a workspace has no environment of its own, so the search goes on above it.
     for (const ProjectTool tool : kProjectTools) {
-      const std::string prefix = environment_of(tool, top, variables);
+      std::string prefix = environment_of(tool, top, variables);
       if (base::exists(Project{tool, top}.manifest()) && base::link_status(prefix + "/bin/python"))
         return prefix;
     }

@@ -99,7 +99,7 @@ class ReleaseFiles {
 
 // An uninstall removes what one record lists, and so nothing of the user's.
 Cure remove_each_and_install(Process& process, const installs::Package& package) {
-  const Cure install = reinstall(process, &as_installed(process.world, package));
+  Cure install = reinstall(process, &as_installed(process.world, package));
   if (install.all<Install>().empty() || !install.all<Install>()[0].installer.target.empty()) return install;
   std::vector<const installs::Package*> releases = package.site->replaced_by(package);
   releases.push_back(&package);
