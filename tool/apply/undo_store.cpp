@@ -8,6 +8,7 @@
 #include "tool/apply/later_installs.hpp"
 #include "tool/apply/new_files.hpp"
 #include "tool/launch/supervision.hpp"
+#include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
@@ -106,6 +107,7 @@ UndoStore::UndoStore(const std::string& python, int patience)
   for (int tenths = 0; flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tenths) {
     if (tenths == 10 * patience)
       throw BadInput("another repair is at work on " + prefix_of(python) + "; this one has changed nothing");
+    if (tenths == 0) tell("waiting for another repair to end");
     check_for_interruption();
     usleep(100'000);
   }

@@ -30,7 +30,8 @@ bool user_agrees(const Strings& lines, const std::string& question) {
 }
 
 int undo_repair(const RepairOptions& options) {
-  constexpr int kSecondsToCleanUp = 20;  // for a repair that has just been stopped
+  constexpr int kSecondsToCleanUp =
+      120;  // a repair that has just been stopped may have many files to put back
   const std::string python = named_python(options.python);
   continue_supervised();
   const std::optional<UndoStore::Undone> undone = UndoStore(python, kSecondsToCleanUp).undo();
