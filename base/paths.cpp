@@ -23,17 +23,20 @@ std::string join_path(std::string_view directory, std::string_view name) {
 
 std::string normal_path(std::string_view path) {
   const bool absolute = path.starts_with('/');
-  std::vector<std::string> parts;
-  for (std::string& part : split(path, "/")) {
-    if (part.empty() || part == "." || (part == ".." && parts.empty() && absolute)) continue;
-    if (part == ".." && !parts.empty() && parts.back() != "..") {
-      parts.pop_back();
+  std::string result;  // each part has a slash before it
+  result.reserve(path.size() + 1);
+  while (!path.empty()) {
+    const std::string_view part = path.substr(0, path.find('/'));
+    path.remove_prefix(std::min(part.size() + 1, path.size()));
+    if (part.empty() || part == "." || (part == ".." && result.empty() && absolute)) continue;
+    if (part == ".." && !result.empty() && !result.ends_with("/..")) {
+      result.resize(result.rfind('/'));
     } else {
-      parts.push_back(std::move(part));
+      result.append("/").append(part);
     }
   }
-  if (absolute) return "/" + join(parts, "/");
-  return parts.empty() ? "." : join(parts, "/");
+  if (result.empty()) return absolute ? "/" : ".";
+  return absolute ? std::move(result) : result.substr(1);
 }
 
 std::vector<std::string> ancestors(std::string_view path) {
