@@ -30,8 +30,8 @@ bool user_agrees(const Strings& lines, const std::string& question) {
 }
 
 int undo_repair(const RepairOptions& options) {
-  constexpr int kSecondsToCleanUp =
-      120;  // a repair that has just been stopped may have many files to put back
+  // A repair that has just been stopped may have many files to put back.
+  constexpr int kSecondsToCleanUp = 120;
   const std::string python = named_python(options.python);
   continue_supervised();
   const std::optional<UndoStore::Undone> undone = UndoStore(python, kSecondsToCleanUp).undo();
@@ -106,8 +106,8 @@ class Repair {
       outcome_.was_applied = applied.failure.empty();
       outcome_.why_not = "the plan did not hold, and was taken back (" + applied.failure + ")";
     }
-    print_report(report_of(plan_, outcome_),
-                 options_.format);  // with signals still held, so that it is always said
+    // Signals are still held, so that it is always said.
+    print_report(report_of(plan_, outcome_), options_.format);
     return outcome_.exit_status(plan_);
   }
 
