@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(torchguard VERSION 0.1.0 LANGUAGES C CXX ASM
+project(torchguard VERSION 0.4.0 LANGUAGES C CXX ASM
         DESCRIPTION "Logs, enforces and explains the library loading behind import torch")
 
 set(TORCHGUARD_PARTS "shim;tool" CACHE STRING "What to build: shim, tool or both")

@@ -16,10 +16,10 @@ Finding unmet_requirement(const std::string& library, const std::string& rule, c
   return finding;
 }
 
-std::string fix_text(const Fix& fix) {
+std::string fix_text(const FixRecord& fix) {
   if (!fix.verified) return fix.text;
   if (!fix.next_error.empty()) return fix.text + "  # tried: it then fails with " + fix.next_error;
-  return fix.text + (*fix.verified ? "  # tried: this cured it" : "  # tried: this did not cure it");
+  return fix.text + (*fix.verified ? "  # tried: this fixed it" : "  # tried: this did not fix it");
 }
 
 const Ignore* ignore_for(const std::vector<Ignore>& ignores, Code code, const std::string& culprit) {

@@ -20,6 +20,6 @@ std::string finding_text(const Finding& finding);
 Finding unmet_requirement(const std::string& library, const std::string& rule, const std::string& reason);
 
 // The fix, with what `doctor` learnt about it.
-std::string fix_text(const Fix& fix);
+std::string fix_text(const FixRecord& fix);
 
 }  // namespace torchguard::trace

@@ -311,7 +311,7 @@ struct ScopeRule {
   TORCHGUARD_FIELDS(library, scope, whose)
 };
 
-struct Fix {
+struct FixRecord {
   Text text;
   std::map<Text, std::optional<Text>> env;
   Text import_first;
@@ -319,7 +319,7 @@ struct Fix {
   std::optional<bool> verified;
   Strings command;
   Text next_error;                // what failed instead, when it was tried
-  Text policy;                    // TOML that cures the fault when it follows `version = 1`
+  Text policy;                    // TOML that fixes the fault when it follows `version = 1`
   std::vector<ScopeRule> scopes;  // what that says
   TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy, scopes)
 };
@@ -344,7 +344,7 @@ struct Finding {
   Text summary;
   Text culprit;
   std::vector<Detail> details;
-  std::vector<Fix> fixes;
+  std::vector<FixRecord> fixes;
   Strings stack;
   EventId event = 0;
   std::vector<OwnedFile> packages;

@@ -179,7 +179,7 @@ def test_python_runs_on_without_proc(env):
     assert done.stdout == "1\n" and done.stderr.startswith(OFF) and done.stderr.count("\n") == 1
 
 
-def test_an_environment_moves_with_its_guard_and_its_cure(env, tmp_path):
+def test_an_environment_moves_with_its_guard_and_its_fix(env, tmp_path):
     tls_library(env.prefix / "lib/libbig.so", 4096)
     env.policy("preload = '../lib/libbig.so'")
     env.enable(copy_of_the_build(env.site / "libtorchguard"))

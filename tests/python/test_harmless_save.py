@@ -32,7 +32,7 @@ def add_package_with_its_own_codec(env):
     )
 
 
-def test_a_saved_rule_is_only_for_the_package_that_it_cures(env):
+def test_a_saved_rule_is_only_for_the_package_that_it_fixes(env):
     add_package_with_its_own_codec(env)
     source = "int old(void); int run(void) { return old(); }"
     env.module("aged", library(env.site / "aged_lib/libaged.so", source, env.stale))
@@ -47,7 +47,7 @@ def test_a_preload_that_would_break_another_package_is_not_saved(env, tmp_path):
     env.module("loose", library(definer.parent / "libloose.so", USES_F))
     assert env.works("loose", LD_PRELOAD=definer) and not env.works("well", LD_PRELOAD=definer)
     done = env.save("loose")
-    assert done.returncode == 1 and "this cure would break well_lib" in done.stdout
+    assert done.returncode == 1 and "this fix would break well_lib" in done.stdout
     assert env.works("well") and not (env.prefix / "etc").exists()
 
 
@@ -89,7 +89,7 @@ def test_a_signal_in_the_proof_leaves_the_old_state(env, tmp_path, stop):
     assert sorted(env.prefix.rglob("*")) == before
 
 
-def test_taking_a_cure_back_keeps_an_edit_made_meanwhile(env, tmp_path):
+def test_taking_a_fix_back_keeps_an_edit_made_meanwhile(env, tmp_path):
     env.policy("# ours\n")
     command = in_the_last_proof(
         env, tmp_path, "print('# theirs', file=open(file, 'a'), flush=True); os._exit(3)"
@@ -106,7 +106,7 @@ def test_a_linked_policy_works_by_the_links_name(env, tmp_path):
     run(TOOL, "run", "--policy", link, "--", env.python, "-c", "import sick", check=True, **env.variables)
 
 
-def test_a_cure_that_needs_the_file_named_says_so(env, tmp_path):
+def test_a_fix_that_needs_the_file_named_says_so(env, tmp_path):
     done = env.save("--policy", "torchguard.toml", "sick", cwd=tmp_path, **env.variables)
     assert done.returncode == 0 and "only when that file is named" in done.stdout
     assert (

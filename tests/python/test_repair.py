@@ -168,7 +168,7 @@ def test_an_undo_spares_what_a_later_install_needs(env):
     assert contents(env.prefix) == before
 
 
-def test_a_missing_library_is_cured_only_by_a_release_that_brings_it(env, tmp_path):
+def test_a_missing_library_is_fixed_only_by_a_release_that_brings_it(env, tmp_path):
     opens = "import ctypes; ctypes.CDLL('libtonekit.so.1')"
     env.add(env.house.wheel("tones", "1.0", {"tones/__init__.py": opens}))
     bundled = library(tmp_path / "libtonekit.so.1", "").read_bytes()

@@ -98,7 +98,7 @@ def test_a_teams_file_keeps_its_comments_and_nothing_else_changes(env, tmp_path)
     run(TOOL, "run", "--policy", team, "--", env.python, "-c", "import ops", check=True, **variables)
 
 
-def test_a_cure_that_no_policy_can_hold_is_printed_and_not_saved(env):
+def test_a_fix_that_no_policy_can_hold_is_printed_and_not_saved(env):
     (env.site / "first.py").write_text("")
     (env.site / "second.py").write_text("import sys\nassert 'first' not in sys.modules\n")
     done = env.save("--format", "json", "first", "second")

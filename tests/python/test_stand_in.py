@@ -43,7 +43,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("kind", PROGRAMS)
-def test_doctor_saves_a_cure_and_never_does_the_work(tmp_path, kind):
+def test_doctor_saves_a_fix_and_never_does_the_work(tmp_path, kind):
     env = Patient(tmp_path / "env")
     variables = env.shadowed()
     files, arguments = PROGRAMS[kind]

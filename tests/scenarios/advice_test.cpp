@@ -212,7 +212,7 @@ TEST_F(Advice, AVariableSwapsNothingElseAndACppProgramHearsNothingOfPython) {
   box.env["PATH"] = dir(box.file("tools/bin/cc", "")) + ":/usr/bin";
   EXPECT_THAT(box.run({host}), Not(Succeeds()));
   const test::Run run = box.run_guarded({host});
-  box.expect_cure(run, box.finding(run, "missing-library", "libthreadx.so.3"));
+  box.expect_fix(run, box.finding(run, "missing-library", "libthreadx.so.3"));
   EXPECT_THAT(run.err, Not(testing::ContainsRegex("LD_LIBRARY_PATH=|pip|import|[Pp]ython")));
 }
 
@@ -222,7 +222,7 @@ TEST_F(Advice, APreloadNamesEveryLayer) {
   const Strings program = box.calls(box.library("mkl/libmkl_avx2.so", kUsesF));
   EXPECT_THAT(box.run(program), FailsWith("undefined symbol: f"));
   const test::Run run = box.run_guarded(program);
-  box.expect_cure(run, box.finding(run, "undefined-symbol", box.path("mkl/libmkl_avx2.so")));
+  box.expect_fix(run, box.finding(run, "undefined-symbol", box.path("mkl/libmkl_avx2.so")));
 }
 
 TEST_F(Advice, DoctorTriesTheCataloguesSwitches) {
@@ -233,7 +233,7 @@ TEST_F(Advice, DoctorTriesTheCataloguesSwitches) {
                adapter + "')\n");
   EXPECT_THAT(box.run({box.python, "-c", "import torch"}), FailsWith("libhccl.so"));
   EXPECT_THAT(box.tool({"doctor", "--python", box.python}).out,
-              testing::ContainsRegex("TORCH_DEVICE_BACKEND_AUTOLOAD=0.*this cured it"));
+              testing::ContainsRegex("TORCH_DEVICE_BACKEND_AUTOLOAD=0.*this fixed it"));
 }
 
 TEST_F(Advice, DamagedMetadataCostsOnlyThePackagesName) {

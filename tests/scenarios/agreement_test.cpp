@@ -113,7 +113,7 @@ TEST(Agreement, EveryCommandNamesOneCauseOfARandomBreakage) {
       const test::Run run = box.tool({"run", "--", box.python, "-c", "import " + broken.name});
       EXPECT_EQ(errors_of(box.tool({"explain", "--format", "json", run.logs})), scanned);
     }
-    // This comes last, since it may cure it.
+    // This comes last, since it may fix it.
     const test::Run saving =
         box.tool({"doctor", "--save", "--format", "json", "--python", box.python, broken.name});
     EXPECT_EQ(errors_of(saving), scanned);

@@ -16,7 +16,7 @@ class Clash : public testing::Test {
   Strings program = box.host({"global", blas, "open", user, "call", "run"});
 };
 
-TEST_F(Clash, BothScopesAreProvedAndEachCuresAsPrinted) {
+TEST_F(Clash, BothScopesAreProvedAndEachFixesAsPrinted) {
   const json report = doctor_report(box, program);
   ASSERT_THAT(headlines(report), ElementsAre("error symbol-clash libblas.so"));
   const json finding = report["findings"][0];

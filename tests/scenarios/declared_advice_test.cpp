@@ -60,7 +60,7 @@ TEST_F(Declared, AWheelOfAnotherReleaseIsReplacedByTheOneThatIsRequired) {
               EndsWith("--no-deps nvidia-cudnn-cu12==8.9.2"));
 }
 
-TEST_F(Declared, TheRequiredReleaseIsTheCureThoughAStrangersCopyHasTheSymbol) {
+TEST_F(Declared, TheRequiredReleaseIsTheFixThoughAStrangersCopyHasTheSymbol) {
   const string both = "int ringInit(void) { return 1; } int ringResume(void) { return 1; }";
   const string stranger = box.library("toolkit/libring.so.2", both);
   const string own = box.library(box.site + "/ring/libring.so.2", "int ringInit(void) { return 1; }");
@@ -126,7 +126,7 @@ TEST_F(Declared, ACopyOnThePathThatHidesTheOwnIsTakenOffIt) {
   std::filesystem::rename(box.site + "/fast", box.path("old/fast"));
   box.package("fast", kRuns);
   box.env["PYTHONPATH"] = box.path("old");
-  box.expect_cure(box.imports("fast"), finding_for("fast", "undefined symbol"));
+  box.expect_fix(box.imports("fast"), finding_for("fast", "undefined symbol"));
 }
 
 TEST_F(Declared, ACopyOnThePathThatOnlyLacksALibraryGetsTheLibraryFirst) {
@@ -142,7 +142,7 @@ TEST_F(Declared, ACopyOnThePathThatOnlyLacksALibraryGetsTheLibraryFirst) {
   const json finding = finding_for("fast", "libsdk.so");
   EXPECT_EQ(finding["fixes"][0]["env"], (json{{"LD_LIBRARY_PATH", box.path("sdk/lib")}}));
   EXPECT_EQ(finding["fixes"].back()["text"], "unset PYTHONPATH");
-  box.expect_cure(box.imports("fast"), finding);
+  box.expect_fix(box.imports("fast"), finding);
 }
 
 TEST_F(Declared, AVendorsBuildIsNeverReplacedFromAnIndex) {
@@ -187,7 +187,7 @@ TEST_F(Declared, ALaterReleaseThatDroppedAVersionIsNotCalledOld) {
 TEST_F(Declared, ALibraryOnTheRunPathThatWasNotLinkedIsFound) {
   const string definer = box.library("sdk/runtime/libmath_x.so", defines_f(1));
   box.package("fast", kUsesF, {runpath(dir(definer))});
-  box.expect_cure(box.imports("fast"), finding_for("fast", "undefined symbol: f"));
+  box.expect_fix(box.imports("fast"), finding_for("fast", "undefined symbol: f"));
 }
 
 TEST_F(Declared, OnlyAnOldPybind11IsReportedUnderNumPy2) {

@@ -58,7 +58,7 @@ TEST_F(Fault, WrongLibrary) {
   box.env["TORCHGUARD_MODE"] = "warn";
   const string stale = box.stale_c10();
   const test::Run run = explains(box.import_torch(), "undefined symbol", "wrong-library", stale);
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, WrongLibraryLoadedFirst) {
@@ -68,7 +68,7 @@ TEST_F(Fault, WrongLibraryLoadedFirst) {
                                   {box.library("env/libnccx.so.2", defines_f(1)), runpath("$ORIGIN")});
   const test::Run run =
       explains(box.host({"open", early, "open", user}), "undefined symbol: f", "wrong-library", old);
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, MissingLibraryBesideACompiler) {
@@ -80,7 +80,7 @@ TEST_F(Fault, MissingLibraryBesideACompiler) {
   box.env["CONDA_PREFIX"] = box.path("conda");
   const test::Run run = explains(box.calls(box.library("libuser.so", kUsesF, {runtime})),
                                  "libbsomp.so: cannot open", "missing-library", "libbsomp.so");
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, MissingCannEnvironment) {
@@ -88,7 +88,7 @@ TEST_F(Fault, MissingCannEnvironment) {
   box.file("home/Ascend/ascend-toolkit/set_env.sh", "");
   const test::Run run = explains(box.calls(box.library("libtorch_npu.so", kUsesF, {hccl})),
                                  "libhccl.so: cannot open", "missing-library", "libhccl.so");
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, MissingLibrariesWithKnownRemedies) {
@@ -126,7 +126,7 @@ TEST_F(Fault, CudaWheelsInLibWhileTorchIsInLib64) {
        box.library(lib + "libtorch_cuda.so", "", {box.library(wheels + "nccl/lib/libnccl.so.77", "")})});
   EXPECT_THAT(box.run(program), FailsWith("libcublas.so.77: cannot open"));
   const test::Run run = box.run_guarded(program);
-  box.expect_cure(run, box.finding(run, "missing-library", "libcublas.so.77"));
+  box.expect_fix(run, box.finding(run, "missing-library", "libcublas.so.77"));
 }
 
 TEST_F(Fault, OtherArchitecture) {
@@ -214,7 +214,7 @@ TEST_F(Fault, OldRuntimeLoadedFirst) {
       box.host({"open", box.library("early/libearly.so", "", {old, runpath(dir(old))}), "open",
                 box.library("conda/lib/ext.so", kUsesF, {newer, rpath("$ORIGIN")})});
   const test::Run run = explains(program, "version `X_2' not found", "symbol-version", old);
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, GlibcTooOldGetsNoVariable) {
@@ -230,7 +230,7 @@ TEST_F(Fault, UnderLinked) {
   box.library("pkg/libhelper.so", defines_f(1));
   const string user = box.library("pkg/ext.so", kUsesF);
   const test::Run run = explains(box.calls(user), "undefined symbol: f", "undefined-symbol", user);
-  box.expect_cure(run, found);
+  box.expect_fix(run, found);
 }
 
 TEST_F(Fault, AddressSpaceLimit) {
@@ -348,7 +348,7 @@ TEST(ExecStack, IsRefusedFromGlibc241) {
   EXPECT_THAT(plain, FailsWith("cannot enable executable stack"));
   const test::Run run = box.run_guarded(plain.argv);
   EXPECT_THAT(run, Says("patchelf --clear-execstack " + library));
-  box.expect_cure(run, box.finding(run, "exec-stack", library));
+  box.expect_fix(run, box.finding(run, "exec-stack", library));
 }
 
 }  // namespace torchguard::test

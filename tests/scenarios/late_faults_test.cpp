@@ -25,7 +25,7 @@ TEST(FailedLookup, AnAscendOperatorIsOffItsPath) {
   EXPECT_EQ(box.run(program).status, 1);
   const test::Run run = box.run_guarded(program);
   EXPECT_THAT(run, Says("error[failed-lookup]"));
-  box.expect_cure(run, box.finding(run, "failed-lookup", box.path("cann/libopapi.so")));
+  box.expect_fix(run, box.finding(run, "failed-lookup", box.path("cann/libopapi.so")));
 }
 
 TEST(FailedLookup, AProbeIsNoAlarmIfTheProgramWentOnOrFailedOfItsOwnBug) {

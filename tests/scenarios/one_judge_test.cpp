@@ -98,7 +98,7 @@ TEST(OneProcess, NoFixCountsOnAClosedLibrary) {
   const string user = box.library("libuser.so", kUsesF, {box.library("tools/lib/libdep.so", "")});
   box.env["PATH"] = dir(box.file("tools/bin/cc", "")) + ":/usr/bin";
   const test::Run kept = box.run_guarded(box.host({"global", closed, "open", user}));
-  box.expect_cure(kept, box.finding(kept, "missing-library", "libdep.so"));
+  box.expect_fix(kept, box.finding(kept, "missing-library", "libdep.so"));
 
   const test::Run run = box.run_guarded(box.host({"global", closed, "close", "open", user}));
   EXPECT_THAT(box.run(run.argv, {{"LD_LIBRARY_PATH", box.path("tools/lib")}}), FailsWith("undefined symbol"));

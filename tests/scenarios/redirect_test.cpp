@@ -125,14 +125,14 @@ TEST(Redirect, ABundledCopyIsLeftAlone) {
   box.finding(both, "wrong-library", own);
 }
 
-TEST(Modes, WarnChangesNoLoadAndItsFixCures) {
+TEST(Modes, WarnChangesNoLoadAndItsFixFixes) {
   Sandbox box;
   box.torch();
   const string stale = box.stale_c10();
   const test::Run run = box.run_guarded(box.import_torch(), {{"TORCHGUARD_MODE", "warn"}});
   EXPECT_THAT(run, AllOf(FailsWith("undefined symbol"), Says("error[wrong-library]"), Not(Says("warning["))));
-  box.expect_cure(run, box.finding(run, "wrong-library", stale));
-  box.expect_cure(run, box.finding(run, "wrong-library", stale), 1);
+  box.expect_fix(run, box.finding(run, "wrong-library", stale));
+  box.expect_fix(run, box.finding(run, "wrong-library", stale), 1);
 }
 
 TEST(Modes, TorchIsFoundThroughTheInterpreterOrNamed) {

@@ -106,7 +106,7 @@ TEST(RunCommand, ExplainsTheLoadersAssertionAboutVersions) {
   if (plain.status == 0) GTEST_SKIP() << "glibc dropped this assertion in 2.41";
   EXPECT_THAT(plain, FailsWith("Inconsistency detected"));
   const test::Run run = box.run_guarded(program);
-  box.expect_cure(run, box.finding(run, "symbol-version", bare));
+  box.expect_fix(run, box.finding(run, "symbol-version", bare));
 }
 
 TEST(RunCommand, BlamesNoSingleLibraryForACrashWithoutABacktrace) {
@@ -154,8 +154,8 @@ TEST(Doctor, ProvesAChainOfFixes) {
   ASSERT_EQ(result["findings"].size(), 2) << result.dump(1);
   EXPECT_EQ(result["findings"][0]["code"], "wrong-library");
   EXPECT_EQ(result["findings"][1]["fixes"][0]["verified"], true);
-  const string cure = base::join(result["cure"].get<Strings>(), "\n");
-  EXPECT_THAT(box.run({"sh", "-c", cure + "\npython3 -c 'import torch, needy'"}), Succeeds()) << cure;
+  const string fix = base::join(result["cure"].get<Strings>(), "\n");
+  EXPECT_THAT(box.run({"sh", "-c", fix + "\npython3 -c 'import torch, needy'"}), Succeeds()) << fix;
 }
 
 TEST(Doctor, KnowsToImportTorchFirst) {

@@ -41,7 +41,7 @@ struct Dist : Sandbox {
 
 }  // namespace
 
-TEST(ScanPrograms, AStaleCopyIsBlamedAndTheFixCures) {
+TEST(ScanPrograms, AStaleCopyIsBlamedAndTheFixFixes) {
   Dist box;
   box.file("dist/README", "text");
   box.file("dist/lib/libscript.so", "INPUT(libcore.so)");
@@ -56,7 +56,7 @@ TEST(ScanPrograms, AStaleCopyIsBlamedAndTheFixCures) {
   EXPECT_THAT(real, FailsWith("undefined symbol"));
   const json report = box.scan({"../dist/bin/app"});
   ASSERT_THAT(headlines(report), ElementsAre("error wrong-library libcore.so"));
-  box.expect_cure(real, report["findings"][0]);
+  box.expect_fix(real, report["findings"][0]);
 }
 
 TEST(ScanPrograms, ABreachOfThePolicyFailsAProgramThatWorks) {

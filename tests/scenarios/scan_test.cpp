@@ -73,7 +73,7 @@ TEST(Scan, ALibraryElsewhereDoesNotExcuseAModuleThatNothingHelps) {
 
   const json report = box.report();
   ASSERT_THAT(headlines(report), ElementsAre("error missing-library libsolve.so"));
-  box.expect_cure(failed, report["findings"][0]);
+  box.expect_fix(failed, report["findings"][0]);
 }
 
 TEST(Scan, VariantsPlugInsAndADriverAreNotes) {
@@ -343,7 +343,7 @@ TEST(Scan, ALibraryThatNeverFitsInStaticTls) {
 
   const json report = box.report();
   ASSERT_THAT(headlines(report), ElementsAre("error static-tls libjemalloc.so.2"));
-  box.expect_cure(failed, report["findings"][0]);
+  box.expect_fix(failed, report["findings"][0]);
   EXPECT_THAT(headlines(box.report({}, {{"LD_PRELOAD", jemalloc}})), IsEmpty());
 }
 
@@ -365,8 +365,8 @@ TEST(Scan, PackagesThatOverdrawStaticTlsTogether) {
   EXPECT_THAT(failed, FailsWith("static TLS"));
   const json report = box.report();
   ASSERT_THAT(headlines(report), ElementsAre(testing::StartsWith("warning static-tls libomp_")));
-  box.expect_cure(failed, report["findings"][0]);
-  box.expect_cure(failed, report["findings"][0], 1);
+  box.expect_fix(failed, report["findings"][0]);
+  box.expect_fix(failed, report["findings"][0], 1);
 }
 
 TEST(Scan, ThePolicyUnderThePresentLibraryPath) {

@@ -105,7 +105,7 @@ TEST(ScanUse, ALibraryThatAListOfPreloadsLeavesOutIsMissing) {
   EXPECT_THAT(alarms_in(box.report()), ElementsAre("error missing-library libsecond.so.1"));
 }
 
-TEST(ScanUse, TheCureForTwoOwnersOfAFileEndsTheAlarm) {
+TEST(ScanUse, TheFixForTwoOwnersOfAFileEndsTheAlarm) {
   ScannedVenv box;
   const string shared = box.site + "/codec/libcodec.so";
   box.installed("codec-gui", "2.0", {box.library(shared, defines_f(1))});

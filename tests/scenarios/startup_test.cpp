@@ -128,9 +128,9 @@ TEST(StartUp, ThePresetKeepsALibTorchTogether) {
   Sandbox box;
   const string app = libtorch_program(box);
   EXPECT_THAT(box.run({app}), Prints("2"));
-  const test::Run cured = box.launch({app});
-  EXPECT_THAT(cured, Prints("1"));
-  EXPECT_THAT(box.tool({"check", "--strict", cured.logs}), Succeeds());
+  const test::Run fixed = box.launch({app});
+  EXPECT_THAT(fixed, Prints("1"));
+  EXPECT_THAT(box.tool({"check", "--strict", fixed.logs}), Succeeds());
   const test::Run plain = box.run_guarded({app});
   EXPECT_THAT(plain, AllOf(Prints("2"), Says("warning[wrong-library]"), Says("torchguard run -- " + app)));
   EXPECT_THAT(box.tool({"check", plain.logs}), AllOf(Not(Succeeds()), Shows("aicpu_kernels/libc10.so")));

@@ -11,7 +11,7 @@ bool is_aarch64(const Run& run) { return run.records("process").at(0)["arch"] ==
 
 }  // namespace
 
-TEST(StaticTls, NamesWhoUsedTheSpaceAndBothFixesCure) {
+TEST(StaticTls, NamesWhoUsedTheSpaceAndBothFixesFix) {
   Sandbox box;
   const string small = box.tls_library("b/libsmall.so", 136);
   const Strings program = box.host({"open", box.tls_library("a/libhog.so", 1600), "open",
@@ -21,8 +21,8 @@ TEST(StaticTls, NamesWhoUsedTheSpaceAndBothFixesCure) {
   EXPECT_THAT(run, AllOf(Says("libsmall.so needs 136 bytes of static TLS; "), Says("libhog.so (1600 bytes)"),
                          Says("c/ext.so")));
   const json finding = box.finding(run, "static-tls", small);
-  box.expect_cure(run, finding);
-  if (run.records("process").at(0)["loader"].contains("tls_tunables")) box.expect_cure(run, finding, 1);
+  box.expect_fix(run, finding);
+  if (run.records("process").at(0)["loader"].contains("tls_tunables")) box.expect_fix(run, finding, 1);
 }
 
 TEST(StaticTls, FreeSpaceIsRightAndTheGuardTakesNone) {
@@ -46,7 +46,7 @@ TEST(StaticTls, TheSpaceWasTakenWithinTheSameLoad) {
   EXPECT_THAT(box.run(box.host({"open", root})), FailsWith(string("libvictim.so: ") + kNoRoom));
   const test::Run run = box.run_guarded(box.host({"open", root}));
   EXPECT_THAT(run, Says("libhog.so (1200 bytes)"));
-  box.expect_cure(run, box.finding(run, "static-tls", victim));
+  box.expect_fix(run, box.finding(run, "static-tls", victim));
 }
 
 TEST(StaticTls, OverAligned) {
@@ -58,7 +58,7 @@ TEST(StaticTls, OverAligned) {
   EXPECT_THAT(box.run(box.calls(library)), FailsWith(kNoRoom));
   const test::Run run = box.run_guarded(box.calls(library));
   EXPECT_THAT(run, AllOf(Says("aligned to 256"), Not(Says("GLIBC_TUNABLES"))));
-  box.expect_cure(run, box.finding(run, "static-tls", library));
+  box.expect_fix(run, box.finding(run, "static-tls", library));
 }
 
 TEST(StaticTls, AlreadyUsedDynamically) {
@@ -72,7 +72,7 @@ TEST(StaticTls, AlreadyUsedDynamically) {
   EXPECT_THAT(box.run(program), FailsWith(string("libowner.so: ") + kNoRoom));
   const test::Run run = box.run_guarded(program);
   EXPECT_THAT(run, Says("already in use dynamically"));
-  box.expect_cure(run, box.finding(run, "static-tls", owner));
+  box.expect_fix(run, box.finding(run, "static-tls", owner));
 }
 
 // The usual libgomp failure on aarch64, where ordinary TLS uses descriptors.
@@ -89,7 +89,7 @@ TEST(StaticTls, DescriptorsUsedUpTheSurplus) {
   EXPECT_THAT(box.run(program), FailsWith(kNoRoom));
   const test::Run run = box.run_guarded(program);
   EXPECT_THAT(run, Says("libordinary.so ("));
-  box.expect_cure(run, box.finding(run, "static-tls", gomp));
+  box.expect_fix(run, box.finding(run, "static-tls", gomp));
 }
 
 TEST(StaticTls, TooManyModules) {
@@ -129,7 +129,7 @@ TEST(Jemalloc, LoadedLateIsExplainedWithItsCallStack) {
   const test::Run run = box.run_guarded(program);
   const json finding = box.finding(run, "static-tls", jemalloc.substr(4));
   EXPECT_EQ(finding["stack"].at(0), "main in host");
-  box.expect_cure(run, finding);
+  box.expect_fix(run, finding);
 }
 
 TEST(Jemalloc, AModuleThatCannotBePreloadedIsNotOfferedAsAPreload) {
@@ -142,7 +142,7 @@ TEST(Jemalloc, AModuleThatCannotBePreloadedIsNotOfferedAsAPreload) {
   EXPECT_THAT(box.run(program), FailsWith(kNoRoom));
   const test::Run run = box.run_guarded(program);
   EXPECT_THAT(run, Not(Says("LD_PRELOAD")));
-  box.expect_cure(run, box.finding(run, "static-tls", module));
+  box.expect_fix(run, box.finding(run, "static-tls", module));
 }
 
 }  // namespace torchguard::test

@@ -27,9 +27,9 @@ def clash_of(python, program):
     return finding
 
 
-def policies_that_cure(finding, python, program, directory):
+def policies_that_fix(finding, python, program, directory):
     rules = [fix["policy"] for fix in finding["fixes"] if fix["policy"] and fix["verified"]]
-    policy = directory / "cure.toml"
+    policy = directory / "fix.toml"
     for rule in rules:
         policy.write_text("version = 1\n" + rule)
         run(python, "-c", program, check=True, LD_PRELOAD=SHIM, TORCHGUARD_POLICY=policy)
@@ -41,7 +41,7 @@ def test_tensorflow_then_triton(python, tmp_path):
     finding = clash_of(python, program)
     assert "libtensorflow_framework" in finding["culprit"]
     assert {"tensorflow", "triton"} <= {entry["package"] for entry in finding["packages"]}
-    assert policies_that_cure(finding, python, program, tmp_path) == 2
+    assert policies_that_fix(finding, python, program, tmp_path) == 2
 
 
 def test_a_global_openblas_then_torch(python, tmp_path):
@@ -51,7 +51,7 @@ def test_a_global_openblas_then_torch(python, tmp_path):
     )
     finding = clash_of(python, program)
     assert "libopenblas" in finding["culprit"]
-    assert policies_that_cure(finding, python, program, tmp_path) == 2
+    assert policies_that_fix(finding, python, program, tmp_path) == 2
 
 
 def test_a_static_libstdcxx_then_condas_torch(tmp_path):

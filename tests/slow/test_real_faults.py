@@ -25,8 +25,8 @@ def diagnose(tmp_path, build, program, error, code, **env):
     print(finding["text"])
     assert finding["code"] == code
     if fixes := [fix["env"] for fix in finding["fixes"] if fix["env"]]:
-        cured = {name: value for name, value in {**env, **fixes[0]}.items() if value is not None}
-        run(PYTHONS[build], "-c", program, check=True, TORCHGUARD_MODE="off", **cured)
+        fixed = {name: value for name, value in {**env, **fixes[0]}.items() if value is not None}
+        run(PYTHONS[build], "-c", program, check=True, TORCHGUARD_MODE="off", **fixed)
     return finding
 
 
@@ -52,7 +52,7 @@ def test_healthy_installs_raise_no_alarm(build, tmp_path):
 @pytest.mark.parametrize("build", ["conda", "pip"])
 def test_the_demo(build, tmp_path):
     done = run(ROOT / "scripts/demo", check=True, TORCHGUARD=TOOL, PYTHON=PYTHONS[build], HOME=tmp_path)
-    assert "note[redirected]" in done.stdout and "cured" in done.stdout
+    assert "note[redirected]" in done.stdout and "fixed" in done.stdout
 
 
 def test_libc10_of_another_torch(tmp_path):

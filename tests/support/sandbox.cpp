@@ -293,7 +293,7 @@ Strings Sandbox::alarms(const Run& run) {
   return summaries;
 }
 
-void Sandbox::expect_cure(const Run& run, const json& finding, size_t skipped) {
+void Sandbox::expect_fix(const Run& run, const json& finding, size_t skipped) {
   for (const json& fix : finding["fixes"]) {
     if (fix["env"].empty() || skipped-- > 0) continue;
     base::Environment before = run.environment;

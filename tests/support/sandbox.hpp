@@ -128,7 +128,7 @@ class Sandbox {
 
   // Runs the program again, unguarded, after the first fix that sets variables: once with the new
   // values, and once by giving the printed line to a shell.
-  void expect_cure(const Run& run, const json& finding, size_t skipped = 0);
+  void expect_fix(const Run& run, const json& finding, size_t skipped = 0);
 
   // As LD_DEBUG=bindings reported them into files that start with `output`, and as the log has them.
   static std::set<Binding> loader_bindings(const string& output, const string& program);

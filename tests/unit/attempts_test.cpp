@@ -1,4 +1,4 @@
-#include "tool/job/attempts.hpp"
+#include "tool/logs/job/attempts.hpp"
 
 #include "tests/support/sandbox.hpp"
 

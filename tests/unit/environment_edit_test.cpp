@@ -1,4 +1,4 @@
-#include "tool/launch/environment_edit.hpp"
+#include "tool/common/environment_edit.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {

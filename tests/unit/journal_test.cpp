@@ -7,7 +7,7 @@
 
 #include "tests/support/sandbox.hpp"
 #include "tool/apply/undo_store.hpp"
-#include "tool/stage/conda_step.hpp"
+#include "tool/staging/conda_step.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::test {

@@ -1,5 +1,5 @@
-// The search for a cure, on a stage that starts no process.
-#include "tool/cure/search.hpp"
+// The search for a fix, on a stage that starts no process.
+#include "tool/fix_search/search.hpp"
 
 #include "installs/versions.hpp"
 #include "tests/support/sandbox.hpp"
@@ -27,7 +27,7 @@ Trial failing(Faults faults, const std::string& error = "ImportError") {
   return {.exception = "Traceback\n" + error, .faults = std::move(faults)};
 }
 
-Cure setting(const std::string& name, const std::string& value) { return {{SetVariable{name, "", value}}}; }
+Fix setting(const std::string& name, const std::string& value) { return {{SetVariable{name, "", value}}}; }
 
 // Its index and the behaviour of each state are tables and functions that a test fills in.
 class FakeStage : public Stage {
@@ -44,32 +44,31 @@ class FakeStage : public Stage {
     return {.files = {{"/site/well/_C.so", "well 1.0", FileRole::library, fate}}, .packages = {"well 1.0"}};
   }
 
-  PolicyCure as_policy(const PlanSteps& /*steps*/, const TrialSetup& /*target*/,
-                       const Cure& settings) override {
+  PolicyFix as_policy(const PlanSteps& /*steps*/, const TrialSetup& /*target*/,
+                      const Fix& settings) override {
     return {.preloads = {settings.all<SetVariable>().at(0).after}};
   }
 
   void prepare_for_installs() override {}
 
-  PlanStep fetch(const PlanSteps& steps, const Cure& cure) override {
-    const installs::Requirement wanted = cure.all<Install>().at(0).requirements.at(0);
+  PlanStep fetch(const PlanSteps& steps, const Fix& fix) override {
+    const installs::Requirement wanted = fix.all<Install>().at(0).requirements.at(0);
     before_fetch(wanted.name);
     for (const std::string& version : index[wanted.name]) {
       if (installs::satisfies(version, wanted.specifier) != true) continue;
       fetched.push_back(wanted.name + " " + version);
-      return {cure,
-              static_cast<int>(fetched.size()),
-              {{wanted.name, versions_with(steps)[wanted.name], version}}};
+      return {
+          fix, static_cast<int>(fetched.size()), {{wanted.name, versions_with(steps)[wanted.name], version}}};
     }
     throw Rejected("there is no such release");
   }
 
-  Cure release_of(const PlanSteps& /*steps*/, const std::string& package,
-                  const std::string& specifier) override {
+  Fix release_of(const PlanSteps& /*steps*/, const std::string& package,
+                 const std::string& specifier) override {
     return {{Install{
         {installs::Manager::pip, {"pip"}}, Install::Aim::add, {installs::releases_of(package, specifier)}}}};
   }
-  Cure torch_for(const PlanSteps& /*steps*/, const std::string& /*package*/) override { return {}; }
+  Fix torch_for(const PlanSteps& /*steps*/, const std::string& /*package*/) override { return {}; }
   void show(const std::string& /*progress*/) override {}
 
   Plan search(Allowed allowed, bool may_run = true) {
@@ -106,12 +105,12 @@ FakeStage stage_where_only(const std::string& good, const Strings& releases) {
   return stage;
 }
 
-// Each of these variables cures it.
-FakeStage stage_cured_by(const Cures& cures) {
+// Each of these variables fixes it.
+FakeStage stage_fixed_by(const Fixes& fixes) {
   FakeStage stage;
-  stage.behaviour = [cures](const FakeStage::Versions&, const TrialSetup& target) {
-    return target.cure.empty() ? failing({{Code::wrong_library, kFatal, "stale", "/old/libx.so", {}, cures}})
-                               : Trial{.ok = true};
+  stage.behaviour = [fixes](const FakeStage::Versions&, const TrialSetup& target) {
+    return target.fix.empty() ? failing({{Code::wrong_library, kFatal, "stale", "/old/libx.so", {}, fixes}})
+                              : Trial{.ok = true};
   };
   return stage;
 }
@@ -127,7 +126,7 @@ auto was_rejected(const std::string& candidate, const std::string& reason) {
                         Field(&Rejection::reason, HasSubstr(reason))));
 }
 
-TEST(CureSearch, WalksReleasesFromTheNewestAndStopsAtTheFirstThatWorks) {
+TEST(FixSearch, WalksReleasesFromTheNewestAndStopsAtTheFirstThatWorks) {
   FakeStage stage = stage_where_only("1.2", {"1.4", "1.3", "1.2", "1.1", "1.0"});
   const Plan plan = stage.search(Allowed::installs);
   EXPECT_THAT(stage.fetched, ElementsAre("ops 1.4", "ops 1.3", "ops 1.2"));
@@ -138,7 +137,7 @@ TEST(CureSearch, WalksReleasesFromTheNewestAndStopsAtTheFirstThatWorks) {
   EXPECT_THAT(plan.failing, IsEmpty());
 }
 
-TEST(CureSearch, DoctorFetchesNothing) {
+TEST(FixSearch, DoctorFetchesNothing) {
   for (const Allowed allowed : {Allowed::settings, Allowed::policy}) {
     FakeStage stage = stage_where_only("1.1", {"1.1"});
     EXPECT_THAT(stage.search(allowed).steps, IsEmpty());
@@ -146,7 +145,7 @@ TEST(CureSearch, DoctorFetchesNothing) {
   }
 }
 
-TEST(CureSearch, AReleaseThatBreaksANeighbourIsNeverRun) {
+TEST(FixSearch, AReleaseThatBreaksANeighbourIsNeverRun) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.breaks_neighbour = [](FakeStage::Versions has, const TrialSetup&) { return has["ops"] == "1.1"; };
   const Plan plan = stage.search(Allowed::installs);
@@ -155,7 +154,7 @@ TEST(CureSearch, AReleaseThatBreaksANeighbourIsNeverRun) {
   EXPECT_EQ(plan.tried, 1);
 }
 
-TEST(CureSearch, TheWalkEndsWhenReleasesFailAlikeForAnotherReason) {
+TEST(FixSearch, TheWalkEndsWhenReleasesFailAlikeForAnotherReason) {
   FakeStage stage = stage_where_only("", {"1.9", "1.8", "1.7", "1.6", "1.5"});
   stage.behaviour = [](FakeStage::Versions has, const TrialSetup&) {
     return has["ops"] == "1.0" ? failing({misfit_of("ops", "1.0")}) : failing({}, "RuntimeError: no licence");
@@ -164,7 +163,7 @@ TEST(CureSearch, TheWalkEndsWhenReleasesFailAlikeForAnotherReason) {
   EXPECT_EQ(stage.fetched.size(), 3);
 }
 
-TEST(CureSearch, AnInstallerThatCannotWorkIsNoVerdictOnTheReleases) {
+TEST(FixSearch, AnInstallerThatCannotWorkIsNoVerdictOnTheReleases) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.before_fetch = [](const std::string&) { throw InstallerFailed("the disk is full"); };
   const Plan plan = stage.search(Allowed::installs);
@@ -172,7 +171,7 @@ TEST(CureSearch, AnInstallerThatCannotWorkIsNoVerdictOnTheReleases) {
   EXPECT_EQ(plan.tried, 0);
 }
 
-TEST(CureSearch, APackageOfDoubtfulSourceIsNamedAndNotCountedAsTried) {
+TEST(FixSearch, APackageOfDoubtfulSourceIsNamedAndNotCountedAsTried) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.before_fetch = [](const std::string& name) { throw NotAllowed(name, "a stranger's?"); };
   const Plan plan = stage.search(Allowed::installs);
@@ -198,22 +197,22 @@ FakeStage stage_with_two_faults() {
   return stage;
 }
 
-TEST(CureSearch, OneFaultIsFollowedToTheNext) {
+TEST(FixSearch, OneFaultIsFollowedToTheNext) {
   FakeStage stage = stage_with_two_faults();
   stage.index["audio"] = {"2"};
   EXPECT_THAT(labels_of(stage.search(Allowed::installs)), ElementsAre("ops 3", "audio 2"));
 }
 
-TEST(CureSearch, IfTheNextHasNoCureThePlanKeepsTheImportsThatWork) {
+TEST(FixSearch, IfTheNextHasNoFixThePlanKeepsTheImportsThatWork) {
   FakeStage stage = stage_with_two_faults();
   const Plan plan = stage.search(Allowed::installs);
   EXPECT_THAT(stage.fetched, ElementsAre("ops 3")) << "ops 2 would meet the same audio";
   EXPECT_THAT(labels_of(plan), ElementsAre("ops 3"));
-  EXPECT_THAT(plan.cured, ElementsAre(Field(&TrialSetup::modules, ElementsAre("ops"))));
+  EXPECT_THAT(plan.fixed, ElementsAre(Field(&TrialSetup::modules, ElementsAre("ops"))));
   EXPECT_THAT(plan.remaining, ElementsAre(Field(&Fault::summary, HasSubstr("audio"))));
 }
 
-TEST(CureSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
+TEST(FixSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.target = {.command = {"train"}};
   const Plan plan = stage.search(Allowed::installs, false);
@@ -222,7 +221,7 @@ TEST(CureSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
   EXPECT_EQ(stage.runs, 0);
 }
 
-TEST(CureSearch, ACommandThatWorksTheSecondTimeProvesNothing) {
+TEST(FixSearch, ACommandThatWorksTheSecondTimeProvesNothing) {
   FakeStage stage = stage_where_only("1.0", {"1.1"});
   const Plan plan =
       find_plan(stage, {.command = {"train"}}, failing({misfit_of("ops", "1.0")}), {Allowed::installs});
@@ -230,26 +229,26 @@ TEST(CureSearch, ACommandThatWorksTheSecondTimeProvesNothing) {
   EXPECT_THAT(stage.fetched, IsEmpty());
 }
 
-TEST(CureSearch, ASettingThatCanBeKeptIsPreferredOnlyWhereOneIsToBe) {
-  const Cures cures = {setting("PYTHONNOUSERSITE", "1"), setting("LD_PRELOAD", "/new/libx.so")};
-  EXPECT_THAT(labels_of(stage_cured_by(cures).search(Allowed::settings)),
+TEST(FixSearch, ASettingThatCanBeKeptIsPreferredOnlyWhereOneIsToBe) {
+  const Fixes fixes = {setting("PYTHONNOUSERSITE", "1"), setting("LD_PRELOAD", "/new/libx.so")};
+  EXPECT_THAT(labels_of(stage_fixed_by(fixes).search(Allowed::settings)),
               ElementsAre(HasSubstr("PYTHONNOUSERSITE")));
   for (const Allowed allowed : {Allowed::policy, Allowed::installs}) {
-    const Plan plan = stage_cured_by(cures).search(allowed);
+    const Plan plan = stage_fixed_by(fixes).search(allowed);
     EXPECT_THAT(plan.held.preloads, ElementsAre("/new/libx.so"));
     EXPECT_EQ(plan.why_unkept, "");
   }
 }
 
-TEST(CureSearch, EveryCommandHoldsASettingToTheSameCheckForHarm) {
-  const auto search = [](Allowed allowed, const Cures& cures) {
-    FakeStage stage = stage_cured_by(cures);
+TEST(FixSearch, EveryCommandHoldsASettingToTheSameCheckForHarm) {
+  const auto search = [](Allowed allowed, const Fixes& fixes) {
+    FakeStage stage = stage_fixed_by(fixes);
     stage.breaks_neighbour = [](const FakeStage::Versions&, const TrialSetup& target) {
       return base::value_of(target.variables(), "LD_PRELOAD") == "/rough.so";
     };
     return stage.search(allowed);
   };
-  const Cure rough = setting("LD_PRELOAD", "/rough.so");
+  const Fix rough = setting("LD_PRELOAD", "/rough.so");
   for (const Allowed allowed : {Allowed::settings, Allowed::policy, Allowed::installs})
     EXPECT_THAT(labels_of(search(allowed, {rough, setting("LD_PRELOAD", "/mild.so")})),
                 ElementsAre(HasSubstr("/mild.so")));

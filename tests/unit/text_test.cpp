@@ -1,5 +1,5 @@
 #include "tests/support/sandbox.hpp"
-#include "tool/launch/demangle.hpp"
+#include "tool/common/demangle.hpp"
 #include "tool/world/likely_directories.hpp"
 
 namespace torchguard::test {

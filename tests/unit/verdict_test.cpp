@@ -22,7 +22,7 @@ constexpr Facts kNoDriver = kLacksOnlyDriver | kLacksOnlyOptional;
 const Situation kSituations[] = {
     {"AnIgnoredError", kFatal | kIgnored, "note"},
     {"AClashThatATrialCleared", kSuspected | kDisproved, "tentative note"},
-    {"ASuspectWhoseCureWorked", kSuspected | kHunch | kProved, "error"},
+    {"ASuspectWhoseFixWorked", kSuspected | kHunch | kProved, "error"},
     {"ABreachAtAGate", kBreaksRule | kEnforced, "error"},
     {"ARedirectAtAGate", kRemark | kEnforced, "note"},
     {"AClashInALogThatJustStops", kSuspected | kHunch, "tentative note"},
@@ -88,13 +88,6 @@ TEST(OneFault, OneCauseIsOneFaultWhateverTheCode) {
   EXPECT_EQ(faults[0].code, Code::missing_library);
   EXPECT_THAT(faults[0].affects, ElementsAre("a.so", "b.so"));
   EXPECT_EQ(faults[0].details.at(0).text, "breaks a rule");
-}
-
-TEST(OneFault, OnlyTheProcessesInWhichItIsThatGraveAreNamed) {
-  Faults faults;
-  for (const auto& [facts, who] : {std::pair{kUnsound, "0"}, {kFatal, "1"}, {kRemark, "2"}, {kFatal, "3"}})
-    add_fault(faults, {.code = Code::stub_driver, .facts = facts, .processes = {who}});
-  EXPECT_THAT(faults.at(0).processes, ElementsAre("1", "3"));
 }
 
 TEST(OneFault, AStoredDoubtCanBeSettled) {

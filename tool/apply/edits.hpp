@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/paths.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -9,7 +9,7 @@
 #include "base/files.hpp"
 #include "tool/apply/journal.hpp"
 #include "tool/apply/layout.hpp"
-#include "tool/launch/embedded.hpp"
+#include "tool/common/embedded.hpp"
 #include "tool/world/guard_environment.hpp"
 #include "tool/world/python.hpp"
 

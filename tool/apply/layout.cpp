@@ -1,8 +1,8 @@
 #include "tool/apply/layout.hpp"
 
+#include "tool/common/embedded.hpp"
+#include "tool/common/environment_edit.hpp"
 #include "tool/launch/child.hpp"
-#include "tool/launch/embedded.hpp"
-#include "tool/launch/environment_edit.hpp"
 
 namespace torchguard::tool {
 namespace {

@@ -1,7 +1,7 @@
 // What an interpreter says of itself when it is run.
 #pragma once
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

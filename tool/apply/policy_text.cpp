@@ -4,7 +4,7 @@
 
 #include "base/paths.hpp"
 #include "base/toml.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
+#include "tool/diagnose/fixes/policy_lines.hpp"
 #include "tool/world/project.hpp"
 
 namespace torchguard::tool {

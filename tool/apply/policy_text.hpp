@@ -3,7 +3,7 @@
 #pragma once
 
 #include "policy/policy.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

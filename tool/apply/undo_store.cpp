@@ -7,8 +7,8 @@
 #include "tool/apply/first_store.hpp"
 #include "tool/apply/later_installs.hpp"
 #include "tool/apply/new_files.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/launch/supervision.hpp"
-#include "tool/launch/terminal.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {

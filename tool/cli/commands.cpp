@@ -1,7 +1,8 @@
 // Each command's options, and the one function that does its work.
-#include "tool/guard/commands.hpp"
+#include "tool/activation/commands.hpp"
 #include "tool/cli/command.hpp"
 #include "tool/doctor/doctor.hpp"
+#include "tool/policy_commands/commands.hpp"
 #include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/environments.hpp"
@@ -37,8 +38,8 @@ OptionList doctor_options(DoctorOptions& o) {
   return {format_option(o.format, kReportFormats),
           python_option(o.python),
           {"--timeout", "Seconds allowed for each attempt (default: 300)", &o.timeout},
-          {"--save", "Keep the proved cure in the environment's policy, and enable the guard there", &o.save},
-          {"--policy", "Run under this policy file; with --save, add the cure to it instead", &o.policy.file},
+          {"--save", "Keep the proved fix in the environment's policy, and enable the guard there", &o.save},
+          {"--policy", "Run under this policy file; with --save, add the fix to it instead", &o.policy.file},
           profile_option(o.policy),
           {"--no-ptrace", "Catch crashes with signal handlers, for a command that cannot be traced",
            &o.no_ptrace},
@@ -80,24 +81,25 @@ OptionList scan_options(ScanWithOptions& o) {
 }
 
 std::vector<Command> policy_commands() {
-  const auto only_log = [](GuardOptions& o) { return OptionList{log_option(o.log)}; };
-  return {make_command("policy check", "Validate a policy file", check_policy,
-                       [](GuardOptions& o) {
-                         return OptionList{
-                             format_option(o.format),
-                             policy_option(o.policy, "FILE,--policy"),
-                             profile_option(o.policy),
-                             {"--python",
-                              "Also warn of rules that can match nothing in this interpreter or environment",
-                              &o.python}};
-                       }),
-          make_command("policy show", "Print the rules in effect, with variables expanded", show_policy,
-                       [](GuardOptions& o) {
-                         return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
-                                           profile_option(o.policy), python_option(o.python)};
-                       }),
-          make_command("policy init", "Write a portable policy from a good run", init_policy, only_log),
-          make_command("report", "", report_live, only_log)};
+  const auto only_log = [](PolicyOptions& o) { return OptionList{log_option(o.log)}; };
+  return {
+      make_command("policy check", "Validate a policy file", check_policy,
+                   [](PolicyOptions& o) {
+                     return OptionList{
+                         format_option(o.format),
+                         policy_option(o.policy, "FILE,--policy"),
+                         profile_option(o.policy),
+                         {"--python",
+                          "Also warn of rules that can match nothing in this interpreter or environment",
+                          &o.python}};
+                   }),
+      make_command("policy show", "Print the rules in effect, with variables expanded", show_policy,
+                   [](PolicyOptions& o) {
+                     return OptionList{format_option(o.format), policy_option(o.policy, "FILE,--policy"),
+                                       profile_option(o.policy), python_option(o.python)};
+                   }),
+      make_command("policy init", "Write a portable policy from a good run", init_policy, only_log),
+      make_command("report", "", report_live, [](GuardOptions& o) { return OptionList{log_option(o.log)}; })};
 }
 
 }  // namespace

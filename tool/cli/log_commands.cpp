@@ -1,6 +1,6 @@
 // The options of the commands that read logs.
 #include "tool/cli/command.hpp"
-#include "tool/job/commands.hpp"
+#include "tool/logs/commands.hpp"
 #include "tool/report/report.hpp"
 
 namespace torchguard::tool {

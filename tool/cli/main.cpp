@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "tool/activation/commands.hpp"
 #include "tool/cli/command.hpp"
-#include "tool/guard/commands.hpp"
-#include "tool/launch/reasoning.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/launch/unread.hpp"
+#include "tool/common/read_failures.hpp"
+#include "tool/common/terminal.hpp"
+#include "tool/common/verbose.hpp"
 
 namespace torchguard::tool {
 namespace {

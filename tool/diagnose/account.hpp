@@ -23,7 +23,7 @@ Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, c
 void add_missing_symbols(const FailedLoad& failure, Fault& fault, std::string_view similar = "");
 // The whole stack, and its top as one line.
 void add_backtrace(const Death& death, Fault& fault);
-// Says that another release of the wheels that have these files may cure it.
+// Says that another release of the wheels that have these files may fix it.
 void add_other_releases(Process& process, const Strings& files, Fault& fault);
 void add_other_releases(const installs::Package& package, Fault& fault);
 // The package and version of each of its files.

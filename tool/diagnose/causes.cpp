@@ -1,7 +1,7 @@
 #include "tool/diagnose/causes.hpp"
 
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
 
 namespace torchguard::tool {
 

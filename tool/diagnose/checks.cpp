@@ -2,14 +2,14 @@
 
 #include <csignal>
 
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
-#include "tool/diagnose/cures/other_names.hpp"
-#include "tool/diagnose/cures/rebuild.hpp"
-#include "tool/diagnose/cures/switches.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/other_names.hpp"
+#include "tool/diagnose/fixes/rebuild.hpp"
+#include "tool/diagnose/fixes/switches.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -52,7 +52,7 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
   if (wanted.empty()) return;
   fault.explain(package->label() + " requires " + wanted + ".");
   if (fault.code == Code::missing_library || fault.code == Code::undefined_symbol) {
-    fault.cures.insert(fault.code == Code::missing_library ? fault.cures.end() : fault.cures.begin(),
+    fault.fixes.insert(fault.code == Code::missing_library ? fault.fixes.end() : fault.fixes.begin(),
                        fit_to_torch(failure.process, package, failure.load.target()).front());
   }
 }
@@ -68,7 +68,7 @@ Fault completed(Process& process, Fault fault) {
     add_other_releases(process, files, fault);
   }
   add_displaced_install(process, fault);
-  for (Cure& cure : switches_for(fault, process.log)) fault.cures.push_back(std::move(cure));
+  for (Fix& fix : switches_for(fault, process.log)) fault.fixes.push_back(std::move(fix));
   add_packages(process, fault);
   return fault;
 }

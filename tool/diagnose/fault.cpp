@@ -11,7 +11,7 @@ void Fault::add_file(const std::string& label, const std::string& path) {
 }
 
 bool Fault::has_install() const {
-  return !other_releases.empty() || std::ranges::any_of(cures, &Cure::changes_files);
+  return !other_releases.empty() || std::ranges::any_of(fixes, &Fix::changes_files);
 }
 
 const Fault* find_fault(const Faults& faults, const Fault& like) {
@@ -27,19 +27,15 @@ Fault& add_fault(Faults& faults, Fault fault) {
     std::swap(*known, fault);
     std::swap(known->affects, fault.affects);
   }
-  const auto append = [](Strings& list, const Strings& more) {
-    for (const std::string& item : more) {
-      if (list.empty() || list.back() != item) list.push_back(item);
-    }
-  };
-  append(known->affects, fault.affects);
+  for (const std::string& file : fault.affects) {
+    if (known->affects.empty() || known->affects.back() != file) known->affects.push_back(file);
+  }
   // A log shows only that ctypes asked, where a scan knows the package.
   for (const installs::PackageId& id : fault.other_releases) base::add_once(known->other_releases, id);
   if (fault.has(kBreaksRule) && fault.code != known->code && !known->has(kBreaksRule)) {
     known->facts |= kBreaksRule;
     known->add("policy", fault.summary);
   }
-  if (rank(fault).first == rank(*known).first) append(known->processes, fault.processes);
   return *known;
 }
 
@@ -63,7 +59,7 @@ trace::Finding finding_of(const Fault& fault) {
   const Verdict& verdict = fault.verdict();
   trace::Finding finding{fault.code,  verdict.severity, fault.summary,  fault.culprit,     fault.details, {},
                          fault.stack, fault.event,      fault.packages, verdict.tentative, fault.cause};
-  for (const Cure& cure : fault.cures) finding.fixes.push_back(fix_of(cure));
+  for (const Fix& fix : fault.fixes) finding.fixes.push_back(record_of(fix));
   if (fault.has(kIgnored)) {
     finding.summary += " (ignored: " + fault.ignored_for + ")";
   } else if (verdict.tentative) {
@@ -95,7 +91,8 @@ Fault fault_from(const trace::Finding& finding, const trace::Log& log) {
   // The guard may have several things to say of one policy file.
   if (finding.code == Code::policy_invalid && finding.event == 0) fault.cause = finding.summary;
   fault.packages = finding.packages;
-  for (const trace::Fix& fix : finding.fixes) fault.cures.push_back(cure_from(fix, log.process.environment));
+  for (const trace::FixRecord& record : finding.fixes)
+    fault.fixes.push_back(fix_from(record, log.process.environment));
   return fault;
 }
 

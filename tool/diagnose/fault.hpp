@@ -1,8 +1,8 @@
-// What a check found. It has facts and no severity, and cures and no fix; finding_of() makes those, last.
+// What a check found. It has facts and no severity, and its fixes are values; finding_of() words both, last.
 // Its words are for people: nothing reads them.
 #pragma once
 
-#include "tool/diagnose/cures/change.hpp"
+#include "tool/diagnose/fixes/change.hpp"
 #include "tool/diagnose/verdict.hpp"
 #include "trace/log.hpp"
 
@@ -14,7 +14,7 @@ struct Fault {
   std::string summary;
   std::string culprit;
   std::vector<trace::Detail> details;
-  Cures cures;
+  Fixes fixes;
   Strings stack;
   trace::EventId event = 0;
   std::string cause;  // see causes.hpp
@@ -22,8 +22,7 @@ struct Fault {
   std::vector<trace::OwnedFile> packages;
   std::string ignored_for;  // the policy's reason
 
-  // Where it was found: in which processes; or in which package, and for which of its files.
-  Strings processes;
+  // Where it was found: in which package, and for which of its files.
   installs::PackageId package;
   Strings affects;
 
@@ -32,7 +31,7 @@ struct Fault {
   bool is_misfit = false;
   // Its package loads, and cannot work on the accelerator.
   bool stops_device = false;
-  // The packages of which another release may cure it, the likeliest first. `repair` walks their releases.
+  // The packages of which another release may fix it, the likeliest first. `repair` walks their releases.
   std::vector<installs::PackageId> other_releases;
 
   // Faults with one key are one fault.
@@ -46,7 +45,7 @@ struct Fault {
   bool is_error() const { return verdict().severity == Severity::error; }
   bool is_note() const { return verdict().severity == Severity::note; }
 
-  // Whether a change of the environment's packages or files may cure it.
+  // Whether a change of the environment's packages or files may fix it.
   bool has_install() const;
 
   void add(const std::string& label, std::string text) { details.push_back({label, std::move(text)}); }

@@ -4,8 +4,8 @@
 
 #include "installs/interpreter.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "trace/handover.hpp"
 #include "trace/planned.hpp"
 
@@ -49,7 +49,7 @@ Faults faults_without_log(const std::string& program, const base::Environment& e
   const bool has_other_preloads = list_entries(environment, "LD_PRELOAD").size() > 1;
   if (!(may_be_the_loaders || death.is_crash() || has_other_preloads) || !World::can_start(executable))
     return {};
-  PaperRun run(World::of_program(executable, environment));
+  SimulatedRun run(World::of_program(executable, environment));
   loader::Failures failures =
       run.start(run.predict_start(trace::Handover::in(environment).pins()), Checks::all).failures;
   for (const loader::ObjectPtr& object : run.simulation().space().objects()) {

@@ -1,13 +1,13 @@
 #include "tool/diagnose/logged_faults.hpp"
 
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/devices.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/rebuild.hpp"
 #include "tool/diagnose/inferred_failures.hpp"
 #include "tool/diagnose/load_facts.hpp"
-#include "tool/launch/reasoning.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -79,8 +79,8 @@ Faults death_in_load(Process process, const trace::Load& load, bool has_trials) 
   if (!faults.empty()) {
     fault.add("conflict", faults[0].summary);
     // A tentative finding prints without its fixes.
-    if (!has_trials && faults[0].has(kSuspected) && fault.cures.empty() && !faults[0].cures.empty())
-      fault.cures.push_back(advice(fix_of(faults[0].cures[0]).text));
+    if (!has_trials && faults[0].has(kSuspected) && fault.fixes.empty() && !faults[0].fixes.empty())
+      fault.fixes.push_back(advice(record_of(faults[0].fixes[0]).text));
   }
   faults.push_back(std::move(fault));
   return faults;

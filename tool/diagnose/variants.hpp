@@ -12,7 +12,7 @@
 // Other numbered files are unrelated, such as libconv2d.so and libconv3d.so, or those that a JIT writes.
 #pragma once
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -8,7 +8,7 @@ constexpr Severity kNote = Severity::note, kWarning = Severity::warning, kError 
 constexpr Verdict kRows[] = {
     {kIgnored, 0, kNote, "the policy ignores it"},
     {kDisproved, 0, kNote, "the program fails in the same way without it", true},
-    {kProved, 0, kError, "its cure made the program work"},
+    {kProved, 0, kError, "its fix made the program work"},
     {kBreaksRule | kEnforced, 0, kError, "it breaks a rule that is in force"},
     {kRemark, 0, kNote, "nothing is wrong"},
     {kHunch, 0, kNote, "nothing links it to the failure", true},

@@ -23,7 +23,7 @@ enum Fact : Facts {
   // What the command knows besides.
   kIgnored = 1ULL << 6,     // by the policy
   kEnforced = 1ULL << 7,    // the rule is the user's and in force, or the command is a gate
-  kProved = 1ULL << 8,      // its cure made a failing run work
+  kProved = 1ULL << 8,      // its fix made a failing run work
   kDisproved = 1ULL << 9,   // the run fails in the same way without it
   kRunWorked = 1ULL << 10,  // it is a child's, or was found on paper, and the run as a whole worked
   kRecorded = 1ULL << 11,   // it was found on the machine itself, and stored in the log

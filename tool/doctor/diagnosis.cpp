@@ -1,10 +1,10 @@
 #include "tool/doctor/diagnosis.hpp"
 
 #include "tool/apply/hook.hpp"
-#include "tool/cure/cure_policy.hpp"
-#include "tool/cure/keeping.hpp"
-#include "tool/diagnose/cures/joint_install.hpp"
-#include "tool/launch/unread.hpp"
+#include "tool/common/read_failures.hpp"
+#include "tool/diagnose/fixes/joint_install.hpp"
+#include "tool/fix_search/fix_policy.hpp"
+#include "tool/fix_search/keeping.hpp"
 #include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 
@@ -106,7 +106,7 @@ std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
       diagnosis.findings[0].fixes.empty())
     return "No failed load, look-up or symbol clash is on the way to this crash.";
   if (has_alarm(diagnosis.findings))
-    return "Nothing that can be tried without changing the system cured it; see above.";
+    return "Nothing that can be tried without changing the system fixed it; see above.";
   if (diagnosis.device && diagnosis.command.empty())
     return "The imports work, but torch cannot use " + device_text(*diagnosis.device) +
            ", and no file tells why.";
@@ -151,8 +151,8 @@ std::string next_step(const Diagnosis& diagnosis, const DoctorOptions& options, 
                              arguments_again(options, diagnosis));
   }
   if (python.empty()) return "";
-  const bool is_uncured = plan.steps.empty() || !plan.harm.empty();
-  if (!first.asked.ok && is_uncured && std::ranges::any_of(plan.faults, [](const Fault& fault) {
+  const bool is_unfixed = plan.steps.empty() || !plan.harm.empty();
+  if (!first.asked.ok && is_unfixed && std::ranges::any_of(plan.faults, [](const Fault& fault) {
         return !fault.is_note() && fault.has_install();
       }))
     return "To find the releases that work, and install them: " +
@@ -179,7 +179,7 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
       .device = first.device};
   add_note_on_unused_device(first_run, diagnosis);
   if (first_run.has_stand_in()) diagnosis.stand_in = setup.module_names();
-  for (const PlanStep& step : plan.steps) diagnosis.cure.push_back(fix_of(step.cure).text);
+  for (const PlanStep& step : plan.steps) diagnosis.cure.push_back(record_of(step.fix).text);
   if (!setup.python.empty()) diagnosis.enabled = enabled_text(setup.python);
   diagnosis.notes = diagnosis.notes + failed_reads();
   if (first.left_running > 0)
@@ -214,7 +214,7 @@ Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const
   for (const std::string& note : diagnosis.notes) lines.push_back("note: " + note);
   lines.push_back(conclusion(diagnosis, first));
   for (const std::string& text : diagnosis.cure) lines.push_back("  " + text);
-  const std::string rules = fix_of(settings_among(plan.steps)).policy;
+  const std::string rules = record_of(settings_among(plan.steps)).policy;
   if (diagnosis.saving) lines = lines + saving_lines(*diagnosis.saving);
   if (!diagnosis.saving && !rules.empty())
     lines = lines + Strings{"Run under the guard, with these lines in torchguard.toml after `version = 1`:"} +

@@ -1,8 +1,8 @@
 // What `doctor` found.
 #pragma once
 
-#include "tool/cure/plan.hpp"
 #include "tool/doctor/doctor.hpp"
+#include "tool/fix_search/plan.hpp"
 #include "tool/report/report.hpp"
 
 namespace torchguard::tool {

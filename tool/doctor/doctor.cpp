@@ -1,17 +1,17 @@
 #include "tool/doctor/doctor.hpp"
 
-#include "tool/cure/device_trial.hpp"
-#include "tool/cure/search.hpp"
-#include "tool/cure/transaction.hpp"
 #include "tool/doctor/diagnosis.hpp"
-#include "tool/stage/real_stage.hpp"
+#include "tool/fix_search/device_trial.hpp"
+#include "tool/fix_search/search.hpp"
+#include "tool/fix_search/transaction.hpp"
+#include "tool/staging/real_stage.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
 namespace {
 
 Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
-  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no cure was proved"};
+  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no fix was proved"};
   if (!plan.why_unkept.empty()) return {.why_not = plan.why_unkept};
   const std::string& python = first.target.python;
   if (python.empty() && team_file.empty())

@@ -1,7 +1,7 @@
-// `torchguard doctor`: runs what fails, explains that, and tries the cures.
+// `torchguard doctor`: runs what fails, explains that, and tries the fixes.
 #pragma once
 
-#include "tool/cure/target.hpp"
+#include "tool/fix_search/target.hpp"
 
 namespace torchguard::tool {
 

@@ -8,7 +8,7 @@
 
 #include "base/paths.hpp"
 #include "loader/linkage.hpp"
-#include "tool/launch/demangle.hpp"
+#include "tool/common/demangle.hpp"
 
 // Exported for remote unwinders such as this one, but declared in no header.
 extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,

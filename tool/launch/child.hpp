@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/files.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 #include "tool/launch/tracer.hpp"
 
 namespace torchguard::tool {

@@ -11,7 +11,7 @@
 #include <chrono>
 
 #include "base/files.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "base/files.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 namespace {

@@ -94,7 +94,7 @@ void Tracer::note_signal(int thread, int signal) {
   if (!is_fault && info.si_pid != pid) return;
   if (!known_.contains(pid)) known_[pid] = describe_process(pid, images_[pid]);
   FailedProcess& process = known_[pid];
-  // A handler raises the signal again when it is done. A fault that it cured, as a JVM's do, is forgotten.
+  // A handler raises the signal again when it is done. A fault that it fixed, as a JVM's do, is forgotten.
   if (!is_fault && process.signal == signal) return;
   CapturedStack stack = capture_stack(thread);
   // The threads of a parallel loop fault together, and the first one's death ends the others in mid-capture.

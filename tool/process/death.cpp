@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "installs/catalogue.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 #include "tool/launch/tracer.hpp"
 
 namespace torchguard::tool {

@@ -1,6 +1,6 @@
 #include "tool/process/overloads.hpp"
 
-#include "tool/launch/demangle.hpp"
+#include "tool/common/demangle.hpp"
 
 namespace torchguard::tool {
 

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "tool/launch/environment_edit.hpp"
+#include "tool/common/environment_edit.hpp"
 
 namespace torchguard::tool {
 
@@ -58,7 +58,7 @@ void Replay::start(bool is_target) {
   }
   loader::Prediction prediction = run_.predict_start(pins);
   const Checks checks = checks_for(prediction, is_target);
-  const PaperLoad started = run_.start(std::move(prediction), checks);
+  const SimulatedLoad started = run_.start(std::move(prediction), checks);
   note(started.failures);
   if (is_target) note_failing_calls(started);
 
@@ -88,7 +88,7 @@ void Replay::open(const trace::Load& load, bool is_target) {
       base::contains(name, "/") && !name.starts_with('$') ? process_.world.located(name) : name,
       object_for(load.open.caller), pins);
   const Checks checks = checks_for(prediction, is_target);
-  const PaperLoad opened = run_.open(std::move(prediction), load.open.flags, checks);
+  const SimulatedLoad opened = run_.open(std::move(prediction), load.open.flags, checks);
   note(opened.failures);
   if (is_target && load.succeeded()) note_failing_calls(opened);
 }
@@ -142,7 +142,7 @@ Obstacles Replay::obstacles() const {
   return obstacles;
 }
 
-void Replay::note_failing_calls(const PaperLoad& load) {
+void Replay::note_failing_calls(const SimulatedLoad& load) {
   for (const loader::Resolution& resolution : load.prediction) {
     if (resolution.fresh && failures_.empty()) note(simulation().failing_calls(resolution.object));
   }

@@ -1,7 +1,7 @@
-// Runs a process again on paper, perhaps with other variables. A cure that fails here is not offered.
+// Runs a process again on paper, perhaps with other variables. A fix that fails here is not offered.
 #pragma once
 
-#include "tool/process/paper_run.hpp"
+#include "tool/process/simulated_run.hpp"
 
 namespace torchguard::tool {
 
@@ -36,11 +36,11 @@ class Replay {
   Checks checks_for(const loader::Prediction& prediction, bool is_target);
   void note(const loader::Failures& failures);
   void note_swaps(const loader::Prediction& prediction);
-  void note_failing_calls(const PaperLoad& load);
+  void note_failing_calls(const SimulatedLoad& load);
 
   Process& process_;
   const trace::Log& log_;
-  PaperRun run_;
+  SimulatedRun run_;
   std::set<base::FileId> logged_;
   bool differs_ = false;
   loader::Failures failures_;

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/paths.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/process/main_process.hpp"
 #include "trace/log_files.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 #include "trace/reader.hpp"
 
 namespace torchguard::tool {

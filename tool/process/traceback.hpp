@@ -1,7 +1,7 @@
 // What Python printed of an exception.
 #pragma once
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

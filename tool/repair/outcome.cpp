@@ -1,6 +1,6 @@
 #include "tool/repair/outcome.hpp"
 
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 #include "trace/json.hpp"
 
 namespace torchguard::tool {
@@ -9,7 +9,7 @@ namespace {
 struct RepairJson {
   std::string python;
   std::vector<Reported> findings;
-  std::vector<trace::Fix> plan;
+  std::vector<trace::FixRecord> plan;
   std::vector<Rejection> rejected;
   bool repaired = false;
   bool applied = false;
@@ -29,7 +29,7 @@ std::string state_of_environment(const RepairOutcome& outcome) {
 std::string why_no_plan(const Plan& plan) {
   if (!plan.obstacle.empty()) return "The search was cut short: " + plan.obstacle + ".";
   if (plan.is_erratic)
-    return "The command worked when it was run again unchanged, so no cure could be proved.";
+    return "The command worked when it was run again unchanged, so no fix could be proved.";
   if (!plan.not_allowed.empty()) {
     const std::string& name = plan.not_allowed[0];
     return "No other " + name +
@@ -37,10 +37,10 @@ std::string why_no_plan(const Plan& plan) {
            "--allow " +
            base::shell_quote(name) + ".";
   }
-  if (plan.tried > 0) return "No cure was found.";
+  if (plan.tried > 0) return "No fix was found.";
   if (std::ranges::all_of(plan.faults, &Fault::is_note))
-    return "No library is at fault, so no install is a cure.";
-  return plan.rejected.empty() ? "No install or setting can cure this; see the fixes above."
+    return "No library is at fault, so no install is a fix.";
+  return plan.rejected.empty() ? "No install or setting can fix this; see the fixes above."
                                : "There was no candidate to try.";
 }
 
@@ -48,7 +48,7 @@ std::string verdict_on_what_works(const RepairOutcome& outcome) {
   if (outcome.scan_errors.empty()) return "Nothing is wrong.";
   const std::string errors = base::count_of(outcome.scan_errors.size(), "error");
   if (outcome.subject.empty())
-    return "A scan has " + errors + " that no import shows, so there is nothing to prove a cure by.";
+    return "A scan has " + errors + " that no import shows, so there is nothing to prove a fix by.";
   return "This works: " + outcome.subject + ". A scan of the whole environment has " + errors + ".";
 }
 
@@ -120,11 +120,10 @@ Strings plan_lines(const Plan& plan) {
   for (const PlanStep& step : plan.steps) {
     bytes += step.bytes;
     for (const PackageChange& change : step.packages) lines.push_back("  " + change.text());
-    for (const SetAside& entry : step.cure.all<SetAside>())
-      lines.push_back("  move " + entry.path + " aside");
+    for (const SetAside& entry : step.fix.all<SetAside>()) lines.push_back("  move " + entry.path + " aside");
     for (const RunCommand& script : step.link_scripts)
       lines.push_back("  run its script " + script.words.back());
-    lines.push_back((step.is_setting() ? "  " : "    by hand: ") + fix_of(step.cure).text);
+    lines.push_back((step.is_setting() ? "  " : "    by hand: ") + record_of(step.fix).text);
   }
   if (const Strings files = file_lines(plan); !files.empty())
     lines = lines + Strings{"It also writes:"} + files;
@@ -152,10 +151,10 @@ Report report_of(const Plan& plan, const RepairOutcome& outcome) {
   if (!plan.obstacle.empty() && !plan.steps.empty())
     json.notes.push_back("the search was cut short: " + plan.obstacle);
   for (PlanStep step : plan.steps) {
-    step.cure.proof = plan.is_tried || outcome.was_applied ? Proof::cured : Proof::none;
-    json.plan.push_back(fix_of(step.cure));
+    step.fix.trial = plan.is_tried || outcome.was_applied ? TrialResult::worked : TrialResult::not_tried;
+    json.plan.push_back(record_of(step.fix));
     for (const PackageChange& change : step.packages) json.changes.push_back(change.text());
-    for (const SetAside& entry : step.cure.all<SetAside>())
+    for (const SetAside& entry : step.fix.all<SetAside>())
       json.changes.push_back(entry.path + " (moved aside)");
   }
   for (const auto& [path, edit] : plan.edits) {

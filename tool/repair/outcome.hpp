@@ -1,7 +1,7 @@
 // What `repair` did, and its report.
 #pragma once
 
-#include "tool/cure/plan.hpp"
+#include "tool/fix_search/plan.hpp"
 #include "tool/report/report.hpp"
 
 namespace torchguard::tool {

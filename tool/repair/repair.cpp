@@ -5,12 +5,12 @@
 
 #include <array>
 
-#include "tool/cure/search.hpp"
-#include "tool/cure/transaction.hpp"
+#include "tool/fix_search/search.hpp"
+#include "tool/fix_search/transaction.hpp"
 #include "tool/repair/outcome.hpp"
 #include "tool/repair/stale_pins.hpp"
 #include "tool/repair/targets.hpp"
-#include "tool/stage/real_stage.hpp"
+#include "tool/staging/real_stage.hpp"
 #include "tool/world/python.hpp"
 
 namespace torchguard::tool {
@@ -136,7 +136,7 @@ class Repair {
     if (!trial.ok) {
       plan_ = find_plan(stage_, target, trial, {Allowed::installs}, plan_);
     } else if (!plan_.steps.empty()) {
-      plan_.cured.push_back(target);
+      plan_.fixed.push_back(target);
     }
     return !trial.ok;
   }

@@ -1,7 +1,7 @@
 // `torchguard repair`, and `scan --with`, which shares its rehearsal.
 #pragma once
 
-#include "tool/cure/target.hpp"
+#include "tool/fix_search/target.hpp"
 #include "tool/scan/environments.hpp"
 
 namespace torchguard::tool {

@@ -3,12 +3,12 @@
 #include "base/files.hpp"
 #include "installs/versions.hpp"
 #include "installs/wheel_tags.hpp"
+#include "tool/common/embedded.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/launch/child.hpp"
-#include "tool/launch/embedded.hpp"
-#include "tool/launch/terminal.hpp"
 #include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
-#include "tool/stage/rehearsal.hpp"
+#include "tool/staging/rehearsal.hpp"
 #include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 #include "trace/json.hpp"
@@ -50,7 +50,7 @@ MaybeFault refusal_of(const std::string& file, const installs::Package& package,
   Fault fault{Code::version_mismatch, kFatal, base::base_name(file) + " " + objection, base::real_path(file)};
   fault.package = package.id();
   fault.explain("An installer refuses it.");
-  fault.cures.push_back(advice("take the wheel for this Python and this system, or build one here"));
+  fault.fixes.push_back(advice("take the wheel for this Python and this system, or build one here"));
   return fault;
 }
 
@@ -76,7 +76,7 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
            find_fault(before.faults, fault) != nullptr;
   });
   for (Fault& fault : after.faults)  // those are for a wheel that is installed
-    std::erase_if(fault.cures, [](const Cure& cure) { return !cure.all<Install>().empty(); });
+    std::erase_if(fault.fixes, [](const Fix& fix) { return !fix.all<Install>().empty(); });
   after.faults.insert(after.faults.begin(), refusals.begin(), refusals.end());
   // Whoever asks whether a wheel will work here means on this device.
   for (Fault& fault : after.faults) fault.facts |= when(fault.stops_device, kFatal);

@@ -2,7 +2,7 @@
 // it would bring the broken release back.
 #pragma once
 
-#include "tool/cure/plan.hpp"
+#include "tool/fix_search/plan.hpp"
 
 namespace torchguard::tool {
 

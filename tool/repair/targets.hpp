@@ -2,7 +2,7 @@
 // fail.
 #pragma once
 
-#include "tool/cure/trial.hpp"
+#include "tool/fix_search/trial.hpp"
 #include "tool/world/world.hpp"
 
 namespace torchguard::tool {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "tool/launch/embedded.hpp"
+#include "tool/common/embedded.hpp"
 #include "tool/report/formats.hpp"
 #include "trace/finding_text.hpp"
 
@@ -23,7 +23,7 @@ std::string finding_html(const Report& report, const Reported& finding) {
                   base::name_of(finding.severity), base::name_of(finding.code), markup_text(finding.summary));
   if (!finding.is_note()) {
     out += html_rows(finding.details);
-    for (const trace::Fix& fix : finding.fixes)
+    for (const trace::FixRecord& fix : finding.fixes)
       out += "<dt>fix</dt><dd><code>" + markup_text(trace::fix_text(fix)) + "</code></dd>";
   }
   out += html_rows(whereabouts(report, finding)) + "</dl>";

@@ -1,5 +1,5 @@
 // Text for a terminal, and Markdown, which is the same text behind fences.
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/report/formats.hpp"
 #include "trace/console.hpp"
 

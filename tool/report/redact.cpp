@@ -5,7 +5,7 @@
 
 #include "base/files.hpp"
 #include "base/paths.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 namespace {

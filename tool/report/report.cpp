@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/report/formats.hpp"
 #include "trace/console.hpp"
 #include "trace/finding_text.hpp"
@@ -12,7 +12,7 @@ namespace torchguard::tool {
 std::vector<Reported> reported(const Faults& faults) {
   std::vector<Reported> findings;
   for (const Fault& fault : faults) {
-    findings.push_back({finding_of(fault), fault.processes, fault.package.label(), fault.affects});
+    findings.push_back({finding_of(fault), {}, fault.package.label(), fault.affects});
     findings.back().text = trace::finding_text(findings.back());
   }
   return findings;

@@ -1,7 +1,7 @@
 // An unpacked OCI bundle: an image's file system, beside a config.json with its variables and its command.
 #pragma once
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -4,9 +4,9 @@
 #include "policy/environment_policy.hpp"
 #include "policy/presets.hpp"
 #include "tool/apply/hook.hpp"
-#include "tool/diagnose/cures/joint_install.hpp"
-#include "tool/launch/terminal.hpp"
-#include "tool/launch/unread.hpp"
+#include "tool/common/read_failures.hpp"
+#include "tool/common/terminal.hpp"
+#include "tool/diagnose/fixes/joint_install.hpp"
 #include "tool/process/failed_load.hpp"
 #include "tool/report/report.hpp"
 #include "tool/scan/bundle.hpp"
@@ -41,7 +41,7 @@ struct ScanResult {
   std::string device;  // for which they were judged, with its driver
   TORCHGUARD_FIELDS(passed, root, environments, findings, packages, files, programs, policy, device)
 
-  Strings for_repair;  // the interpreters that an install may cure
+  Strings for_repair;  // the interpreters that an install may fix
 };
 
 // `chosen` was read on this machine, and the environment's own policy is in the root.
@@ -73,7 +73,7 @@ void add_findings(Faults faults, const ScanOptions& options, ScanResult& result)
     throw BadInput("nothing was judged: " + base::list_some(failures));
   offer_joint_install(faults);
   for (Reported& finding : reported(faults)) {
-    for (trace::Fix& fix : finding.fixes) {
+    for (trace::FixRecord& fix : finding.fixes) {
       if (!options.root.empty()) fix.command.clear();  // run as it stands, it would change this machine
     }
     result.passed = result.passed && !fails_the_gate(finding, options.strict);

@@ -2,12 +2,12 @@
 
 #include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
+#include "tool/common/demangle.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/load_facts.hpp"
-#include "tool/launch/demangle.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -120,7 +120,7 @@ class FailureReport {
   }
 
   // Only those that the missing libraries could not have prevented.
-  loader::Failures errors_behind(PaperRun& run, const NativeFile& file) {
+  loader::Failures errors_behind(SimulatedRun& run, const NativeFile& file) {
     loader::Failures errors = run.open_the_rest({file.path, survey_.flags_for(file)}, Checks::all).failures;
     std::erase_if(errors, [](const loader::LoadError& error) {
       return error.kind == ErrorKind::undefined_symbol && !is_torch_symbol(error.symbol) &&
@@ -146,7 +146,7 @@ class FailureReport {
     const auto [entry, is_new] = diagnosed_.try_emplace({file.package, Key(bare.key())}, bare);
     Fault& fault = entry->second;
     if ((is_new || fault.verdict().severity < bare.verdict().severity) && ++diagnoses_ <= kMostDiagnoses) {
-      const std::unique_ptr<PaperRun> run = survey_.attempt(file).first;
+      const std::unique_ptr<SimulatedRun> run = survey_.attempt(file).first;
       if (behind) errors_behind(*run, file);
       Process process = run->process();
       fault = diagnose_failure({process, process.log.loads.back(), error});
@@ -164,7 +164,7 @@ class FailureReport {
     return fault;
   }
 
-  PaperRun start_;
+  SimulatedRun start_;
   Process process_;
   Survey& survey_;
   Uses& uses_;

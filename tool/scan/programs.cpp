@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
+#include "tool/common/environment_edit.hpp"
 #include "tool/diagnose/checks.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/load_facts.hpp"
-#include "tool/launch/environment_edit.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -54,8 +54,8 @@ class ProgramScan {
     }
     const World world = World::of_program(path, variables_at(path));
     judged.glibc = world.facts().glibc;
-    PaperRun run(world);
-    const PaperLoad start = run.start();
+    SimulatedRun run(world);
+    const SimulatedLoad start = run.start();
     Process process = run.process();
     for (const loader::LoadError& error : errors_to_explain(start.failures))
       add(explain(process, error, facts_of_error(error)), path);
@@ -103,7 +103,7 @@ class ProgramScan {
   }
 
   // The linker has checked a program's own calls. A library may have some that it never makes.
-  bool calls_work(PaperRun& run, const std::string& path) {
+  bool calls_work(SimulatedRun& run, const std::string& path) {
     Process process = run.process();
     bool works = true;
     for (const loader::ObjectPtr& user : run.simulation().space().objects()) {
@@ -127,15 +127,15 @@ class ProgramScan {
       return add({Code::bad_file, kFatal, path + " " + loader::probe_file(path).detail, path}, path);
     // The first is the likeliest host, so it goes last and its failure is the one that is explained.
     for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
-      PaperRun run(*host, {});
-      const PaperLoad load = run.open(run.simulation().predict_open(path), RTLD_NOW);
+      SimulatedRun run(*host, {});
+      const SimulatedLoad load = run.open(run.simulation().predict_open(path), RTLD_NOW);
       if (!load.failures.empty() && &*host != hosts.data()) continue;
       settle(load, load.failures.empty());
       return load.failures.empty() ? review(run, path) : explain_plug_in(run, load.failures, path);
     }
   }
 
-  void explain_plug_in(PaperRun& run, loader::Failures errors, const std::string& path) {
+  void explain_plug_in(SimulatedRun& run, loader::Failures errors, const std::string& path) {
     const auto is_pythons = [](const loader::LoadError& error) {
       return error.symbol.starts_with("Py") || error.symbol.starts_with("_Py");
     };
@@ -188,7 +188,7 @@ class ProgramScan {
     return fault;
   }
 
-  void review(PaperRun& run, const std::string& path) {
+  void review(SimulatedRun& run, const std::string& path) {
     Process process = run.process();
     for (const Faults& some : {faults_of_loaded(process), breaches(process, policy_)}) {
       for (const Fault& fault : some) add(fault, path);
@@ -196,7 +196,7 @@ class ProgramScan {
     process.world.files().drop_unused();
   }
 
-  void settle(const PaperLoad& load, bool works) {
+  void settle(const SimulatedLoad& load, bool works) {
     for (const loader::Resolution& resolution : load.prediction) {
       if (!resolution.object) continue;
       Fate& fate = fates_.try_emplace(resolution.object->file, Fate::blocked).first->second;

@@ -14,7 +14,7 @@ Review::Review(const World& world, const policy::Policy& policy)
   for (policy::Rule& rule : for_one_process_.rules) rule.required = false;
 }
 
-void Review::add(PaperRun& run, const NativePackage& package, bool imports) {
+void Review::add(SimulatedRun& run, const NativePackage& package, bool imports) {
   const trace::Log& log = run.log();
   bool has_news = seen_.empty();
   bool is_named = false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/diagnose/fault.hpp"
-#include "tool/process/paper_run.hpp"
+#include "tool/process/simulated_run.hpp"
 #include "tool/world/inventory.hpp"
 
 namespace torchguard::tool {
@@ -12,7 +12,7 @@ class Review {
   Review(const World& world, const policy::Policy& policy);
 
   // With `imports`, a program would load all of these together.
-  void add(PaperRun& run, const NativePackage& package, bool imports);
+  void add(SimulatedRun& run, const NativePackage& package, bool imports);
 
   // `is_whole` is for a scan of everything.
   Faults faults(bool is_whole) const;

@@ -51,8 +51,8 @@ void drop_explained_requirements(Faults& faults) {
   std::set<std::string> moved;
   const auto add_installs = [](const Fault& fault, std::set<std::string>& names) {
     names.insert(fault.package.name);
-    if (fault.cures.empty()) return;
-    for (const Install& install : fault.cures[0].all<Install>())
+    if (fault.fixes.empty()) return;
+    for (const Install& install : fault.fixes[0].all<Install>())
       names.insert(install.requirements.at(0).name);
   };
   for (const Fault& fault : faults) {
@@ -72,7 +72,7 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   const Inventory inventory(world, names);
   Scanned scanned{.unknown = unknown_names(world, inventory, names)};
   Faults& faults = scanned.faults;
-  PaperRun start(world);
+  SimulatedRun start(world);
   const loader::Failures failures = start.start().failures;
   Process process = start.process();
   process.death.exception = exception;

@@ -32,7 +32,7 @@ Scanned scan(
     const Survey::OnProgress& progress = [](size_t, size_t, const std::string&) {},
     const std::string& exception = "");
 
-// Whether an install may cure one of the errors.
+// Whether an install may fix one of the errors.
 bool is_for_repair(const Faults& faults);
 
 // The packages of which some file loads in the first scan and not in the second, each with one such file.

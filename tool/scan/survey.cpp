@@ -68,7 +68,7 @@ void Survey::import_torch() {
 void Survey::load_together(const NativePackage& package,
                            const std::function<bool(const NativeFile&)>& is_chosen, bool imports) {
   constexpr size_t kMostLoads = 100;  // of one process, since reading its log takes more than linear time
-  std::optional<PaperRun> run;
+  std::optional<SimulatedRun> run;
   const auto finish = [&] {
     if (!run) return;
     observers_.process(*run, package, imports);
@@ -80,7 +80,7 @@ void Survey::load_together(const NativePackage& package,
     if (tried_.contains(file) || !is_chosen(*file)) continue;
     Steps steps = steps_before(*file);
     if (!run) run.emplace(world_, steps);
-    const PaperLoad load = open(*run, *file, flags_for(*file));
+    const SimulatedLoad load = open(*run, *file, flags_for(*file));
     if (load.failures.empty()) {
       settle(*file, load);
       steps.push_back(run->steps().back());
@@ -112,15 +112,15 @@ Steps Survey::load_alone(const NativeFile& file) {
   return steps;
 }
 
-std::pair<std::unique_ptr<PaperRun>, PaperLoad> Survey::attempt(const NativeFile& file) {
-  auto run = std::make_unique<PaperRun>(world_, steps_before(file));
+std::pair<std::unique_ptr<SimulatedRun>, SimulatedLoad> Survey::attempt(const NativeFile& file) {
+  auto run = std::make_unique<SimulatedRun>(world_, steps_before(file));
   std::set<const NativeFile*> used;
-  PaperLoad load = open_with_helpers(*run, file, flags_for(file), file, used);
+  SimulatedLoad load = open_with_helpers(*run, file, flags_for(file), file, used);
   return {std::move(run), std::move(load)};
 }
 
 // cuDNN opens its parts by their bare names, long after the import, so LD_LIBRARY_PATH can supply others.
-PaperLoad Survey::open(PaperRun& run, const NativeFile& file, int flags) const {
+SimulatedLoad Survey::open(SimulatedRun& run, const NativeFile& file, int flags) const {
   const installs::Family& family = installs::family_of(file.path);
   const std::string name = base::base_name(file.path);
   if (family.one_install && file.is_usable() && (flags & RTLD_GLOBAL) == 0 &&
@@ -135,11 +135,11 @@ PaperLoad Survey::open(PaperRun& run, const NativeFile& file, int flags) const {
   return run.open(run.simulation().predict_open(file.path), flags);
 }
 
-PaperLoad Survey::open_with_helpers(PaperRun& run, const NativeFile& file, int flags, const NativeFile& goal,
-                                    std::set<const NativeFile*>& used) {
+SimulatedLoad Survey::open_with_helpers(SimulatedRun& run, const NativeFile& file, int flags,
+                                        const NativeFile& goal, std::set<const NativeFile*>& used) {
   constexpr size_t kMostHelpers = 64;
   for (;;) {
-    PaperLoad load = open(run, file, flags);
+    SimulatedLoad load = open(run, file, flags);
     std::vector<const NativeFile*> helpers;
     for (const loader::LoadError& error : load.failures) {
       if (helpers.size() == kMostHelpers) break;
@@ -153,7 +153,7 @@ PaperLoad Survey::open_with_helpers(PaperRun& run, const NativeFile& file, int f
     const size_t before = used.size();
     for (const NativeFile* helper : helpers) {
       if (helper == nullptr || used.size() >= kMostHelpers || !used.insert(helper).second) continue;
-      PaperLoad ahead = open_with_helpers(run, *helper, RTLD_NOW | RTLD_GLOBAL, goal, used);
+      SimulatedLoad ahead = open_with_helpers(run, *helper, RTLD_NOW | RTLD_GLOBAL, goal, used);
       if (ahead.failures.empty()) continue;
       if (fails_as_helper) return ahead;
       // Files that lean on each other, as MKL's layers do, work once all are there.
@@ -163,7 +163,7 @@ PaperLoad Survey::open_with_helpers(PaperRun& run, const NativeFile& file, int f
   }
 }
 
-void Survey::settle(const NativeFile& file, const PaperLoad& load) {
+void Survey::settle(const NativeFile& file, const SimulatedLoad& load) {
   const bool works = load.failures.empty();
   tried_.insert(&file);
   for (const loader::Resolution& resolution : load.prediction) {

@@ -10,7 +10,7 @@
 // not lead to them, and an extension of pyarrow counts on `import pyarrow`. Such files are the helpers.
 #pragma once
 
-#include "tool/process/paper_run.hpp"
+#include "tool/process/simulated_run.hpp"
 #include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
@@ -32,9 +32,9 @@ struct FailedFile {
 class Survey {
  public:
   // What one process has loaded. With `imports`, it is all what a program's imports would load.
-  using OnProcess = std::function<void(PaperRun&, const NativePackage&, bool imports)>;
+  using OnProcess = std::function<void(SimulatedRun&, const NativePackage&, bool imports)>;
   // A load that worked, and the steps that it takes from the start of a process.
-  using OnLoad = std::function<void(const NativeFile&, const PaperLoad&, const Steps&)>;
+  using OnLoad = std::function<void(const NativeFile&, const SimulatedLoad&, const Steps&)>;
   using OnProgress = std::function<void(size_t done, size_t total, const std::string& package)>;
   struct Observers {
     OnProcess process;
@@ -55,7 +55,7 @@ class Survey {
   bool requires_any(const NativePackage& package, const Strings& projects) const;  // by its wheel's metadata
 
   // Goes through a file's load again, so that the process has it as its last.
-  std::pair<std::unique_ptr<PaperRun>, PaperLoad> attempt(const NativeFile& file);
+  std::pair<std::unique_ptr<SimulatedRun>, SimulatedLoad> attempt(const NativeFile& file);
   int flags_for(const NativeFile& file) const;
 
  private:
@@ -64,10 +64,10 @@ class Survey {
                      bool imports);
   // Returns the steps that it took, or would have if it had worked.
   Steps load_alone(const NativeFile& file);
-  void settle(const NativeFile& file, const PaperLoad& load);
-  PaperLoad open(PaperRun& run, const NativeFile& file, int flags) const;
-  PaperLoad open_with_helpers(PaperRun& run, const NativeFile& file, int flags, const NativeFile& goal,
-                              std::set<const NativeFile*>& used);
+  void settle(const NativeFile& file, const SimulatedLoad& load);
+  SimulatedLoad open(SimulatedRun& run, const NativeFile& file, int flags) const;
+  SimulatedLoad open_with_helpers(SimulatedRun& run, const NativeFile& file, int flags,
+                                  const NativeFile& goal, std::set<const NativeFile*>& used);
   Steps steps_before(const NativeFile& file);
   Steps steps_before(const NativePackage& package);
   const NativeFile* copy_for(const NativeFile& file, const std::string& name);

@@ -8,7 +8,7 @@
 #include "installs/catalogue.hpp"
 #include "loader/linkage.hpp"
 #include "loader/probe.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 
 namespace torchguard::tool {
 namespace {

@@ -1,7 +1,7 @@
 // The programs and libraries that the paths of a scan stand for.
 #pragma once
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

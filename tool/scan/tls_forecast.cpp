@@ -2,11 +2,11 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 
-void TlsForecast::add(const NativeFile& file, const PaperLoad& load, const Steps& steps) {
+void TlsForecast::add(const NativeFile& file, const SimulatedLoad& load, const Steps& steps) {
   const auto is_new = [&](const loader::TlsClaim& claim) {
     const auto known = claims_.find(claim.owner->file);
     return known == claims_.end() || (claim.mandatory && !known->second.mandatory);
@@ -28,7 +28,7 @@ void TlsForecast::add(const NativeFile& file, const PaperLoad& load, const Steps
 
 // Counts the most padding that each block can have, and the whole budget for optional ones.
 bool TlsForecast::fits_in_any_order() const {
-  PaperRun start(world_, {});
+  SimulatedRun start(world_, {});
   const loader::TlsArea& area = start.simulation().tls();
   uint64_t mandatory = 0;
   uint64_t optional = 0;
@@ -55,14 +55,14 @@ MaybeFault TlsForecast::fault() const {
 }
 
 MaybeFault TlsForecast::fault_in_order(const std::vector<Taker>& order) const {
-  PaperRun run(world_, {});
+  SimulatedRun run(world_, {});
   Strings earlier;
   for (const Taker& taker : order) {
     const std::string& package = taker.file->package->name;
     const uint64_t free = run.simulation().tls().free();
     for (const Step& step : taker.steps) {
       if (run.simulation().space().find(step.path)) continue;
-      const PaperLoad load = run.open_the_rest(step, Checks::static_tls);
+      const SimulatedLoad load = run.open_the_rest(step, Checks::static_tls);
       if (load.failures.empty()) continue;
       Fault fault = warning(run, load.failures[0]);
       std::erase(earlier, package);
@@ -79,8 +79,8 @@ MaybeFault TlsForecast::fault_in_order(const std::vector<Taker>& order) const {
   return std::nullopt;
 }
 
-// In another order another library would be the one to fail, so the cure is to preload all that can.
-Fault TlsForecast::warning(PaperRun& run, const loader::LoadError& error) const {
+// In another order another library would be the one to fail, so the fix is to preload all that can.
+Fault TlsForecast::warning(SimulatedRun& run, const loader::LoadError& error) const {
   Process process = run.process();
   const trace::Load& load = run.log().loads.back();
   Fault fault = diagnose_failure({process, load, error});
@@ -91,13 +91,13 @@ Fault TlsForecast::warning(PaperRun& run, const loader::LoadError& error) const 
   }
   Strings owners;
   for (const auto& [name, path] : by_name) owners.push_back(path);
-  const Cures for_all = that_work(process, load, {preload(process, owners)});
-  const auto is_preload = [](const Cure& cure) { return cure.sets("LD_PRELOAD"); };
+  const Fixes for_all = that_work(process, load, {preload(process, owners)});
+  const auto is_preload = [](const Fix& fix) { return fix.sets("LD_PRELOAD"); };
   if (for_all.empty()) {
-    std::stable_partition(fault.cures.begin(), fault.cures.end(), std::not_fn(is_preload));
+    std::stable_partition(fault.fixes.begin(), fault.fixes.end(), std::not_fn(is_preload));
   } else {
-    std::erase_if(fault.cures, is_preload);
-    fault.cures.insert(fault.cures.begin(), for_all[0]);
+    std::erase_if(fault.fixes, is_preload);
+    fault.fixes.insert(fault.fixes.begin(), for_all[0]);
   }
   return fault;
 }

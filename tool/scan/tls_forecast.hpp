@@ -5,7 +5,7 @@
 #pragma once
 
 #include "tool/diagnose/fault.hpp"
-#include "tool/process/paper_run.hpp"
+#include "tool/process/simulated_run.hpp"
 #include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
@@ -14,7 +14,7 @@ class TlsForecast {
  public:
   TlsForecast(const World& world, PackageCode& code) : world_(world), code_(code) {}
 
-  void add(const NativeFile& file, const PaperLoad& load, const Steps& steps);
+  void add(const NativeFile& file, const SimulatedLoad& load, const Steps& steps);
   MaybeFault fault() const;
 
  private:
@@ -26,7 +26,7 @@ class TlsForecast {
 
   bool fits_in_any_order() const;
   MaybeFault fault_in_order(const std::vector<Taker>& order) const;
-  Fault warning(PaperRun& run, const loader::LoadError& error) const;
+  Fault warning(SimulatedRun& run, const loader::LoadError& error) const;
 
   const World& world_;
   PackageCode& code_;

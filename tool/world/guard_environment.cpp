@@ -4,7 +4,7 @@
 
 #include "loader/static_tls.hpp"
 #include "policy/preload.hpp"
-#include "tool/launch/terminal.hpp"
+#include "tool/common/terminal.hpp"
 #include "tool/world/python.hpp"
 #include "tool/world/world.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "policy/discovery.hpp"
 #include "policy/variables.hpp"
-#include "tool/launch/environment_edit.hpp"
+#include "tool/common/environment_edit.hpp"
 
 namespace torchguard::tool {
 

@@ -4,7 +4,7 @@
 
 #include "base/enums.hpp"
 #include "installs/requirements.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -6,8 +6,8 @@
 #include "installs/catalogue.hpp"
 #include "loader/elf_info.hpp"
 #include "loader/linkage.hpp"
+#include "tool/common/environment_edit.hpp"
 #include "tool/launch/child.hpp"
-#include "tool/launch/environment_edit.hpp"
 #include "tool/world/project.hpp"
 
 namespace torchguard::tool {

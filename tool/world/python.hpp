@@ -5,7 +5,7 @@
 #pragma once
 
 #include "installs/interpreter.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/paths.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 
 namespace torchguard::tool {
 namespace {

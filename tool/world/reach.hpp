@@ -7,7 +7,7 @@
 #include <memory>
 #include <set>
 
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 #include "tool/world/python_text.hpp"
 
 namespace torchguard::tool {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "loader/stub_files.hpp"
-#include "tool/launch/environment_edit.hpp"
+#include "tool/common/environment_edit.hpp"
 
 namespace torchguard::tool {
 

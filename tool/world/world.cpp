@@ -4,7 +4,7 @@
 
 #include "base/root.hpp"
 #include "installs/versions.hpp"
-#include "tool/launch/environment_edit.hpp"
+#include "tool/common/environment_edit.hpp"
 #include "tool/world/python.hpp"
 #include "trace/log_files.hpp"
 #include "trace/planned.hpp"

@@ -9,7 +9,7 @@
 #include "loader/static_tls.hpp"
 #include "policy/policy.hpp"
 #include "policy/variables.hpp"
-#include "tool/launch/basics.hpp"
+#include "tool/common/basics.hpp"
 #include "trace/log.hpp"
 
 namespace torchguard::tool {

@@ -51,7 +51,7 @@ Faults kernels_of_cann(Process& process, const Accelerators& accelerators) {
     if (package.empty() || base::includes(socs, soc)) continue;
     faults.push_back(without_kernels(process, accelerators, "CANN", soc, kernels, socs));
     faults.back().package = {"CANN"};
-    faults.back().cures = {advice("install " + package + ", of the same release as the toolkit")};
+    faults.back().fixes = {advice("install " + package + ", of the same release as the toolkit")};
   }
   return faults;
 }
@@ -81,7 +81,7 @@ Faults kernels_of_package(Process& process, const Accelerators& accelerators, co
     if (socs.empty() || base::includes(socs, soc)) continue;
     faults.push_back(without_kernels(process, accelerators, package.id.label(), soc, place, socs));
     faults.back().package = package.id;
-    faults.back().cures = {advice("install a build of " + package.id.name + " for " + soc +
+    faults.back().fixes = {advice("install a build of " + package.id.name + " for " + soc +
                                   ", or build it from source on that machine")};
   }
   return faults;

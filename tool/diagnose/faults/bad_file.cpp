@@ -1,10 +1,10 @@
 // A file is there but cannot be loaded. glibc skips a file of another architecture, a dangling link or
 // an unreadable file without a word, and then reports "No such file or directory".
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -44,15 +44,15 @@ bool is_for_another_system(const World& world, const std::string& file) {
          probe->defect == loader::Defect::page_size;
 }
 
-Cure repair(const FailedLoad& failure, const trace::Passed& file) {
+Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
-    return command_cure({"chmod", "a+r", base::real_path(file.path)});
+    return command_fix({"chmod", "a+r", base::real_path(file.path)});
   if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
   if (file.verdict == trace::Verdict::dangling) {
     for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
       if (failure.process.world.search().probe(other)->verdict != loader::Verdict::usable) continue;
-      return command_cure({"ln", "-sf", base::base_name(other), file.path});
+      return command_fix({"ln", "-sf", base::base_name(other), file.path});
     }
     return reinstall(failure.process, failure.process.owner(file.path),
                      "restore " + base::real_path(file.path) + ", which the link points to");
@@ -95,18 +95,18 @@ MaybeFault bad_file(const FailedLoad& failure) {
     fault.explain(
         "Loading it can end in a bus error. An interrupted download or a full disk leaves such a file.");
   }
-  fault.cures.push_back(repair(failure, file));
+  fault.fixes.push_back(repair(failure, file));
   if (damage->member == nullptr || base::contains(name, "/")) return fault;
 
   Strings copies = failure.hidden_copies(*damage->member);
   for (const std::string& copy : failure.process.likely_copies(name)) base::add_once(copies, copy);
   copies.resize(std::min<size_t>(copies.size(), 3));
   for (const std::string& copy : copies) {
-    const auto cures = that_work(failure.process, failure.load,
+    const auto fixes = that_work(failure.process, failure.load,
                                  ways_to_replace(failure.process, file.path, copy), file.path);
-    if (cures.empty()) continue;
+    if (fixes.empty()) continue;
     fault.add("good copy", shown(copy));
-    fault.cures.push_back(cures.front());
+    fault.fixes.push_back(fixes.front());
     break;
   }
   return fault;

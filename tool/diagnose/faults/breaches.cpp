@@ -4,8 +4,8 @@
 #include "policy/scopes.hpp"
 #include "policy/start_torch.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/outdated_rule.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/outdated_rule.hpp"
 #include "trace/finding_text.hpp"
 #include "trace/planned.hpp"
 

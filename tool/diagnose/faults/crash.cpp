@@ -15,7 +15,7 @@ void add_missing_instruction(Process& process, const Frame& frame, Fault& fault)
   }
   fault.explain("The code of " + holder + " has an instruction that this CPU lacks, such as " +
                 (process.log.process.arch == "aarch64" ? "LSE atomics on a Cortex-A57 or A72." : "AVX2."));
-  fault.cures.push_back(advice("use a build of " + holder + " for this CPU"));
+  fault.fixes.push_back(advice("use a build of " + holder + " for this CPU"));
 }
 
 Fault crash(Process& process, const Death& death) {

@@ -3,8 +3,8 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -51,8 +51,8 @@ void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
       continue;
     fault.add("conflict",
               decision.name + " came from " + shown(decision.found) + ", not " + shown(decision.chosen));
-    for (Cure& cure : ways_to_replace(failure.process, decision.found, decision.chosen)) {
-      if (fault.cures.empty()) fault.cures.push_back(std::move(cure));
+    for (Fix& fix : ways_to_replace(failure.process, decision.found, decision.chosen)) {
+      if (fault.fixes.empty()) fault.fixes.push_back(std::move(fix));
     }
     return;
   }
@@ -68,7 +68,7 @@ void add_other_conflicts(const FailedLoad& failure, const std::string& victim,
       continue;
     fault.add("conflict",
               "another copy is already loaded, so things may be registered twice: " + shown(other->path));
-    if (registering) fault.cures.push_back(advice("load only one of the two copies"));
+    if (registering) fault.fixes.push_back(advice("load only one of the two copies"));
     return;
   }
   if (registering) {
@@ -112,7 +112,7 @@ Fault crash_in_load(const FailedLoad& failure) {
     add_missing_instruction(failure.process, frames.front(), fault);
   } else if (signal == SIGILL) {
     fault.explain("Its code has an instruction that this CPU lacks, or a deliberate trap.");
-    fault.cures.push_back(advice("use builds that were made for this CPU"));
+    fault.fixes.push_back(advice("use builds that were made for this CPU"));
   } else if (const int waited = failure.process.death.waited; waited != 0) {
     fault.summary = fault.culprit + " was still loading after " + base::count_of(waited, "second");
     fault.explain("A constructor of this load may be waiting for a device, a lock or a slow file system.");

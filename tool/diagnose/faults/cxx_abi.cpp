@@ -1,19 +1,19 @@
 // libstdc++ has two std::string types, and the choice is part of every mangled name. An extension
 // built with the other _GLIBCXX_USE_CXX11_ABI asks for a name whose twin the library exports.
 #include "installs/catalogue.hpp"
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/overloads.hpp"
 
 namespace torchguard::tool {
 namespace {
 
 // Some vendors ship both builds side by side.
-Cures switch_directory(const FailedLoad& failure, const std::string& path, bool to_cxx11) {
+Fixes switch_directory(const FailedLoad& failure, const std::string& path, bool to_cxx11) {
   const Strings& names = installs::catalogue().layouts.abi_directories;
   const std::string other = base::replace_all(path, names.at(to_cxx11 ? 0 : 1), names.at(to_cxx11 ? 1 : 0));
   if (other == path || !base::exists(other)) return {};
@@ -42,15 +42,15 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
   fault.is_misfit = true;
   add_missing_symbols(failure, fault);
   fault.add_file("twin in", twin->provider);
-  fault.cures = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
-  if (fault.cures.empty()) fault.cures = switch_directory(failure, user, !uses_cxx11_abi(symbol));
+  fault.fixes = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
+  if (fault.fixes.empty()) fault.fixes = switch_directory(failure, user, !uses_cxx11_abi(symbol));
   if (Process& process = failure.process; process.world.is_torch_file(twin->provider)) {
-    for (Cure& cure : fit_to_torch(process, process.distribution(user), user,
-                                   uses_cxx11_abi(symbol) ? Age::too_new : Age::may_be_too_old)) {
-      if (!cure.all<Install>().empty()) fault.cures.push_back(std::move(cure));
+    for (Fix& fix : fit_to_torch(process, process.distribution(user), user,
+                                 uses_cxx11_abi(symbol) ? Age::too_new : Age::may_be_too_old)) {
+      if (!fix.all<Install>().empty()) fault.fixes.push_back(std::move(fix));
     }
   }
-  fault.cures.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +
+  fault.fixes.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +
                                " build, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=" + needs));
   return fault;
 }

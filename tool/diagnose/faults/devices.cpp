@@ -36,7 +36,7 @@ MaybeFault cpu_build(const World& world, const Accelerators& accelerators) {
                .facts = kRemark,
                .summary = torch.label() + " was built without CUDA, so it will not use the GPU",
                .culprit = torch.directory,
-               .cures = {torch_for_device(
+               .fixes = {torch_for_device(
                    world, accelerators.gpus[0],
                    accelerators.drivers.empty() ? installs::Driver() : accelerators.drivers[0])},
                .package = {"torch", torch.version}};

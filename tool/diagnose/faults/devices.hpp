@@ -19,7 +19,7 @@ struct DevicePackage {
 // In driver_mismatch.cpp. `cuda` is the major version of the runtime in use, or 0.
 Faults driver_mismatches(Process& process, const Accelerators& accelerators, int64_t cuda);
 // What to say of a torch that would run on this GPU, if one is given, and under this driver.
-Cure torch_for_device(const World& world, std::optional<int> gpu, const installs::Driver& driver);
+Fix torch_for_device(const World& world, std::optional<int> gpu, const installs::Driver& driver);
 
 // In gpu_code.cpp and ascend_kernels.cpp.
 Faults gpu_code_faults(Process& process, const Accelerators& accelerators, const DevicePackage& package);

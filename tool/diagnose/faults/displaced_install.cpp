@@ -1,13 +1,13 @@
 // A package that does not fit is often not the one that the environment was made with: the user's site
-// directory or PYTHONPATH hides that, or pip has put a wheel over conda's package. Then the cure is to get
+// directory or PYTHONPATH hides that, or pip has put a wheel over conda's package. Then the fix is to get
 // the own copy back.
 #include "base/files.hpp"
 #include "installs/versions.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/diagnose/cures/installers.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/installers.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -41,28 +41,28 @@ bool add_hiding_entry(Process& process, const std::string& entry, const Strings&
   if (hidden.empty() || (!is_foreign && base::includes(hidden, ""))) return false;
   const bool is_users = entry == world.interpreter().user_site;
   const auto is_it = [&](const std::string& other) { return base::same_file(world.located(other), entry); };
-  const Cure cure = cure_by(is_users ? edit_of(process).set("PYTHONNOUSERSITE", "1")
-                                     : edit_of(process).take_out("PYTHONPATH", is_it));
-  if (cure.empty()) return false;
+  const Fix fix = fix_by(is_users ? edit_of(process).set("PYTHONNOUSERSITE", "1")
+                                  : edit_of(process).take_out("PYTHONPATH", is_it));
+  if (fix.empty()) return false;
   fault.explain((is_users ? "The user site, " + entry + "," : entry + ", on PYTHONPATH,") +
                 (is_foreign ? " has the packages of another Python." : " hides " + hidden[0] + "."));
-  if (is_foreign) fault.cures.clear();
+  if (is_foreign) fault.fixes.clear();
   // A package that is damaged, or whose library is only off the path, may well be the one that is wanted.
-  const auto sets_variables = [](const Cure& other) { return !other.all<SetVariable>().empty(); };
+  const auto sets_variables = [](const Fix& other) { return !other.all<SetVariable>().empty(); };
   const bool may_fit = fault.code == Code::bad_file || (fault.code == Code::missing_library &&
-                                                        std::ranges::any_of(fault.cures, sets_variables));
-  fault.cures.insert(may_fit ? fault.cures.end() : fault.cures.begin(), cure);
+                                                        std::ranges::any_of(fault.fixes, sets_variables));
+  fault.fixes.insert(may_fit ? fault.fixes.end() : fault.fixes.begin(), fix);
   return true;
 }
 
 void add_return_to_conda(Process& process, const installs::Package& wheel, const installs::Package& conda,
                          Fault& fault) {
   fault.explain("pip has put " + wheel.label() + " over conda's " + conda.label() + ".");
-  const Cure restore = reinstall(process, &conda);
+  const Fix restore = reinstall(process, &conda);
   const bool is_locked = restore.all<Install>().at(0).installer.project.has_value();
-  const Cure remove =
-      wheel_cure(process.world, wheel, Install::Aim::remove, {installs::releases_of(wheel.name)});
-  fault.cures.insert(fault.cures.begin(), is_locked ? restore : remove.followed_by(restore));
+  const Fix remove =
+      wheel_fix(process.world, wheel, Install::Aim::remove, {installs::releases_of(wheel.name)});
+  fault.fixes.insert(fault.fixes.begin(), is_locked ? restore : remove.followed_by(restore));
 }
 
 // It counts only beside a package that is still conda's, and so was built for the one that is gone.
@@ -107,8 +107,8 @@ const installs::Package* own_neighbour(const World& world, const installs::Packa
 }
 
 // It hides `user` in turn, and the installer sees to it that the two agree.
-Cure later_release_beside(Process& process, const installs::Package& user,
-                          const installs::Package& neighbour) {
+Fix later_release_beside(Process& process, const installs::Package& user,
+                         const installs::Package& neighbour) {
   Requirements wanted = {installs::releases_of(user.name, ">" + user.version)};
   if (const installs::Package* torch = process.world.torch().package)
     wanted.push_back(installs::releases_of("torch", "==" + torch->version));
@@ -152,10 +152,10 @@ void add_way_past(Process& process, const installs::Package& package, const std:
   if (std::ranges::any_of(installs::needs_for(package.name, world.installs(), world.marker_facts()),
                           rules_it_out))
     return;
-  Cure remove = wheel_cure(world, package, Install::Aim::remove, {installs::releases_of(package.name)});
+  Fix remove = wheel_fix(world, package, Install::Aim::remove, {installs::releases_of(package.name)});
   remove.remark = later->label() + " of " + later->home + " is then imported";
   if (!remove.all<Install>().empty() && remove.all<Install>()[0].installer.target.empty())
-    fault.cures.push_back(remove);
+    fault.fixes.push_back(remove);
 }
 
 MaybeFault hidden_neighbour(const FailedImport& failure) {
@@ -176,7 +176,7 @@ MaybeFault hidden_neighbour(const FailedImport& failure) {
       fault.package = (*user)->id();
       fault.add_file("failed in", failure.steps[0].frame.file);
       if (neighbour.is_wheel() && own->site != nullptr && *user != world.torch().package)
-        fault.cures.push_back(later_release_beside(failure.process, **user, neighbour));
+        fault.fixes.push_back(later_release_beside(failure.process, **user, neighbour));
       add_way_past(failure.process, neighbour, "", fault);
       return fault;
     }

@@ -3,8 +3,8 @@
 // "forward compatibility", but does only on GPUs for data centres.
 #include "base/files.hpp"
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/devices.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -26,13 +26,13 @@ Fault old_driver(Process& process, const Accelerators& accelerators, const Drive
   if (!driver.file.empty()) fault.add("driver", driver.file);
   fault.explain("The import works, and then no GPU is seen.");
   // A Jetson's driver has no version of its own, and comes only with its system.
-  fault.cures.push_back(
+  fault.fixes.push_back(
       advice(least.empty() || driver.version.empty()
                  ? "get a driver for CUDA " + std::to_string(cuda) +
                        (least.empty() ? "" : " (on a PC or a server, " + least + " or later)")
                  : "upgrade NVIDIA's driver to " + least + " or later"));
   if (torch.cuda == cuda)
-    fault.cures.push_back(torch_for_device(
+    fault.fixes.push_back(torch_for_device(
         process.world, accelerators.gpus.empty() ? std::nullopt : std::optional(accelerators.gpus[0]),
         driver));
   return fault;
@@ -83,7 +83,7 @@ MaybeFault unlike_its_module(Process& process, const Accelerators& accelerators,
                          : "CUDA then fails with error 803.");
   const std::optional<Driver> right = copy_of_the_host(process, driver, module);
   if (!right) {
-    fault.cures.push_back(advice(is_newer ? "remove the compat driver, or upgrade the host's driver to " +
+    fault.fixes.push_back(advice(is_newer ? "remove the compat driver, or upgrade the host's driver to " +
                                                 driver.version + "; if that was upgraded a moment ago, reboot"
                                           : "remove this copy of the driver, so that the host's is found"));
     return fault;
@@ -93,16 +93,16 @@ MaybeFault unlike_its_module(Process& process, const Accelerators& accelerators,
     if (object->realpath != driver.file) continue;
     fault.cause = "the copy " + object->path;  // as for one that hides another on the path
     const bool hides_it = base::directory_name(driver.file) != base::directory_name(right->file);
-    if (Cure cure = hides_it ? take_off_library_path(process, object->path) : Cure(); !cure.empty())
-      fault.cures.push_back(cure);
+    if (Fix fix = hides_it ? take_off_library_path(process, object->path) : Fix(); !fix.empty())
+      fault.fixes.push_back(fix);
   }
-  if (Cure cure = preload(process, {right->file}); !cure.empty()) fault.cures.push_back(cure);
+  if (Fix fix = preload(process, {right->file}); !fix.empty()) fault.fixes.push_back(fix);
   return fault;
 }
 
 }  // namespace
 
-Cure torch_for_device(const World& world, std::optional<int> gpu, const Driver& driver) {
+Fix torch_for_device(const World& world, std::optional<int> gpu, const Driver& driver) {
   const std::string what = gpu ? "compute capability " + installs::capability_text(*gpu) : "this driver";
   if (gpu && base::includes(device_tables().tegra, *gpu))
     return advice("install the torch that was built for your JetPack; PyPI's is not for " + what);

@@ -3,9 +3,9 @@
 #include <csignal>
 
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/link_map.hpp"
 
 namespace torchguard::tool {
@@ -59,9 +59,9 @@ MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, con
           ? "Two LLVM or Intel runtimes stop the program with \"OMP: Error #15\" once both are used."
           : "Each has its own threads, so cores are oversubscribed and set_num_threads reaches only one.");
   if (both_llvm && process.log.exit && process.log.exit->signal == SIGABRT) fault.facts |= kFatal;
-  Cure cure = preload(process, {(openmp_kind(first) == Kind::llvm_openmp ? first : later).realpath});
-  if (!cure.empty()) fault.cures.push_back(std::move(cure));
-  fault.cures.push_back(advice("install both packages from one source, so that they share a runtime"));
+  Fix fix = preload(process, {(openmp_kind(first) == Kind::llvm_openmp ? first : later).realpath});
+  if (!fix.empty()) fault.fixes.push_back(std::move(fix));
+  fault.fixes.push_back(advice("install both packages from one source, so that they share a runtime"));
   return fault;
 }
 
@@ -72,7 +72,7 @@ MaybeFault two_torches(Process& process, const trace::Object& first, const trace
                              "a second copy of torch's " + stem + " was loaded: " + shown(later.path));
   fault.add("first", shown(first.path));
   fault.explain("Each copy has its own operator registry and allocators; tensors cannot pass between them.");
-  fault.cures.push_back(advice("use a build of the package that needs it which links the installed torch"));
+  fault.fixes.push_back(advice("use a build of the package that needs it which links the installed torch"));
   return fault;
 }
 

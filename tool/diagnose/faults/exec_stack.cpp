@@ -2,9 +2,9 @@
 // From glibc 2.41 on dlopen always refuses; before that, only a security policy does.
 #include <cstring>
 
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 
@@ -20,13 +20,13 @@ MaybeFault exec_stack(const FailedLoad& failure) {
                          path);
   add_other_releases(failure.process, {path}, fault);
   fault.explain("Few libraries really need one; the mark is usually an accident of the build.");
-  fault.cures.push_back(advice("patchelf --clear-execstack " +
+  fault.fixes.push_back(advice("patchelf --clear-execstack " +
                                base::shell_quote(base::real_path(failure.process.world.located(path)))));
   if (strverscmp(glibc.c_str(), "2.42") >= 0) {
-    fault.cures.push_back(set_tunable(failure.process, "glibc.rtld.execstack", "2"));
+    fault.fixes.push_back(set_tunable(failure.process, "glibc.rtld.execstack", "2"));
   } else if (by_glibc) {  // it is still granted at start
-    for (Cure& cure : that_work(failure.process, failure.load, {preload(failure.process, {path})}))
-      fault.cures.push_back(std::move(cure));
+    for (Fix& fix : that_work(failure.process, failure.load, {preload(failure.process, {path})}))
+      fault.fixes.push_back(std::move(fix));
   }
   return fault;
 }

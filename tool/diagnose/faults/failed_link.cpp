@@ -2,11 +2,11 @@
 // run-time packages have only libname.so.N. The process that ran the build has the linker's message in its
 // exception. The other ranks only miss the output, which has the build's description beside it.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/other_names.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/other_names.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -46,14 +46,14 @@ Fault unlinked(Process& process, const LinkLine& line, const std::string& librar
   fault.cause = "the linker's lack of " + name;
   if (const Strings copies = process.likely_copies(name); !copies.empty()) {
     fault.add_file("it is at", copies[0]);
-    fault.cures.push_back(cure_by(EnvironmentEdit(process.world.variables())
-                                      .put_first("LIBRARY_PATH", {base::directory_name(copies[0])})));
+    fault.fixes.push_back(fix_by(EnvironmentEdit(process.world.variables())
+                                     .put_first("LIBRARY_PATH", {base::directory_name(copies[0])})));
   } else if (const std::string file = versioned_copy(process, name); !file.empty()) {
     fault.add_file("it is at", file);
     fault.explain("The linker takes only the name without a version.");
-    fault.cures.push_back(link_as(file, name, line.directories, "LIBRARY_PATH"));
+    fault.fixes.push_back(link_as(file, name, line.directories, "LIBRARY_PATH"));
   } else {
-    fault.cures.push_back(advice("install the development package that has " + name +
+    fault.fixes.push_back(advice("install the development package that has " + name +
                                  ", or put its directory on LIBRARY_PATH"));
   }
   return fault;

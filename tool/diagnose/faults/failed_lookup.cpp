@@ -9,10 +9,10 @@
 #include <csignal>
 
 #include "installs/catalogue.hpp"
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -101,12 +101,12 @@ class VainLookup {
     if (has_fitting_file) return fault;
     const bool has_variant = add_other_definers(fault);
     if (plugins_ != nullptr) {
-      fault.cures.push_back(advice(plugins_->otherwise));
+      fault.fixes.push_back(advice(plugins_->otherwise));
     } else if (has_variant) {
-      fault.cures.push_back(advice("see in the package's own warnings why it chose " +
+      fault.fixes.push_back(advice("see in the package's own warnings why it chose " +
                                    base::base_name(searched_.path) + " and not a variant that has it"));
     } else if (has_handle) {
-      fault.cures.push_back(advice("use a release of " + base::base_name(searched_.path) +
+      fault.fixes.push_back(advice("use a release of " + base::base_name(searched_.path) +
                                    " that has it, or code that fits this one"));
     }
     return fault;
@@ -145,11 +145,11 @@ class VainLookup {
     const std::string home = plugin_home();
     if (home.empty()) return false;
     fault.add_file("it is in", home + plugins_->file);
-    fault.cures.push_back(cure_by(edit_of(process_).put_first(plugins_->variable, {home})));
+    fault.fixes.push_back(fix_by(edit_of(process_).put_first(plugins_->variable, {home})));
     return true;
   }
 
-  // The program fell back on another library. The cure is that of the one which it wanted.
+  // The program fell back on another library. The fix is that of the one which it wanted.
   bool add_failed_load(Fault& fault) const {
     for (const trace::Load* load : failed_opens()) {
       Strings files = process_.likely_copies(load->target());
@@ -159,7 +159,7 @@ class VainLookup {
       Fault cause = diagnose_failure({process_, *load});
       fault.add_file("it is in", *file);
       fault.add("not loaded", cause.summary);
-      fault.cures = std::move(cause.cures);
+      fault.fixes = std::move(cause.fixes);
       return true;
     }
     return false;
@@ -170,13 +170,13 @@ class VainLookup {
     for (const std::string& copy : process_.likely_copies(searched_.name)) {
       if (!has_it(copy)) continue;
       fault.add_file("it is in", copy);
-      fault.cures = that_work_for(copy);
+      fault.fixes = that_work_for(copy);
       return true;
     }
     return false;
   }
 
-  Cures that_work_for(const std::string& copy) const {
+  Fixes that_work_for(const std::string& copy) const {
     const trace::Load* load = log_.load(searched_.load);
     if (load == nullptr) return {};
     return that_work(process_, *load, ways_to_replace(process_, searched_.path, copy), searched_.path);

@@ -1,10 +1,10 @@
 // A file belongs with another C library. One that needs libc.musl-* was built for Alpine. One that needs
 // GLIBC_PRIVATE is itself a part of glibc, and works only with the release that it came from.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -15,7 +15,7 @@ Fault built_for_musl(const FailedLoad& failure, const std::string& user, const s
   fault.is_misfit = true;
   fault.add("not found", needed);
   fault.explain("Installing musl would put two C libraries in one process.");
-  fault.cures = {refit(failure.process, user, "use its manylinux build, or build it here")};
+  fault.fixes = {refit(failure.process, user, "use its manylinux build, or build it here")};
   return fault;
 }
 
@@ -29,10 +29,10 @@ Fault part_of_another_glibc(const FailedLoad& failure, const std::string& part) 
     const std::string own = directory + base::base_name(member != nullptr ? member->name : part);
     if (!base::exists(own) || base::same_file(own, part)) continue;
     fault.add_file("right copy", own);
-    fault.cures = that_work(process, failure.load, ways_to_replace(process, part, own), part);
+    fault.fixes = that_work(process, failure.load, ways_to_replace(process, part, own), part);
     break;
   }
-  fault.cures.push_back(advice("remove that copy: no package should bring a part of glibc along"));
+  fault.fixes.push_back(advice("remove that copy: no package should bring a part of glibc along"));
   return fault;
 }
 

@@ -6,8 +6,8 @@
 #include "installs/catalogue.hpp"
 #include "installs/device_code.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/devices.hpp"
+#include "tool/diagnose/fixes/rebuild.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -104,13 +104,13 @@ class GpuCodeCheck {
     return fault;
   }
 
-  Cure build_for_gpu(const FileOnGpu& one) const {
+  Fix build_for_gpu(const FileOnGpu& one) const {
     if (is_torch()) return torch_for_device(process_.world, gpu_, driver_);
     const std::string list = installs::capability_text(gpu_);
     const installs::Package* owner = process_.distribution(one.file->path);
-    const std::optional<Cure> again = owner == nullptr ? std::nullopt : rebuild(process_.world, *owner);
+    const std::optional<Fix> again = owner == nullptr ? std::nullopt : rebuild(process_.world, *owner);
     if (again && again->changes_files())
-      return Cure{{SetVariable{"TORCH_CUDA_ARCH_LIST", "", list}}}.followed_by(*again);
+      return Fix{{SetVariable{"TORCH_CUDA_ARCH_LIST", "", list}}}.followed_by(*again);
     return advice("install a build of " + package_.id.name + " for compute capability " + list +
                   ", or build it from source with TORCH_CUDA_ARCH_LIST=" + list);
   }
@@ -118,7 +118,7 @@ class GpuCodeCheck {
   Fault no_code(const FileOnGpu& one, const std::string& summary, Facts facts) const {
     Fault fault = about(one, Code::no_device_code, facts, summary);
     fault.explain("It imports, and its kernels fail with \"no kernel image is available\".");
-    fault.cures = {build_for_gpu(one)};
+    fault.fixes = {build_for_gpu(one)};
     return fault;
   }
 
@@ -143,7 +143,7 @@ class GpuCodeCheck {
     const std::string least = ptx ? installs::least_driver_for_ptx(*ptx) : "";
     const std::string cuda = ptx ? "PTX " + installs::version_text(*ptx)
                                  : "CUDA " + installs::version_text(installs::device_tables().zstd_cuda);
-    fault.cures = {
+    fault.fixes = {
         advice("upgrade NVIDIA's driver to " + (least.empty() ? "one for " + cuda : least) + " or later"),
         build_for_gpu(one)};
     return fault;

@@ -1,7 +1,7 @@
 // An entry of LD_PRELOAD that the loader could not use. It says so in one line, which is easily lost, and
 // runs the program without it.
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/fault.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -35,9 +35,9 @@ Fault preload_fault(Process& process, const std::string& entry, const loader::Ou
   };
   if (const std::string meant = meant_preload(process, entry); !meant.empty()) {
     fault.add_file("present", meant);
-    fault.cures.push_back(cure_by(without_it().put_first("LD_PRELOAD", {meant})));
+    fault.fixes.push_back(fix_by(without_it().put_first("LD_PRELOAD", {meant})));
   }
-  fault.cures.push_back(cure_by(without_it()));
+  fault.fixes.push_back(fix_by(without_it()));
   return fault;
 }
 

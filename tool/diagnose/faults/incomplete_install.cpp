@@ -1,10 +1,10 @@
 // Something that the installers' records promise is not there, or cannot be looked at. That need not stop any
 // load: a file may be opened only hours into a job.
 #include "installs/catalogue.hpp"
+#include "tool/common/read_failures.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
-#include "tool/launch/unread.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
 #include "tool/world/inventory.hpp"
 
 namespace torchguard::tool {
@@ -20,7 +20,7 @@ Faults lost_files(Process& process, const Inventory& inventory) {
                       .summary = name + " of " + package.label() + " is gone",
                       .culprit = record->path,
                       .details = {{"lost", record->path}},
-                      .cures = {reinstall(process, &package)},
+                      .fixes = {reinstall(process, &package)},
                       .cause = files_of(package),
                       .package = package.id(),
                       .affects = {record->path}});
@@ -69,7 +69,7 @@ Faults unreadable_files(Process& process, const Inventory& inventory) {
                       .facts = when(error != ELOOP, kFatal),
                       .summary = path + " was not scanned: " + base::error_text(error),
                       .culprit = path,
-                      .cures = {advice(error == ELOOP ? "remove the link, or point it at a real file"
+                      .fixes = {advice(error == ELOOP ? "remove the link, or point it at a real file"
                                                       : "chmod a+rX " + base::shell_quote(path))},
                       .package = installed != nullptr ? installed->id() : installs::PackageId{name}});
   }

@@ -2,8 +2,8 @@
 // ruled_out() when the fault is not of its kind. checks.cpp lists them.
 #pragma once
 
-#include "tool/diagnose/cures/install_commands.hpp"
 #include "tool/diagnose/fault.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
 #include "tool/process/failed_import.hpp"
 #include "tool/process/failed_load.hpp"
 #include "tool/process/link_map.hpp"

@@ -7,7 +7,7 @@ MaybeFault load_failed(const FailedLoad& failure) {
   Fault fault =
       fault_of(failure, Code::load_failed, failure.blamed(), failure.error.message(), failure.blamed());
   if (failure.error.is_out_of_descriptors()) {
-    fault.cures.push_back(
+    fault.fixes.push_back(
         advice("close descriptors that the program leaks, or raise the limit: ulimit -n \"$(ulimit -Hn)\""));
   }
   return fault;

@@ -2,8 +2,8 @@
 #include <sys/statvfs.h>
 
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/launch/reasoning.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -26,7 +26,7 @@ MaybeFault map_failed(const FailedLoad& failure) {
   const bool on_disk = failure.process.has(path);
   if (on_disk && is_on_noexec_mount(failure.process.world.located(path))) {
     fault.summary += ": its file system is mounted noexec";
-    fault.cures.push_back(
+    fault.fixes.push_back(
         advice("move it to a file system without noexec; for compiled caches, point these there: " +
                base::join(installs::catalogue().torch.cache_variables, ", ")));
     return fault;
@@ -39,7 +39,7 @@ MaybeFault map_failed(const FailedLoad& failure) {
     fault.summary += ": " + command + " limits this process to " +
                      megabytes(whole ? result.address_space_limit : result.data_limit);
     fault.explain("The limit counts mappings, not the memory in use. A batch scheduler may have set it.");
-    fault.cures.push_back(advice(command + " unlimited"));
+    fault.fixes.push_back(advice(command + " unlimited"));
     return fault;
   }
   fault.summary += ": " + failure.error.text;

@@ -2,9 +2,9 @@
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/other_names.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/fixes/other_names.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/world/likely_directories.hpp"
 
 namespace torchguard::tool {
@@ -12,7 +12,7 @@ namespace {
 
 struct Supply {
   std::string copy;
-  Cure cure;
+  Fix fix;
   Strings still_missing;
 };
 
@@ -21,7 +21,7 @@ bool is_load_of_torch(const FailedLoad& failure) {
          base::is_within(failure.load.target(), failure.log.torch.directory);
 }
 
-Cure put_on_path(const FailedLoad& failure, const Strings& copies) {
+Fix put_on_path(const FailedLoad& failure, const Strings& copies) {
   Strings directories;
   for (const std::string& copy : copies) {
     base::add_once(directories, base::directory_name(copy));
@@ -41,8 +41,8 @@ std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& 
   Strings copies = {copy};
   for (bool by_preload = false;;) {
     Supply supply{copy, by_preload ? preload(failure.process, copies) : put_on_path(failure, copies), {}};
-    if (supply.cure.empty()) return std::nullopt;
-    const Obstacles obstacles = replay(failure.process, failure.load, supply.cure);
+    if (supply.fix.empty()) return std::nullopt;
+    const Obstacles obstacles = replay(failure.process, failure.load, supply.fix);
     if (!obstacles.swapped.empty() && !std::exchange(by_preload, true)) continue;
     if (!obstacles.other.empty() || !obstacles.swapped.empty()) return std::nullopt;
     supply.still_missing = obstacles.missing;
@@ -73,14 +73,14 @@ void add_supply(const FailedLoad& failure, const Supply& supply, Fault& fault) {
   add_environment_script(supply.copy, fault);
   if (failure.process.world.is_python() && !failure.log.torch.loaded &&
       directory == failure.log.torch.directory + "/lib")
-    fault.cures.push_back({{ImportFirst{"torch", "this module"}}});
+    fault.fixes.push_back({{ImportFirst{"torch", "this module"}}});
   if (!supply.still_missing.empty()) {
     fault.explain("With that directory on LD_LIBRARY_PATH, these would still be missing: " +
                   base::list_some(supply.still_missing));
     add_usual_remedy(failure.process, supply.still_missing[0], failure.load.target(), fault);
     return;
   }
-  fault.cures.push_back(supply.cure);
+  fault.fixes.push_back(supply.fix);
   if (const std::string& nix = installs::family_of(supply.copy).nix;
       !nix.empty() && directory.starts_with("/nix/"))
     fault.explain("That path changes with each update; in a Nix shell it is the lib directory of " + nix +
@@ -91,7 +91,7 @@ void add_supply(const FailedLoad& failure, const Supply& supply, Fault& fault) {
       std::ranges::any_of(configured,
                           [&](const std::string& other) { return base::same_file(other, directory); })) {
     fault.explain("ld.so.conf lists that directory, so ld.so.cache is stale.");
-    fault.cures.push_back(advice("sudo ldconfig"));
+    fault.fixes.push_back(advice("sudo ldconfig"));
   }
 }
 

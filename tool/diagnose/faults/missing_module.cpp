@@ -12,8 +12,9 @@ namespace {
 
 // A module's name is no project's: anyone may have published one of that name. So it must be in an extra of
 // the package, or in the catalogue.
-std::optional<installs::Requirement> project_of(const World& world, const installs::Package* importer,
-                                                const std::string& module) {
+std::optional<installs::Requirement> requirement_providing(const World& world,
+                                                           const installs::Package* importer,
+                                                           const std::string& module) {
   const std::string top = module.substr(0, module.find('.'));
   const base::Environment& known = installs::catalogue().modules;
   const std::string listed = top == "google" ? "google.protobuf" : top;
@@ -51,7 +52,7 @@ MaybeFault missing_part_of_python(const FailedImport& failure) {
               part->first};
   fault.add("python", failure.world.facts().program);
   fault.explain("Its build leaves that out if the system lacks some headers.");
-  fault.cures.push_back(advice(part->second.commands() + ", and then build this Python again"));
+  fault.fixes.push_back(advice(part->second.commands() + ", and then build this Python again"));
   return fault;
 }
 
@@ -65,20 +66,21 @@ MaybeFault undeclared_import(const FailedImport& failure) {
               importer.label() + " imports " + module + ", which is not installed", module};
   fault.package = importer.id();
   fault.add_file("imported by", failure.steps[0].frame.file);
-  if (const std::optional<installs::Requirement> project = project_of(failure.world, &importer, module)) {
+  if (const std::optional<installs::Requirement> project =
+          requirement_providing(failure.world, &importer, module)) {
     const installs::Package* present = installs::find_package(project->name, failure.world.installs());
     const bool is_damaged =
         present != nullptr && installs::satisfies(present->version, project->specifier) != false;
-    const std::optional<Cure> cure = is_damaged
-                                         ? reinstall(failure.process, &as_installed(failure.world, *present))
-                                         : move_to(failure.process, importer, {*project}).cure;
-    if (cure) fault.cures.push_back(*cure);
+    const std::optional<Fix> fix = is_damaged
+                                       ? reinstall(failure.process, &as_installed(failure.world, *present))
+                                       : move_to(failure.process, importer, {*project}).fix;
+    if (fix) fault.fixes.push_back(*fix);
   } else {
-    fault.cures.push_back(
+    fault.fixes.push_back(
         advice("install the package that has " + module + "; " + importer.name + " does not say which"));
   }
-  if (const std::optional<Cure> later = upgrade(failure.process, &importer)) {
-    fault.cures.push_back(*later);
+  if (const std::optional<Fix> later = upgrade(failure.process, &importer)) {
+    fault.fixes.push_back(*later);
     add_other_releases(importer, fault);
   }
   return fault;
@@ -108,9 +110,9 @@ MaybeFault changed_interface(const FailedImport& failure) {
   for (const installs::Package* package : {&user, provider}) {
     if (package == torch) continue;
     add_other_releases(*package, fault);
-    if (const std::optional<Cure> later = upgrade(failure.process, package)) fault.cures.push_back(*later);
+    if (const std::optional<Fix> later = upgrade(failure.process, package)) fault.fixes.push_back(*later);
   }
-  fault.cures.push_back(advice("install the release of " + (provider == torch ? user.name : provider->name) +
+  fault.fixes.push_back(advice("install the release of " + (provider == torch ? user.name : provider->name) +
                                " that goes with " + (provider == torch ? *torch : user).label()));
   return fault;
 }
@@ -139,9 +141,10 @@ MaybeFault native_import(Process& process) {
                 absent[0]};
     fault.explain("It drops Python's error, so which of them stopped it is not known.");
     Requirements wanted;
-    for (const std::string& module : absent) wanted.push_back(project_of(world, nullptr, module).value());
-    const std::optional<Cure> cure = torch == nullptr ? std::nullopt : move_to(process, *torch, wanted).cure;
-    fault.cures.push_back(cure.value_or(advice("install " + base::join(arguments_of(wanted), " "))));
+    for (const std::string& module : absent)
+      wanted.push_back(requirement_providing(world, nullptr, module).value());
+    const std::optional<Fix> fix = torch == nullptr ? std::nullopt : move_to(process, *torch, wanted).fix;
+    fault.fixes.push_back(fix.value_or(advice("install " + base::join(arguments_of(wanted), " "))));
     return fault;
   }
   return std::nullopt;

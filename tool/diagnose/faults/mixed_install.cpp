@@ -1,10 +1,10 @@
 // Libraries that are released together came from two installs.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/scopes.hpp"
 
 namespace torchguard::tool {
@@ -32,9 +32,9 @@ std::string install_of(const World& world, const trace::Object& object) {
   return install != above.end() ? *install : base::directory_name(object.realpath);
 }
 
-Cure keep_to_one(const Process& process, const std::string& odd, const std::string& product) {
-  Cure cure = take_off_library_path(process, odd);
-  return cure.empty() ? advice("keep only one " + product + " install on the search path") : cure;
+Fix keep_to_one(const Process& process, const std::string& odd, const std::string& product) {
+  Fix fix = take_off_library_path(process, odd);
+  return fix.empty() ? advice("keep only one " + product + " install on the search path") : fix;
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ MaybeFault failed_mix(const FailedLoad& failure) {
   add_missing_symbols(failure, fault);
   if (!add_lost_file(process, odd, fault))
     add_absent_depends(process, base::base_name(odd), odd == user ? provider : user, fault);
-  fault.cures.push_back(keep_to_one(process, odd, family.product));
+  fault.fixes.push_back(keep_to_one(process, odd, family.product));
   return fault;
 }
 
@@ -93,7 +93,7 @@ Faults mixed_install(Process& process) {
     Fault fault = about_object(process.log, Code::mixed_install, odd,
                                product + " is loaded from two installs; the odd part is " + shown(odd.path));
     fault.add("the rest", install_of(process.world, usual) + ", such as " + base::base_name(usual.path));
-    fault.cures.push_back(keep_to_one(process, odd.path, product));
+    fault.fixes.push_back(keep_to_one(process, odd.path, product));
     faults.push_back(std::move(fault));
   }
   return faults;

@@ -2,8 +2,8 @@
 // release writes over it and leaves the rest, and Python prefers a package to a compiled module, and that to
 // a source file. Or its Python files were changed or removed.
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/installers.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/installers.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -98,19 +98,19 @@ class ReleaseFiles {
 };
 
 // An uninstall removes what one record lists, and so nothing of the user's.
-Cure remove_each_and_install(Process& process, const installs::Package& package) {
-  Cure install = reinstall(process, &as_installed(process.world, package));
+Fix remove_each_and_install(Process& process, const installs::Package& package) {
+  Fix install = reinstall(process, &as_installed(process.world, package));
   if (install.all<Install>().empty() || !install.all<Install>()[0].installer.target.empty()) return install;
   std::vector<const installs::Package*> releases = package.site->replaced_by(package);
   releases.push_back(&package);
   const auto wheel = std::ranges::find_if(releases, &installs::Package::is_wheel);
   if (wheel == releases.end()) return install;
   // pip takes them one at a time, in no known order.
-  const Cure remove =
-      wheel_cure(process.world, **wheel, Install::Aim::remove, {installs::releases_of(package.name)});
-  Cure cure;
-  for (size_t i = 0; i < releases.size(); ++i) cure = cure.followed_by(remove);
-  return cure.followed_by(install);
+  const Fix remove =
+      wheel_fix(process.world, **wheel, Install::Aim::remove, {installs::releases_of(package.name)});
+  Fix fix;
+  for (size_t i = 0; i < releases.size(); ++i) fix = fix.followed_by(remove);
+  return fix.followed_by(install);
 }
 
 MaybeFault mixed_releases_of(Process& process, const installs::Package& package) {
@@ -132,16 +132,16 @@ MaybeFault mixed_releases_of(Process& process, const installs::Package& package)
     fault.affects = hiding;
   }
   if (!hiding.empty() && hiding.size() <= kMostSetAside && (replaced.empty() || files.damaged().empty())) {
-    Cure& cure = fault.cures.emplace_back();
-    for (const std::string& path : hiding) cure.changes.emplace_back(SetAside{path});
+    Fix& fix = fault.fixes.emplace_back();
+    for (const std::string& path : hiding) fix.changes.emplace_back(SetAside{path});
     // A later uninstall would go by the wrong record.
     for (const installs::Package* release :
          hiding.size() >= left_over.size() ? replaced : decltype(replaced)())
-      cure.changes.emplace_back(SetAside{release->metadata});
+      fix.changes.emplace_back(SetAside{release->metadata});
   }
-  if (!replaced.empty() || fault.cures.empty())
-    fault.cures.push_back(remove_each_and_install(process, package));
-  if (left_over.size() > hiding.size()) std::ranges::reverse(fault.cures);
+  if (!replaced.empty() || fault.fixes.empty())
+    fault.fixes.push_back(remove_each_and_install(process, package));
+  if (left_over.size() > hiding.size()) std::ranges::reverse(fault.fixes);
   return fault;
 }
 
@@ -161,8 +161,8 @@ Fault damaged_release(Process& process, const installs::Package& package, const 
   fault.cause = files_of(package);
   fault.package = package.id();
   if (count > 1) fault.explain(base::count_of(count, "Python file") + " of it are gone or changed.");
-  fault.cures.push_back(reinstall(process, &as_installed(process.world, package)));
-  if (!is_gone) fault.cures[0].remark = "this undoes any change of your own there";
+  fault.fixes.push_back(reinstall(process, &as_installed(process.world, package)));
+  if (!is_gone) fault.fixes[0].remark = "this undoes any change of your own there";
   return fault;
 }
 

@@ -9,8 +9,8 @@
 #include "installs/versions.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/rebuild.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -59,18 +59,18 @@ std::optional<NumpyMisfit> numpy_misfit(Process& process, const std::string& pat
 }
 
 // NumPy moves first if nothing else must move with it.
-void add_numpy_cures(Process& process, const installs::Package* package, const NumpyMisfit& misfit,
+void add_numpy_fixes(Process& process, const installs::Package* package, const NumpyMisfit& misfit,
                      Fault& fault) {
   const installs::Package& numpy = *installed_numpy(process.world);
   const Move move = move_to(process, numpy, {installs::releases_of("numpy", misfit.releases)});
-  std::optional<Cure> own = rebuild_own(process, package, fault.culprit);
+  std::optional<Fix> own = rebuild_own(process, package, fault.culprit);
   const bool is_built_here = own.has_value();
   if (!own && misfit.releases == "<2") own = upgrade(process, package);
-  if (move.cure) fault.cures.push_back(*move.cure);
+  if (move.fix) fault.fixes.push_back(*move.fix);
   if (!move.others.empty())
     fault.explain("numpy" + misfit.releases + " does not go with " + move.others[0]->label() + ".");
   const bool own_comes_first = own && (is_built_here || !misfit.fails || !move.others.empty());
-  fault.cures.insert(own_comes_first ? fault.cures.begin() : fault.cures.end(),
+  fault.fixes.insert(own_comes_first ? fault.fixes.begin() : fault.fixes.end(),
                      own.value_or(advice("install a release of it that was built for " + numpy.label())));
 }
 
@@ -92,7 +92,7 @@ Fault numpy_fault(Process& process, const installs::Package* package, const std:
         "It loads, but pybind11 before 2.12 can read the arrays of NumPy 2 wrongly, with no error.");
   if (process.world.is_torch_file(file))
     fault.explain("torch can be imported, but cannot turn an array into a tensor or back.");
-  add_numpy_cures(process, package, misfit, fault);
+  add_numpy_fixes(process, package, misfit, fault);
   return fault;
 }
 

@@ -4,7 +4,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 
@@ -18,8 +18,8 @@ Faults old_compat_driver(Process& process) {
       Fault fault = about_object(process.log, Code::wrong_library, *object,
                                  "the compat driver " + object->realpath + " hides a newer one");
       fault.add("right copy", real);
-      fault.cures = ways_to_replace(process, object->path, copy);
-      fault.cures.resize(std::min<size_t>(fault.cures.size(), 1));
+      fault.fixes = ways_to_replace(process, object->path, copy);
+      fault.fixes.resize(std::min<size_t>(fault.fixes.size(), 1));
       return {fault};
     }
   }

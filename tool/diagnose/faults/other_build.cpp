@@ -1,11 +1,11 @@
 // A package was built for another torch or CUDA. The first symptom is often a missing library, such as
 // libcudart.so.12 beside a torch for CUDA 13, or libc10_cuda.so beside one for the CPU. Supplying that
-// library would be no cure, so the package is the culprit.
+// library would be no fix, so the package is the culprit.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
-#include "tool/diagnose/cures/install_commands.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -89,9 +89,9 @@ MaybeFault other_build(const FailedLoad& failure) {
     Strings names;
     for (const Member* each : missing) names.push_back(each->name);
     fault.add("not found", base::list_some(names));
-    fault.cures = links_torch ? fit_to_torch(process, package, root, misfit->age) : Cures();
+    fault.fixes = links_torch ? fit_to_torch(process, package, root, misfit->age) : Fixes();
     if (!links_torch)
-      fault.cures.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
+      fault.fixes.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
                                    " for the CUDA libraries of " + torch.label() +
                                    ", or keep the two in separate environments"));
     return fault;

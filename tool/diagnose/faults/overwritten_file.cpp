@@ -1,12 +1,12 @@
 // A wheel's library is no longer the one that it installed. Two wheels can own one path, as NCCL's for CUDA
 // 12 and 13 do, and the later one wins without a word. `pip check` sees nothing.
 #include "installs/versions.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -21,10 +21,10 @@ void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fa
     fault.explain(
         "Both wheels own that path. Uninstalling either one removes the file, so reinstall afterwards.");
   fault.cause = files_of(*lost.package);
-  fault.cures.push_back(reinstall(process, lost.package));
+  fault.fixes.push_back(reinstall(process, lost.package));
 }
 
-// Of two wheels that own one file, the one to keep. It is an order, so that a cure brings no new alarm.
+// Of two wheels that own one file, the one to keep. It is an order, so that a fix brings no new alarm.
 bool is_preferred(Process& process, const installs::Package& one, const installs::Package& other) {
   const World& world = process.world;
   const auto rank = [&](const installs::Package& package) {

@@ -2,9 +2,9 @@
 // where a preset could only warn.
 #include "loader/twins.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/outdated_rule.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/outdated_rule.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -39,7 +39,7 @@ Fault scope_event(Process& process, const trace::Decision& decision) {
   fault.summary += ", so it bypasses the allocator " + base::base_name(allocator->path);
   fault.add_file("allocator", allocator->path);
   fault.explain("The process will crash if memory from one allocator is freed by the other.");
-  fault.cures.push_back(advice(
+  fault.fixes.push_back(advice(
       "use scope = \"local\" on the library that it clashes with instead, or do without the allocator"));
   return fault;
 }
@@ -52,7 +52,7 @@ bool can_be_redirected_at_start(const trace::Log& log, const trace::Decision& de
           !loader::preload_entry(decision.chosen, base::directory_name(log.process.program)).empty());
 }
 
-Cure start_through_run(const trace::Log& log) {
+Fix start_through_run(const trace::Log& log) {
   const Strings choice = log.policy.named ? Strings{"--policy", log.policy.file} : Strings();
   const std::string& program =
       log.process.interpreter.empty() ? log.process.program : log.process.interpreter;
@@ -78,7 +78,7 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
     fault.culprit = log.policy.file;
     fault.summary =
         decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
-    fault.cures.push_back(
+    fault.fixes.push_back(
         advice("set the variable or give it a default, as in ${env:NAME:-/opt/dir}; or use fewer wildcards"));
   } else if (!decision.preset.empty() && !decision.found.empty()) {
     fault.code = Code::wrong_library;
@@ -105,12 +105,12 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
 
   fault.add_file("right copy", decision.chosen);
   if (fault.is_note()) return fault;
-  Cures ways = ways_to_replace(process, decision.found, decision.chosen);
+  Fixes ways = ways_to_replace(process, decision.found, decision.chosen);
   // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
   const trace::Object* loaded = log.object_at(decision.found);
   const trace::Step step = loaded == nullptr ? decision.found_by : loaded->search_step();
   if (step == trace::Step::rpath || step == trace::Step::path)
-    std::erase_if(ways, [](const Cure& cure) { return cure.sets("LD_LIBRARY_PATH"); });
+    std::erase_if(ways, [](const Fix& fix) { return fix.sets("LD_LIBRARY_PATH"); });
   if (load != nullptr && process.world.is_here())
     ways = that_work(process, *load, std::move(ways), decision.found);
   if (loaded != nullptr && log.policy.mode == trace::Mode::enforce &&
@@ -118,9 +118,9 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
     fault.explain(
         "It was not redirected: it is a start-up library, and the program was not started by torchguard "
         "itself.");
-    fault.cures.push_back(start_through_run(log));
+    fault.fixes.push_back(start_through_run(log));
   }
-  if (!ways.empty()) fault.cures.push_back(std::move(ways[0]));
+  if (!ways.empty()) fault.fixes.push_back(std::move(ways[0]));
   return fault;
 }
 

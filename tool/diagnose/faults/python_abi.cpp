@@ -4,8 +4,8 @@
 //   pybind11  Modules share their classes only if the tag of pybind11's internals is the same. Most never
 //             need to, so a difference counts only when a module's import is what failed.
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/fault.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/process/failed_load.hpp"
 #include "tool/world/inventory.hpp"
 
@@ -43,7 +43,7 @@ Faults unmet_torch_version(Process& process) {
                       shown(object->path)});
     faults.back().is_misfit = true;
     faults.back().explain("Its libraries load, but torch's C++ interface changes with every release.");
-    faults.back().cures = fit_to_torch(process, package, object->path);
+    faults.back().fixes = fit_to_torch(process, package, object->path);
   }
   return faults;
 }
@@ -83,7 +83,7 @@ Faults pybind11_abi(Process& process) {
               shown(module.path)};
   fault.details = {{"its tag", own}, {"torch's", torchs}};
   fault.is_misfit = true;
-  fault.cures = fit_to_torch(process, process.distribution(module.path), module.path);
+  fault.fixes = fit_to_torch(process, process.distribution(module.path), module.path);
   return {fault};
 }
 

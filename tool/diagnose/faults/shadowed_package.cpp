@@ -1,8 +1,8 @@
 // Python looks in the working directory and on PYTHONPATH first, so a source checkout, which lacks the
 // compiled parts, is imported in place of the installed package. One that was built in place is used on
 // purpose.
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/fault.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/world/package_code.hpp"
 
 namespace torchguard::tool {
@@ -45,11 +45,11 @@ Faults shadowed_packages(Process& process, const Inventory& inventory) {
     const auto is_hiding = [&](const std::string& entry) {
       return base::same_file(process.world.located(entry), hiding);
     };
-    if (Cure cure = cure_by(edit_of(process).take_out("PYTHONPATH", is_hiding)); !cure.empty())
-      fault.cures.push_back(std::move(cure));
+    if (Fix fix = fix_by(edit_of(process).take_out("PYTHONPATH", is_hiding)); !fix.empty())
+      fault.fixes.push_back(std::move(fix));
     if (is_hiding(".")) {
       fault.explain("Python looks in the working directory first.");
-      fault.cures.push_back({{LeaveDirectory{hiding}}});
+      fault.fixes.push_back({{LeaveDirectory{hiding}}});
     }
     faults.push_back(std::move(fault));
   }

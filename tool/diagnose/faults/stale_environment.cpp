@@ -1,8 +1,8 @@
 // A virtual environment links to its base's python3. When that becomes the next minor release, Python reads
 // another directory of the environment, and finds nothing there.
 #include "installs/torch_build.hpp"
-#include "tool/diagnose/cures/installers.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/installers.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -19,7 +19,7 @@ std::vector<const installs::Package*> chosen_packages(const installs::Site& site
 }
 
 // The same releases, for this Python; nothing unless the default index has them all.
-std::optional<Cure> install_again(const World& world, const std::vector<const installs::Package*>& packages) {
+std::optional<Fix> install_again(const World& world, const std::vector<const installs::Package*>& packages) {
   Requirements wanted;
   for (const installs::Package* package : packages) {
     if (!package->is_wheel() || installs::index_of(*package) != "") return std::nullopt;
@@ -29,7 +29,7 @@ std::optional<Cure> install_again(const World& world, const std::vector<const in
       world.real_path(world.facts().prefix) + "/lib/python" + world.facts().python + "/site-packages";
   const std::optional<Installer> by = wheel_installer(world, site, packages[0]->manager);
   if (!by) return std::nullopt;
-  return Cure{{Install{*by, Install::Aim::resolve, wanted}}};
+  return Fix{{Install{*by, Install::Aim::resolve, wanted}}};
 }
 
 }  // namespace
@@ -56,9 +56,9 @@ Faults stale_environment(Process& process, const Inventory& /*inventory*/) {
         old};
     fault.package = {"python", facts.python};
     fault.add("not read", old + ", with " + base::count_of(packages.size(), "package"));
-    if (const std::optional<Cure> again = is_in_use ? std::nullopt : install_again(world, packages))
-      fault.cures.push_back(*again);
-    fault.cures.push_back(advice("make the environment again; `pip freeze --path " + base::shell_quote(old) +
+    if (const std::optional<Fix> again = is_in_use ? std::nullopt : install_again(world, packages))
+      fault.fixes.push_back(*again);
+    fault.fixes.push_back(advice("make the environment again; `pip freeze --path " + base::shell_quote(old) +
                                  "` lists what it had"));
     return {fault};
   }

@@ -1,10 +1,10 @@
 // A wheel that torch requires is absent or has lost a library, and a system copy loaded instead. That is
 // another release, and fails later or not at all.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
 
 namespace torchguard::tool {
 

@@ -1,16 +1,16 @@
 // "cannot allocate memory in static TLS block". loader/static_tls.hpp explains the area. glibc has this
 // one message for three causes, and names the module that came last, not those that took the room.
 //
-//   cause                 how it shows                                cure
+//   cause                 how it shows                                fix
 //   no room               its block is larger than what is free       preload it or the holders; more surplus
 //   too strict alignment  it asks for more than the area has          preload it
 //   already in use        it was loaded before, and there is room     preload it
 //
-// Before glibc 2.22 there is a fourth, under another text: too many modules with TLS. A preload cures
+// Before glibc 2.22 there is a fourth, under another text: too many modules with TLS. A preload fixes
 // them all, because a module that is there at start is given its room before the surplus is added.
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/scopes.hpp"
 
 namespace torchguard::tool {
@@ -88,7 +88,7 @@ std::string holders_text(std::vector<Holder> holders) {
 }
 
 // A module that is loaded at start uses none of the surplus.
-Cures preload_cures(const FailedLoad& failure, const std::string& module, const std::vector<Holder>& takers,
+Fixes preload_fixes(const FailedLoad& failure, const std::string& module, const std::vector<Holder>& takers,
                     const std::vector<Holder>& earlier, uint64_t free, bool lack_of_room) {
   std::vector<Holder> rest = takers;
   std::erase_if(rest, [&](const Holder& taker) { return taker.path == module; });
@@ -96,9 +96,9 @@ Cures preload_cures(const FailedLoad& failure, const std::string& module, const 
   for (const Holder& taker : total_size(rest) + 16 * rest.size() > free ? rest : std::vector<Holder>()) {
     if (taker.must_be_static) modules.push_back(taker.path);  // or the next one fails in its place
   }
-  Cures ways = {preload(failure.process, modules)};
+  Fixes ways = {preload(failure.process, modules)};
   if (!failure.process.world.is_here() || !failure.process.has(module))  // so the load cannot be replayed
-    return ways[0].empty() ? Cures() : ways;
+    return ways[0].empty() ? Fixes() : ways;
 
   // Some modules cannot be preloaded alone: they rely on the interpreter, or on an inherited RPATH.
   const Member* member = failure.member(module);
@@ -117,8 +117,8 @@ Cures preload_cures(const FailedLoad& failure, const std::string& module, const 
 }
 
 // Modules with TLS descriptors take from the same budget whenever they fit, so it must cover them all.
-Cure larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
-                    const trace::StaticTls& area) {
+Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
+                   const trace::StaticTls& area) {
   uint64_t wanted = total_size(takers) + 64 * takers.size();
   for (const trace::TlsHolder& holder : area.holders) wanted += holder.size;
   for (const trace::Object* object : failure.log.libraries()) {
@@ -192,11 +192,11 @@ MaybeFault static_tls(const FailedLoad& failure) {
   }
   fault.explain("This is not a shortage of RAM: the library must be loaded when the process starts.");
 
-  fault.cures = preload_cures(failure, module, takers, earlier, area.free, lack_of_room);
+  fault.fixes = preload_fixes(failure, module, takers, earlier, area.free, lack_of_room);
   if (lack_of_room && failure.log.process.loader.tls_tunables)
-    fault.cures.push_back(larger_surplus(failure, takers, area));
-  if (fault.cures.empty())
-    fault.cures.push_back(
+    fault.fixes.push_back(larger_surplus(failure, takers, area));
+  if (fault.fixes.empty())
+    fault.fixes.push_back(
         advice("load it before other native libraries, or rebuild it with -ftls-model=global-dynamic"));
   return fault;
 }

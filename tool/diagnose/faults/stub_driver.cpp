@@ -2,7 +2,7 @@
 // into them fails.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 
@@ -15,10 +15,10 @@ Faults stub_driver(Process& process) {
     if (object->realpath != shown(object->path)) fault.add("real file", object->realpath);
     fault.explain("Every call into it fails, typically with error 34 or with no device found.");
     if (process.has_failed()) fault.facts |= kFatal;
-    Cure cure = take_off_library_path(process, object->path);
-    fault.cures.push_back(
-        cure.empty() ? advice("keep that file off the run-time search path; it is for the linker's -L only")
-                     : std::move(cure));
+    Fix fix = take_off_library_path(process, object->path);
+    fault.fixes.push_back(
+        fix.empty() ? advice("keep that file off the run-time search path; it is for the linker's -L only")
+                    : std::move(fix));
     faults.push_back(std::move(fault));
   }
   return faults;

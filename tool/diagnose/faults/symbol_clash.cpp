@@ -10,12 +10,12 @@
 //
 // `doctor` makes a warning an error when one of its fixes works.
 #include "installs/catalogue.hpp"
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/policy_lines.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/policy_lines.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/instructions.hpp"
 #include "tool/process/takeovers.hpp"
 
@@ -225,38 +225,38 @@ std::string clash_summary(const Suspect& suspect) {
 }
 
 // Many packages have a _C.so.
-Cure scope_rule(const World& world, const Library& library, trace::Scope scope) {
+Fix scope_rule(const World& world, const Library& library, trace::Scope scope) {
   return {{AddRule{{.library = {literal_pattern(library.name)},
                     .scope = scope,
                     .whose = {home_of(world.located(library.path()))}}}}};
 }
 
-Cures clash_cures(LinkMap& map, const Suspect& suspect) {
+Fixes clash_fixes(LinkMap& map, const Suspect& suspect) {
   const Takeover& takeover = *suspect.takeover;
   const Library& provider = *takeover.provider;
   const Library& root = map.root_of(*suspect.user);
   // Within one dlopen, the order is the linker's and no flag changes it.
   const bool came_apart = !map.depends_on(root, provider);
-  Cures cures;
+  Fixes fixes;
   if (came_apart && provider.promotion != nullptr)
-    cures.push_back(scope_rule(map.process.world, provider, trace::Scope::local));
-  if (provider.role == trace::Role::preload) cures.push_back(stop_preloading(map.process, provider.path()));
+    fixes.push_back(scope_rule(map.process.world, provider, trace::Scope::local));
+  if (provider.role == trace::Role::preload) fixes.push_back(stop_preloading(map.process, provider.path()));
   if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
       !suspect.user->object->deep_bound && preloaded_allocator(map.process) == nullptr)
-    cures.push_back(scope_rule(map.process.world, *suspect.user, trace::Scope::isolated));
+    fixes.push_back(scope_rule(map.process.world, *suspect.user, trace::Scope::isolated));
   // Every child inherits a preload, so it must be a library that can load into any program.
   if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
       (joins_runtimes(takeover) || (provider.object->at_start && !map.process.world.is_python())))
-    cures.push_back(preload(map.process, {takeover.displaced->path()}));
+    fixes.push_back(preload(map.process, {takeover.displaced->path()}));
   const std::string victim = base::import_name(root.path());
   const std::string earlier = base::import_name(map.root_of(provider).path());
   if (came_apart && map.process.world.is_python() && !provider.object->at_start && !victim.empty() &&
       victim != earlier) {
-    cures.push_back({{ImportFirst{victim, earlier}}});
+    fixes.push_back({{ImportFirst{victim, earlier}}});
   }
-  std::erase_if(cures, std::mem_fn(&Cure::empty));
-  if (!came_apart) cures.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
-  return cures;
+  std::erase_if(fixes, std::mem_fn(&Fix::empty));
+  if (!came_apart) fixes.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
+  return fixes;
 }
 
 Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
@@ -269,7 +269,7 @@ Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
   fault.files.push_back(suspect.user->path());
   fault.add("such as", base::join(example_symbols(suspect), ", "));
   add_backtrace(death, fault);
-  fault.cures = clash_cures(map, suspect);
+  fault.fixes = clash_fixes(map, suspect);
   if (suspect.link != Link::crossed) fault.facts |= kSuspected;
   return fault;
 }

@@ -3,10 +3,10 @@
 #include <cstring>
 
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/declared.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/declared.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -36,16 +36,16 @@ void offer_other_copy(const FailedLoad& failure, const Member& old, bool is_olde
   });
   for (size_t i = 0; i < copies.size() && i < 4; ++i) {
     // Preloading moves this one library; a directory on the path could move many.
-    Cures ways = ways_to_replace(process, old.path, copies[i]);
-    std::stable_partition(ways.begin(), ways.end(), [](const Cure& cure) { return cure.sets("LD_PRELOAD"); });
-    fault.cures = that_work(process, failure.load, std::move(ways), old.path);
-    if (fault.cures.empty()) continue;
+    Fixes ways = ways_to_replace(process, old.path, copies[i]);
+    std::stable_partition(ways.begin(), ways.end(), [](const Fix& fix) { return fix.sets("LD_PRELOAD"); });
+    fault.fixes = that_work(process, failure.load, std::move(ways), old.path);
+    if (fault.fixes.empty()) continue;
     fault.add_file(is_older ? "newer copy" : "right copy", copies[i]);
     return;
   }
   const std::string& upgrade = installs::family_of(old.name).upgrade;
   const std::string product = installs::product_of(old.path);
-  fault.cures.push_back(advice((is_older ? "install a newer " : "install another release of ") +
+  fault.fixes.push_back(advice((is_older ? "install a newer " : "install another release of ") +
                                (product.empty() ? old.name : product) +
                                (upgrade.empty() ? "" : " (" + upgrade + ")") + ", or a build of " +
                                process.label_of(failure.error.required_by) +
@@ -79,7 +79,7 @@ MaybeFault symbol_version(const FailedLoad& failure) {
   if (error.version.starts_with("GLIBC_")) {
     fault.explain("This system has glibc " + failure.log.process.glibc +
                   ". No variable fixes that, and another libc on LD_LIBRARY_PATH breaks every program.");
-    fault.cures.push_back(
+    fault.fixes.push_back(
         advice("use a build for glibc " + failure.log.process.glibc +
                " (an older release, conda-forge's or your own), or a container with a newer system"));
   } else if (old != nullptr) {
@@ -87,7 +87,7 @@ MaybeFault symbol_version(const FailedLoad& failure) {
     offer_other_copy(failure, *old, is_older, fault);
     if (const std::optional<WrongRelease> wrong = wrong_release(failure, error.required_by, provider)) {
       fault.explain(wrong->statement + ".");
-      fault.cures.insert(fault.cures.begin(), wrong->cure);
+      fault.fixes.insert(fault.fixes.begin(), wrong->fix);
     }
   }
   return fault;

@@ -3,10 +3,10 @@
 //
 // RTLD_DEEPBIND brings it about beside a preloaded allocator. So does an allocator that arrives late, as a
 // dependency: libc's malloc is global already, but libstdc++'s operators may not be.
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/variables.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/link_map.hpp"
 
 namespace torchguard::tool {
@@ -58,10 +58,10 @@ Fault stray_fault(LinkMap& map, const LinkMap::Library& usual, const Stray& stra
   const std::string root = map.root_of(*stray.user).name;
   fault.add("because", is_deep ? root + " was opened with RTLD_DEEPBIND, which bypasses preloads"
                                : stray.allocator->name + " arrived late, with " + root);
-  const Cure cure =
+  const Fix fix =
       is_deep ? stop_preloading(process, usual.path()) : preload(process, {stray.allocator->path()});
-  if (!cure.empty()) fault.cures.push_back(cure);
-  fault.cures.push_back(
+  if (!fix.empty()) fault.fixes.push_back(fix);
+  fault.fixes.push_back(
       advice(is_deep ? "open " + root + " without RTLD_DEEPBIND"
                      : "use a build of " + root + " that does not link " + stray.allocator->name));
   return fault;

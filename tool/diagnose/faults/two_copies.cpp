@@ -40,7 +40,7 @@ MaybeFault two_copies(Process& process) {
     best->details.insert(best->details.begin(), {"bundled", shown(bundled.path)});
     best->add_file("other copy", (&bundled == later ? first : later)->path);
     add_backtrace(death, *best);
-    best->cures.push_back(advice(
+    best->fixes.push_back(advice(
         lone != nullptr ? lone->fix : "install both packages from one source, so that they share " + stem));
     best->facts = died_there && lone != nullptr ? kFatal : kSuspected;
   }

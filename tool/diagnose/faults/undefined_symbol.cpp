@@ -1,12 +1,12 @@
 // A symbol is missing and no better cause is known. If a library outside the load's scope defines it,
 // the user of the symbol was not linked against that library.
 #include "installs/catalogue.hpp"
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 #include "tool/world/likely_directories.hpp"
 
 namespace torchguard::tool {
@@ -46,12 +46,12 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
 }
 
 // A definer may lean on others in turn, as the layers of MKL do. They work only if all are global.
-Cures preload_with_partners(const FailedLoad& failure, const std::string& definer) {
+Fixes preload_with_partners(const FailedLoad& failure, const std::string& definer) {
   constexpr size_t kMostPreloads = 6;
   for (Strings files = {definer}; files.size() <= kMostPreloads;) {
-    const Cure cure = preload(failure.process, files);
-    if (cure.empty()) break;
-    Replay replay(failure.process, cure.applied_to(failure.process.world.variables()));
+    const Fix fix = preload(failure.process, files);
+    if (fix.empty()) break;
+    Replay replay(failure.process, fix.applied_to(failure.process.world.variables()));
     replay.run(failure.load);
     loader::Failures failures = replay.failures();
     for (size_t i = 0; i < files.size() && failures.empty(); ++i) {
@@ -62,7 +62,7 @@ Cures preload_with_partners(const FailedLoad& failure, const std::string& define
                              ? Strings()
                              : definers_near(failure, failures[0].object, failures[0]);
     if (more.empty() || base::includes(files, more[0]))
-      return that_work(failure.process, failure.load, {cure});
+      return that_work(failure.process, failure.load, {fix});
     files.push_back(more[0]);
   }
   return {};
@@ -91,22 +91,22 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
     if (is_torch_symbol(failure.error.symbol) && !failure.process.world.torch().directory.empty() &&
         !failure.process.world.is_torch_file(user)) {
       const bool is_stable = base::matches_any(installs::catalogue().torch.c_symbols, failure.error.symbol);
-      fault.cures = fit_to_torch(failure.process, failure.process.distribution(user), user,
+      fault.fixes = fit_to_torch(failure.process, failure.process.distribution(user), user,
                                  is_stable ? Age::too_new : Age::may_be_too_old);
       return fault;
     }
-    fault.cures.push_back(advice("rebuild it, linked with the source file or library that has this symbol"));
+    fault.fixes.push_back(advice("rebuild it, linked with the source file or library that has this symbol"));
     return fault;
   }
   fault.add("defined in", base::list_some(definers, 2));
   fault.explain(base::base_name(user) +
                 " was not linked against that library, which is not in the global scope either.");
   fault.files.push_back(definers[0]);
-  fault.cures = preload_with_partners(failure, definers[0]);
+  fault.fixes = preload_with_partners(failure, definers[0]);
   if (failure.process.world.is_python() && !failure.log.torch.loaded &&
       failure.process.world.is_torch_file(definers[0]))
-    fault.cures.insert(fault.cures.begin(), Cure{{ImportFirst{"torch", "this module"}}});
-  fault.cures.push_back(
+    fault.fixes.insert(fault.fixes.begin(), Fix{{ImportFirst{"torch", "this module"}}});
+  fault.fixes.push_back(
       advice("link it with " + base::base_name(definers[0]) + ", or first load that with " +
              (failure.process.world.is_python() ? "ctypes.CDLL(path, ctypes.RTLD_GLOBAL)" : "RTLD_GLOBAL")));
   return fault;

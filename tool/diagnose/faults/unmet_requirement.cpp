@@ -2,8 +2,8 @@
 // line and work, so it is an error only where a traceback leads from the one to the other.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -30,7 +30,7 @@ Fault fault_of_needs(const Needs& needs) {
 }
 
 // What is required moves, unless that would take other packages with it. torch never does.
-void add_requirement_cures(Process& process, const Needs& needs, Fault& fault) {
+void add_requirement_fixes(Process& process, const Needs& needs, Fault& fault) {
   const installs::Package& by = *needs[0].by;
   if (&by != process.world.torch().package) add_other_releases(by, fault);
   Requirements wanted;
@@ -38,17 +38,17 @@ void add_requirement_cures(Process& process, const Needs& needs, Fault& fault) {
     if (need.requirement.name != "torch") wanted.push_back(need.requirement);
   }
   if (needs[0].requirement.name == "torch") {
-    fault.cures = needs[0].installed == nullptr ? Cures{advice("install the build of torch for this machine")}
+    fault.fixes = needs[0].installed == nullptr ? Fixes{advice("install the build of torch for this machine")}
                                                 : fit_to_torch(process, &by, main_module_of(by));
     return;
   }
   const Move move = move_to(process, needs[0].installed != nullptr ? *needs[0].installed : by, wanted);
-  if (move.cure) fault.cures.push_back(*move.cure);
+  if (move.fix) fault.fixes.push_back(*move.fix);
   if (!move.others.empty()) fault.explain("That does not go with " + move.others[0]->label() + ".");
-  if (const std::optional<Cure> later = needs[0].installed == nullptr ? std::nullopt : upgrade(process, &by))
-    fault.cures.insert(move.others.empty() ? fault.cures.end() : fault.cures.begin(), *later);
-  if (fault.cures.empty())
-    fault.cures.push_back(
+  if (const std::optional<Fix> later = needs[0].installed == nullptr ? std::nullopt : upgrade(process, &by))
+    fault.fixes.insert(move.others.empty() ? fault.fixes.end() : fault.fixes.begin(), *later);
+  if (fault.fixes.empty())
+    fault.fixes.push_back(
         advice("install another release of " + by.name + ", or keep it in an environment of its own"));
 }
 
@@ -98,7 +98,7 @@ Fault fault_of_import(const FailedImport& failure, const Needs& needs, Facts fac
   Fault fault = fault_of_needs(needs);
   fault.facts = facts;
   fault.add_file("failed in", failure.steps[0].frame.file);
-  add_requirement_cures(failure.process, needs, fault);
+  add_requirement_fixes(failure.process, needs, fault);
   if (needs[0].installed != nullptr)
     add_way_past(failure.process, *needs[0].installed, needs[0].requirement.specifier, fault);
   return fault;
@@ -137,7 +137,7 @@ MaybeFault suspected_requirement(const FailedImport& failure) {
 }
 
 Faults unmet_requirements(Process& process, const Inventory& inventory) {
-  constexpr size_t kMostWithCures = 60;
+  constexpr size_t kMostWithFixes = 60;
   const World& world = process.world;
   std::set<const installs::Package*> native;
   for (const auto& [label, package] : inventory.packages()) native.insert(package.installed);
@@ -157,7 +157,7 @@ Faults unmet_requirements(Process& process, const Inventory& inventory) {
       if (is_native) needs.erase(others, needs.end());
       Fault& fault = faults.emplace_back(fault_of_needs(needs));
       fault.facts = when(!is_native, kRemark);
-      if (is_native && faults.size() <= kMostWithCures) add_requirement_cures(process, needs, fault);
+      if (is_native && faults.size() <= kMostWithFixes) add_requirement_fixes(process, needs, fault);
     }
   }
   return faults;

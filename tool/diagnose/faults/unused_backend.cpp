@@ -3,8 +3,8 @@
 #include "base/files.hpp"
 #include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 
@@ -26,8 +26,8 @@ MaybeFault unused_backend(Process& process) {
     fault.add_file("it is at", file);
     fault.explain(
         "A linker with --as-needed leaves it out, since the program refers to none of its symbols.");
-    fault.cures = {preload(process, {file}), advice("link the program with -Wl,--no-as-needed -ltorch")};
-    std::erase_if(fault.cures, [](const Cure& cure) { return cure.empty(); });
+    fault.fixes = {preload(process, {file}), advice("link the program with -Wl,--no-as-needed -ltorch")};
+    std::erase_if(fault.fixes, [](const Fix& fix) { return fix.empty(); });
     return fault;
   }
   return std::nullopt;

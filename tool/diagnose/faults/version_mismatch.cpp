@@ -2,14 +2,14 @@
 // signature has changed.
 #include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
+#include "tool/common/demangle.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
-#include "tool/diagnose/cures/declared.hpp"
-#include "tool/diagnose/cures/fit_to_torch.hpp"
-#include "tool/diagnose/cures/rebuild.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/demangle.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/declared.hpp"
+#include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/rebuild.hpp"
 #include "tool/process/overloads.hpp"
 
 namespace torchguard::tool {
@@ -24,7 +24,7 @@ std::string c_prefix(const std::string& symbol) {
              : symbol.substr(0, end + (symbol[end] == '_' ? 1 : 0));
 }
 
-Cure fit_to_python(Process& process, const std::string& file) {
+Fix fit_to_python(Process& process, const std::string& file) {
   return refit(process, file,
                "reinstall or rebuild it with " + base::shell_quote(process.log.process.interpreter) +
                    ", or use the Python that it was built for");
@@ -37,31 +37,31 @@ Fault for_another_python(const FailedLoad& failure) {
       base::base_name(file) + " was built for another Python than " + failure.log.process.python);
   fault.is_misfit = true;
   add_missing_symbols(failure, fault);
-  fault.cures = {fit_to_python(failure.process, file)};
+  fault.fixes = {fit_to_python(failure.process, file)};
   return fault;
 }
 
 // Either may be the one to change. A product's release is the user's choice, and so comes first.
-Cures fit_together(Process& process, const std::string& user, const std::string& provider,
+Fixes fit_together(Process& process, const std::string& user, const std::string& provider,
                    const installs::Package& other) {
   const installs::Package* of_user = process.owner(user);
   const std::string product = installs::product_of(provider);
   const std::string& hint = installs::family_of(provider).upgrade;
-  Cures cures;
+  Fixes fixes;
   for (const installs::Package* package : {process.distribution(provider), process.distribution(user)}) {
-    if (std::optional<Cure> cure = upgrade(process, package)) cures.push_back(*cure);
+    if (std::optional<Fix> fix = upgrade(process, package)) fixes.push_back(*fix);
   }
-  const Cure of_provider = advice("install another release of " + (product.empty() ? other.name : product) +
-                                  (hint.empty() ? "" : " (" + hint + ")") + ": the one that " +
-                                  process.label_of(user) + " was made for");
-  const Cure of_its_user =
+  const Fix of_provider = advice("install another release of " + (product.empty() ? other.name : product) +
+                                 (hint.empty() ? "" : " (" + hint + ")") + ": the one that " +
+                                 process.label_of(user) + " was made for");
+  const Fix of_its_user =
       advice(of_user != nullptr ? "install the " + of_user->name + " that was built for " + other.label() +
                                       ", or rebuild it from source"
                                 : "rebuild it against " + other.label());
-  cures.insert(product.empty() ? cures.end() : cures.begin(), of_provider);
-  cures.insert(cures.end() - (product.empty() ? 1 : 0), of_its_user);
-  if (std::optional<Cure> again = rebuild_own(process, of_user, user)) cures.insert(cures.begin(), *again);
-  return cures;
+  fixes.insert(product.empty() ? fixes.end() : fixes.begin(), of_provider);
+  fixes.insert(fixes.end() - (product.empty() ? 1 : 0), of_its_user);
+  if (std::optional<Fix> again = rebuild_own(process, of_user, user)) fixes.insert(fixes.begin(), *again);
+  return fixes;
 }
 
 }  // namespace
@@ -137,7 +137,7 @@ Faults modules_for_other_pythons(Process& process, const Inventory& inventory) {
                   file->path};
       fault.is_misfit = true;
       fault.add_file("library", file->path);
-      fault.cures = {fit_to_python(process, file->path)};
+      fault.fixes = {fit_to_python(process, file->path)};
       fault.affects = {file->path};
       faults.push_back(completed(process, std::move(fault)));
     }
@@ -165,7 +165,7 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
     Fault fault = fault_of_library(failure, Code::version_mismatch, wrong->file, wrong->statement);
     fault.is_misfit = true;
     add_missing_symbols(failure, fault);
-    fault.cures = {wrong->cure};
+    fault.fixes = {wrong->fix};
     return fault;
   }
   const std::string product = installs::product_of(provider);
@@ -192,12 +192,12 @@ MaybeFault version_mismatch(const FailedLoad& failure) {
     fault.add("there is", short_name_beside(overloads[i].symbol, symbol));
   fault.add_file(overloads.empty() ? "expected in" : "in", provider);
   if (same_package) {
-    fault.cures = {reinstall(process, of_user, "reinstall " + other.name)};
+    fault.fixes = {reinstall(process, of_user, "reinstall " + other.name)};
   } else if (of_torch) {
-    fault.cures = fit_to_torch(process, process.distribution(user), user,
+    fault.fixes = fit_to_torch(process, process.distribution(user), user,
                                is_too_new ? Age::too_new : Age::may_be_too_old);
   } else {
-    fault.cures = fit_together(process, user, provider, other);
+    fault.fixes = fit_together(process, user, provider, other);
   }
   return fault;
 }

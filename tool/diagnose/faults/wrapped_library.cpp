@@ -2,7 +2,7 @@
 // file shows that need, and no installer knows of it.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/cures/remedies.hpp"
+#include "tool/diagnose/fixes/remedies.hpp"
 #include "tool/diagnose/load_facts.hpp"
 #include "tool/world/likely_directories.hpp"
 #include "tool/world/package_code.hpp"

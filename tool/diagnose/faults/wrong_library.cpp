@@ -1,11 +1,11 @@
 // A stale or foreign copy won, by search order or by being loaded first, and the copy that the load was
 // built for is there too. glibc then blames whichever library needs something from it.
 #include "installs/catalogue.hpp"
+#include "tool/common/verbose.hpp"
 #include "tool/diagnose/account.hpp"
-#include "tool/diagnose/cures/declared.hpp"
-#include "tool/diagnose/cures/variables.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/launch/reasoning.hpp"
+#include "tool/diagnose/fixes/declared.hpp"
+#include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -129,11 +129,11 @@ MaybeFault wrong_library(const FailedLoad& failure) {
   }
   const std::vector<Swap> swaps = possible_swaps(failure);
   for (const Swap& swap : swaps) {
-    auto cures = that_work(failure.process, failure.load,
+    auto fixes = that_work(failure.process, failure.load,
                            ways_to_replace(failure.process, swap.bad->path, swap.good), swap.bad->path);
-    if (cures.empty()) continue;
+    if (fixes.empty()) continue;
     Fault fault = describe(failure, swap);
-    fault.cures = std::move(cures);
+    fault.fixes = std::move(fixes);
     return fault;
   }
   if (swaps.empty() || !swaps[0].proven)

@@ -1,0 +1,47 @@
+#include "policy/environment_policy.hpp"
+#include "tool/activation/commands.hpp"
+#include "tool/apply/hook.hpp"
+#include "tool/common/terminal.hpp"
+#include "tool/launch/supervision.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+Strings own_policy_files(const std::string& python) {
+  Strings files;
+  for (const policy::EnvironmentPolicy& place :
+       policy::environment_policies(prefix_of(python), environment())) {
+    if (base::exists(place.file)) files.push_back(place.file);
+  }
+  return files;
+}
+
+}  // namespace
+
+void enable(const GuardOptions& options) {
+  continue_supervised();
+  const Enabling enabling = enable_guard(named_python(options.python));
+  end_supervision();
+  print(line("Every start of {}{} is {} guarded.", enabling.python,
+             enabling.for_this_user ? " by this user" : "", enabling.was_enabled ? "already" : "now"));
+  print(line("  hook:   {}", enabling.file));
+  for (const std::string& file : own_policy_files(enabling.python)) print(line("  policy: {}", file));
+  print(line("  undo:   torchguard disable --python {}", base::shell_quote(enabling.python)));
+}
+
+void disable(const GuardOptions& options) {
+  const std::string python = named_python(options.python);
+  const Strings hooks = find_hooks(python);
+  if (hooks.empty()) {
+    print(line("The guard is not enabled for {}.", python));
+    return;
+  }
+  for (const std::string& file : hooks) remove_hook(file);
+  print(line("The guard is no longer enabled for {}.", python));
+  for (const std::string& file : hooks) print(line("  removed: {}", file));
+  for (const std::string& file : own_policy_files(python))
+    print(line("  kept:    {}, which `torchguard run` still applies", file));
+}
+
+}  // namespace torchguard::tool

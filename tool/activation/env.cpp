@@ -1,0 +1,45 @@
+#include "tool/activation/commands.hpp"
+#include "tool/common/terminal.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+struct EnvReport {
+  std::string library;
+  base::Environment env;
+  TORCHGUARD_FIELDS(library, env)
+};
+
+std::string dockerfile_text(std::string text) {
+  for (const std::string special : {"\\", "\"", "$"})
+    text = base::replace_all(std::move(text), special, "\\" + special);
+  return text;
+}
+
+// A list keeps what the image has in it. Of two tunables with one name, the last counts.
+std::string dockerfile_value(const std::string& name, const std::string& value) {
+  if (name == "GLIBC_TUNABLES") return fmt::format("${{{0}:+${0}:}}{1}", name, dockerfile_text(value));
+  return dockerfile_text(value) + (is_list_variable(name) ? fmt::format("${{{0}:+:${0}}}", name) : "");
+}
+
+}  // namespace
+
+void print_exports(const GuardOptions& options) {
+  // A Dockerfile's lines are for the image, whatever this shell has.
+  EnvironmentEdit edit(options.format == "dockerfile" ? base::Environment() : environment());
+  add_guard_and_policy(edit, options.policy, python_if_any(options.python));
+  EnvReport report{shim_path(), {}};
+  for (const std::string& name : edit.changed()) report.env[name] = base::value_of(edit.result(), name);
+  if (options.format == "json") {
+    print(trace::to_json(report));
+  } else if (options.format == "shell") {
+    for (const std::string& text : edit.shell_lines()) print(line("{}", text));
+  } else {
+    for (const auto& [name, value] : report.env) {
+      print(line("ENV {}=\"{}\"", name, dockerfile_value(name, value)));
+    }
+  }
+}
+
+}  // namespace torchguard::tool

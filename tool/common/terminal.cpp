@@ -1,0 +1,90 @@
+#include "tool/common/terminal.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "base/files.hpp"
+#include "tool/common/basics.hpp"
+#include "trace/console.hpp"
+
+namespace torchguard::tool {
+
+namespace {
+
+base::Environment& own_variables() {
+  static base::Environment variables = [] {
+    base::Environment result;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const std::string text = *entry;
+      if (const size_t equals = text.find('='); equals != std::string::npos)
+        result.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+    return result;
+  }();
+  return variables;
+}
+
+}  // namespace
+
+const base::Environment& environment() { return own_variables(); }
+
+void take_environment_of_image(base::Environment variables) {
+  for (const char* name : {"TERM", "NO_COLOR"}) variables[name] = base::value_of(environment(), name);
+  own_variables() = std::move(variables);
+}
+
+void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+void finish_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw BadInput("cannot write the output: " + base::error_text(errno));
+}
+
+void tell(const std::string& line) {
+  std::fflush(stdout);
+  trace::Console(trace::Verbosity::normal, environment()).say(line);
+}
+
+std::string grouped_digits(uint64_t number) {
+  return number < 1000 ? std::to_string(number)
+                       : fmt::format("{},{:03}", grouped_digits(number / 1000), number % 1000);
+}
+
+std::string ranges_text(const std::vector<int>& sorted) {
+  Strings parts;
+  for (size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
+    while (last + 1 < sorted.size() && sorted[last + 1] - 1 == sorted[last]) ++last;
+    parts.push_back(std::to_string(sorted[first]) +
+                    (last == first ? "" : "-" + std::to_string(sorted[last])));
+  }
+  return base::list_some(parts, 12);
+}
+
+void print_by_process(const std::vector<std::pair<std::string, std::string>>& texts) {
+  std::vector<std::string_view> order;
+  std::map<std::string_view, Strings> owners;
+  for (const auto& [who, text] : texts) {
+    if (text.empty()) continue;
+    if (!owners.contains(text)) order.emplace_back(text);
+    owners[text].push_back(who);
+  }
+  for (const std::string_view text : order) {
+    if (texts.size() > 1)
+      print((text == order.front() ? "" : "\n") + line("== {}", base::list_some(owners[text])));
+    print(text);
+  }
+}
+
+void ProgressLine::show(const std::string& text) {
+  winsize size{};
+  if (std::exchange(shown_, text) == text || base::value_of(environment(), "TERM") == "dumb" ||
+      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
+    return;
+  const size_t room = size.ws_col == 0 ? 79 : size.ws_col - 1;  // a line that wraps cannot be erased
+  base::write_quietly(STDERR_FILENO, "\r\033[K" + base::printable(text.substr(0, room)));
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,126 @@
+#include "tool/diagnose/fixes/declared.hpp"
+
+#include "installs/catalogue.hpp"
+#include "installs/conda.hpp"
+#include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/fixes/install_commands.hpp"
+#include "tool/diagnose/fixes/installers.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// As libcudf.so is of libcudf-cu12, and libQt5Core.so.5 of PyQt5-Qt5.
+bool is_named_after(const std::string& project, const std::string& library) {
+  const auto bare = [](const std::string& name) { return name.substr(name.starts_with("lib") ? 3 : 0); };
+  const std::string stem = bare(installs::normal_name(base::library_stem(library)));
+  return std::ranges::any_of(base::split(installs::normal_name(project), "-"), [&](const std::string& word) {
+    return bare(word).size() >= 3 && stem.starts_with(bare(word));
+  });
+}
+
+// A part that was split off from its package, as NAME-core is, has libraries of any name.
+bool may_bring(const installs::Need& need, const std::string& library) {
+  const installs::Family& family = installs::family_of(library);
+  if (family.is_in_wheel(need.requirement.name)) return true;
+  if (need.installed == nullptr && !need.requirement.extras.empty() && family.is_of_cuda())
+    return true;  // a meta-package
+  return family.libraries.empty() && need.requirement.name != "torch" &&
+         (is_named_after(need.requirement.name, library) ||
+          need.requirement.name.starts_with(need.by->name + "-"));
+}
+
+std::string name_in(const std::string& match_spec) { return match_spec.substr(0, match_spec.find(' ')); }
+
+Requirements from_match_specs(const Strings& specs) {
+  Requirements requirements;
+  for (const std::string& spec : specs)
+    requirements.push_back(installs::releases_of(name_in(spec), spec.substr(name_in(spec).size())));
+  return requirements;
+}
+
+Strings unmet_depends_of(const installs::Package* package) {
+  return package != nullptr && package->manager == installs::Manager::conda && !package->build.empty()
+             ? installs::unmet_depends(*package)
+             : Strings();
+}
+
+}  // namespace
+
+std::vector<installs::Need> absent_wheels(Process& process, const std::string& name,
+                                          const std::string& user) {
+  for (const installs::Package* package : {process.distribution(user), process.world.torch().package}) {
+    if (package == nullptr || !package->is_wheel()) continue;
+    std::vector<installs::Need> absent = process.world.unmet_requirements(package);
+    if (std::ranges::none_of(absent, [&](const installs::Need& need) { return may_bring(need, name); }))
+      continue;
+    // Its other wheels of libraries would be missed next.
+    std::erase_if(absent, [&](const installs::Need& need) {
+      const auto is_its_wheel = [&](const installs::Family& family) {
+        return family.is_in_wheel(need.requirement.name);
+      };
+      return !may_bring(need, name) && (need.installed != nullptr ||
+                                        (need.requirement.extras.empty() &&
+                                         std::ranges::none_of(installs::catalogue().families, is_its_wheel)));
+    });
+    return absent;
+  }
+  return {};
+}
+
+void add_absent_wheels(Process& process, const std::vector<installs::Need>& absent, Fault& fault) {
+  const installs::Package& by = *absent[0].by;
+  Strings names;
+  Requirements requirements;
+  bool through_extras = false;
+  for (const installs::Need& unmet : absent) {
+    names.push_back(unmet.installed == nullptr ? unmet.requirement.name : unmet.requirement.text());
+    if (unmet.installed != nullptr) fault.add("installed", unmet.installed->label());
+    requirements.push_back(unmet.requirement);
+    through_extras = through_extras || !unmet.requirement.extras.empty();
+  }
+  fault.cause = wheels_of(by);
+  fault.add("absent", base::list_some(names) + ", which " + by.label() + " requires");
+  fault.fixes.push_back(install_beside(process, by, requirements, through_extras));
+}
+
+bool add_absent_depends(Process& process, const std::string& name, const std::string& user, Fault& fault) {
+  const installs::Package* package = process.owner(user);
+  Strings unmet = unmet_depends_of(package);
+  const installs::Kind kind = installs::family_of(name).kind;
+  if (unmet.empty() || kind == installs::Kind::driver || kind == installs::Kind::torch_backend) return false;
+  const auto has_other_name = [&](const std::string& spec) { return !is_named_after(name_in(spec), name); };
+  if (!std::ranges::all_of(unmet, has_other_name)) std::erase_if(unmet, has_other_name);
+  fault.add("absent", base::list_some(unmet) + ", which " + package->label() + " requires");
+  fault.fixes.push_back(conda_fix(process.world, *package, Install::Aim::resolve, from_match_specs(unmet)));
+  return true;
+}
+
+std::optional<WrongRelease> wrong_release(const FailedLoad& failure, const std::string& user,
+                                          const std::string& provider) {
+  Process& process = failure.process;
+  const installs::Package* torch = process.world.torch().package;
+  for (const std::string& file : {provider, user}) {
+    const installs::Package* wrong = process.owner(file);
+    if (wrong == nullptr || process.world.is_torch_file(file)) continue;
+    const auto statement = [&](const installs::Package& by, const std::string& wanted) {
+      return by.label() + " requires " + wanted + ", and " + wrong->version + " is installed";
+    };
+    for (const installs::Package* by : {process.owner(user), process.owner(failure.load.target()), torch}) {
+      for (const std::string& spec : unmet_depends_of(by)) {
+        if (name_in(spec) == wrong->name)
+          return WrongRelease{file, statement(*by, spec),
+                              conda_fix(process.world, *by, Install::Aim::resolve, from_match_specs({spec}))};
+      }
+      for (const installs::Need& unmet : process.world.unmet_requirements(by)) {
+        if (unmet.installed != nullptr && unmet.installed == process.distribution(file))
+          return WrongRelease{
+              file, statement(*by, unmet.requirement.text()),
+              install_beside(process, *unmet.installed,
+                             {installs::releases_of(unmet.requirement.name, unmet.requirement.specifier)})};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace torchguard::tool

@@ -1,0 +1,130 @@
+#include "tool/fix_search/transaction.hpp"
+
+#include "tool/common/terminal.hpp"
+#include "tool/launch/child.hpp"
+#include "tool/launch/supervision.hpp"
+#include "tool/world/guard_environment.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+// Without paths, as the file may be checked in.
+std::string reason_for(const Faults& found) {
+  Strings faults;
+  for (const Fault& fault : found) {
+    if (!fault.is_note() && fault.code != Code::crash_in_load)
+      base::add_once(faults, base::name_of(fault.code) + " of " + base::base_name(fault.culprit));
+  }
+  return "proved by torchguard doctor to fix " + (faults.empty() ? "a crash" : base::list_some(faults));
+}
+
+void run_link_scripts(const Plan& plan) {
+  for (const PlanStep& step : plan.steps) {
+    for (const RunCommand& script : step.link_scripts) {
+      const Captured done = capture({script.words.at(0), script.words, environment()});
+      if (!done.ending.succeeded()) throw BadInput(script.words.back() + " failed: " + done.cause());
+    }
+  }
+}
+
+// A team's file is applied by `torchguard run`, which trusts it more when it is named.
+Trial prove_with_team_file(TrialSetup target, const std::string& file, Applied& applied) {
+  target.policy_file.clear();
+  if (base::same_file(find_policy({}).file, file)) {
+    if (Trial proof = run_as_the_user_would(target, true); proof.ok) return proof;
+  }
+  applied.must_be_named = true;
+  target.policy_file = file;
+  return run_as_the_user_would(target, true);
+}
+
+Applied prove(const Plan& plan) {
+  Applied applied;
+  if (plan.hook) check_hook(*plan.hook);
+  const bool has_team_file = !plan.saved.file.empty() && !plan.hook;
+  for (const TrialSetup& target : plan.fixed) {
+    tell("proving it in the real environment: " + target.subject());
+    const Trial proof = has_team_file ? prove_with_team_file(target, plan.saved.file, applied)
+                                      : run_as_the_user_would(target, false);
+    if (!proof.ok) return {target.subject() + " still fails: " + proof.last_error()};
+  }
+  return applied;
+}
+
+// Someone may have edited the policy during the proof. Then only our lines are taken out of it.
+void roll_back(Journal journal, const SavedFix& saved) {
+  Edits lines_out;
+  for (const std::string& path : journal.changed_since()) {
+    if (!saved.edits.contains(path)) throw BadInput(path + " was changed meanwhile");
+    if (const std::optional<std::string> text = base::read_file(path))
+      add_text(lines_out, path, without_edits(*text, saved.hunks));
+    std::erase_if(journal.entries, [&](const JournalEntry& entry) { return entry.path == path; });
+  }
+  journal.take_back();
+  if (!lines_out.empty()) apply_edits(lines_out, [] {});
+}
+
+}  // namespace
+
+void add_writes(Plan& plan, const std::string& python, const std::string& team_file) {
+  for (const PlanStep& step : plan.steps) add_edits(plan.edits, step.edits);
+  if (plan.held.empty()) return;
+  plan.saved = plan_saving(plan.held, reason_for(plan.faults), python, team_file);
+  add_edits(plan.edits, plan.saved.edits);
+  if (!team_file.empty()) return;
+  plan.hook = plan_hook(python);
+  add_edits(plan.edits, plan.hook->edits);
+}
+
+std::string objection_to_applying(const Plan& plan, const UndoStore& store) {
+  const std::string home = base::directory_name(store.directory());
+  for (const PlanStep& step : plan.steps) {
+    for (const Install& install : step.fix.all<Install>()) {
+      if (install.installer.is_externally_managed) return "this Python is externally managed";
+    }
+  }
+  std::string last;
+  for (const auto& [path, edit] : plan.edits) {
+    if (edit.kind == Edit::Kind::text && !can_write(path)) return path + " cannot be written";
+    const std::string directory = base::directory_name(path);
+    if (std::exchange(last, directory) == directory) continue;
+    if (const std::string holder = nearest_existing(directory);
+        base::is_directory(holder) && !can_write(holder))
+      return holder + " cannot be written";
+  }
+  return can_write(store.directory()) ? "" : home + " cannot be written";
+}
+
+Applied apply_plan(const Plan& plan, const UndoStore* store) {
+  const Scratch scratch;
+  std::optional<Journal> journal;
+  Applied applied;
+  try {
+    if (store != nullptr) {
+      const auto of_project =
+          std::ranges::find_if(plan.steps, [](const PlanStep& step) { return !step.project.empty(); });
+      journal = store->begin(plan.edits, of_project == plan.steps.end() ? "" : of_project->project);
+    } else {
+      Journal own{scratch / "journal"};
+      own.begin(plan.edits);
+      journal = own;
+    }
+    journal->apply(plan.edits);
+    run_link_scripts(plan);
+    applied = prove(plan);
+    check_for_interruption();
+    if (applied.failure.empty() && journal->entries.empty()) journal->discard();
+    if (applied.failure.empty()) return applied;
+  } catch (const std::exception& error) {
+    applied = {error.what()};
+  }
+  try {
+    if (journal) roll_back(*journal, plan.saved);
+  } catch (const std::exception& error) {
+    throw BadInput(applied.failure + "; it could not be taken back (" + error.what() + ")" +
+                   (store != nullptr ? ", so run `torchguard repair --undo`" : ""));
+  }
+  return applied;
+}
+
+}  // namespace torchguard::tool

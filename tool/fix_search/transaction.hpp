@@ -1,0 +1,26 @@
+// Applies a plan as it was shown, so that the environment ends either fixed and proved or as it was.
+#pragma once
+
+#include "tool/apply/undo_store.hpp"
+#include "tool/fix_search/plan.hpp"
+
+namespace torchguard::tool {
+
+// Gives a plan all that it will write: the edits of its steps, and for its settings the lines of a policy and
+// the hook. With `team_file` the lines go there, and nothing is enabled. Nothing is written yet. Throws
+// BadInput.
+void add_writes(Plan& plan, const std::string& python, const std::string& team_file = "");
+
+// Why it may not be applied, or "".
+std::string objection_to_applying(const Plan& plan, const UndoStore& store);
+
+struct Applied {
+  std::string failure;         // if it did not hold; then it was taken back
+  bool must_be_named = false;  // the team's file works only when it is named
+};
+
+// Its last proof is a run as the user will make it. It can be undone later if there is a store. Throws
+// BadInput only if it could not take back what it had begun.
+Applied apply_plan(const Plan& plan, const UndoStore* store);
+
+}  // namespace torchguard::tool

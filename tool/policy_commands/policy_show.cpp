@@ -1,0 +1,138 @@
+#include "policy/preload.hpp"
+#include "tool/apply/hook.hpp"
+#include "tool/common/terminal.hpp"
+#include "tool/diagnose/faults/kinds.hpp"
+#include "tool/policy_commands/commands.hpp"
+#include "tool/world/python.hpp"
+
+namespace torchguard::tool {
+namespace {
+
+struct ShownPath {
+  std::string written;
+  Strings expanded;
+  std::string remark;
+  TORCHGUARD_FIELDS(written, expanded, remark)
+};
+
+struct ShownRule {
+  std::string source;
+  Strings library;
+  std::vector<ShownPath> from;
+  std::vector<ShownPath> never;
+  bool required = false;
+  bool allow_bundled = false;
+  policy::When when{};
+  policy::Scope scope{};
+  std::string reason;
+  std::vector<ShownPath> whose;
+  TORCHGUARD_FIELDS(source, library, from, never, required, allow_bundled, when, scope, reason, whose)
+};
+
+struct ShownPolicy {
+  std::string file;
+  bool named = false;
+  std::string profile;
+  std::string mode;
+  Strings presets;
+  base::Environment variables;
+  std::vector<ShownPath> preload;
+  std::vector<ShownRule> rules;
+  std::vector<trace::Ignore> ignore;
+  uint64_t static_tls = 0;
+  Strings environment_files;
+  bool enabled = false;
+  TORCHGUARD_FIELDS(file, named, profile, mode, presets, variables, preload, rules, ignore, static_tls,
+                    environment_files, enabled)
+};
+
+std::vector<ShownPath> shown_paths(const Strings& paths, const policy::Variables& variables) {
+  std::vector<ShownPath> result;
+  for (const std::string& path : paths) {
+    const policy::Expansion expansion = policy::expand_path(path, variables);
+    ShownPath& entry = result.emplace_back(
+        ShownPath{path, expansion.usable() ? base::expand_glob(expansion.pattern) : Strings(), ""});
+    if (!expansion.usable()) {
+      entry.remark = expansion.needs_torch ? "idle: no torch was found" : expansion.unset + " is not set";
+    } else if (entry.expanded.empty()) {
+      entry.expanded = {base::unescape_glob(expansion.pattern)};
+      entry.remark = "not on this machine";
+    }
+  }
+  return result;
+}
+
+void print_paths(const char* label, const std::vector<ShownPath>& paths) {
+  for (const ShownPath& path : paths) {
+    const std::string value = path.expanded.empty() ? path.written : base::list_some(path.expanded, 2);
+    print(line("  {:9}{}{}{}", label, value, value == path.written ? "" : "  <- " + path.written,
+               path.remark.empty() ? "" : "  (" + path.remark + ")"));
+  }
+}
+
+void print_policy(const ShownPolicy& shown, const std::string& python) {
+  if (shown.file.empty()) {
+    print("policy: no file; the built-in presets\n");
+  } else if (!base::includes(shown.environment_files, shown.file)) {
+    print(line("policy: {} ({})", shown.file, shown.named ? "named" : "found"));
+  }
+  for (const std::string& file : shown.environment_files) print(line("policy: {} (the environment's)", file));
+  print(line("enabled: {}", enabled_text(python)));
+  if (!shown.profile.empty()) print(line("profile: {}", shown.profile));
+  print(line("mode: {}", shown.mode));
+  for (const auto& [name, value] : shown.variables)
+    print(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
+  print_paths("preload", shown.preload);
+  if (shown.static_tls != 0) print(line("static_tls: {}", base::count_of(shown.static_tls, "byte")));
+  for (const trace::Ignore& ignore : shown.ignore)
+    print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
+  for (const ShownRule& rule : shown.rules) {
+    print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
+    print_paths("for", rule.whose);
+    print_paths("from", rule.from);
+    print_paths("never", rule.never);
+    if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
+    if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
+    if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
+    if (rule.required) print("  required\n");
+    if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
+  }
+}
+
+}  // namespace
+
+void show_policy(const PolicyOptions& options) {
+  const std::string python = python_if_any(options.python);
+  const policy::Policy policy = usable_policy(options.policy, prefix_of(python));
+  const policy::Variables variables = variables_for(policy, python);
+  const auto forced = base::named<policy::Mode>(base::value_of(environment(), "TORCHGUARD_MODE"));
+  ShownPolicy shown{policy.file, policy.named, policy.profile, base::name_of(forced.value_or(policy.mode)),
+                    policy.presets};
+  shown.ignore = policy.ignores;
+  shown.static_tls = policy.static_tls;
+  shown.environment_files = policy.environment_files;
+  shown.enabled = is_enabled(python);
+  shown.variables = {{"TORCH", variables.torch},
+                     {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
+                     {"PREFIX", variables.prefix},
+                     {"ARCH", variables.arch},
+                     {"POLICY_DIR", policy.file.empty() ? "" : variables.policy_directory}};
+  for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables)) {
+    shown.preload.push_back(
+        {file.path,
+         {file.path},
+         file.objection.empty() ? file.place : file.place + "; not used: " + file.objection});
+  }
+  for (const policy::Rule& rule : policy.rules) {
+    shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
+                           shown_paths(rule.never, variables), rule.required, rule.allow_bundled, rule.when,
+                           rule.scope, rule.reason, shown_paths(rule.whose, variables)});
+  }
+  if (options.format == "json") {
+    print(trace::to_json(shown));
+  } else {
+    print_policy(shown, python);
+  }
+}
+
+}  // namespace torchguard::tool
