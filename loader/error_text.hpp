@@ -5,6 +5,8 @@
 #include <functional>
 #include <string>
 
+#include "base/enums.hpp"
+
 namespace torchguard::loader {
 
 enum class ErrorKind {
@@ -22,6 +24,8 @@ enum class ErrorKind {
   bad_call,
   resources,
 };
+TORCHGUARD_NAMES(ErrorKind, "", "not-found", "bad-file", "wrong-class", "map-failed", "exec-stack", "undefined-symbol",
+                 "missing-version", "static-tls", "dtv-limit", "unsupported", "bad-call", "resources")
 
 struct LoadError {
   ErrorKind kind = ErrorKind::unknown;

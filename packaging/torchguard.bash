@@ -8,11 +8,13 @@ _torchguard() {
   [[ ${before[0]:-} == policy ]] && depth=2
   help=$("${COMP_WORDS[0]}" "${before[@]:0:depth}" --help 2>/dev/null)
   if [[ $word == -* ]]; then
-    choices=$(sed -nE 's/^  (-h,)?(--[a-z-]+).*/\2/p' <<<"$help")
+    choices=$(sed -nE 's/^  (--[a-z-]+).*/\1/p' <<<"$help")
   elif [[ $previous == --format ]]; then
-    choices=$(sed -n 's/.*--format.*{\(.*\)}.*/\1/p' <<<"$help" | tr , ' ')
-  elif ((${#before[@]} < depth)); then
-    choices=$(sed -nE '/^Subcommands/I,$s/^  ([a-z]+) .*/\1/p' <<<"$help")
+    choices=$(tr '\n' ' ' <<<"$help" | sed -n 's/.*--format FORMAT *One of:\([^(]*\).*/\1/p' | tr -d ,)
+  elif [[ ${before[*]} == "" || ${before[*]} == help ]]; then
+    choices="help $("${COMP_WORDS[0]}" --help | sed -nE '/^Examples/q; s/^  ([a-z]+) .*/\1/p' | sort -u)"
+  elif [[ ${before[*]} == policy ]]; then
+    choices=$(sed -nE 's/^  policy ([a-z]+) .*/\1/p' <<<"$help")
   fi
   mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

@@ -1,7 +1,9 @@
-torchguard_embed(tool/embedded_files.inc fix_search/import_first.py fix_search/imports_of.py fix_search/probe.py apply/hook.py apply/layout.py repair/unpack.py report/report.html)
+torchguard_embed(tool/embedded_files.inc fix_search/import_first.py fix_search/imports_of.py fix_search/probe.py apply/hook.py apply/layout.py
+                 repair/unpack.py report/report.html)
+torchguard_embed(tool/manual_files.inc manual/errors.toml ${PROJECT_SOURCE_DIR}/docs/findings.md)
 
 # Each folder may use only those before it. scripts/check-includes reads this list.
-set(TOOL_FOLDERS common launch world process diagnose report apply scan logs activation policy_commands fix_search staging doctor repair cli)
+set(TOOL_FOLDERS common launch world process diagnose report manual apply scan logs activation policy_commands fix_search staging doctor repair cli)
 set(below torchguard_packages torchguard_policy torchguard_trace_reader with_elfutils with_fmt with_unwind pthread)
 foreach(folder IN LISTS TOOL_FOLDERS)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)

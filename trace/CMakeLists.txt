@@ -1,5 +1,5 @@
-torchguard_library(trace SOURCES console.cpp finding_text.cpp handover.cpp json.cpp log_files.cpp planned.cpp pruning.cpp
-                   records.cpp USES torchguard_installs torchguard_loader with_spdlog)
+torchguard_library(trace SOURCES console.cpp finding_text.cpp handover.cpp json.cpp lines.cpp log_files.cpp planned.cpp
+                   pruning.cpp records.cpp USES torchguard_installs torchguard_loader with_spdlog)
 
 # The shim only writes.
 if(tool IN_LIST TORCHGUARD_PARTS)

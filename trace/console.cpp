@@ -2,7 +2,6 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/sink.h>
-#include <sys/ioctl.h>
 
 #include "base/files.hpp"
 #include "base/sys.hpp"
@@ -14,64 +13,54 @@ namespace {
 // spdlog's own console sinks go through stdio, whose locks and buffers belong to the host.
 class StandardErrorSink final : public spdlog::sinks::sink {
  public:
-  StandardErrorSink(const base::Environment& environment, bool (*is_usable)()) : is_usable_(is_usable) {
-    for (const char* name : {"NO_COLOR", "TERM"}) environment_[name] = base::value_of(environment, name);
-  }
+  explicit StandardErrorSink(bool (*is_usable)()) : is_usable_(is_usable) {}
 
   void log(const spdlog::details::log_msg& message) override {
     if (is_usable_ != nullptr && !is_usable_()) return;
-    std::string text(message.payload.data(), message.payload.size());
-    if (wants_colour(STDERR_FILENO, environment_)) text = colour_headline(text);
-    base::write_quietly(STDERR_FILENO, "torchguard: " + text + "\n");
+    base::write_quietly(STDERR_FILENO, {message.payload.data(), message.payload.size()});
   }
   void flush() override {}
   void set_pattern(const std::string& /*pattern*/) override {}
   void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
 
  private:
-  base::Environment environment_;
   bool (*is_usable_)();
 };
 
 }  // namespace
 
-bool wants_colour(int fd, const base::Environment& environment) {
-  winsize size{};
-  return base::value_of(environment, "NO_COLOR").empty() && base::value_of(environment, "TERM") != "dumb" &&
-         syscall(SYS_ioctl, fd, TIOCGWINSZ, &size) == 0;
-}
-
-std::string colour_headline(std::string text) {
-  for (const auto& [lead, colour] : {std::pair{"error[", "31"}, {"warning[", "33"}, {"note[", "36"}}) {
-    const size_t end = text.find(']');
-    if (!text.starts_with(lead) || end == std::string::npos) continue;
-    return std::string("\x1b[1;") + colour + "m" + text.insert(end + 1, "\x1b[0m");
-  }
-  return text;
-}
-
 Console::Console(Verbosity verbosity, const base::Environment& environment, bool (*is_usable)())
-    : logger_(std::make_unique<spdlog::logger>("torchguard",
-                                               std::make_shared<StandardErrorSink>(environment, is_usable))) {
-  logger_->set_level(verbosity == Verbosity::quiet    ? spdlog::level::off
-                     : verbosity == Verbosity::normal ? spdlog::level::info
-                                                      : spdlog::level::trace);
+    : logger_(std::make_unique<spdlog::logger>("torchguard", std::make_shared<StandardErrorSink>(is_usable))) {
+  for (const char* name : kTerminalVariables) terminal_variables_[name] = base::value_of(environment, name);
+  logger_->set_level(spdlog::level::info);
+  if (verbosity == Verbosity::quiet) logger_->set_level(spdlog::level::off);
+  if (verbosity == Verbosity::trace) logger_->set_level(spdlog::level::trace);
 }
 
 Console::~Console() = default;
 
+// The program may have changed its standard error since the last message.
+std::string Console::text_of(Lines lines) const {
+  lines.front().lead.insert(0, "torchguard: ");
+  return render(lines, Terminal::at(STDERR_FILENO, terminal_variables_));
+}
+
 void Console::finding(const Finding& finding) {
-  logger_->log(
-      finding.is_error() ? spdlog::level::err : spdlog::level::info,
-      spdlog::string_view_t(finding.tentative ? base::printable(headline(finding)) : finding_text(finding)));
+  const auto level = finding.is_error() ? spdlog::level::err : spdlog::level::info;
+  if (!logger_->should_log(level)) return;
+  Strings printed;
+  const Lines lines = finding.tentative ? Lines{headline_line(finding)} : finding_lines(finding, printed);
+  logger_->log(level, spdlog::string_view_t(text_of(lines)));
 }
 
 void Console::say(const std::string& line) {
-  logger_->log(spdlog::level::info, spdlog::string_view_t(base::printable(line)));
+  if (!logger_->should_log(spdlog::level::info)) return;
+  logger_->log(spdlog::level::info, spdlog::string_view_t(text_of({{"", line}})));
 }
 
 void Console::trace(const std::string& line) {
-  logger_->log(spdlog::level::trace, spdlog::string_view_t(base::printable(line)));
+  if (!logger_->should_log(spdlog::level::trace)) return;
+  logger_->log(spdlog::level::trace, spdlog::string_view_t(render({{"torchguard: ", line}})));
 }
 
 }  // namespace torchguard::trace

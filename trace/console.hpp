@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "trace/lines.hpp"
 #include "trace/records.hpp"
 
 namespace spdlog {
@@ -14,11 +15,8 @@ namespace torchguard::trace {
 enum class Verbosity { quiet, normal, trace };
 TORCHGUARD_NAMES(Verbosity, "quiet", "normal", "trace")
 
-// Whether text on this descriptor may be coloured: a terminal, and no NO_COLOR.
-bool wants_colour(int fd, const base::Environment& environment);
-
-// Colours the "error[code]" that starts a finding's text.
-std::string colour_headline(std::string text);
+// The variables that say how to write to a terminal.
+inline constexpr std::array kTerminalVariables = {"HOME", "NO_COLOR", "TERM"};
 
 class Console {
  public:
@@ -31,7 +29,10 @@ class Console {
   void trace(const std::string& line);
 
  private:
+  std::string text_of(Lines lines) const;
+
   std::unique_ptr<spdlog::logger> logger_;
+  base::Environment terminal_variables_;
 };
 
 }  // namespace torchguard::trace

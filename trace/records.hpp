@@ -322,6 +322,10 @@ struct FixRecord {
   Text policy;                    // TOML that fixes the fault when it follows `version = 1`
   std::vector<ScopeRule> scopes;  // what that says
   TORCHGUARD_FIELDS(text, env, import_first, change_directory, verified, command, next_error, policy, scopes)
+
+  // `text` in two parts, for printing. They are not stored.
+  Text words{};  // what changes
+  Text shell{};  // the command that does it, or ""
 };
 
 struct Detail {

@@ -17,6 +17,7 @@
 #include "base/sys.hpp"
 #include "shim/crash_dump.hpp"
 #include "shim/runtime/startup.hpp"
+#include "trace/console.hpp"
 
 namespace torchguard::shim {
 
@@ -143,7 +144,8 @@ void seal(ToolRequest& report, const LogWriter& log, const Settings& settings) {
   report.header.records = log.unwritten().size();
   report.header.silent =
       static_cast<int64_t>(settings.verbosity == trace::Verbosity::quiet || !report.has_standard_error);
-  report.environment = {"NO_COLOR=" + settings.get("NO_COLOR"), "TERM=" + settings.get("TERM")};
+  for (const std::string name : trace::kTerminalVariables)
+    report.environment.push_back(name + "=" + settings.get(name));
   for (const link_map* map = _r_debug.r_map; report.with_stack && map != nullptr; map = map->l_next) {
     report.payload.append(reinterpret_cast<const char*>(&map->l_addr), sizeof map->l_addr)
         .append(map->l_name)

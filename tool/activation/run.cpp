@@ -39,8 +39,8 @@ std::string without_arguments(const Strings& command) {
 
 std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
                          const base::Environment& variables) {
-  const std::string end = ending.signal != 0 ? "killed by signal " + std::to_string(ending.signal)
-                                             : "exit status " + std::to_string(ending.status);
+  std::string end = "exit status " + std::to_string(ending.status);
+  if (ending.signal != 0) end = "killed by signal " + std::to_string(ending.signal);
   if (base::value_of(variables, "TORCHGUARD_MODE") == "off")
     return end + "; the guard is off (TORCHGUARD_MODE=off)";
   if (finished.logs.empty() && finished.incomplete_logs > 0) return end + "; no log: it could not be written";
@@ -48,15 +48,15 @@ std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
     return end + "; " + tally(reported(finished.faults)) + "; no log: the guard never started";
   const std::string directory = base::value_of(variables, "TORCHGUARD_LOG_DIR");
   const bool is_usual = directory == base::value_of(environment(), "TORCHGUARD_LOG_DIR") || directory.empty();
-  const std::string losses =
-      finished.incomplete_logs == 0
-          ? ""
-          : ", but " + base::count_of(finished.incomplete_logs, "log is", "logs are") + " incomplete";
-  return fmt::format("{}; {} in {}; {}{}; details: torchguard explain{}", end,
+  std::string result = tally(reported(finished.faults));
+  if (finished.incomplete_logs > 0)
+    result += ", but " + base::count_of(finished.incomplete_logs, "log is", "logs are") + " incomplete";
+  Strings explain = {"torchguard", "explain"};
+  if (!is_usual) explain.push_back(directory);
+  return fmt::format("{}; {} in {}; {}; details: {}", end,
                      base::count_of(finished.libraries, "library", "libraries"),
-                     base::count_of(finished.logs.size(), "process", "processes"),
-                     tally(reported(finished.faults)), losses,
-                     is_usual ? "" : " " + base::shell_quote(directory));
+                     base::count_of(finished.logs.size(), "process", "processes"), result,
+                     base::shell_words(explain));
 }
 
 }  // namespace

@@ -14,17 +14,16 @@ inline constexpr int kFound = 1;  // an error finding, or a difference
 inline constexpr int kBadInput = 2;
 
 struct Option {
-  std::string names;  // "--flag", "POSITIONAL", or both with a comma
+  std::string names;  // "--flag", "--option VALUE", "POSITIONAL", or "POSITIONAL,--option" for either
   std::string help;
-  std::variant<std::string*, bool*, int*, Strings*> target;
+  std::variant<std::string*, std::optional<std::string>*, bool*, int*, Strings*> target;
   Strings choices{};
-  std::string variable{};  // gives the default
   bool required = false;
 };
 
+// Its page of help is in help_pages.cpp. One with no page is the guard's own, and is hidden.
 struct Command {
-  std::string name;         // "policy show" for one of a group
-  std::string description;  // empty to hide it
+  std::string name;  // "policy show" for one of a group
   std::vector<Option> options;
   std::function<int()> run;     // returns the exit status
   bool takes_the_rest = false;  // every word from the first positional on belongs to that
@@ -33,17 +32,19 @@ struct Command {
 // `declare` lists the options that fill in an `Options`, which `run` then gets. It returns the exit status;
 // or whether all is fine; or nothing, if it can only fail by bad input.
 template <class Result, class Options, class Declare>
-Command make_command(std::string name, std::string description, Result (*run)(const Options&),
-                     const Declare& declare) {
+Command make_command(std::string name, Result (*run)(const Options&), const Declare& declare) {
   const auto options = std::make_shared<Options>();
-  return {std::move(name), std::move(description), declare(*options), [run, options]() -> int {
-            if constexpr (std::is_void_v<Result>) {
-              run(*options);
-              return kFine;
-            } else {
-              return std::is_same_v<Result, int> ? run(*options) : run(*options) ? kFine : kFound;
-            }
-          }};
+  const auto run_with_options = [run, options]() -> int {
+    if constexpr (std::is_void_v<Result>) {
+      run(*options);
+      return kFine;
+    } else if constexpr (std::is_same_v<Result, bool>) {
+      return run(*options) ? kFine : kFound;
+    } else {
+      return run(*options);
+    }
+  };
+  return {std::move(name), declare(*options), run_with_options};
 }
 
 // The options that several commands share.
@@ -52,7 +53,7 @@ using OptionList = std::vector<Option>;
 
 inline Option format_option(std::string& format, const Strings& choices = {"text", "json"}) {
   format = choices.front();
-  return {"--format", "Default: " + format, &format, choices};
+  return {"--format FORMAT", "One of: " + base::join(choices, ", ") + " (default: " + format + ")", &format, choices};
 }
 
 inline Option log_option(std::string& log) {
@@ -60,7 +61,7 @@ inline Option log_option(std::string& log) {
 }
 
 inline Option python_option(std::string& python) {
-  return {"--python",
+  return {"--python PYTHON",
           "The interpreter, or its environment (default: TORCHGUARD_PYTHON, the activated one, the "
           "project's, or python3)",
           &python};
@@ -71,17 +72,16 @@ inline Option dashes_option(bool& has_dashes) { return {"--", "", &has_dashes}; 
 
 inline Option strict_option(bool& strict) { return {"--strict", "Fail on warnings too", &strict}; }
 
-inline Option policy_option(PolicyChoice& choice, const char* names = "--policy") {
+inline Option policy_option(PolicyChoice& choice, const char* names = "--policy FILE") {
   return {names, "Policy file (default: TORCHGUARD_POLICY, or the nearest torchguard.toml)", &choice.file};
 }
 
 inline Option profile_option(PolicyChoice& choice) {
-  return {"--profile", "A [profile.NAME] of the policy (default: TORCHGUARD_PROFILE)", &choice.profile};
+  return {"--profile NAME", "A [profile.NAME] of the policy (default: TORCHGUARD_PROFILE)", &choice.profile};
 }
 
 std::vector<Command> log_commands();
 
-// Every command, in the order of --help.
 std::vector<Command> all_commands();
 
 }  // namespace torchguard::tool

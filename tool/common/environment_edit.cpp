@@ -76,14 +76,17 @@ std::string EnvironmentEdit::shell_line(const std::string& name) const {
   const std::string value = base::value_of(after_, name);
   if (value.empty()) return "unset " + name;
   const std::string start = "export " + name + "=";
-  const bool at_end = syntax_of(name).last_wins;
-  const bool grows = old.empty() || (at_end ? value.starts_with(old + ":") : value.ends_with(":" + old));
-  if (!is_list_variable(name) || !grows) return start + base::shell_quote(value);
+  if (!is_list_variable(name)) return start + base::shell_quote(value);
   const size_t kept = old.empty() ? 0 : old.size() + 1;
-  const std::string added = base::shell_quote(value.substr(at_end ? kept : 0, value.size() - kept));
   // The shell may not have the variable, and an empty entry would mean the working directory.
-  return at_end ? start + "${" + name + ":+\"$" + name + ":\"}" + added
-                : start + added + "${" + name + ":+\":$" + name + "\"}";
+  if (syntax_of(name).last_wins) {
+    if (old.empty() || value.starts_with(old + ":"))
+      return start + "${" + name + ":+\"$" + name + ":\"}" + base::shell_quote(value.substr(kept));
+  } else if (old.empty() || value.ends_with(":" + old)) {
+    const std::string added = value.substr(0, value.size() - kept);
+    return start + base::shell_quote(added) + "${" + name + ":+\":$" + name + "\"}";
+  }
+  return start + base::shell_quote(value);
 }
 
 Strings EnvironmentEdit::shell_lines() const {

@@ -1,14 +1,14 @@
 #include "tool/common/terminal.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
+#include <utility>
 
 #include "base/files.hpp"
 #include "tool/common/basics.hpp"
-#include "trace/console.hpp"
 
 namespace torchguard::tool {
 
@@ -27,6 +27,15 @@ base::Environment& own_variables() {
   return variables;
 }
 
+void replace_progress_line(const std::string& text) {
+  static std::mutex mutex;
+  static std::string shown;
+  const std::lock_guard lock(mutex);
+  if (!error_terminal() || std::exchange(shown, text) == text) return;
+  const size_t room = error_terminal()->width - 1;  // a line that wraps cannot be erased
+  base::write_quietly(STDERR_FILENO, "\r\033[K" + base::printable(text).substr(0, room));
+}
+
 }  // namespace
 
 const base::Environment& environment() { return own_variables(); }
@@ -36,7 +45,19 @@ void take_environment_of_image(base::Environment variables) {
   own_variables() = std::move(variables);
 }
 
-void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+void print(std::string_view text) {
+  clear_progress();
+  std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+void print(const Lines& lines) {
+  print(trace::render(lines, trace::Terminal::at(STDOUT_FILENO, environment())));
+}
+
+const std::optional<trace::Terminal>& error_terminal() {
+  static const std::optional<trace::Terminal> terminal = trace::Terminal::at(STDERR_FILENO, environment());
+  return terminal;
+}
 
 void finish_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
@@ -45,20 +66,33 @@ void finish_output() {
 
 void tell(const std::string& line) {
   std::fflush(stdout);
-  trace::Console(trace::Verbosity::normal, environment()).say(line);
+  clear_progress();
+  base::write_quietly(STDERR_FILENO, trace::render({{"torchguard: ", line}}, error_terminal()));
 }
 
+void show_progress(const std::string& step) {
+  if (error_terminal()) {
+    replace_progress_line(step);
+  } else {
+    tell(step);
+  }
+}
+
+void clear_progress() { replace_progress_line(""); }
+
+void ProgressLine::show(const std::string& step) { replace_progress_line(step); }
+
 std::string grouped_digits(uint64_t number) {
-  return number < 1000 ? std::to_string(number)
-                       : fmt::format("{},{:03}", grouped_digits(number / 1000), number % 1000);
+  if (number < 1000) return std::to_string(number);
+  return fmt::format("{},{:03}", grouped_digits(number / 1000), number % 1000);
 }
 
 std::string ranges_text(const std::vector<int>& sorted) {
   Strings parts;
   for (size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
     while (last + 1 < sorted.size() && sorted[last + 1] - 1 == sorted[last]) ++last;
-    parts.push_back(std::to_string(sorted[first]) +
-                    (last == first ? "" : "-" + std::to_string(sorted[last])));
+    parts.push_back(std::to_string(sorted[first]));
+    if (last != first) parts.back() += "-" + std::to_string(sorted[last]);
   }
   return base::list_some(parts, 12);
 }
@@ -72,19 +106,10 @@ void print_by_process(const std::vector<std::pair<std::string, std::string>>& te
     owners[text].push_back(who);
   }
   for (const std::string_view text : order) {
-    if (texts.size() > 1)
-      print((text == order.front() ? "" : "\n") + line("== {}", base::list_some(owners[text])));
+    if (text != order.front()) print("\n");
+    if (texts.size() > 1) print(line("== {}", base::list_some(owners[text])));
     print(text);
   }
-}
-
-void ProgressLine::show(const std::string& text) {
-  winsize size{};
-  if (std::exchange(shown_, text) == text || base::value_of(environment(), "TERM") == "dumb" ||
-      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
-    return;
-  const size_t room = size.ws_col == 0 ? 79 : size.ws_col - 1;  // a line that wraps cannot be erased
-  base::write_quietly(STDERR_FILENO, "\r\033[K" + base::printable(text.substr(0, room)));
 }
 
 }  // namespace torchguard::tool

@@ -66,8 +66,8 @@ trace::Finding finding_of(const Fault& fault) {
     finding.statement = fault.summary;
     finding.summary += "; this may be related to the failure";
   } else if (fault.is_note() && fault.has(kCannotLoad) && !fault.has(kRecorded)) {
-    finding.summary +=
-        std::string("; ") + (fault.has(kWentOn | kRunFailed) ? "the program went on" : verdict.because);
+    const char* reason = fault.has(kWentOn | kRunFailed) ? "the program went on" : verdict.because;
+    finding.summary += std::string("; ") + reason;
   }
   return finding;
 }

@@ -36,8 +36,8 @@ struct Fault {
 
   // Faults with one key are one fault.
   std::pair<Code, std::string_view> key() const {
-    return cause.empty() ? std::pair<Code, std::string_view>(code, culprit)
-                         : std::pair<Code, std::string_view>({}, cause);
+    if (cause.empty()) return {code, culprit};
+    return {Code::unknown, cause};
   }
 
   bool has(Facts any) const { return (facts & any) != 0; }

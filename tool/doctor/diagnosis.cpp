@@ -7,6 +7,7 @@
 #include "tool/fix_search/keeping.hpp"
 #include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -15,47 +16,52 @@ bool has_alarm(const auto& findings) {
   return std::ranges::any_of(findings, [](const auto& finding) { return !finding.is_note(); });
 }
 
-Strings indented(const std::string& text) {
-  Strings lines = base::split(base::trim(text), "\n");
-  for (std::string& each : lines) each.insert(0, each.empty() ? 0 : 4, ' ');
-  return lines;
+using Rows = std::vector<trace::Detail>;
+
+const char* result_label(bool works) { return works ? "ok" : "FAILED"; }
+
+// What another program has printed.
+void add_quotation(const Strings& lines, Rows& rows) {
+  for (const std::string& text : lines) rows.push_back({"", "  | " + text});
 }
 
 std::string device_text(const DeviceResult& device) {
   return device.name + (device.driver.empty() ? "" : " with driver " + device.driver);
 }
 
-std::vector<trace::Detail> device_rows(const Diagnosis& diagnosis) {
-  if (!diagnosis.device ||
-      (!diagnosis.device->works && diagnosis.device->error.empty() && !diagnosis.command.empty()))
-    return {};
-  std::vector<trace::Detail> rows = {
-      {diagnosis.device->works ? "ok" : "FAILED", "an operation on " + device_text(*diagnosis.device)}};
-  for (const std::string& text : base::split(diagnosis.device->error, "\n"))
-    rows.push_back({"", "  | " + text});
-  return rows;
+void add_device_rows(const Diagnosis& diagnosis, Rows& rows) {
+  if (!diagnosis.device) return;
+  const DeviceResult& device = *diagnosis.device;
+  if (!device.works && device.error.empty() && !diagnosis.command.empty()) return;
+  rows.push_back({result_label(device.works), "an operation on " + device_text(device)});
+  add_quotation(base::split(device.error, "\n"), rows);
 }
 
-std::vector<trace::Detail> opening_rows(const Diagnosis& diagnosis, const std::string& python,
-                                        const Trial& first) {
-  std::vector<trace::Detail> rows;
-  if (!diagnosis.python.empty())
-    rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
-  for (const ImportResult& result : diagnosis.imports) {
-    rows.push_back(result.ok ? trace::Detail{"ok", result.module +
-                                                       (result.version.empty() ? "" : " " + result.version) +
-                                                       "  " + result.file}
-                             : trace::Detail{"FAILED", "import " + result.module});
-    for (const std::string& warning : result.warnings)
-      rows.push_back({"", "  warned: " + base::replace_all(warning, "\n", " ").substr(0, 300)});
-    for (const std::string& text : base::split(result.error, "\n")) rows.push_back({"", "  | " + text});
+void add_import_rows(const ImportResult& result, Rows& rows) {
+  constexpr size_t kLongestWarning = 300;
+  if (result.ok) {
+    const std::string version = result.version.empty() ? "" : " " + result.version;
+    rows.push_back({"ok", result.module + version + "  " + result.file});
+  } else {
+    rows.push_back({"FAILED", "import " + result.module});
   }
-  if (diagnosis.command.empty()) return rows;
-  rows.push_back({first.ok ? "ok" : "FAILED", base::shell_words(diagnosis.command)});
-  if (first.ok) return rows;
-  for (const std::string& text :
-       first.exception.empty() ? Strings{first.ending} : exception_lines(first.exception))
-    rows.push_back({"", "  | " + text});
+  for (const std::string& warning : result.warnings)
+    rows.push_back({"", "  warned: " + base::replace_all(warning, "\n", " ").substr(0, kLongestWarning)});
+  add_quotation(base::split(result.error, "\n"), rows);
+}
+
+void add_command_rows(const Strings& command, const Trial& first, Rows& rows) {
+  rows.push_back({result_label(first.ok), base::shell_words(command)});
+  if (first.ok) return;
+  add_quotation(first.exception.empty() ? Strings{first.ending} : exception_lines(first.exception), rows);
+}
+
+Rows rows_of(const Diagnosis& diagnosis, const std::string& python, const Trial& first) {
+  Rows rows;
+  if (!diagnosis.python.empty()) rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
+  for (const ImportResult& result : diagnosis.imports) add_import_rows(result, rows);
+  if (!diagnosis.command.empty()) add_command_rows(diagnosis.command, first, rows);
+  add_device_rows(diagnosis, rows);
   return rows;
 }
 
@@ -88,77 +94,127 @@ void add_note_on_unused_device(const FirstRun& first, Diagnosis& diagnosis) {
   }
 }
 
-std::string conclusion(const Diagnosis& diagnosis, const Trial& first) {
-  const std::string subject = diagnosis.command.empty() ? "import" : "command";
-  if (!diagnosis.cure.empty() && !diagnosis.stand_in.empty())
-    return first.ok ? "The command works, and this removes the finding from its imports:"
-                    : "This made the command's imports work; the command itself was not run again:";
-  if (!diagnosis.cure.empty())
-    return first.ok ? "The " + subject + " works, and this removes the finding:"
-                    : "This made the " + subject + " work:";
-  if (first.ok && diagnosis.device && !diagnosis.device->works)
+std::string subject_of(const Diagnosis& diagnosis) {
+  return diagnosis.command.empty() ? "The import" : "The command";
+}
+
+std::string verdict_with_fix(const Diagnosis& diagnosis, const Trial& first) {
+  const std::string subject = subject_of(diagnosis);
+  const bool is_saved = diagnosis.saving && diagnosis.saving->saved;
+  const std::string fix = is_saved ? "A fix was tried and saved" : "A fix was tried";
+  if (first.ok) return subject + " works, but has a finding. " + fix + ", and it removes that.";
+  if (diagnosis.stand_in.empty()) return subject + " failed. " + fix + ", and it works.";
+  return subject + " failed. " + fix + ", and it makes the imports work; the command itself was not run again.";
+}
+
+std::string verdict_on_success(const Diagnosis& diagnosis, const Trial& first) {
+  if (diagnosis.device && !diagnosis.device->works)
     return "The command works, but torch cannot use " + device_text(*diagnosis.device) + ".";
-  if (first.ok)
-    return (diagnosis.healthy ? "Healthy" + where_healthy(diagnosis, first)
-                              : "The " + subject + " works, with the warnings above") +
-           ": " + base::count_of(diagnosis.libraries, "library", "libraries") + " loaded.";
+  const std::string loaded = base::count_of(diagnosis.libraries, "library", "libraries") + " loaded.";
+  if (diagnosis.healthy) return "Healthy" + where_healthy(diagnosis, first) + ": " + loaded;
+  return subject_of(diagnosis) + " works, with the warnings below: " + loaded;
+}
+
+std::string explanation_of_failure(const Diagnosis& diagnosis, const Trial& first) {
   if (diagnosis.findings.size() == 1 && diagnosis.findings[0].code == Code::crash &&
       diagnosis.findings[0].fixes.empty())
     return "No failed load, look-up or symbol clash is on the way to this crash.";
-  if (has_alarm(diagnosis.findings))
-    return "Nothing that can be tried without changing the system fixed it; see above.";
-  if (diagnosis.device && diagnosis.command.empty())
-    return "The imports work, but torch cannot use " + device_text(*diagnosis.device) +
-           ", and no file tells why.";
+  if (has_alarm(diagnosis.findings)) return "Nothing that can be tried without changing the system fixed it.";
   if (first.timed_out) return "Nothing had gone wrong with its libraries by then.";
   if (is_pythons_own(first)) return "This failure is not the loader's: no library failed to load.";
   return "No failed load, look-up or clash explains this, so torchguard cannot tell what does.";
 }
 
-Strings saving_lines(const Saving& saving) {
-  if (!saving.saved) return {"Nothing was saved: " + saving.why_not};
-  Strings lines =
-      Strings{saving.added.empty() ? saving.file + " has it already." : "Saved in " + saving.file + ":"} +
-      indented(saving.added);
-  lines.emplace_back(
-      saving.enabled         ? "The guard is now enabled in this environment, and it works with no variable."
-      : saving.must_be_named ? "It works only when that file is named: " +
-                                   base::shell_words({"torchguard", "run", "--policy", saving.file}) +
-                                   " -- COMMAND, or TORCHGUARD_POLICY."
-                             : "It works with that file.");
-  if (!saving.undo.empty()) lines.push_back("To undo: " + base::join(saving.undo, "; "));
+std::string verdict_of(const Diagnosis& diagnosis, const Trial& first) {
+  if (!diagnosis.cure.empty()) return verdict_with_fix(diagnosis, first);
+  if (first.ok) return verdict_on_success(diagnosis, first);
+  if (diagnosis.device && diagnosis.command.empty()) {
+    const std::string start = "The imports work, but torch cannot use " + device_text(*diagnosis.device);
+    return start + (has_alarm(diagnosis.findings) ? "." : ", and no file tells why.");
+  }
+  const char* ending = first.timed_out ? " did not end in time. " : " failed. ";
+  return subject_of(diagnosis) + ending + explanation_of_failure(diagnosis, first);
+}
+
+Lines saving_lines(const Saving& saving) {
+  if (!saving.saved) return prose({"Nothing was saved: " + saving.why_not});
+  Lines lines =
+      prose({saving.added.empty() ? saving.file + " has it already." : "Saved in " + saving.file + ":"});
+  for (const std::string& text : base::split(base::trim(saving.added), "\n"))
+    lines.push_back({text.empty() ? "" : "    ", text, Style::verbatim});
+  if (saving.enabled) {
+    lines.push_back({"", "The guard is now enabled in this environment, and it works with no variable."});
+  } else if (saving.must_be_named) {
+    lines.push_back({"", "It works only when that file is named, by TORCHGUARD_POLICY or so: " +
+                             base::shell_words({"torchguard", "run", "--policy", saving.file}) + " -- COMMAND"});
+  } else {
+    lines.push_back({"", "It works with that file."});
+  }
+  return lines;
+}
+
+// Usually a finding has shown the fix that worked, and it is not given twice.
+Lines lines_of_working_fix(const Diagnosis& diagnosis, const Plan& plan) {
+  if (plan.steps.empty()) return {};
+  const trace::FixRecord whole = record_of(settings_among(plan.steps));
+  const auto shows_it = [&](const Reported& finding) {
+    return !finding.is_note() && !finding.fixes.empty() && finding.fixes[0].verified == true &&
+           finding.fixes[0].shell == whole.shell && finding.fixes[0].policy == whole.policy;
+  };
+  Lines lines;
+  if (std::ranges::none_of(diagnosis.findings, shows_it)) {
+    lines = prose({"This is the fix that works:"});
+    trace::append(lines, trace::fix_lines(whole, "  fix: "));
+  }
+  if (!diagnosis.saving && !whole.policy.empty())
+    lines.push_back({"", "Run under the guard, with the fix's lines in torchguard.toml after `version = 1`."});
+  return lines;
+}
+
+Lines closing_lines(const Diagnosis& diagnosis, const Plan& plan) {
+  Lines lines;
+  for (const std::string& note : diagnosis.notes) lines.push_back({"note: ", note});
+  trace::append(lines, lines_of_working_fix(diagnosis, plan));
+  if (diagnosis.saving) trace::append(lines, saving_lines(*diagnosis.saving));
   return lines;
 }
 
 // What was examined, as the arguments of another command.
 Strings arguments_again(const DoctorOptions& options, const Diagnosis& diagnosis) {
-  const Strings python = diagnosis.python.empty() ? Strings() : Strings{"--python", diagnosis.python};
-  if (diagnosis.command.empty())
-    return python + (options.arguments.empty() ? Strings{"torch"} : options.arguments);
-  return python + Strings{"--"} +
-         (diagnosis.command.back() == "..." ? Strings{"COMMAND"} : diagnosis.command);
+  Strings words;
+  if (!diagnosis.python.empty()) words = {"--python", diagnosis.python};
+  if (diagnosis.command.empty()) return words + (options.arguments.empty() ? Strings{"torch"} : options.arguments);
+  if (diagnosis.command.back() == "...") return words + Strings{"--", "COMMAND"};
+  return words + Strings{"--"} + diagnosis.command;
 }
 
-std::string next_step(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
-                      const Plan& plan) {
-  const std::string& python = diagnosis.python;
-  if (diagnosis.saving && diagnosis.saving->saved) return "";
-  if (!diagnosis.saving && !plan.steps.empty() && can_be_saved(plan.in_force, first.target)) {
-    const bool needs_a_file = python.empty() || !options.policy.file.empty();
-    const Strings file = {"--policy", options.policy.file.empty() ? "torchguard.toml" : options.policy.file};
-    return "To keep that: " +
-           base::shell_words(Strings{"torchguard", "doctor", "--save"} + (needs_a_file ? file : Strings()) +
-                             arguments_again(options, diagnosis));
+std::string command_to_save(const Diagnosis& diagnosis, const DoctorOptions& options) {
+  Strings words = {"torchguard", "doctor", "--save"};
+  if (!options.policy.file.empty()) {
+    words = words + Strings{"--policy", options.policy.file};
+  } else if (diagnosis.python.empty()) {
+    words = words + Strings{"--policy", "torchguard.toml"};
   }
-  if (python.empty()) return "";
+  return base::shell_words(words + arguments_again(options, diagnosis));
+}
+
+Strings next_steps(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
+                   const Plan& plan) {
+  if (diagnosis.saving && diagnosis.saving->saved) {
+    if (diagnosis.saving->undo.empty()) return {"Run your program again."};
+    return {"To undo: " + base::join(diagnosis.saving->undo, "; ")};
+  }
+  if (!diagnosis.saving && !plan.steps.empty() && can_be_saved(plan.in_force, first.target))
+    return {"To keep that: " + command_to_save(diagnosis, options)};
+  if (diagnosis.python.empty()) return {};
   const bool is_unfixed = plan.steps.empty() || !plan.harm.empty();
-  if (!first.asked.ok && is_unfixed && std::ranges::any_of(plan.faults, [](const Fault& fault) {
-        return !fault.is_note() && fault.has_install();
-      }))
-    return "To find the releases that work, and install them: " +
-           base::shell_words(Strings{"torchguard", "repair"} + arguments_again(options, diagnosis));
-  return "To check the libraries that this did not load: " +
-         base::shell_words({"torchguard", "scan", "--python", python});
+  const auto needs_an_install = [](const Fault& fault) { return !fault.is_note() && fault.has_install(); };
+  if (!first.asked.ok && is_unfixed && std::ranges::any_of(plan.faults, needs_an_install)) {
+    return {"To find the releases that work, and install them: " +
+            base::shell_words(Strings{"torchguard", "repair"} + arguments_again(options, diagnosis))};
+  }
+  return {"To check the libraries that this did not load: " +
+          base::shell_words({"torchguard", "scan", "--python", diagnosis.python})};
 }
 
 }  // namespace
@@ -185,9 +241,9 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
   if (first.left_running > 0)
     diagnosis.notes.push_back("it left " + base::count_of(first.left_running, "process", "processes") +
                               " running, which doctor has ended");
-  if (!plan.harm.empty()) diagnosis.notes.push_back("as it stands, the fix below would break " + plan.harm);
+  if (!plan.harm.empty()) diagnosis.notes.push_back("as it stands, the fix would break " + plan.harm);
   if (plan.is_erratic)
-    diagnosis.notes.emplace_back("it worked when it was run again unchanged, so no fix could be proved");
+    diagnosis.notes.emplace_back("it worked when it was run again unchanged, so a trial could not show that a fix works");
   const auto has_stack = [](const trace::Finding& finding) { return !finding.stack.empty(); };
   if (is_crash_signal(first.signal) && !first.was_traced &&
       std::ranges::none_of(diagnosis.findings, has_stack))
@@ -199,29 +255,16 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
 Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first_run,
                  const Plan& plan) {
   const Trial& first = first_run.asked;
-  Report report{
-      .title = "doctor",
-      .layout = Report::Layout::story,
-      .verdict = has_error(diagnosis.findings) ? diagnosis.findings[0].summary : conclusion(diagnosis, first),
-      .rows = opening_rows(diagnosis, python_line(options, first_run.target), first),
-      .findings = diagnosis.findings,
-      .cases = {{diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command),
-                 first.ok ? "" : first.last_error()}},
-      .json = trace::to_json(diagnosis)};
-  std::ranges::move(device_rows(diagnosis), std::back_inserter(report.rows));
-  Strings& lines = report.closing;
-  if (!first.ok || !diagnosis.findings.empty()) lines.emplace_back();
-  for (const std::string& note : diagnosis.notes) lines.push_back("note: " + note);
-  lines.push_back(conclusion(diagnosis, first));
-  for (const std::string& text : diagnosis.cure) lines.push_back("  " + text);
-  const std::string rules = record_of(settings_among(plan.steps)).policy;
-  if (diagnosis.saving) lines = lines + saving_lines(*diagnosis.saving);
-  if (!diagnosis.saving && !rules.empty())
-    lines = lines + Strings{"Run under the guard, with these lines in torchguard.toml after `version = 1`:"} +
-            indented(rules);
-  if (const std::string next = next_step(diagnosis, options, first_run, plan); !next.empty())
-    lines.push_back(next);
-  return report;
+  const std::string subject = diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command);
+  return {.title = "doctor",
+          .kind = Report::Kind::trial,
+          .verdict = verdict_of(diagnosis, first),
+          .rows = rows_of(diagnosis, python_line(options, first_run.target), first),
+          .findings = diagnosis.findings,
+          .closing = closing_lines(diagnosis, plan),
+          .next_steps = next_steps(diagnosis, options, first_run, plan),
+          .cases = {{subject, first.ok ? "" : first.last_error()}},
+          .json = trace::to_json(diagnosis)};
 }
 
 }  // namespace torchguard::tool

@@ -11,7 +11,7 @@ namespace torchguard::tool {
 namespace {
 
 Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
-  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no fix was proved"};
+  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no fix worked in a trial"};
   if (!plan.why_unkept.empty()) return {.why_not = plan.why_unkept};
   const std::string& python = first.target.python;
   if (python.empty() && team_file.empty())
@@ -35,9 +35,11 @@ Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
                 .must_be_named = applied.must_be_named};
   if (store && !plan.edits.empty())
     saving.undo = {base::shell_words({"torchguard", "repair", "--undo", "--python", python})};
-  for (const auto& [file, edit] : store ? Edits() : plan.edits)
-    saving.undo = {edit.based_on == "" ? base::shell_words({"rm", file})
-                                       : "take those lines out of " + plan.saved.file};
+  if (store) return saving;
+  for (const auto& [file, edit] : plan.edits) {
+    const bool is_new_file = edit.based_on == "";
+    saving.undo = {is_new_file ? base::shell_words({"rm", file}) : "take those lines out of " + plan.saved.file};
+  }
   return saving;
 }
 
@@ -49,7 +51,7 @@ void try_device_after_command(FirstRun& first) {
   if (setup.modules.empty()) setup.modules = {"torch"};
   setup.device_check = TrialSetup::DeviceCheck::use;
   setup.may_time_out = false;
-  tell("trying torch on the device");
+  show_progress("trying torch on the device");
   const Trial trial = run_trial(setup);
   first.asked.device = trial.device;
   if (trial.device && !trial.device->works) first = {first.asked, setup, trial};
@@ -64,6 +66,7 @@ bool doctor(const DoctorOptions& options) {
   TrialSetup setup = setup_for(examined);
   if (setup.command.empty() && may_use_a_device(setup)) setup.device_check = TrialSetup::DeviceCheck::use;
   continue_supervised();
+  error_terminal();  // which a spooled standard error would hide
   std::optional<SpooledErrors> spooled(std::in_place);
   if (!setup.command.empty()) tell("running the command, with no input; its output follows");
   FirstRun first = run_first(examined, setup, {.is_shown = true});
@@ -79,6 +82,7 @@ bool doctor(const DoctorOptions& options) {
   if (plan.steps.empty()) add_faults(plan.faults, faults_of_later_imports(first.target, first.trial));
   Diagnosis diagnosis = diagnosis_of(first, plan);
   if (options.save) diagnosis.saving = save(plan, first, options.policy.file);
+  clear_progress();
   spooled.reset();
   if (!diagnosis.saving || !diagnosis.saving->saved) check_for_interruption();
   end_supervision();

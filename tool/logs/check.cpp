@@ -13,7 +13,7 @@
 namespace torchguard::tool {
 namespace {
 
-struct Gate {
+struct CheckResult {
   bool passed = true;
   size_t processes = 0;
   std::vector<Reported> findings;
@@ -63,41 +63,41 @@ Faults judge(Process& process, const policy::Policy& policy, Examination how, Lo
   return faults;
 }
 
-void judge_all(Roster& roster, Policies& policies, LockGate* lock, Gate& gate) {
+void judge_all(Roster& roster, Policies& policies, LockGate* lock, CheckResult& result) {
   std::vector<Faults> faults(roster.kinds.size());
-  Strings thinned(faults.size()), lacks_parent(faults.size()), damage(faults.size());
+  Strings dropped_records(faults.size()), lacks_parent(faults.size()), damage(faults.size());
   roster.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
     faults[kind] =
         judge(process, policies.of(log.process.prefix), examination_of(log, roster.processes.size()), lock);
     damage[kind] = log.damage;
-    thinned[kind] = thinning_of(log);
+    dropped_records[kind] = thinning_of(log);
     lacks_parent[kind] = log.lacks_parent;
   });
-  gate.findings = gathered_findings(roster, faults);
-  gate.problems = roster.unreadable;
-  if (lock != nullptr) gate.lock = lock->comparison();
+  result.findings = gathered_findings(roster, faults);
+  result.problems = roster.unreadable;
+  if (lock != nullptr) result.lock = lock->comparison();
   for (size_t kind = 0; kind < faults.size(); ++kind) {
-    if (!thinned[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + thinned[kind]);
+    if (!dropped_records[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + dropped_records[kind]);
     if (!damage[kind].empty()) {
       for (const size_t index : roster.kinds[kind])
-        gate.problems.push_back(roster.processes[index].path + " is incomplete: " + damage[kind]);
+        result.problems.push_back(roster.processes[index].path + " is incomplete: " + damage[kind]);
     }
     if (!lacks_parent[kind].empty())
-      base::add_once(gate.problems, "the log of a worker's parent is missing: " + lacks_parent[kind]);
+      base::add_once(result.problems, "the log of a worker's parent is missing: " + lacks_parent[kind]);
   }
   if (const std::string mixture = roster.mixture(); !mixture.empty()) tell("note: " + mixture);
 }
 
 // An attempt that was restarted may have been stopped before all its ranks began.
-void require_every_rank(const Roster& roster, Gate& gate) {
+void require_every_rank(const Roster& roster, CheckResult& result) {
   std::set<int> missing;
   for (const Attempt& attempt : roster.attempts) {
     if (attempt.is_superseded || attempt.missing_ranks.empty()) continue;
     missing.insert(attempt.missing_ranks.begin(), attempt.missing_ranks.end());
-    gate.problems.push_back(fmt::format("{} of {} left no log{}", rank_numbers(attempt.missing_ranks),
+    result.problems.push_back(fmt::format("{} of {} left no log{}", rank_numbers(attempt.missing_ranks),
                                         attempt.size(), in_attempt(attempt)));
   }
-  gate.missing_ranks.assign(missing.begin(), missing.end());
+  result.missing_ranks.assign(missing.begin(), missing.end());
 }
 
 // An upgrade changes dozens of libraries, so a reader gets them by package, in place of a finding for each.
@@ -115,9 +115,19 @@ void add_review(const Comparison& comparison, const std::string& format, Report&
     if (mismatches > 0) report.more_markdown += "`lock-mismatch`: " + headline + "; " + fix + ".\n\n";
   }
   if (format != "text" || mismatches == 0) return;
-  Strings lines = {"error[lock-mismatch]: " + headline};
-  for (const std::string& text : review_lines(comparison)) lines.push_back("  " + text);
-  report.closing = lines + Strings{"  fix: " + fix} + report.closing;
+  Lines lines = {{"error[lock-mismatch]: ", headline, Style::error}};
+  for (const std::string& text : review_lines(comparison)) lines.push_back(trace::indented_line("  " + text));
+  lines.push_back({"  fix: ", fix, Style::fix});
+  trace::append(lines, report.closing);
+  report.closing = lines;
+}
+
+std::string verdict_of(const CheckResult& result, const std::string& standard) {
+  std::string verdict = fmt::format("{}: {} against {}: {}", result.passed ? "passed" : "FAILED",
+                                    base::count_of(result.processes, "process", "processes"), standard,
+                                    tally(result.findings));
+  if (result.problems.empty()) return verdict;
+  return verdict + (result.findings.empty() ? ", but" : ", and") + " the logs are not complete";
 }
 
 }  // namespace
@@ -127,9 +137,9 @@ bool check_run(const CheckOptions& options) {
   Policies policies(options.policy);
   policies.of("");  // an unusable one is bad input, whatever the logs
   const auto lock = options.locked ? std::make_unique<LockGate>(lock_path(options.policy)) : nullptr;
-  Gate gate;
+  CheckResult result;
   Report report{
-      .layout = Report::Layout::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
+      .kind = Report::Kind::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
   try {
     const Strings paths = select_logs(options.log);
     // Under a plain preload, a run that left no log leaves no sign of that either.
@@ -138,31 +148,26 @@ bool check_run(const CheckOptions& options) {
       const policy::Policy& policy = policies.of(process.prefix);
       return (lock && !is_generated_code(path)) || policy::names_library(policy.rules, base::base_name(path));
     });
-    judge_all(roster, policies, lock.get(), gate);
+    judge_all(roster, policies, lock.get(), result);
     for (const Participant& process : roster.processes) report.cases.push_back({process.who});
     // Only a directory claims to be a whole job.
-    if (base::is_directory(options.log)) require_every_rank(roster, gate);
+    if (base::is_directory(options.log)) require_every_rank(roster, result);
   } catch (const NoLogs& error) {
-    gate.problems.emplace_back(error.what());
+    result.problems.emplace_back(error.what());
   }
-  gate.problems = gate.problems + failed_reads();
-  gate.processes = report.cases.size();
-  gate.passed =
-      gate.problems.empty() && (gate.findings.empty() || !fails_the_gate(gate.findings[0], options.strict));
-  report.findings = gate.findings;
-  report.closing = gate.problems;
-  for (const std::string& problem : gate.problems)
+  result.problems = result.problems + failed_reads();
+  result.processes = report.cases.size();
+  result.passed =
+      result.problems.empty() && (result.findings.empty() || !fails_the_gate(result.findings[0], options.strict));
+  report.findings = result.findings;
+  report.closing = prose(result.problems);
+  for (const std::string& problem : result.problems)
     report.cases.push_back({"the guard left a readable log", problem});
-  report.verdict = fmt::format("{}: {} against {}: {}", gate.passed ? "passed" : "FAILED",
-                               base::count_of(gate.processes, "process", "processes"),
-                               policies.names() + (lock ? " and the lock" : ""), tally(gate.findings));
-  if (!gate.problems.empty())
-    report.verdict +=
-        gate.findings.empty() ? ", but the logs are not complete" : ", and the logs are not complete";
-  if (gate.lock) add_review(*gate.lock, options.format, report);
-  report.json = trace::to_json(gate);
+  report.verdict = verdict_of(result, lock ? policies.names() + " and the lock" : policies.names());
+  if (result.lock) add_review(*result.lock, options.format, report);
+  report.json = trace::to_json(result);
   print_report(report, options.format);
-  return gate.passed;
+  return result.passed;
 }
 
 }  // namespace torchguard::tool

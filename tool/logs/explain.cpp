@@ -12,7 +12,7 @@ namespace torchguard::tool {
 namespace {
 
 // What is kept of a kind of process.
-struct Account {
+struct KindOfProcess {
   ProcessSummary summary;
   Strings gaps;
   std::string home;
@@ -20,31 +20,33 @@ struct Account {
   bool is_incomplete = false;
 };
 
+// A stray file that cannot be read is no lost log, but one with a log's name is.
+size_t count_lost_logs(const Strings& paths, const Roster& roster) {
+  if (roster.unreadable.empty()) return 0;
+  return std::ranges::count_if(paths, [&](const std::string& path) {
+    const bool is_named_as_log = base::base_name(path).find_first_not_of("0123456789") == trace::kTimeDigits;
+    return is_named_as_log && std::ranges::count(roster.processes, path, &Participant::path) == 0;
+  });
+}
+
 class Explanation {
  public:
   Explanation(const Strings& paths, const LogOptions& options)
       : roster_(paths, paths.size() <= kFewLogs ? trace::Depth::bindings : trace::Depth::events),
-        accounts_(roster_.kinds.size()) {
-    std::vector<Faults> faults(accounts_.size());
-    std::vector<Builds> builds(accounts_.size());
+        kinds_(roster_.kinds.size()) {
+    std::vector<Faults> faults(kinds_.size());
+    std::vector<Builds> builds(kinds_.size());
     roster_.for_each_kind([&](size_t kind, Process& process, trace::Log& log) {
       faults[kind] = faults_of(process, examination_of(log, paths.size()));
       builds[kind] = Builds(log);
-      accounts_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user,
+      kinds_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user,
                          !log.damage.empty()};
       log.notes.clear();
     });
-    // A stray file is no lost log, but one with a log's name is.
-    for (const std::string& path : paths) {
-      const auto is_it = [&](const Participant& process) { return process.path == path; };
-      const bool is_named_as_log =
-          base::base_name(path).find_first_not_of("0123456789") == trace::kTimeDigits;
-      if (!roster_.unreadable.empty() && is_named_as_log && std::ranges::none_of(roster_.processes, is_it))
-        ++incomplete_logs_;
-    }
+    incomplete_logs_ = count_lost_logs(paths, roster_);
     findings_ = gathered_findings(roster_, faults);
     for (const Participant& process : roster_.processes)
-      incomplete_logs_ += static_cast<size_t>(accounts_[process.kind].is_incomplete);
+      incomplete_logs_ += static_cast<size_t>(kinds_[process.kind].is_incomplete);
     // One rank's log by itself says nothing of the others.
     if (roster_.main().ranks.size() > 1 || roster_.attempts.size() > 1 ||
         (!roster_.main().ranks.empty() && base::is_directory(options.log))) {
@@ -53,7 +55,7 @@ class Explanation {
     }
     if (!options.redact) return;
     redactor_.emplace();
-    for (const Account& account : accounts_) redactor_->learn_person(account.home, account.user);
+    for (const KindOfProcess& kind : kinds_) redactor_->learn_person(kind.home, kind.user);
     for (const Participant& process : roster_.processes) redactor_->learn_host(process.host);
   }
 
@@ -82,6 +84,7 @@ class Explanation {
         .rows = summary_rows(redacted(main), roster_.processes.size(), findings_),
         .not_checked = redacted(notes()),
         .findings = redacted(findings_)};
+    if (format == "text") report.next_steps = {redacted(next_step(main))};
     for (const Participant& process : roster_.processes) report.cases.push_back({redacted(process.who)});
     if (format == "markdown") {  // which is for a bug report
       for (const auto& [name, value] : main.environment)
@@ -99,6 +102,14 @@ class Explanation {
   }
 
  private:
+  std::string next_step(const ProcessSummary& main) const {
+    if (has_error() || main.end.outcome() == Outcome::failed)
+      return "To try fixes, give doctor the command that failed: torchguard doctor -- COMMAND";
+    if (!findings_.empty() && !findings_[0].is_note())
+      return "To read more about it: torchguard explain " + base::name_of(findings_[0].code);
+    return "To see where each library came from: torchguard libs " + base::shell_quote(main.log);
+  }
+
   bool tells_of_a_job() const { return job_ && (job_->size > 1 || !job_->others.empty()); }
 
   template <class T>
@@ -109,7 +120,7 @@ class Explanation {
 
   ProcessSummary summary_of(size_t index) const {
     const Participant& process = roster_.processes[index];
-    ProcessSummary summary = accounts_[process.kind].summary;
+    ProcessSummary summary = kinds_[process.kind].summary;
     summary.log = process.path;
     summary.who = process.who;
     summary.pid = process.pid;
@@ -125,13 +136,13 @@ class Explanation {
     std::iota(candidates.begin(), candidates.end(), 0);
     if (tells_of_a_job()) {
       const RankInAttempt& rank = roster_.main().ranks.at(job_->endings[0].ranks[0]);
-      if (accounts_[roster_.processes[rank.leader].kind].summary.sketch.has_torch) return rank.leader;
+      if (kinds_[roster_.processes[rank.leader].kind].summary.sketch.has_torch) return rank.leader;
       candidates.assign(std::ranges::find(rank.processes, rank.leader), rank.processes.end());
     }
     std::vector<ProcessSketch> family;
     for (const size_t index : candidates) {
       const Participant& process = roster_.processes[index];
-      ProcessSketch& sketch = family.emplace_back(accounts_[process.kind].summary.sketch);
+      ProcessSketch& sketch = family.emplace_back(kinds_[process.kind].summary.sketch);
       sketch.host = process.host;
       sketch.pid = process.pid;
       sketch.parent = process.parent;
@@ -142,8 +153,8 @@ class Explanation {
 
   Strings notes() const {
     std::map<std::string_view, std::vector<size_t>> kinds_with;
-    for (size_t kind = 0; kind < accounts_.size(); ++kind) {
-      for (const std::string& gap : accounts_[kind].gaps) kinds_with[gap].push_back(kind);
+    for (size_t kind = 0; kind < kinds_.size(); ++kind) {
+      for (const std::string& gap : kinds_[kind].gaps) kinds_with[gap].push_back(kind);
     }
     Strings notes = roster_.unreadable;
     if (std::string mixture = roster_.mixture(); !mixture.empty()) notes.push_back(std::move(mixture));
@@ -154,7 +165,7 @@ class Explanation {
   }
 
   Roster roster_;
-  std::vector<Account> accounts_;
+  std::vector<KindOfProcess> kinds_;
   std::vector<Reported> findings_;
   size_t incomplete_logs_ = 0;
   Comparison builds_;

@@ -14,12 +14,11 @@ std::string ending_of(const Ending& end) {
 
 std::string policy_of(const trace::PolicyInUse& policy) {
   if (!policy.mode) return "";
-  const std::string presets =
-      policy.presets.empty() ? "no presets" : "presets " + base::join(policy.presets, ", ");
-  const std::string file =
-      policy.file.empty() ? "" : policy.file + (policy.error.empty() ? ", " : " (not used), ");
-  return file + (policy.profile.empty() ? "" : "profile " + policy.profile + ", ") + presets + " (" +
-         base::name_of(*policy.mode) + ")";
+  Strings parts;
+  if (!policy.file.empty()) parts.push_back(policy.error.empty() ? policy.file : policy.file + " (not used)");
+  if (!policy.profile.empty()) parts.push_back("profile " + policy.profile);
+  parts.push_back(policy.presets.empty() ? "no presets" : "presets " + base::join(policy.presets, ", "));
+  return base::join(parts, ", ") + " (" + base::name_of(*policy.mode) + ")";
 }
 
 }  // namespace
@@ -35,7 +34,7 @@ std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reporte
   if (incomplete_logs > 0) return doubt_about(incomplete_logs);
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
   if (is_crash_signal(main.end.signal))
-    return "the program crashed, and no load explains that; try: torchguard doctor -- COMMAND";
+    return "the program crashed, and no load explains that";
   switch (main.end.outcome()) {
     case Outcome::failed: return "the program failed, but no load explains that";
     case Outcome::stopped: return "the program was stopped (" + main.end.text() + "); no load went wrong";

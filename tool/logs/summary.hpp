@@ -44,7 +44,7 @@ std::string doubt_about(size_t incomplete_logs);
 
 // A line about the records that the guard left out, or "".
 std::string thinning_of(const trace::Log& log);
-// What is missing from a log, or from this machine, for a full account.
+// What is missing from a log, or from this machine, for a full explanation.
 Strings gaps_in(Process& process);
 
 // Label and text for each line of a summary.

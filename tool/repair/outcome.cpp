@@ -1,6 +1,7 @@
 #include "tool/repair/outcome.hpp"
 
 #include "tool/common/terminal.hpp"
+#include "trace/finding_text.hpp"
 #include "trace/json.hpp"
 
 namespace torchguard::tool {
@@ -29,7 +30,7 @@ std::string state_of_environment(const RepairOutcome& outcome) {
 std::string why_no_plan(const Plan& plan) {
   if (!plan.obstacle.empty()) return "The search was cut short: " + plan.obstacle + ".";
   if (plan.is_erratic)
-    return "The command worked when it was run again unchanged, so no fix could be proved.";
+    return "The command worked when it was run again unchanged, so a trial could not show that a fix works.";
   if (!plan.not_allowed.empty()) {
     const std::string& name = plan.not_allowed[0];
     return "No other " + name +
@@ -39,26 +40,26 @@ std::string why_no_plan(const Plan& plan) {
   }
   if (plan.tried > 0) return "No fix was found.";
   if (std::ranges::all_of(plan.faults, &Fault::is_note))
-    return "No library is at fault, so no install is a fix.";
-  return plan.rejected.empty() ? "No install or setting can fix this; see the fixes above."
-                               : "There was no candidate to try.";
+    return "No library is at fault, so no install can fix this.";
+  if (plan.rejected.empty()) return "No install or setting can fix this; the finding says what can.";
+  return "There was no candidate to try.";
 }
 
 std::string verdict_on_what_works(const RepairOutcome& outcome) {
   if (outcome.scan_errors.empty()) return "Nothing is wrong.";
   const std::string errors = base::count_of(outcome.scan_errors.size(), "error");
   if (outcome.subject.empty())
-    return "A scan has " + errors + " that no import shows, so there is nothing to prove a fix by.";
+    return "A scan has " + errors + " that no import shows, so there is nothing to try a fix on.";
   return "This works: " + outcome.subject + ". A scan of the whole environment has " + errors + ".";
 }
 
 std::string verdict_of(const Plan& plan, const RepairOutcome& outcome) {
   if (outcome.was_applied && !plan.failing.empty())
-    return "The plan was applied and proved, but a fault remains.";
+    return "The plan was applied, and fixes what it was for, but another fault remains.";
   if (outcome.was_applied && outcome.has_stand_in)
     return "Repaired: the command's imports work in the real environment. The command itself was not run "
            "again.";
-  if (outcome.was_applied) return "Repaired, and proved in the real environment.";
+  if (outcome.was_applied) return "Repaired: it works in the real environment.";
   if (!plan.steps.empty()) return state_of_environment(outcome) + ": " + outcome.why_not + ".";
   if (plan.failing.empty()) return verdict_on_what_works(outcome);
   return why_no_plan(plan) + " " + state_of_environment(outcome) + ".";
@@ -100,47 +101,20 @@ Strings file_lines(const Plan& plan) {
   return lines;
 }
 
-}  // namespace
-
-int RepairOutcome::exit_status(const Plan& plan) const {
-  if (is_refused || (!plan.failing.empty() && !plan.obstacle.empty())) return 2;
-  const bool has_error = !plan.failing.empty() || (subject.empty() && !scan_errors.empty());
-  return has_error || (!plan.steps.empty() && !was_applied) ? 1 : 0;
-}
-
-Strings plan_lines(const Plan& plan) {
-  Strings lines = {"Faults:"};
-  for (const Fault& fault : plan.faults) {
-    if (!fault.is_note() && find_fault(plan.remaining, fault) == nullptr)
-      lines.push_back("  " + fault.summary);
-  }
-  lines.emplace_back(plan.is_tried ? "Plan, proved in a rehearsal:"
-                                   : "Plan, checked on paper and not tried:");
-  uint64_t bytes = 0;
-  for (const PlanStep& step : plan.steps) {
-    bytes += step.bytes;
-    for (const PackageChange& change : step.packages) lines.push_back("  " + change.text());
-    for (const SetAside& entry : step.fix.all<SetAside>()) lines.push_back("  move " + entry.path + " aside");
-    for (const RunCommand& script : step.link_scripts)
-      lines.push_back("  run its script " + script.words.back());
-    lines.push_back((step.is_setting() ? "  " : "    by hand: ") + record_of(step.fix).text);
-  }
-  if (const Strings files = file_lines(plan); !files.empty())
-    lines = lines + Strings{"It also writes:"} + files;
-  if (bytes > 0) {
-    lines.push_back(fmt::format(
-        "The rehearsal has fetched these ({:.1f} MB unpacked), and no other package will be downloaded.",
-        static_cast<double>(bytes) / 1e6));
-  }
+Lines lines_of_step(const PlanStep& step) {
+  if (step.is_setting()) return trace::fix_lines(record_of(step.fix), "  ");
+  Strings changes;
+  for (const PackageChange& change : step.packages) changes.push_back("  " + change.text());
+  for (const SetAside& entry : step.fix.all<SetAside>()) changes.push_back("  move " + entry.path + " aside");
+  for (const RunCommand& script : step.link_scripts) changes.push_back("  run its script " + script.words.back());
+  Lines lines = prose(changes);
+  lines.push_back({"    by hand: ", record_of(step.fix).text, Style::verbatim});
   return lines;
 }
 
-Report report_of(const Plan& plan, const RepairOutcome& outcome) {
-  Faults met = plan.faults, shown = plan.remaining;
-  if (outcome.subject.empty()) {
-    add_faults(met, outcome.scan_errors);
-    add_faults(shown, outcome.scan_errors);
-  }
+RepairJson json_of(const Plan& plan, const RepairOutcome& outcome) {
+  Faults met = plan.faults;
+  if (outcome.subject.empty()) add_faults(met, outcome.scan_errors);
   RepairJson json{.python = outcome.python,
                   .findings = reported(met),
                   .rejected = plan.rejected,
@@ -160,26 +134,76 @@ Report report_of(const Plan& plan, const RepairOutcome& outcome) {
   for (const auto& [path, edit] : plan.edits) {
     if (edit.kind == Edit::Kind::text || edit.is_cache) json.files.push_back(path);
   }
+  return json;
+}
+
+Lines closing_lines(const Plan& plan, const RepairOutcome& outcome, const Strings& notes) {
+  Lines lines;
+  if (!plan.failing.empty() && !plan.rejected.empty()) {
+    lines = prose({"Considered:"});
+    for (const Rejection& rejection : plan.rejected)
+      lines.push_back({"  ", rejection.candidate + ": " + rejection.reason});
+  }
+  if (!plan.steps.empty() && !outcome.was_shown) trace::append(lines, plan_lines(plan));
+  for (const std::string& note : notes) lines.push_back({"note: ", note});
+  return lines;
+}
+
+Strings next_steps(const Plan& plan, const RepairOutcome& outcome) {
+  if (outcome.was_applied)
+    return {"To take it back: " + base::shell_words({"torchguard", "repair", "--undo", "--python", outcome.python})};
+  if (!outcome.how_to_apply.empty()) return {"To apply the plan, run this again " + outcome.how_to_apply + "."};
+  if (!outcome.subject.empty() && !outcome.scan_errors.empty())
+    return {"To see the scan's errors: " + base::shell_words({"torchguard", "scan", "--python", outcome.python})};
+  if (!plan.failing.empty() && std::ranges::all_of(plan.remaining, &Fault::is_note))
+    return {"To see the whole error, run `torchguard doctor` on the same modules or command."};
+  return {};
+}
+
+}  // namespace
+
+int RepairOutcome::exit_status(const Plan& plan) const {
+  if (is_refused || (!plan.failing.empty() && !plan.obstacle.empty())) return 2;
+  const bool has_error = !plan.failing.empty() || (subject.empty() && !scan_errors.empty());
+  return has_error || (!plan.steps.empty() && !was_applied) ? 1 : 0;
+}
+
+Lines plan_lines(const Plan& plan) {
+  Lines lines = prose({"Faults:"});
+  for (const Fault& fault : plan.faults) {
+    if (!fault.is_note() && find_fault(plan.remaining, fault) == nullptr) lines.push_back({"  ", fault.summary});
+  }
+  lines.push_back({"", plan.is_tried ? "Plan (tried: it works):" : "Plan (simulated, and not tried):", Style::fix});
+  uint64_t bytes = 0;
+  for (const PlanStep& step : plan.steps) {
+    bytes += step.bytes;
+    trace::append(lines, lines_of_step(step));
+  }
+  const Strings files = file_lines(plan);
+  if (!files.empty()) lines.push_back({"", "It also writes:"});
+  for (const std::string& text : files) lines.push_back({"", text, Style::verbatim});
+  if (bytes > 0) {
+    lines.push_back({"", fmt::format("These were fetched for the trial ({:.1f} MB unpacked), and no other package "
+                                     "will be downloaded.",
+                                     static_cast<double>(bytes) / 1e6)});
+  }
+  return lines;
+}
+
+Report report_of(const Plan& plan, const RepairOutcome& outcome) {
+  const RepairJson json = json_of(plan, outcome);
+  Faults shown = plan.remaining;
+  if (outcome.subject.empty()) add_faults(shown, outcome.scan_errors);
   Report report{.title = "repair",
-                .layout = Report::Layout::story,
+                .kind = Report::Kind::trial,
                 .verdict = json.verdict,
                 .rows = {{"python", outcome.python_line}},
                 .findings = reported(shown),
+                .closing = closing_lines(plan, outcome, json.notes),
+                .next_steps = next_steps(plan, outcome),
                 .cases = {{"repair", outcome.exit_status(plan) == 0 ? "" : json.verdict}},
                 .json = trace::to_json(json)};
-  Strings& lines = report.closing;
   for (const std::string& failing : plan.failing) report.rows.push_back({"FAILED", failing});
-  if (!plan.failing.empty() && !plan.rejected.empty()) {
-    lines = {"", "Considered:"};
-    for (const Rejection& rejection : plan.rejected)
-      lines.push_back("  " + rejection.candidate + ": " + rejection.reason);
-  }
-  if (!plan.steps.empty() && !outcome.was_shown) lines = lines + plan_lines(plan);
-  for (const std::string& note : json.notes) lines.push_back("note: " + note);
-  lines.push_back(json.verdict);
-  if (outcome.was_applied)
-    lines.push_back("To take it back: " +
-                    base::shell_words({"torchguard", "repair", "--undo", "--python", outcome.python}));
   return report;
 }
 

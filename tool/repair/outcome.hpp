@@ -13,16 +13,17 @@ struct RepairOutcome {
   bool has_stand_in = false;  // imports were run in place of that
   Faults scan_errors;         // that no import has shown, or that lie outside what was named
   Strings changed_meanwhile;  // in the environment, though not by the plan
-  bool was_applied = false;   // and proved
+  bool was_applied = false;   // and it works in the real environment
   bool was_shown = false;     // the plan, when the user was asked
   bool is_refused = false;    // the environment may not be changed
   std::string why_not;        // a plan was not applied
+  std::string how_to_apply;  // if only an option kept it from that, such as "with --yes"
 
   int exit_status(const Plan& plan) const;
 };
 
 // The faults and the steps, with every package and every file outside a package that will change.
-Strings plan_lines(const Plan& plan);
+Lines plan_lines(const Plan& plan);
 
 Report report_of(const Plan& plan, const RepairOutcome& outcome);
 

@@ -18,10 +18,10 @@ namespace {
 
 bool has_terminal() { return isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0; }
 
-bool user_agrees(const Strings& lines, const std::string& question) {
-  std::string text;
-  for (const std::string& each : lines) text += line("{}", each);
-  base::write_quietly(STDERR_FILENO, text + base::printable(question) + " [y/N] ");
+bool user_agrees(const Lines& lines, const std::string& question) {
+  clear_progress();
+  base::write_quietly(STDERR_FILENO,
+                      trace::render(lines, error_terminal()) + base::printable(question) + " [y/N] ");
   // Signals are held here, so the wait looks for them.
   for (pollfd input{STDIN_FILENO, POLLIN}; poll(&input, 1, 100) == 0;) check_for_interruption();
   std::array<char, 64> answer{};
@@ -62,21 +62,22 @@ class Repair {
 
   // What was named, and the errors that a scan finds in it or, with nothing named, anywhere.
   void search(const std::optional<FirstRun>& of_command) {
-    if (!options_.arguments.empty())
-      outcome_.subject = of_command ? base::shell_words(setup_.shown_command()) : setup_.subject();
     if (of_command) {
+      outcome_.subject = base::shell_words(setup_.shown_command());
       outcome_.has_stand_in = of_command->has_stand_in();
       if (!of_command->trial.ok)
         plan_ = find_plan(stage_, setup_, of_command->trial, {Allowed::installs, may_repeat(*of_command)});
     } else {
-      if (!options_.arguments.empty()) treat(setup_);
-      treat_what_a_scan_finds();
+      if (!options_.arguments.empty()) {
+        outcome_.subject = setup_.subject();
+        plan_for(setup_);
+      }
+      plan_for_scan_errors();
     }
     for (const Fault& fault : stage_.scan(plan_.steps, under(plan_, setup_)).faults) {
       if (fault.is_error() && find_fault(plan_.remaining, fault) == nullptr)
         outcome_.scan_errors.push_back(fault);
     }
-    stage_.clear_progress();
     if (plan_.steps.empty()) return;
     if (!outcome_.subject.empty() && !outcome_.scan_errors.empty())
       plan_.notes.push_back("a scan has " + base::count_of(outcome_.scan_errors.size(), "other error") +
@@ -104,7 +105,8 @@ class Repair {
       }
       const Applied applied = apply_plan(plan_, &store_);
       outcome_.was_applied = applied.failure.empty();
-      outcome_.why_not = "the plan did not hold, and was taken back (" + applied.failure + ")";
+      if (!outcome_.was_applied)
+        outcome_.why_not = "the plan did not hold, and was taken back (" + applied.failure + ")";
     }
     // Signals are still held, so that it is always said.
     print_report(report_of(plan_, outcome_), options_.format);
@@ -117,20 +119,19 @@ class Repair {
     const auto is_it = [&](const std::string& allowed) { return installs::normal_name(allowed) == name; };
     const auto [answer, is_new] = answers_.try_emplace(name, std::ranges::any_of(options_.allowed, is_it));
     if (!is_new || answer->second || !has_terminal()) return answer->second;
-    stage_.clear_progress();
-    return answer->second = user_agrees({name + ": " + doubt + "."},
+    return answer->second = user_agrees(prose({name + ": " + doubt + "."}),
                                         "Fetch your installer's " + name + " and run its code?");
   }
 
   bool may_repeat(const FirstRun& first) const {
     if (!first.repeats_a_command() || options_.yes || !may_be_tried(first.target, first.trial)) return true;
     return has_terminal() &&
-           user_agrees({"Only the command itself shows the fault: " + first.target.subject()},
+           user_agrees(prose({"Only the command itself shows the fault: " + first.target.subject()}),
                        "Run it again for each candidate, with all that it writes?");
   }
 
   // Returns false if it works as it is.
-  bool treat(const TrialSetup& target) {
+  bool plan_for(const TrialSetup& target) {
     stage_.show("running: " + target.subject());
     const Trial trial = stage_.run(plan_.steps, under(plan_, target));
     if (!trial.ok) {
@@ -141,7 +142,7 @@ class Repair {
     return !trial.ok;
   }
 
-  void treat_what_a_scan_finds() {
+  void plan_for_scan_errors() {
     if (!plan_.failing.empty()) return;
     Strings names = options_.arguments;
     for (std::string& name : names) name = name.substr(0, name.find('.'));
@@ -149,31 +150,40 @@ class Repair {
     const Scanned scanned =
         names.empty() ? stage_.scan(plan_.steps, now) : stage_.scan(plan_.steps, now, names);
     for (const TrialSetup& target : targets_for(scanned.faults, stage_.world(), setup_)) {
-      if (!treat(target) && plan_.steps.empty())
+      if (!plan_for(target) && plan_.steps.empty())
         plan_.notes.push_back("a scan reports an error, but this works: " + target.subject());
     }
   }
 
   // Why the plan is not to be applied now, or "".
   std::string reason_to_wait() {
-    if (!plan_.why_unkept.empty())
-      return plan_.is_tried ? "only you can make that change, since " + plan_.why_unkept : plan_.why_unkept;
+    if (!plan_.why_unkept.empty() && plan_.is_tried)
+      return "only you can make that change, since " + plan_.why_unkept;
+    if (!plan_.why_unkept.empty()) return plan_.why_unkept;
     for (const PlanStep& step : plan_.steps) {
       if (!step.only_by_hand.empty()) return step.only_by_hand;
     }
-    if (options_.dry_run) return "this is a dry run";
+    if (options_.dry_run) {
+      outcome_.how_to_apply = "without --dry-run";
+      return "this is a dry run";
+    }
     if (std::string objection = objection_to_applying(plan_, store_); !objection.empty()) {
       outcome_.is_refused = true;
       return objection;
     }
     if (options_.yes) return "";
-    if (!has_terminal()) return "there is no terminal to ask on, so it takes --yes";
+    if (!has_terminal()) {
+      outcome_.how_to_apply = "with --yes";
+      return "there is no terminal to ask on, so it takes --yes";
+    }
+    return user_accepts_plan() ? "" : "you declined";
+  }
+
+  bool user_accepts_plan() {
     outcome_.was_shown = true;
-    const bool runs_command = !setup_.command.empty();
-    return user_agrees(Strings{"python: " + outcome_.python_line} + plan_lines(plan_),
-                       runs_command ? "Apply it, and run the command to prove it?" : "Apply it?")
-               ? ""
-               : "you declined";
+    Lines lines = {{"python: ", outcome_.python_line}};
+    trace::append(lines, plan_lines(plan_));
+    return user_agrees(lines, setup_.command.empty() ? "Apply it?" : "Apply it, and run the command to check it?");
   }
 
   const RepairOptions& options_;

@@ -1,4 +1,4 @@
-// `torchguard repair`, and `scan --with`, which shares its rehearsal.
+// `torchguard repair`, and `scan --with`, which also works on a staging copy.
 #pragma once
 
 #include "tool/fix_search/target.hpp"

@@ -1,4 +1,4 @@
-// `scan --with WHEEL`: the wheel is unpacked into a rehearsal, and that is scanned.
+// `scan --with WHEEL`: the wheel is unpacked into a staging copy, and that is scanned.
 #include <filesystem>
 #include "base/files.hpp"
 #include "installs/versions.hpp"
@@ -56,7 +56,10 @@ MaybeFault refusal_of(const std::string& file, const installs::Package& package,
 
 // Those of the wheels' own files, and those that they would bring on other packages.
 ScanWithJson judge(const ScanWithOptions& options, const std::string& python, const policy::Policy& policy) {
+  ProgressLine progress;
+  progress.show("making a copy of the environment to put the wheels in");
   Rehearsal rehearsal(python, policy);
+  progress.show("scanning it as it is");
   const Scanned before = rehearsal.scan(options.packages);
   Strings sites = interpreter_at(python).site_directories();
   std::erase_if(sites, [&](const std::string& site) { return !base::is_within(site, prefix_of(python)); });
@@ -70,6 +73,7 @@ ScanWithJson judge(const ScanWithOptions& options, const std::string& python, co
     rehearsal.put(wheel, base::real_path(sites[0]));
     result.wheels.push_back(wheel.package().label());
   }
+  progress.show("scanning it with the wheels");
   Scanned after = rehearsal.scan(options.packages);
   std::erase_if(after.faults, [&](const Fault& fault) {
     return !base::includes(result.wheels, fault.package.label()) &&
@@ -103,7 +107,7 @@ bool scan_with_wheels(const ScanWithOptions& options) {
   end_supervision();
   const std::string wheels = base::join(result.wheels, ", ");
   print_report({.title = "scan",
-                .layout = Report::Layout::gate,
+                .kind = Report::Kind::gate,
                 .verdict = fmt::format("{}: with {}: {}", result.passed ? "passed" : "FAILED", wheels,
                                        tally(result.findings)),
                 .rows = {{"python", python}, {"with", wheels}},

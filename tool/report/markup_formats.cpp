@@ -17,14 +17,22 @@ std::string html_rows(const std::vector<trace::Detail>& rows) {
   return out;
 }
 
+std::string fix_html(const trace::FixRecord& fix) {
+  Strings parts;
+  for (const Line& line : trace::fix_lines(fix, "")) {
+    const std::string text = markup_text(line.text);
+    parts.push_back(line.style == Style::verbatim ? "<code>" + text + "</code>" : text);
+  }
+  return "<dt>fix</dt><dd>" + base::join(parts, "<br>") + "</dd>";
+}
+
 std::string finding_html(const Report& report, const Reported& finding) {
   std::string out =
       fmt::format("<section class=\"finding {0}\"><h3><b>{0}[{1}]</b> {2}</h3><dl>",
                   base::name_of(finding.severity), base::name_of(finding.code), markup_text(finding.summary));
   if (!finding.is_note()) {
     out += html_rows(finding.details);
-    for (const trace::FixRecord& fix : finding.fixes)
-      out += "<dt>fix</dt><dd><code>" + markup_text(trace::fix_text(fix)) + "</code></dd>";
+    for (const trace::FixRecord& fix : finding.fixes) out += fix_html(fix);
   }
   out += html_rows(whereabouts(report, finding)) + "</dl>";
   if (!finding.stack.empty())
@@ -41,14 +49,27 @@ std::vector<Report::Case> distinct_cases(const Report& report) {
     const auto [place, fresh] = places.try_emplace(one.name, cases.size());
     if (fresh) cases.push_back({one.name});
     std::string& problem = cases[place->second].problem;
-    if (!one.problem.empty()) problem += (problem.empty() ? "" : "\n") + one.problem;
+    if (!one.problem.empty() && !problem.empty()) problem += "\n";
+    problem += one.problem;
   }
   return cases;
 }
 
-std::string failure_type(const Report& report, const Reported* finding) {
-  if (finding != nullptr) return base::name_of(finding->code);
-  return report.layout == Report::Layout::story ? "failed" : "no-log";
+std::string failure_xml(const std::string& type, const std::string& message, const std::string& text) {
+  return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", type, markup_text(message),
+                     markup_text(text));
+}
+
+// What goes inside a <testcase>.
+std::string case_xml(const Report& report, const std::string& problem,
+                     const std::vector<const Reported*>& findings) {
+  std::string text = problem.empty() ? "" : problem + "\n";
+  for (const Reported* finding : findings) text += finding->text + "\n";
+  if (!findings.empty() && fails_the_gate(*findings[0], report.is_strict))
+    return failure_xml(base::name_of(findings[0]->code), findings[0]->summary, text);
+  if (!problem.empty()) return failure_xml(report.kind == Report::Kind::trial ? "failed" : "no-log", problem, text);
+  if (text.empty()) return "";
+  return "<system-out>" + markup_text(text) + "</system-out>";
 }
 
 }  // namespace
@@ -78,7 +99,8 @@ std::string as_html(const Report& report) {
   body += "<h2>Run</h2>\n<dl>" + html_rows(report.rows);
   for (const std::string& note : report.not_checked) body += html_rows({{"note", note}});
   body += "</dl>\n";
-  if (!report.closing.empty()) body += "<pre>" + markup_text(base::join(report.closing, "\n")) + "</pre>\n";
+  if (const std::string result = trace::render(result_lines(report)); !result.empty())
+    body += "<pre>" + markup_text(base::trim(result)) + "</pre>\n";
   return base::replace_all(std::string(embedded_file("report")), "<!--body-->", body + report.more_html);
 }
 
@@ -86,27 +108,16 @@ std::string as_junit(const Report& report) {
   const std::vector<Report::Case> cases = distinct_cases(report);
   std::map<std::string, std::vector<const Reported*>> by_case;
   for (const Reported& finding : report.findings) {
-    for (const std::string& name :
-         cases.size() == 1 ? Strings{cases[0].name} : finding.processes + Strings{finding.package})
-      by_case[name].push_back(&finding);
+    const Strings names =
+        cases.size() == 1 ? Strings{cases[0].name} : finding.processes + Strings{finding.package};
+    for (const std::string& name : names) by_case[name].push_back(&finding);
   }
   std::string body;
   size_t failures = 0;
   for (const auto& [name, problem] : cases) {
-    const std::vector<const Reported*>& findings = by_case[name];
-    std::string text = problem.empty() ? "" : problem + "\n";
-    for (const Reported* finding : findings) text += finding->text + "\n";
-    const bool is_a_finding = !findings.empty() && fails_the_gate(*findings[0], report.is_strict);
-    body += fmt::format(R"(    <testcase classname="torchguard" name="{}">)", markup_text(name));
-    if (is_a_finding || !problem.empty()) {
-      ++failures;
-      body += fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
-                          failure_type(report, is_a_finding ? findings[0] : nullptr),
-                          markup_text(is_a_finding ? findings[0]->summary : problem), markup_text(text));
-    } else if (!text.empty()) {
-      body += "<system-out>" + markup_text(text) + "</system-out>";
-    }
-    body += "</testcase>\n";
+    const std::string content = case_xml(report, problem, by_case[name]);
+    if (content.starts_with("<failure")) ++failures;
+    body += fmt::format("    <testcase classname=\"torchguard\" name=\"{}\">{}</testcase>\n", markup_text(name), content);
   }
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"torchguard\" "

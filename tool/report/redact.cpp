@@ -14,11 +14,15 @@ bool joins(const std::string& text, size_t at) {
   return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
 }
 
-void replace_words(std::string& text, const std::string& word, const std::string& stand_in) {
+void replace_words(std::string& text, const std::string& word, const std::string& placeholder) {
   for (size_t at = 0; !word.empty() && (at = text.find(word, at)) != std::string::npos;) {
     const bool whole = (!joins(text, at - 1) || word.starts_with('/')) && !joins(text, at + word.size());
-    if (whole) text.replace(at, word.size(), stand_in);
-    at += whole ? stand_in.size() : 1;
+    if (whole) {
+      text.replace(at, word.size(), placeholder);
+      at += placeholder.size();
+    } else {
+      ++at;
+    }
   }
 }
 
@@ -47,9 +51,9 @@ void Redactor::learn_person(const std::string& home, const std::string& user) {
 
 // Hosts stay apart, since a finding may be about one node.
 void Redactor::learn_host(const std::string& host) {
-  const std::string stand_in = hosts_.emplace(host, "HOST" + std::to_string(hosts_.size() + 1)).first->second;
+  const std::string placeholder = hosts_.emplace(host, "HOST" + std::to_string(hosts_.size() + 1)).first->second;
   for (const std::string& name : {host, host.substr(0, host.find('.'))}) {
-    hosts_.emplace(name, stand_in);
+    hosts_.emplace(name, placeholder);
     if (!name.empty()) host_lengths_.insert(name.size());
   }
 }

@@ -22,6 +22,10 @@ class Redactor {
       trace::for_each_field(value, [&](std::string_view name, auto& field) {
         if (name != "label") apply(field);
       });
+      if constexpr (std::is_same_v<T, trace::FixRecord>) {
+        apply(value.words);
+        apply(value.shell);
+      }
     } else if constexpr (requires { value.second; }) {
       apply(value.second);
     } else if constexpr (requires { value.has_value(); }) {

@@ -1,10 +1,7 @@
 #include "tool/report/report.hpp"
 
-#include <unistd.h>
-
 #include "tool/common/terminal.hpp"
 #include "tool/report/formats.hpp"
-#include "trace/console.hpp"
 #include "trace/finding_text.hpp"
 
 namespace torchguard::tool {
@@ -16,6 +13,12 @@ std::vector<Reported> reported(const Faults& faults) {
     findings.back().text = trace::finding_text(findings.back());
   }
   return findings;
+}
+
+Lines prose(const Strings& texts) {
+  Lines lines;
+  for (const std::string& text : texts) lines.push_back(trace::indented_line(text));
+  return lines;
 }
 
 std::string tally(const std::vector<Reported>& findings) {
@@ -39,12 +42,24 @@ std::vector<trace::Detail> whereabouts(const Report& report, const Reported& fin
   return {{"affects", base::list_some(names)}};
 }
 
+Lines result_lines(const Report& report) {
+  Lines lines = report.closing;
+  trace::append(lines, prose(report.next_steps));
+  return lines;
+}
+
 void print_report(const Report& report, const std::string& format) {
-  if (format == "json") return print(report.json);
-  if (format == "junit") return print(as_junit(report));
-  if (format == "html") return print(as_html(report));
-  if (format == "markdown") return print(as_markdown(report));
-  print(as_text(report, trace::wants_colour(STDOUT_FILENO, environment())));
+  if (format == "json") {
+    print(report.json);
+  } else if (format == "junit") {
+    print(as_junit(report));
+  } else if (format == "html") {
+    print(as_html(report));
+  } else if (format == "markdown") {
+    print(as_markdown(report));
+  } else {
+    print(as_lines(report));
+  }
 }
 
 }  // namespace torchguard::tool

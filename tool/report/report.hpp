@@ -1,7 +1,8 @@
-// What `explain`, `check`, `scan` and `doctor` show. Each makes one of these, and one renderer has every
-// format.
+// What `explain`, `check`, `scan`, `doctor` and `repair` show. Each makes a Report, and one renderer has
+// every format. As text, a report opens with its verdict and ends with the next step.
 #pragma once
 
+#include "tool/common/terminal.hpp"
 #include "tool/diagnose/fault.hpp"
 
 namespace torchguard::tool {
@@ -24,6 +25,9 @@ inline bool fails_the_gate(const auto& finding, bool strict) {
   return strict ? !finding.is_note() : finding.is_error();
 }
 
+// Each text as a line of its own.
+Lines prose(const Strings& texts);
+
 // "no findings", or "1 error, 2 notes".
 std::string tally(const std::vector<Reported>& findings);
 
@@ -34,16 +38,21 @@ struct Report {
     std::string problem{};  // that fails it, though no finding does
   };
   enum class Notes { all, redirects, none };
-  enum class Layout { account, gate, story };  // in text: the verdict comes first, last, or within `closing`
+  enum class Kind {
+    summary,  // of a run; its verdict is the first row
+    gate,     // it passes or fails; its findings are listed by package
+    trial,    // of what `doctor` or `repair` ran
+  };
 
   std::string title = "report";
-  Layout layout = Layout::account;
+  Kind kind = Kind::summary;
   std::string verdict;
   std::vector<trace::Detail> job_rows;  // how the ranks ended; they follow the verdict
   std::vector<trace::Detail> rows;      // one with no label is a line as it stands
   Strings not_checked;
   std::vector<Reported> findings;
-  Strings closing;
+  Lines closing;       // follows the findings
+  Strings next_steps;  // if there is none, the text points to the manual on its first finding
   std::vector<Case> cases;
   bool is_strict = false;
   Notes notes = Notes::all;  // that the text lists

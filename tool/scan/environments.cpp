@@ -55,6 +55,12 @@ policy::Policy policy_in_root(policy::Policy chosen, const std::string& python) 
   return chosen;
 }
 
+policy::Policy policy_of_environment(const std::string& python, const policy::Policy& chosen,
+                                     const ScanOptions& options) {
+  if (!options.root.empty()) return policy_in_root(chosen, python);
+  return usable_policy(options.policy, prefix_of(python));
+}
+
 Strings interpreters_to_scan(const ScanOptions& options) {
   if (options.root.empty() || !options.python.empty()) return {named_python(options.python)};
   Strings found = interpreters_in_root();
@@ -83,10 +89,12 @@ void add_findings(Faults faults, const ScanOptions& options, ScanResult& result)
 
 void scan_paths(const Strings& paths, const policy::Policy& policy, const ScanOptions& options,
                 ScanResult& result) {
+  ProgressLine progress;
+  progress.show("looking for programs and libraries");
   Targets targets = find_targets(paths);
+  progress.show("scanning " + base::count_of(targets.programs.size() + targets.libraries.size(), "file"));
   for (const auto& [python, files] : take_installed_files(targets.libraries)) {
-    const policy::Policy own = options.root.empty() ? usable_policy(options.policy, prefix_of(python))
-                                                    : policy_in_root(policy, python);
+    const policy::Policy own = policy_of_environment(python, policy, options);
     const Scanned scanned = scan_installed_files(world_of_a_start(python, own), own, files);
     add_findings(scanned.faults, options, result);
     result.files.insert(result.files.end(), scanned.files.begin(), scanned.files.end());
@@ -102,10 +110,9 @@ void scan_paths(const Strings& paths, const policy::Policy& policy, const ScanOp
 Strings program_of_image(const Bundle& bundle, const Strings& pythons) {
   const std::string program = installs::find_program(bundle.command, environment());
   const auto is_it = [&](const std::string& python) { return base::same_file(python, program); };
-  return base::read_file(program, SELFMAG) == ELFMAG && std::ranges::none_of(pythons, is_it) &&
-                 (pythons.empty() || objection_to_python(program).empty())
-             ? Strings{base::normal_path(program)}
-             : Strings();
+  if (base::read_file(program, SELFMAG) != ELFMAG || std::ranges::any_of(pythons, is_it)) return {};
+  if (!pythons.empty() && !objection_to_python(program).empty()) return {};
+  return {base::normal_path(program)};
 }
 
 // Returns the names of the request that this environment lacks.
@@ -128,56 +135,79 @@ Strings scan_environment(const std::string& python, const policy::Policy& policy
   return scanned.unknown;
 }
 
-ScanResult scan_all(ScanOptions options) {
-  ScanResult result;
-  policy::Policy chosen;
-  std::optional<Bundle> bundle;
-  std::optional<base::Root> root;
-  if (!options.root.empty()) {
+// Takes the words with a slash out of `words`, and returns them as absolute paths.
+Strings take_paths(Strings& words) {
+  Strings paths;
+  const auto is_path = [](const std::string& word) { return base::contains(word, "/"); };
+  for (const std::string& word : words) {
+    if (is_path(word)) paths.push_back(shown(base::join_path(base::current_directory(), word)));
+  }
+  std::erase_if(words, is_path);
+  return paths;
+}
+
+void scan_interpreters(const Strings& pythons, const policy::Policy& chosen, const ScanOptions& options,
+                       ScanResult& result) {
+  Strings unknown = options.packages;
+  for (const std::string& python : pythons) {
+    if (const std::string objection = objection_to_python(python); !objection.empty())
+      throw BadInput(python + " " + objection);
+    const Strings lacking =
+        scan_environment(python, policy_of_environment(python, chosen, options), options, result);
+    std::erase_if(unknown, [&](const std::string& name) { return !base::includes(lacking, name); });
+  }
+  if (!unknown.empty())
+    throw BadInput("no package `" + unknown[0] + "` is installed for " + result.environments[0].python);
+}
+
+void sort_by_package(std::vector<Reported>& findings) {
+  std::map<std::string, Severity> gravest;
+  for (const Reported& finding : findings)
+    gravest[finding.package] = std::max(gravest[finding.package], finding.severity);
+  std::ranges::stable_sort(findings, [&](const Reported& a, const Reported& b) {
+    return std::tie(gravest[b.package], a.package, b.severity) <
+           std::tie(gravest[a.package], b.package, a.severity);
+  });
+}
+
+// While it lives, paths and variables are those of the image that --root names.
+struct EnteredImage {
+  explicit EnteredImage(const ScanOptions& options) {
     if (!base::directory_entries(options.root))
       throw BadInput("--root " + options.root + " cannot be read: " + base::error_text(errno));
-    if (options.python.empty()) options.python = base::value_of(environment(), "TORCHGUARD_PYTHON");
     bundle = read_bundle(options.root);
-    result.root = base::real_path(bundle ? bundle->root : options.root);
-    chosen = usable_policy(options.policy);
+    path = base::real_path(bundle ? bundle->root : options.root);
+    policy = usable_policy(options.policy);
     if (bundle) take_environment_of_image(bundle->variables);
-    root.emplace(result.root, bundle ? bundle->directory : "/");
+    root.emplace(path, bundle ? bundle->directory : "/");
   }
-  Strings paths;
-  const std::string directory = base::current_directory();
-  for (const std::string& word : std::exchange(options.packages, {})) {
-    const bool is_path = base::contains(word, "/");
-    (is_path ? paths : options.packages).push_back(is_path ? shown(base::join_path(directory, word)) : word);
+
+  std::optional<Bundle> bundle;
+  std::string path;
+  policy::Policy policy;  // as it was read on this machine
+  std::optional<base::Root> root;
+};
+
+ScanResult scan_all(ScanOptions options) {
+  ScanResult result;
+  std::optional<EnteredImage> image;
+  if (!options.root.empty()) {
+    if (options.python.empty()) options.python = base::value_of(environment(), "TORCHGUARD_PYTHON");
+    result.root = image.emplace(options).path;
   }
-  const Strings pythons =
-      paths.empty() || !options.packages.empty() ? interpreters_to_scan(options) : Strings();
-  if (bundle && paths.empty() && options.packages.empty() && options.python.empty())
-    paths = program_of_image(*bundle, pythons);
+  Strings paths = take_paths(options.packages);
+  const bool needs_python = paths.empty() || !options.packages.empty();
+  const Strings pythons = needs_python ? interpreters_to_scan(options) : Strings();
+  const bool is_nothing_named = paths.empty() && options.packages.empty() && options.python.empty();
+  if (image && image->bundle && is_nothing_named) paths = program_of_image(*image->bundle, pythons);
   if (pythons.empty() && (paths.empty() || !options.packages.empty())) {
     throw BadInput(
         "no Python was found in " + options.root +
         "; name its path inside that root with --python, or give the path of a program or directory in it");
   }
-  if (!paths.empty()) scan_paths(paths, root ? chosen : usable_policy(options.policy), options, result);
-  Strings unknown = options.packages;
-  for (const std::string& python : pythons) {
-    if (const std::string objection = objection_to_python(python); !objection.empty())
-      throw BadInput(python + " " + objection);
-    const Strings lacking = scan_environment(
-        python, root ? policy_in_root(chosen, python) : usable_policy(options.policy, prefix_of(python)),
-        options, result);
-    std::erase_if(unknown, [&](const std::string& name) { return !base::includes(lacking, name); });
-  }
-  if (!unknown.empty())
-    throw BadInput("no package `" + unknown[0] + "` is installed for " + result.environments[0].python);
-
-  std::map<std::string, Severity> gravest;
-  for (const Reported& finding : result.findings)
-    gravest[finding.package] = std::max(gravest[finding.package], finding.severity);
-  std::ranges::stable_sort(result.findings, [&](const Reported& a, const Reported& b) {
-    return std::tie(gravest[b.package], a.package, b.severity) <
-           std::tie(gravest[a.package], b.package, a.severity);
-  });
+  if (!paths.empty()) scan_paths(paths, image ? image->policy : usable_policy(options.policy), options, result);
+  scan_interpreters(pythons, image ? image->policy : policy::Policy(), options, result);
+  sort_by_package(result.findings);
   return result;
 }
 
@@ -207,7 +237,7 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
   const Strings names = names_scanned(result);
   Report report{
       .title = "scan",
-      .layout = Report::Layout::gate,
+      .kind = Report::Kind::gate,
       .verdict = fmt::format("{}: {}: {}", result.passed ? "passed" : "FAILED", extent_of(result),
                              tally(result.findings)),
       .findings = result.findings,
@@ -218,21 +248,22 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
   if (!result.root.empty())
     report.rows.push_back({"root", result.root + "; the paths and fixes below are for inside it"});
   for (const ScannedEnvironment& scanned : result.environments) {
-    Strings facts = {scanned.version, scanned.arch, scanned.glibc.empty() ? "" : "glibc " + scanned.glibc,
-                     scanned.torch.empty() ? "" : "torch " + scanned.torch};
+    Strings facts = {scanned.version, scanned.arch};
     std::erase(facts, "");
+    if (!scanned.glibc.empty()) facts.push_back("glibc " + scanned.glibc);
+    if (!scanned.torch.empty()) facts.push_back("torch " + scanned.torch);
     const std::string reason = options.root.empty() ? ", " + choose_python(options.python).reason : "";
     report.rows.push_back({"python", scanned.python + " (" + base::join(facts, ", ") + ")" + reason});
     if (!scanned.policy.empty()) report.rows.push_back({"policy", scanned.policy});
   }
   if (!result.device.empty()) report.rows.push_back({"device", result.device});
   for (const std::string& python : result.for_repair)
-    report.closing.push_back("To find the releases that work, and install them: " +
+    report.next_steps.push_back("To find the releases that work, and install them: " +
                              base::shell_words({"torchguard", "repair", "--python", python}));
   if (result.programs.size() == 1) {
     const JudgedProgram& only = result.programs[0];
-    report.rows.push_back({"program", only.path + " (" + only.arch +
-                                          (only.glibc.empty() ? "" : ", glibc " + only.glibc) + ")"});
+    const std::string glibc = only.glibc.empty() ? "" : ", glibc " + only.glibc;
+    report.rows.push_back({"program", only.path + " (" + only.arch + glibc + ")"});
   }
   if (result.environments.empty() && !result.policy.empty()) report.rows.push_back({"policy", result.policy});
   std::set<std::string> packages(names.begin(), names.end());

@@ -1,11 +1,8 @@
 #include "tool/diagnose/fixes/change.hpp"
 
-#include "tool/diagnose/fixes/policy_lines.hpp"
-
 namespace torchguard::tool {
 namespace {
 
-using Aim = Install::Aim;
 using installs::Manager;
 
 Strings flag(const char* name, bool is_set) { return is_set ? Strings{name} : Strings(); }
@@ -23,66 +20,25 @@ Strings upgrade_options(const Install& install) {
   return options;
 }
 
+// Without isolation, the build sees the installed torch. The cache would give the old build back.
+Strings rebuild_options(const installs::Requirement& package) {
+  Strings options = {"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"};
+  if (!package.url.empty()) return options;
+  return options + option("--no-binary", package.name);
+}
+
 Strings wheel_options(const Install& install) {
   switch (install.aim) {
-    case Aim::add: return {"--no-deps"};
-    case Aim::resolve:
-    case Aim::remove: return {};
-    case Aim::restore: return {"--force-reinstall", "--no-deps", "--no-cache-dir"};
-    case Aim::swap: return {"--force-reinstall", "--no-deps"};
-    // Without isolation, the build sees the installed torch. The cache would give the old build back.
-    case Aim::rebuild:
-      return Strings{"--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation"} +
-             option("--no-binary", install.requirements[0].url.empty() ? install.requirements[0].name : "");
-    case Aim::upgrade: return upgrade_options(install);
+    case Install::Aim::add: return {"--no-deps"};
+    case Install::Aim::resolve:
+    case Install::Aim::remove: return {};
+    case Install::Aim::restore: return {"--force-reinstall", "--no-deps", "--no-cache-dir"};
+    case Install::Aim::swap: return {"--force-reinstall", "--no-deps"};
+    case Install::Aim::rebuild: return rebuild_options(install.requirements[0]);
+    case Install::Aim::upgrade: return upgrade_options(install);
   }
   return {};
 }
-
-// Each fills in the members of a fix that stand for its change, and returns the words.
-struct Printer {
-  trace::FixRecord& record;
-  std::vector<Strings>& commands;
-
-  std::string operator()(const SetVariable& set) const {
-    record.env[set.name] = set.after.empty() ? std::nullopt : std::optional(set.after);
-    return EnvironmentEdit(base::Environment{{set.name, set.before}})
-        .set(set.name, set.after)
-        .shell_lines()
-        .at(0);
-  }
-  std::string operator()(const AddRule& add) const {
-    const std::string& library = add.rule.library.at(0);
-    record.policy += rule_lines(with_patterns(add.rule));
-    record.scopes.push_back({library, add.rule.scope, add.rule.whose});
-    return (add.rule.scope == trace::Scope::local ? "keep " + library + " out of the global scope"
-                                                  : "let " + library + " bind to its own symbols first") +
-           ", with scope = \"" + base::name_of(add.rule.scope) + "\" in the policy";
-  }
-  std::string operator()(const ImportFirst& order) const {
-    record.import_first = order.module;
-    return "import " + order.module + (order.before.empty() ? " first" : " before " + order.before);
-  }
-  std::string operator()(const LeaveDirectory& leave) const {
-    record.change_directory = true;
-    return "run from another directory than " + base::shell_quote(leave.directory);
-  }
-  std::string operator()(const Install& install) const {
-    const std::string first =
-        install.stale_cache.empty() ? "" : (*this)(RunCommand{{"rm", "-r", install.stale_cache}}) + "; ";
-    return first + (*this)(RunCommand{command_line(install)});
-  }
-  std::string operator()(const SetAside& entry) const {
-    return (*this)(RunCommand{{"rm", "-r", entry.path}});
-  }
-  std::string operator()(const RunCommand& run) const {
-    return base::shell_words(commands.emplace_back(run.words));
-  }
-  std::string operator()(const Advice& words) const {
-    record.policy += words.policy;
-    return words.text;
-  }
-};
 
 }  // namespace
 
@@ -131,10 +87,10 @@ Fix fix_by(const EnvironmentEdit& edit) {
 Strings command_line(const Install& install) {
   const Installer& by = install.installer;
   if (!install.project_command.empty()) return install.project_command;
-  if (install.aim == Aim::remove && by.manager == Manager::conda)
+  if (install.aim == Install::Aim::remove && by.manager == Manager::conda)
     return by.program + Strings{"remove", "--yes", "--prefix", by.home, "--force"} +
            arguments_of(install.requirements);
-  if (install.aim == Aim::remove)
+  if (install.aim == Install::Aim::remove)
     return by.program + Strings{"uninstall"} + option("--python", by.home) +
            flag("--yes", by.manager == Manager::pip) + arguments_of(install.requirements);
   if (by.manager == Manager::dpkg)
@@ -143,42 +99,14 @@ Strings command_line(const Install& install) {
     return by.program + Strings{"reinstall", "-y"} + arguments_of(install.requirements);
   if (by.manager == Manager::conda) {
     return by.program + Strings{"install", "--yes", "--prefix", by.home} +
-           option("--channel", install.index) + flag("--force-reinstall", install.aim == Aim::restore) +
-           flag("--freeze-installed", install.aim == Aim::add) + arguments_of(install.requirements);
+           option("--channel", install.index) + flag("--force-reinstall", install.aim == Install::Aim::restore) +
+           flag("--freeze-installed", install.aim == Install::Aim::add) + arguments_of(install.requirements);
   }
   return by.program + Strings{"install"} + option("--python", by.home) +
          flag("--upgrade", !by.target.empty()) + option("--target", by.target) +
          flag("--user", by.is_for_user) + flag("--break-system-packages", by.is_externally_managed) +
          wheel_options(install) + option("--index-url", install.index) +
          flag("--editable", install.is_editable) + arguments_of(install.requirements);
-}
-
-trace::FixRecord record_of(const Fix& fix) {
-  trace::FixRecord record{.next_error = fix.next_error};
-  if (fix.was_tried()) record.verified = fix.trial == TrialResult::worked;
-  Strings texts;
-  std::vector<Strings> commands;
-  for (const Change& change : fix.changes) texts.push_back(std::visit(Printer{record, commands}, change));
-  Strings script(commands.size());
-  std::ranges::transform(commands, script.begin(), base::shell_words);
-  if (!commands.empty())
-    record.command = commands.size() == 1 ? commands[0] : Strings{"sh", "-c", base::join(script, " && ")};
-  record.text = !fix.recorded.empty()
-                    ? fix.recorded
-                    : base::join(texts, "; ") + (fix.remark.empty() ? "" : "  # " + fix.remark);
-  return record;
-}
-
-Fix fix_from(const trace::FixRecord& record, const base::Environment& variables) {
-  Fix fix{.recorded = record.text};
-  for (const auto& [name, value] : record.env)
-    fix.changes.emplace_back(SetVariable{name, base::value_of(variables, name), value.value_or("")});
-  for (const trace::ScopeRule& rule : record.scopes)
-    fix.changes.emplace_back(AddRule{{.library = {rule.library}, .scope = rule.scope, .whose = rule.whose}});
-  if (!record.import_first.empty()) fix.changes.emplace_back(ImportFirst{record.import_first});
-  if (!record.command.empty()) fix.changes.emplace_back(RunCommand{record.command});
-  if (fix.empty()) fix.changes.emplace_back(Advice{record.text, record.policy});
-  return fix;
 }
 
 }  // namespace torchguard::tool

@@ -76,12 +76,14 @@ struct SetAside {
 // One that runs as it stands, from any directory.
 struct RunCommand {
   Strings words;
+  std::string purpose{};  // what it changes, in words; "" if it comes from a log
 };
 
 // What only a person can do.
 struct Advice {
   std::string text;
   std::string policy{};  // lines that an earlier release stored with it
+  std::string purpose{};  // if `text` is a line for the user's own shell, such as `source`: what it changes
 };
 
 using Change =
@@ -92,7 +94,7 @@ enum class TrialResult { not_tried, failed, worked };
 
 struct Fix {
   std::vector<Change> changes;  // none if it cannot be expressed
-  std::string remark{};         // printed as a comment
+  std::string remark{};         // printed beside it
   TrialResult trial = TrialResult::not_tried;
   std::string next_error{};  // what failed instead, when it was tried
   std::string recorded{};    // its text, if it comes from a log
@@ -116,7 +118,12 @@ struct Fix {
 using Fixes = std::vector<Fix>;
 
 inline Fix advice(std::string text) { return {{Advice{std::move(text)}}}; }
-inline Fix command_fix(Strings words) { return {{RunCommand{std::move(words)}}}; }
+inline Fix shell_advice(std::string purpose, std::string line) {
+  return {{Advice{.text = std::move(line), .purpose = std::move(purpose)}}};
+}
+inline Fix command_fix(Strings words, std::string purpose = "") {
+  return {{RunCommand{std::move(words), std::move(purpose)}}};
+}
 Fix fix_by(const EnvironmentEdit& edit);
 
 Strings command_line(const Install& install);
