@@ -35,7 +35,8 @@ Strings files_below(const std::string& path) {
 
 size_t missing_directories(const std::string& directory) {
   const std::string parent = base::directory_name(directory);
-  return base::exists(directory) || parent == directory ? 0 : 1 + missing_directories(parent);
+  if (base::exists(directory) || parent == directory) return 0;
+  return 1 + missing_directories(parent);
 }
 
 std::string nearest_existing(std::string path) {
@@ -44,6 +45,12 @@ std::string nearest_existing(std::string path) {
 }
 
 bool can_write(const std::string& path) { return access(nearest_existing(path).c_str(), W_OK) == 0; }
+
+std::string unwritable_directory_of(const std::string& file) {
+  std::string directory = nearest_existing(base::directory_name(file));
+  if (base::is_directory(directory) && !can_write(directory)) return directory;
+  return "";
+}
 
 void remove_compiled_forms(const std::string& source) {
   if (!source.ends_with(".py")) return;

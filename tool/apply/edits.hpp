@@ -1,4 +1,5 @@
-// Changes of files, as values. They are shown in a plan, made in a rehearsal, and made for real by a journal.
+// Changes of files, as values. They are shown in a plan, made in a staging copy, and made for real by a
+// journal.
 #pragma once
 
 #include <map>
@@ -19,7 +20,8 @@ struct Edit {
 
   Kind kind = Kind::remove;
   std::string value{};
-  // A program makes the file again when it is absent. So it never stops an undo, and is put back only there.
+  // A program makes the file again when it is absent. So a change to it never stops an undo, and an undo puts
+  // it back only if it is still absent.
   bool is_cache = false;
   std::optional<std::string> based_on{};  // for a text, the file as it was read; "" if there was none
 };
@@ -45,18 +47,23 @@ size_t missing_directories(const std::string& directory);
 // Whether we could write this file, or make files in this directory, after making what is missing.
 bool can_write(const std::string& path);
 
-// That of an installed package, and not one that a package carries in itself.
+// The directory that keeps us from making or removing this file, or "". It is the nearest existing one above.
+std::string unwritable_directory_of(const std::string& file);
+
+// Whether it is the dist-info directory of an installed package, and not one that a package has vendored.
 inline bool is_dist_info(const std::string& path) {
   return path.ends_with(".dist-info") && base::directory_name(path).ends_with("-packages");
 }
 
-// Python trusts a compiled file whose source has the same size and second, so it must go with its source.
+// Python trusts a .pyc file if its source has the same size and mtime, to the second. So when a source is
+// replaced, its compiled forms must be removed.
 void remove_compiled_forms(const std::string& source);
 inline bool is_compiled_form(const std::string& path) {
   return path.ends_with(".pyc") && base::contains(path, "/__pycache__/");
 }
 
-// Removes a directory if it is empty, or has only an empty __pycache__. One that stayed could be imported.
+// Removes a directory if it is empty, or has only an empty __pycache__. Python would import a leftover
+// directory as a namespace package.
 void remove_if_empty(const std::string& directory);
 
 }  // namespace torchguard::tool

@@ -52,7 +52,8 @@ size_t number_in_hook(const std::string& file, std::string_view label) {
 size_t depth_below(const std::string& prefix, const std::string& site) {
   const Strings above = base::ancestors(base::real_path(site));
   const auto found = std::ranges::find(above, base::real_path(prefix));
-  return found == above.end() ? 0 : found - above.begin() + 1;
+  if (found == above.end()) return 0;
+  return found - above.begin() + 1;
 }
 
 // An environment that was moved or copied has a hook with its old ID, at the same depth.
@@ -74,41 +75,47 @@ std::string python_bytes(const std::string& text) {
   std::string literal = "b\"";
   for (const unsigned char c : text) {
     const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
-    literal += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\x{:02x}", c);
+    if (is_plain) {
+      literal += static_cast<char>(c);
+    } else {
+      literal += fmt::format("\\x{:02x}", c);
+    }
   }
   return literal + "\"";
 }
 
-std::string hook_source(const Layout& layout, const std::string& site) {
+std::string hook_source(const PythonLayout& layout, const std::string& site) {
   const std::string prefix = base::real_path(layout.prefix);
   const std::string real_site = base::real_path(site);
   const auto path_literal = [&](const std::string& path) {
     const bool move_together = base::is_within(real_site, prefix) && base::is_within(path, prefix);
-    return python_bytes(move_together ? std::filesystem::path(path).lexically_relative(real_site).string()
-                                      : path);
+    if (!move_together) return python_bytes(path);
+    return python_bytes(std::filesystem::path(path).lexically_relative(real_site).string());
   };
   const auto tool = base::status(tool_path());
+  const uid_t tool_owner = tool ? tool->st_uid : 0;
   return base::replace_all(std::string(embedded_file("hook")),
                            "PREFIX = b\"\"\nTOOL = b\"\"\nTOOL_OWNER = 0\n",
                            fmt::format("PREFIX = {}\nTOOL = {}\nTOOL_OWNER = {}\n", path_literal(prefix),
-                                       path_literal(tool_path()), tool ? tool->st_uid : 0));
+                                       path_literal(tool_path()), tool_owner));
 }
 
-std::string choose_hook_file(const Layout& layout) {
+std::string choose_hook_file(const PythonLayout& layout) {
   const auto site = std::ranges::find_if(layout.sites, can_write);
   if (site != layout.sites.end()) {
     const Strings earlier = hooks_for(layout.prefix, *site);
     return earlier.empty() ? base::join_path(*site, hook_name(layout.prefix)) : earlier[0];
   }
   if (!layout.user_site.empty()) return base::join_path(layout.user_site, hook_name(layout.prefix));
+  const std::string& unwritable = layout.sites.empty() ? layout.prefix : layout.sites[0];
   throw BadInput(
       fmt::format("cannot write to {}, and {} reads no site directory of yours; enable it as its owner, or "
                   "use `torchguard run`",
-                  layout.sites.empty() ? layout.prefix : layout.sites[0], layout.executable));
+                  unwritable, layout.executable));
 }
 
 // Why a plain start of this interpreter is not guarded, or "".
-std::string why_unguarded(const std::string& executable, Start start) {
+std::string why_unguarded(const std::string& executable, PythonStart start) {
   const PythonOutput output = run_python(
       executable,
       {"import sys; raise SystemExit(b'/libtorchguard.so' not in open('/proc/self/maps', 'rb').read() or "
@@ -116,11 +123,11 @@ std::string why_unguarded(const std::string& executable, Start start) {
       start);
   if (output.ok) return "";
   const std::string said = base::replace_all(base::trim(output.text), "\n", " ");
-  return said.empty() ? "it does not read the hook, or is not CPython's own program"
-                      : "it says \"" + said + "\"";
+  if (said.empty()) return "it does not read the hook, or is not CPython's own program";
+  return "it says \"" + said + "\"";
 }
 
-Edits edits_of_hook(const std::string& file, const Layout& layout) {
+Edits edits_of_hook(const std::string& file, const PythonLayout& layout) {
   const std::string site = base::directory_name(file);
   const std::string package = package_of_hook(file);
   const size_t made = std::max(missing_directories(site), number_in_hook(file, kDirectoriesLine));
@@ -150,7 +157,7 @@ std::string enabled_text(const std::string& python) {
   if (base::value_of(environment(), "TORCHGUARD_MODE") == "off")
     return "yes, but TORCHGUARD_MODE=off skips it";
   try {
-    const std::string why = why_unguarded(python, Start::as_here);
+    const std::string why = why_unguarded(python, PythonStart::as_here);
     return why.empty() ? "yes" : "yes, but Python starts unguarded: " + why;
   } catch (const BadInput& error) {
     return std::string("yes, but ") + error.what();
@@ -158,21 +165,21 @@ std::string enabled_text(const std::string& python) {
 }
 
 Enabling plan_hook(const std::string& python) {
-  shim_path();  // or there is nothing to enable
-  const Layout layout = ask_layout(python);
+  shim_path();  // throws if there is no shim to enable
+  const PythonLayout layout = ask_layout(python);
   const std::string file = choose_hook_file(layout);
   return {layout.executable, file, base::exists(file), base::directory_name(file) == layout.user_site,
           edits_of_hook(file, layout)};
 }
 
 void check_hook(const Enabling& enabling) {
-  // Whoever starts this Python may be unable to keep the compiled form, and would pay for it each time.
-  if (!enabling.edits.empty() || !why_unguarded(enabling.python, Start::as_a_service).empty())
+  // The hook is compiled here, since a user who cannot write the .pyc file would compile it at each start.
+  if (!enabling.edits.empty() || !why_unguarded(enabling.python, PythonStart::as_a_service).empty())
     run_python(enabling.python,
                {"import py_compile, sys; py_compile.compile(sys.argv[1])",
                 package_of_hook(enabling.file) + "/__init__.py"},
-               Start::unguarded);
-  if (const std::string why = why_unguarded(enabling.python, Start::as_a_service); !why.empty())
+               PythonStart::unguarded);
+  if (const std::string why = why_unguarded(enabling.python, PythonStart::as_a_service); !why.empty())
     throw BadInput("nothing was changed, because " + enabling.python + " still starts unguarded: " + why);
 }
 

@@ -2,8 +2,9 @@
 // +torchguard-ID.pth, and the package _torchguard_ID that it imports, which is hook.py. From 3.15 on, Python
 // reads +torchguard-ID.start in place of the first (PEP 829).
 //
-// The "+" sorts it first, since whatever Python does before it is done twice. The ID stands for the prefix,
-// since interpreters share the user's site directory and can have each other's on their path.
+// The hook starts Python again, so whatever Python does before it is done twice. The "+" therefore sorts it
+// first. The ID is a hash of the prefix, since interpreters share the user's site directory and can have each
+// other's on their path.
 #pragma once
 
 #include "tool/apply/edits.hpp"
@@ -32,7 +33,7 @@ Enabling plan_hook(const std::string& python);
 // Once those edits are made, sees that a start is guarded. Throws BadInput if it is not.
 void check_hook(const Enabling& enabling);
 
-// Both. Throws BadInput, with nothing changed.
+// Plans the hook, writes it and checks it. Throws BadInput, with nothing changed.
 Enabling enable_guard(const std::string& python);
 
 // Removes one .pth file, and all that came with it. Throws BadInput.

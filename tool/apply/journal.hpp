@@ -49,8 +49,8 @@ struct JournalEntry {
 struct Journal {
   std::string directory;
   std::string home;                   // the environment, as it was named then
-  std::string project;                // whose files it changes too, or ""
-  Strings neighbours;                 // the names of the records of all packages that were installed then
+  std::string project;                // the project whose files it changes too, or ""
+  Strings earlier_records;            // the names of the records of the packages that were installed then
   std::vector<JournalEntry> entries;  // by path
 
   // All of these throw BadInput if a file cannot be read or written.
@@ -61,7 +61,7 @@ struct Journal {
   // Nothing if the directory has no list.
   static std::optional<Journal> read(const std::string& directory);
 
-  // The same edits that it began with.
+  // `edits` must be the ones that it began with.
   void apply(const Edits& edits) const;
   bool is_done() const;
 
@@ -70,9 +70,10 @@ struct Journal {
   // Those whose kept file is needed, and is gone or has changed.
   Strings lost_files() const;
   // Whether every path is as it was before.
-  bool is_void() const;
+  bool has_changed_nothing() const;
 
-  // For one with no such paths. Returns how many files it changed.
+  // Undoes the edits and discards the journal. The caller must first see that changed_since() and
+  // lost_files() are empty. Returns how many files it changed.
   size_t take_back() const;
   void discard() const;
 

@@ -14,7 +14,7 @@ namespace {
 using installs::Package;
 
 // A package before and after the repair. One that was not there has no name.
-struct Replaced {
+struct Replacement {
   Package before;
   Package after;
 };
@@ -32,41 +32,45 @@ std::optional<Package> package_of_record(const std::string& path) {
 }
 
 // By name, and whether they are wheels: conda's package may bring a dist-info of the same name.
-using Replacements = std::map<std::pair<std::string, bool>, Replaced>;
+using Replacements = std::map<std::pair<std::string, bool>, Replacement>;
 
 Replacements replacements_in(const Journal& journal) {
   Replacements replaced;
   for (const JournalEntry& entry : journal.entries) {
     const std::optional<Package> package = package_of_record(entry.path);
     if (!package) continue;
-    Replaced& one = replaced[{package->name, package->is_wheel()}];
+    Replacement& one = replaced[{package->name, package->is_wheel()}];
     if (entry.before.is_file_or_link()) one.before = *package;
     if (entry.after.is_file_or_link()) one.after = *package;
   }
   return replaced;
 }
 
-std::string unmet_need(const Package& later, const Replacements& replaced, const installs::Sites& sites,
-                       const installs::MarkerFacts& facts) {
-  if (later.site == nullptr) {
-    for (const std::string& spec : installs::read_conda_record(later).depends) {
-      const auto one = replaced.find({spec.substr(0, spec.find(' ')), false});
-      if (one != replaced.end() &&
-          (one->second.before.name.empty() || !installs::meets_match_spec(one->second.before, spec)))
-        return spec;
-    }
-    return "";
-  }
-  for (const installs::Need& need : installs::needs_of(later, sites, facts)) {
-    const auto one = replaced.find({need.requirement.name, true});
-    if (one == replaced.end() || !need.is_met()) continue;
+std::string unmet_conda_spec(const Package& later, const Replacements& replaced) {
+  for (const std::string& spec : installs::read_conda_record(later).depends) {
+    const auto one = replaced.find({spec.substr(0, spec.find(' ')), false});
+    if (one == replaced.end()) continue;
     const Package& before = one->second.before;
-    if (!installs::Need{need.requirement, &later, before.name.empty() ? nullptr : &before}.is_met())
-      return need.requirement.text();
+    if (before.name.empty() || !installs::meets_match_spec(before, spec)) return spec;
   }
   return "";
 }
 
+// A requirement of this package that would be unmet after the undo, or "".
+std::string unmet_need(const Package& later, const Replacements& replaced, const installs::Sites& sites,
+                       const installs::MarkerFacts& facts) {
+  if (later.site == nullptr) return unmet_conda_spec(later, replaced);
+  for (const installs::Need& need : installs::needs_of(later, sites, facts)) {
+    const auto one = replaced.find({need.requirement.name, true});
+    if (one == replaced.end() || !need.is_met()) continue;
+    const Package& before = one->second.before;
+    const Package* after_undo = before.name.empty() ? nullptr : &before;
+    if (!installs::Need{need.requirement, &later, after_undo}.is_met()) return need.requirement.text();
+  }
+  return "";
+}
+
+// A file of this package that the undo would change, or "".
 std::string shared_file(const Package& later, const Journal& journal) {
   Strings paths =
       later.site != nullptr ? installs::recorded_paths(later) : installs::read_conda_record(later).files;
@@ -124,7 +128,8 @@ std::string objection_of_later_installs(const Journal& journal, const std::strin
     const auto own = replaced.find({package.name, package.site != nullptr});
     const bool is_of_the_repair = own != replaced.end() && (own->second.after.metadata == package.metadata ||
                                                             own->second.before.metadata == package.metadata);
-    if (is_of_the_repair || base::includes(journal.neighbours, base::base_name(package.metadata))) continue;
+    if (is_of_the_repair || base::includes(journal.earlier_records, base::base_name(package.metadata)))
+      continue;
     std::string who = package.label() + " was installed after the repair";
     if (own != replaced.end()) return who;
     if (const std::string need = unmet_need(package, replaced, sites, facts); !need.empty())

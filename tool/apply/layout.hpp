@@ -5,7 +5,7 @@
 
 namespace torchguard::tool {
 
-struct Layout {
+struct PythonLayout {
   std::string executable;
   std::string prefix;
   std::string user_site;  // "" if it does not use one; it need not exist
@@ -13,20 +13,21 @@ struct Layout {
 };
 
 // Throws BadInput.
-Layout ask_layout(const std::string& python);
+PythonLayout ask_layout(const std::string& python);
 
 struct PythonOutput {
   bool ok = false;
   std::string text;  // standard output and error
 };
 
-enum class Start {
+enum class PythonStart {
   as_here,       // in this directory, and with the policy that the variables name
   as_a_service,  // in "/", and with no variable of the guard
-  unguarded,     // the same, and past the hook
+  unguarded,     // the same, and with the hook turned off
 };
 
 // Runs `python -c`, with no shim in LD_PRELOAD.
-PythonOutput run_python(const std::string& executable, const Strings& source_and_arguments, Start start);
+PythonOutput run_python(const std::string& executable, const Strings& source_and_arguments,
+                        PythonStart start);
 
 }  // namespace torchguard::tool

@@ -16,23 +16,23 @@ namespace {
   throw BadInput("cannot write " + path + ": " + base::error_text(errno));
 }
 
-struct stat holder_of(const std::string& path) {
+struct stat parent_status(const std::string& path) {
   const auto status = base::status(base::directory_name(path));
   if (!status) cannot_write(path);
   return *status;
 }
 
-// Only root may give a file away, but any member of its group may keep that.
+// Only root may give a file away, but any member of the group may at least set the group.
 void take_owner(const std::string& path, const struct stat& model) {
   if (lchown(path.c_str(), model.st_uid, model.st_gid) != 0)
     std::ignore = lchown(path.c_str(), -1, model.st_gid);
 }
 
-void give_to_holders_owner(const std::string& path, const struct stat& holder) {
-  if (geteuid() == 0) take_owner(path, holder);
+void give_to_parents_owner(const std::string& path, const struct stat& parent) {
+  if (geteuid() == 0) take_owner(path, parent);
 }
 
-// It is never there before, so no link is followed. `shown` is for the message.
+// The file must not exist yet, so no link is followed. `shown` is the path that an error names.
 void create_file(const std::string& file, std::string_view bytes, const std::string& shown) {
   const base::Descriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!out) cannot_write(shown);
@@ -60,28 +60,29 @@ struct stat create_copy(const std::string& from, const std::string& to, const st
 void make_directory(const std::string& directory) {
   if (base::is_directory(directory)) return;
   make_directory(base::directory_name(directory));
-  const struct stat holder = holder_of(directory);
-  // A chmod by one who is not in its group would drop the setgid bit.
+  const struct stat parent = parent_status(directory);
+  // mkdir sets the whole mode, since a later chmod by a user outside the group would drop the setgid bit.
   const mode_t mask = umask(0);
-  const bool is_made = mkdir(directory.c_str(), (holder.st_mode & 0775) | S_IRWXU) == 0;
+  const bool is_made = mkdir(directory.c_str(), (parent.st_mode & 0775) | S_IRWXU) == 0;
   umask(mask);
   if (!is_made) cannot_write(directory);
-  give_to_holders_owner(directory, holder);
+  give_to_parents_owner(directory, parent);
 }
 
 void make_draft(const std::string& draft, const std::string& path, const Edit& edit) {
-  const struct stat holder = holder_of(draft);
-  mode_t mode = (holder.st_mode & 0664) | S_IRUSR | S_IWUSR;
+  const struct stat parent = parent_status(draft);
+  mode_t mode = (parent.st_mode & 0664) | S_IRUSR | S_IWUSR;
   if (edit.kind == Edit::Kind::link) {
     if (symlink(edit.value.c_str(), draft.c_str()) != 0) cannot_write(path);
-    return give_to_holders_owner(draft, holder);
+    give_to_parents_owner(draft, parent);
+    return;
   }
   if (edit.kind == Edit::Kind::text) {
     create_file(draft, edit.value, path);
   } else if ((create_copy(edit.value, draft, path).st_mode & S_IXUSR) != 0) {
-    mode |= holder.st_mode & 0111;
+    mode |= parent.st_mode & 0111;
   }
-  give_to_holders_owner(draft, holder);
+  give_to_parents_owner(draft, parent);
   if (const auto old = base::status(path); old && edit.kind == Edit::Kind::text) {
     take_owner(draft, *old);
     mode = old->st_mode & ACCESSPERMS;
@@ -89,7 +90,7 @@ void make_draft(const std::string& draft, const std::string& path, const Edit& e
   chmod(draft.c_str(), mode);
 }
 
-void make_twin(const std::string& from, const std::string& to) {
+void link_or_copy(const std::string& from, const std::string& to) {
   if (link(from.c_str(), to.c_str()) == 0) return;
   if (const std::string target = base::link_target(from); !target.empty()) {
     if (symlink(target.c_str(), to.c_str()) != 0) cannot_write(to);

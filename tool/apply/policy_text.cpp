@@ -10,9 +10,10 @@
 namespace torchguard::tool {
 namespace {
 
-// Only a rule has a key for it.
+// Only a rule has a `reason` key, so a setting gets a comment.
 std::string reason_comment(const std::string& subject, const std::string& reason) {
-  return reason.empty() ? "" : "# reason for " + subject + ": " + base::printable(reason) + "\n";
+  if (reason.empty()) return "";
+  return "# reason for " + subject + ": " + base::printable(reason) + "\n";
 }
 
 }  // namespace
@@ -27,28 +28,33 @@ PolicyText::PolicyText(std::string text, std::string profile)
 
 size_t PolicyText::line_start(size_t at) const { return std::max(text_.rfind('\n', at) + 1, first_); }
 
-std::optional<PolicyText::Value> PolicyText::find(const std::string& key, bool in_profile) const {
+std::optional<PolicyText::ValueSpan> PolicyText::find(const std::string& key, bool in_profile) const {
   const toml::parse_result root = toml::parse(std::string_view(text_).substr(first_));
   const toml::node* node = (in_profile ? root["profile"][profile_][key] : root[key]).node();
   if (node == nullptr) return std::nullopt;
   const auto offset = [&](const toml::source_position& place) {
     return offset_in_toml(text_, place.line, place.column);
   };
+  ValueSpan span{offset(node->source().begin), offset(node->source().end)};
   const toml::array* list = node->as_array();
-  return Value{offset(node->source().begin), offset(node->source().end),
-               list == nullptr || list->empty() ? 0 : offset(list->back().source().end)};
+  if (list != nullptr && !list->empty()) span.end_of_last_item = offset(list->back().source().end);
+  return span;
 }
 
-std::optional<PolicyText::Value> PolicyText::find_setting(const std::string& key) const {
-  const std::optional<Value> of_profile = find(key, true);
+std::optional<PolicyText::ValueSpan> PolicyText::find_setting(const std::string& key) const {
+  const std::optional<ValueSpan> of_profile = find(key, true);
   return of_profile ? of_profile : find(key, false);
 }
 
 void PolicyText::insert(size_t at, const std::string& lines, size_t replaced) {
   const std::string added = base::replace_all(lines, "\n", newline_);
-  const bool is_whole = added.ends_with('\n');
-  const size_t start = is_whole ? at : line_start(at);
-  const std::string before = is_whole ? "" : text_.substr(start, text_.find('\n', at) + 1 - start);
+  // A hunk has whole lines, so an insertion within a line records all of that line.
+  size_t start = at;
+  std::string before;
+  if (!added.ends_with('\n')) {
+    start = line_start(at);
+    before = text_.substr(start, text_.find('\n', at) + 1 - start);
+  }
   text_.replace(at, replaced, added);
   if (!added.empty())
     edits_.push_back({before, text_.substr(start, before.size() + added.size() - replaced)});
@@ -66,20 +72,29 @@ std::string without_edits(std::string text, const std::vector<Hunk>& edits) {
 void PolicyText::add_setting(const std::string& lines) {
   size_t last = 0;
   for (const char* key : {"version", "mode", "presets", "preload", "static_tls"})
-    last = std::max(last, find(key, false).value_or(Value()).end);
+    last = std::max(last, find(key, false).value_or(ValueSpan()).end);
   insert(text_.find('\n', last) + 1, lines);
 }
 
-void PolicyText::add_to_list(const Value& list, const std::string& items) {
-  if (text_[list.begin] != '[') {  // one string
-    insert(list.end, ", " + items + "]");
-    return insert(list.begin, "[");
-  }
+void PolicyText::add_to_list(const ValueSpan& list, const std::string& items) {
   const size_t bracket = list.end - 1;
   const size_t last = list.end_of_last_item;
-  if (last == 0) return insert(bracket, items);
-  if (line_start(bracket) < last) return insert(last, ", " + items);
-  // The bracket has a line of its own, and a comment after the last item stays with that item.
+  if (text_[list.begin] != '[') {  // one string
+    insert(list.end, ", " + items + "]");
+    insert(list.begin, "[");
+  } else if (last == 0) {
+    insert(bracket, items);
+  } else if (line_start(bracket) < last) {
+    insert(last, ", " + items);
+  } else {
+    add_line_to_list(list, items);
+  }
+}
+
+// For a list whose closing bracket has a line of its own. A comment after the last item stays with that item.
+void PolicyText::add_line_to_list(const ValueSpan& list, const std::string& items) {
+  const size_t bracket = list.end - 1;
+  const size_t last = list.end_of_last_item;
   const size_t indented = line_start(last - 1);
   const std::string indent = text_.substr(indented, text_.find_first_not_of(" \t", indented) - indented);
   const bool has_comma =
@@ -94,7 +109,7 @@ std::string PolicyText::add_preloads(const Strings& paths, const std::string& re
   for (const std::string& path : paths) names.push_back(base::base_name(path));
   const std::string comment = reason_comment(base::join(names, ", "), reason);
   std::string added = comment + "preload = [" + toml_items(paths) + "]\n";
-  if (const std::optional<Value> list = find_setting("preload")) {
+  if (const std::optional<ValueSpan> list = find_setting("preload")) {
     add_to_list(*list, toml_items(paths));
     insert(line_start(list->begin), comment);
   } else {
@@ -106,7 +121,7 @@ std::string PolicyText::add_preloads(const Strings& paths, const std::string& re
 std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason) {
   const std::string comment = reason_comment("static_tls", reason);
   std::string added = fmt::format("{}static_tls = {}\n", comment, bytes);
-  if (const std::optional<Value> number = find_setting("static_tls")) {
+  if (const std::optional<ValueSpan> number = find_setting("static_tls")) {
     insert(number->begin, std::to_string(bytes), number->end - number->begin);
     insert(line_start(number->begin), comment);
   } else {
@@ -117,7 +132,7 @@ std::string PolicyText::set_static_tls(uint64_t bytes, const std::string& reason
 
 std::string PolicyText::add_rule(const policy::Rule& rule) {
   std::string added = rule_lines(rule);
-  const std::optional<Value> rules = find("rule", false);
+  const std::optional<ValueSpan> rules = find("rule", false);
   // TOML allows no [[rule]] after `rule = [...]`.
   if (rules && text_[rules->begin] == '[' && text_[rules->begin + 1] != '[') {
     add_to_list(*rules, inline_rule(rule));

@@ -31,18 +31,20 @@ class PolicyText {
   const std::vector<Hunk>& edits() const { return edits_; }
 
  private:
-  struct Value {
+  // Where a value is in the text.
+  struct ValueSpan {
     size_t begin = 0;
     size_t end = 0;
     size_t end_of_last_item = 0;  // of a list that has any
   };
 
-  std::optional<Value> find(const std::string& key, bool in_profile) const;
-  std::optional<Value> find_setting(const std::string& key) const;
+  std::optional<ValueSpan> find(const std::string& key, bool in_profile) const;
+  std::optional<ValueSpan> find_setting(const std::string& key) const;
   size_t line_start(size_t at) const;
   void insert(size_t at, const std::string& lines, size_t replaced = 0);
   void add_setting(const std::string& lines);
-  void add_to_list(const Value& list, const std::string& items);
+  void add_to_list(const ValueSpan& list, const std::string& items);
+  void add_line_to_list(const ValueSpan& list, const std::string& items);
 
   std::string text_;
   std::string profile_;

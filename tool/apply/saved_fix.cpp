@@ -60,7 +60,8 @@ std::vector<NamedRoot> team_roots(const policy::Variables& variables, const std:
   for (const std::string& name : installs::catalogue().layouts.portable_variables) {
     const std::string value = base::normal_path(base::value_of(environment(), name));
     const std::string usual = portable_path(value, {home}, variables.arch);
-    roots.push_back({value, "${env:" + name + (usual.empty() ? "" : ":-" + usual) + "}"});
+    const std::string fallback = usual.empty() ? "" : ":-" + usual;
+    roots.push_back({value, "${env:" + name + fallback + "}"});
   }
   if (!base::is_within(home.directory, variables.policy_directory))
     roots.push_back({variables.policy_directory, "${POLICY_DIR}"});
@@ -68,7 +69,8 @@ std::vector<NamedRoot> team_roots(const policy::Variables& variables, const std:
   return roots;
 }
 
-// The loader reports a file by its real path, or by one with "..".
+// How a path is written in the policy. The loader reports a file by its real path, or by one with "..", so
+// both the path and the roots are normalised first.
 std::string written_path(const std::string& path, std::vector<NamedRoot> roots, const std::string& arch) {
   std::erase_if(
       roots, [](const NamedRoot& root) { return root.directory == "/" || !root.directory.starts_with('/'); });
@@ -84,7 +86,7 @@ std::string written_path(const std::string& path, std::vector<NamedRoot> roots, 
 }
 
 // What these paths come to on this machine, so that two spellings compare equal.
-std::set<std::string> meaning_of(const Strings& paths, const policy::Variables& variables) {
+std::set<std::string> files_meant_by(const Strings& paths, const policy::Variables& variables) {
   std::set<std::string> files;
   for (const std::string& path : paths) {
     const policy::Expansion expansion = policy::expand_path(path, variables);
@@ -99,9 +101,9 @@ std::set<std::string> meaning_of(const Strings& paths, const policy::Variables& 
 bool has_rule(const policy::Policy& policy, const policy::Rule& rule, const policy::Variables& variables) {
   return std::ranges::any_of(policy.rules, [&](const policy::Rule& other) {
     return other.library == rule.library && other.scope == rule.scope && other.when == rule.when &&
-           meaning_of(other.whose, variables) == meaning_of(rule.whose, variables) &&
-           meaning_of(other.from, variables) == meaning_of(rule.from, variables) &&
-           meaning_of(other.never, variables) == meaning_of(rule.never, variables);
+           files_meant_by(other.whose, variables) == files_meant_by(rule.whose, variables) &&
+           files_meant_by(other.from, variables) == files_meant_by(rule.from, variables) &&
+           files_meant_by(other.never, variables) == files_meant_by(rule.never, variables);
   });
 }
 
@@ -113,11 +115,13 @@ std::string add_fix(PolicyText& text, policy::Policy kept, const PolicyFix& fix,
   Strings new_preloads;
   for (const policy::Preload& entry : kept.preload) all_preloads.push_back(entry.path);
   for (const std::string& path : fix.preloads) {
-    if (std::ranges::includes(meaning_of(all_preloads, variables), meaning_of({written(path)}, variables)))
+    if (std::ranges::includes(files_meant_by(all_preloads, variables),
+                              files_meant_by({written(path)}, variables)))
       continue;
     new_preloads.push_back(all_preloads.emplace_back(written(path)));
   }
-  std::string added = new_preloads.empty() ? "" : text.add_preloads(new_preloads, reason);
+  std::string added;
+  if (!new_preloads.empty()) added = text.add_preloads(new_preloads, reason);
   if (fix.static_tls > kept.static_tls) added += text.set_static_tls(fix.static_tls, reason);
   for (policy::Rule rule : fix.rules) {
     for (Strings* paths : {&rule.whose, &rule.from, &rule.never})
@@ -133,7 +137,8 @@ policy::Policy parse_or_refuse(const std::string& text, const std::string& file,
                                const char* trouble) {
   try {
     policy::Policy policy = policy::parse_policy(text, file);
-    return base::includes(policy.profiles, profile) ? policy::parse_policy(text, file, profile) : policy;
+    if (!base::includes(policy.profiles, profile)) return policy;
+    return policy::parse_policy(text, file, profile);
   } catch (const policy::InvalidPolicy& error) {
     throw BadInput(fmt::format("the fix was not saved, because {}: {}", trouble, error.what()));
   }

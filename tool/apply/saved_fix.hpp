@@ -1,4 +1,4 @@
-// The lines that keep a proved fix in a policy file.
+// The lines that keep a fix in a policy file, once a trial has shown that it works.
 #pragma once
 
 #include "tool/apply/edits.hpp"

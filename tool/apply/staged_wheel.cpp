@@ -14,11 +14,11 @@ std::string prefix_of_site(const std::string& site) { return base::normal_path(s
 
 }  // namespace
 
-StagedWheel::StagedWheel(const std::string& stage) {
+StagedWheel::StagedWheel(const std::string& prefix) {
   Strings records;
   for (const char* below : {"", "/local"})  // Debian's pip adds that
     records = records +
-              base::expand_glob(base::escape_glob(stage) + below + "/lib*/python*/*-packages/*.dist-info");
+              base::expand_glob(base::escape_glob(prefix) + below + "/lib*/python*/*-packages/*.dist-info");
   if (records.size() != 1) throw BadInput("it is not one wheel with a dist-info directory");
   staged_ = std::make_shared<installs::Site>(base::directory_name(records[0]));
   const auto own = std::ranges::find(staged_->packages(), records[0], &installs::Package::metadata);

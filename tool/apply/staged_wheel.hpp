@@ -1,5 +1,5 @@
 // A wheel that has been installed into an empty directory of its own. The same files are then put into a
-// rehearsal and into the real environment, so what was proved is what the user gets.
+// staging copy and into the real environment, so what was tried is what the user gets.
 #pragma once
 
 #include <memory>
@@ -11,14 +11,14 @@ namespace torchguard::tool {
 
 class StagedWheel {
  public:
-  // `stage` is the prefix that it was installed into. Throws BadInput if that has no wheel.
-  explicit StagedWheel(const std::string& stage);
+  // `prefix` is the directory that it was installed into. Throws BadInput if that has no wheel.
+  explicit StagedWheel(const std::string& prefix);
 
   const installs::Package& package() const { return *package_; }
   bool has_native_code() const { return !staged_->libraries().empty(); }
   uint64_t bytes() const;
 
-  // Take out the release that the site has, as an installer would, and put this one in.
+  // The edits that take out the release that the site has, as an installer would, and put this one in.
   Edits edits_for(const std::string& site) const;
 
  private:
@@ -26,7 +26,7 @@ class StagedWheel {
   const installs::Package* package_ = nullptr;
 };
 
-// Take the package with this name out of a site. A file that another wheel lists too is left to that.
+// The edits that take the package with this name out of a site. A file that another wheel lists too stays.
 Edits removal_of(const std::string& name, const std::string& site);
 
 }  // namespace torchguard::tool

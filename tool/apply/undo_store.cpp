@@ -4,8 +4,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "tool/apply/first_store.hpp"
 #include "tool/apply/later_installs.hpp"
+#include "tool/apply/legacy_store.hpp"
 #include "tool/apply/new_files.hpp"
 #include "tool/common/terminal.hpp"
 #include "tool/launch/supervision.hpp"
@@ -23,33 +23,39 @@ std::string store_for(const std::string& python) {
   return base::real_path(base::directory_name(interpreter.user_site)) + kStoreName;
 }
 
-// Gives a journal the paths of the environment that now holds it. A project has come along if the environment
-// is at the same place in it. Other paths stay with the original of a copy, and are returned.
+// Where the journal's project is, if it was moved or copied along with the environment that is at `home`. It
+// was if the environment is at the same place in a directory that has one of the project's files.
+std::optional<std::string> moved_project(const std::string& home, const Journal& journal) {
+  if (journal.project.empty() || !base::is_within(journal.home, journal.project)) return std::nullopt;
+  const std::string place = journal.home.substr(journal.project.size());
+  if (!home.ends_with(place)) return std::nullopt;
+  const std::string project = home.substr(0, home.size() - place.size());
+  const auto is_there_too = [&](const JournalEntry& entry) {
+    return base::directory_name(entry.path) == journal.project &&
+           base::exists(project + "/" + base::base_name(entry.path));
+  };
+  if (std::ranges::none_of(journal.entries, is_there_too)) return std::nullopt;
+  return project;
+}
+
+// Gives a journal the paths of the environment at `home`, which may have been moved or copied. In a copy, the
+// paths that did not come along belong to the original. They are taken out of the journal, and returned.
 Strings move_to(const std::string& home, Journal& journal) {
   if (home == journal.home) return {};
   const bool is_copy = base::exists(journal.home + kStoreName);
-  std::vector<std::pair<std::string, std::string>> moves = {{journal.home, home}};
-  if (!journal.project.empty() && base::is_within(journal.home, journal.project)) {
-    const std::string place = journal.home.substr(journal.project.size());
-    const std::string project = home.substr(0, home.size() - std::min(place.size(), home.size()));
-    const auto has_it = [&](const JournalEntry& entry) {
-      return base::directory_name(entry.path) == journal.project &&
-             base::exists(project + "/" + base::base_name(entry.path));
-    };
-    if (home.ends_with(place) && std::ranges::any_of(journal.entries, has_it))
-      moves.emplace_back(journal.project, project);
-  }
+  const std::optional<std::string> project = moved_project(home, journal);
   Strings left_out;
   std::vector<JournalEntry> entries;
   for (JournalEntry& entry : journal.entries) {
-    const auto move =
-        std::ranges::find_if(moves, [&](const auto& one) { return base::is_within(entry.path, one.first); });
-    if (move != moves.end()) entry.path = move->second + entry.path.substr(move->first.size());
-    if (move == moves.end() && is_copy) {
+    if (base::is_within(entry.path, journal.home)) {
+      entry.path = home + entry.path.substr(journal.home.size());
+    } else if (project && base::is_within(entry.path, journal.project)) {
+      entry.path = *project + entry.path.substr(journal.project.size());
+    } else if (is_copy) {
       left_out.push_back(entry.path);
-    } else {
-      entries.push_back(entry);
+      continue;
     }
+    entries.push_back(entry);
   }
   std::ranges::sort(entries, {}, &JournalEntry::path);
   journal.entries = std::move(entries);
@@ -57,10 +63,11 @@ Strings move_to(const std::string& home, Journal& journal) {
   return left_out;
 }
 
-// A repair or an undo that was cut short may have left half a release. An edit of a manifest since then must
-// not keep it so. Such files are taken out of the undo, and returned.
+// A repair or an undo that was cut short may have left half a release. A later edit of a file outside the
+// environment, such as a manifest, must not block the undo of that. Such files are left alone, and returned.
 Strings keep_edits_outside(Journal& journal) {
-  Strings edited = journal.is_done() ? Strings() : journal.changed_since();
+  if (journal.is_done()) return {};
+  Strings edited = journal.changed_since();
   std::erase_if(edited, [&](const std::string& path) { return base::is_within(path, journal.home); });
   for (JournalEntry& entry : journal.entries) {
     if (base::includes(edited, entry.path)) entry.before = entry.after = PathState::of(entry.path);
@@ -68,7 +75,8 @@ Strings keep_edits_outside(Journal& journal) {
   return edited;
 }
 
-// Its paths were real. A directory that has become a link since may be another environment's.
+// A journal is written with real paths. A directory that has become a link since may be another
+// environment's.
 std::string path_behind_a_link(const Journal& journal) {
   base::KnownLinks known;
   for (const JournalEntry& entry : journal.entries) {
@@ -83,8 +91,8 @@ std::string path_beyond_its_writer(const Journal& journal) {
   const auto writer = base::link_status(journal.directory);
   if (geteuid() != 0 || !writer || writer->st_uid == 0) return "";
   for (const JournalEntry& entry : journal.entries) {
-    const auto holder = base::status(nearest_existing(base::directory_name(entry.path)));
-    if (!base::is_within(entry.path, journal.home) && (!holder || holder->st_uid != writer->st_uid))
+    const auto parent = base::status(nearest_existing(base::directory_name(entry.path)));
+    if (!base::is_within(entry.path, journal.home) && (!parent || parent->st_uid != writer->st_uid))
       return entry.path;
   }
   return "";
@@ -92,20 +100,27 @@ std::string path_beyond_its_writer(const Journal& journal) {
 
 std::string unwritable_directory(const Journal& journal) {
   for (const JournalEntry& entry : journal.entries) {
-    std::string directory = nearest_existing(base::directory_name(entry.path));
-    if (base::is_directory(directory) && !can_write(directory)) return directory;
+    if (std::string directory = unwritable_directory_of(entry.path); !directory.empty()) return directory;
   }
   return can_write(journal.directory) ? "" : journal.directory;
 }
 
+// Keeps each file below `directory`, at its own path, unless an earlier undo has done so.
+void keep_copies(const Strings& paths, const std::string& directory) {
+  for (const std::string& path : paths) {
+    make_directory(base::directory_name(directory + path));
+    if (!base::link_status(directory + path)) link_or_copy(path, directory + path);
+  }
+}
+
 }  // namespace
 
-UndoStore::UndoStore(const std::string& python, int patience)
+UndoStore::UndoStore(const std::string& python, int seconds_to_wait)
     : python_(python),
       directory_(store_for(python)),
       lock_(base::open_for_reading(base::directory_name(python), O_DIRECTORY)) {
   for (int tenths = 0; flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++tenths) {
-    if (tenths == 10 * patience)
+    if (tenths == 10 * seconds_to_wait)
       throw BadInput("another repair is at work on " + prefix_of(python) + "; this one has changed nothing");
     if (tenths == 0) tell("waiting for another repair to end");
     check_for_interruption();
@@ -120,25 +135,29 @@ Strings UndoStore::journal_directories() const {
   Strings names = base::list_directory(directory_);
   std::erase_if(names, [](const std::string& name) { return !base::parse_integer(name); });
   std::ranges::sort(names, std::greater(), [](const std::string& name) { return base::parse_integer(name); });
-  names = names + kFirstStoreNames;
+  names = names + kLegacyStoreNames;
   for (std::string& name : names) name = directory_ + "/" + name;
   std::erase_if(names, [](const std::string& path) { return !base::is_directory(path); });
   return names;
 }
 
-std::optional<UndoStore::Latest> UndoStore::latest() const {
+std::optional<UndoStore::LatestJournal> UndoStore::latest() const {
   const std::string home = base::directory_name(directory_);
   for (const std::string& directory : journal_directories()) {
     if (std::optional<Journal> journal = Journal::read(directory)) {
       const Strings left_out = move_to(home, *journal);
       const Strings edited = keep_edits_outside(*journal);
-      return Latest{
+      return LatestJournal{
           .journal = *journal, .left_out = left_out, .is_done = journal->is_done(), .edited = edited};
     }
-    if (std::optional<FirstStore> first = FirstStore::read(directory, home)) {
-      const Strings left_out = move_to(home, first->journal);
-      const Strings unverified = first->complete(python_);
-      return Latest{first->journal, left_out, unverified, true, first->is_sealed};
+    if (std::optional<LegacyStore> legacy = LegacyStore::read(directory, home)) {
+      const Strings left_out = move_to(home, legacy->journal);
+      const Strings unverified = legacy->complete(python_);
+      return LatestJournal{.journal = legacy->journal,
+                           .left_out = left_out,
+                           .unverified = unverified,
+                           .is_converted = true,
+                           .is_done = legacy->is_finished};
     }
   }
   return std::nullopt;
@@ -165,7 +184,7 @@ Journal UndoStore::begin(const Edits& edits, const std::string& project) const {
   return journal;
 }
 
-std::string UndoStore::objection_to_undo(const Latest& latest) const {
+std::string UndoStore::objection_to_undo(const LatestJournal& latest) const {
   const Journal& journal = latest.journal;
   if (journal.entries.empty() && !latest.left_out.empty())
     return "its files are shared with the environment that this one is a copy of: " +
@@ -185,13 +204,13 @@ std::string UndoStore::objection_to_undo(const Latest& latest) const {
 }
 
 bool UndoStore::was_cut_short() const {
-  const std::optional<Latest> found = latest();
+  const std::optional<LatestJournal> found = latest();
   if (!found || found->is_done) return false;
-  return !found->journal.is_void() && objection_to_undo(*found).empty();
+  return !found->journal.has_changed_nothing() && objection_to_undo(*found).empty();
 }
 
 std::optional<UndoStore::Undone> UndoStore::undo() const {
-  const std::optional<Latest> found = latest();
+  const std::optional<LatestJournal> found = latest();
   if (!found) return std::nullopt;
   const Journal& journal = found->journal;
   if (const std::string objection = objection_to_undo(*found); !objection.empty())
@@ -206,10 +225,7 @@ std::optional<UndoStore::Undone> UndoStore::undo() const {
                            base::list_some(found->edited));
   if (!found->unverified.empty()) {
     const std::string aside = directory_ + "/set-aside";
-    for (const std::string& path : found->unverified) {
-      make_directory(base::directory_name(aside + path));
-      if (!base::link_status(aside + path)) make_twin(path, aside + path);
-    }
+    keep_copies(found->unverified, aside);
     undone.notes.push_back(
         "that repair was cut short, so the files that this replaced may hold later edits; they are in " +
         aside);

@@ -10,8 +10,8 @@ namespace torchguard::tool {
 
 class UndoStore {
  public:
-  // One at a time for an environment. It waits so many seconds for another, and then throws BadInput.
-  UndoStore(const std::string& python, int patience);
+  // Locks the environment. Throws BadInput if another process holds the lock for longer than the wait.
+  UndoStore(const std::string& python, int seconds_to_wait);
   UndoStore(const UndoStore&) = delete;
   UndoStore& operator=(const UndoStore&) = delete;
   ~UndoStore();
@@ -34,18 +34,18 @@ class UndoStore {
   std::optional<Undone> undo() const;
 
  private:
-  struct Latest {
+  struct LatestJournal {
     Journal journal;            // with the paths of this environment
     Strings left_out{};         // paths that belong to the environment which this one is a copy of
     Strings unverified{};       // files whose new content was never written down
-    bool is_converted = false;  // from the first format
+    bool is_converted = false;  // from the legacy format
     bool is_done = false;
     Strings edited{};  // outside the environment, since the work was cut short
   };
 
   Strings journal_directories() const;
-  std::optional<Latest> latest() const;
-  std::string objection_to_undo(const Latest& latest) const;
+  std::optional<LatestJournal> latest() const;
+  std::string objection_to_undo(const LatestJournal& latest) const;
 
   std::string python_;
   std::string directory_;

@@ -1,4 +1,4 @@
-// Reads an undo store of the first format as a journal.
+// Reads an undo store of the legacy format, which earlier releases wrote, as a journal.
 //
 // That store is a directory `last`, or `pending` if its repair was cut short. Its lists are fields between
 // NULs: `paths` and `trees` say what the repair might change, and `before` and `after` give each path's
@@ -10,11 +10,11 @@
 
 namespace torchguard::tool {
 
-inline const Strings kFirstStoreNames = {"pending", "last"};  // the later first
+inline const Strings kLegacyStoreNames = {"pending", "last"};  // the later first
 
-struct FirstStore {
+struct LegacyStore {
   // Nothing if the directory holds none. `home` holds the store now. Throws BadInput.
-  static std::optional<FirstStore> read(const std::string& directory, const std::string& home);
+  static std::optional<LegacyStore> read(const std::string& directory, const std::string& home);
 
   // Once the journal has the paths of this environment, gives its entries their states. A file that came into
   // a tree is the repair's only if a package of the repair lists it. Returns the files that the undo will
@@ -22,9 +22,9 @@ struct FirstStore {
   Strings complete(const std::string& python);
 
   Journal journal;
-  std::vector<std::pair<std::string, std::string>> recorded;  // by an entry's number: before and after
-  std::vector<bool> is_listed;                                // the same: whether `paths` has it
-  bool is_sealed = false;                                     // it has `after`
+  std::vector<std::pair<std::string, std::string>> recorded;  // the states before and after, by entry number
+  std::vector<bool> is_listed;                                // whether `paths` has the entry, by its number
+  bool is_finished = false;                                   // it has `after`
 };
 
 }  // namespace torchguard::tool
