@@ -16,7 +16,33 @@ std::optional<DeviceResult> ask_driver(TrialSetup setup, const std::string& pyth
   setup.launcher = setup.python.empty() ? python : setup.python;
   setup.command = setup.modules = {};
   setup.device_check = TrialSetup::DeviceCheck::ask;
-  return setup.launcher.empty() ? std::nullopt : run_as_the_user_would(setup, false).device;
+  if (setup.launcher.empty()) return std::nullopt;
+  return run_as_the_user_would(setup, false).device;
+}
+
+// Checks the libraries of one process against the driver and the GPU that `device` reports.
+void add_device_faults(const trace::Log& log, const std::string& exception, DeviceResult& device,
+                       Faults& faults) {
+  Accelerators accelerators = accelerators_of(log);
+  if (accelerators.drivers.empty()) return;
+  installs::Driver& driver = accelerators.drivers[0];
+  if (device.cuda != 0) driver.cuda = {device.cuda / 1000, device.cuda % 1000 / 10};
+  device.driver = driver.version;
+  if (driver.version.empty() && driver.cuda)
+    device.driver = "for CUDA " + installs::version_text(*driver.cuda);
+  if (device.capability != 0) {
+    accelerators.gpus = {device.capability};
+    // The files of this machine may list GPUs that this job was not given.
+    std::erase_if(faults, [](const Fault& fault) {
+      return fault.stops_device && !fault.is_error() && fault.code == Code::no_device_code;
+    });
+  }
+  Process process(log);
+  process.death.exception = exception;
+  for (Fault& fault : device_faults_of_run(process, accelerators)) {
+    apply_ignores(log.policy.ignore, fault);
+    add_fault(faults, std::move(fault));
+  }
 }
 
 }  // namespace
@@ -31,28 +57,8 @@ void add_what_the_driver_says(const TrialSetup& setup, Trial& trial, FinishedRun
   if (!trial.device && is_error_of_gpu(trial.exception))
     trial.device = ask_driver(setup, finished.python.interpreter);
   if (!trial.device) return;
-  DeviceResult& device = *trial.device;
-  for (size_t i = 0; i < std::min(finished.logs.size(), kMostLogs); ++i) {
-    const trace::Log log = trace::read_log(finished.logs[i]);
-    Accelerators accelerators = accelerators_of(log);
-    if (accelerators.drivers.empty()) continue;
-    installs::Driver& driver = accelerators.drivers[0];
-    if (device.cuda != 0) driver.cuda = {device.cuda / 1000, device.cuda % 1000 / 10};
-    if (device.capability != 0) accelerators.gpus = {device.capability};
-    device.driver = driver.version.empty() && driver.cuda ? "for CUDA " + installs::version_text(*driver.cuda)
-                                                          : driver.version;
-    Process process(log);
-    process.death.exception = trial.exception;
-    // The files of this machine may list GPUs that this job was not given.
-    if (device.capability != 0)
-      std::erase_if(finished.faults, [](const Fault& fault) {
-        return fault.stops_device && !fault.is_error() && fault.code == Code::no_device_code;
-      });
-    for (Fault& fault : device_faults_of_run(process, accelerators)) {
-      apply_ignores(log.policy.ignore, fault);
-      add_fault(finished.faults, std::move(fault));
-    }
-  }
+  for (size_t i = 0; i < std::min(finished.logs.size(), kMostLogs); ++i)
+    add_device_faults(trace::read_log(finished.logs[i]), trial.exception, *trial.device, finished.faults);
   sort_by_severity(finished.faults);
 }
 

@@ -20,6 +20,6 @@ struct Effect {
 Effect effect_on(const Fault& fault, const Trial& before, const Trial& after);
 
 // Whether a fault that came up in a trial may be the fix's own doing, and so not the user's.
-bool may_be_of_the_fix(const Fault& fault, const Fix& fix);
+bool may_be_caused_by(const Fault& fault, const Fix& fix);
 
 }  // namespace torchguard::tool

@@ -15,69 +15,87 @@ void add_rule(std::vector<policy::Rule>& rules, const policy::Rule& rule) {
     return other.from == rule.from && other.never == rule.never && other.when == rule.when &&
            other.whose == rule.whose;
   });
-  if (like == rules.end()) return rules.push_back(rule);
-  base::add_once(like->library, rule.library[0]);
+  if (like == rules.end()) {
+    rules.push_back(rule);
+  } else {
+    base::add_once(like->library, rule.library[0]);
+  }
 }
 
-// Nobody, for a library that Python links, or that Python code opens by its bare name.
+// The `whose` of a rule for this library: the home of the package or program that began its load. It is empty
+// for a library that Python links, or that Python code opens by its bare name.
 Strings whose_load(const Process& process, const trace::Object& object) {
-  if (object.at_start())
-    return process.world.is_python() ? Strings() : Strings{home_of(process.log.process.program)};
+  if (object.at_start()) {
+    if (process.world.is_python()) return {};
+    return {home_of(process.log.process.program)};
+  }
   for (const trace::Object* link : process.log.chain(object.id)) {
     if (!link->opened) continue;
-    const trace::Object& asker =
-        base::contains(link->name, "/") ? *link : process.log.object(link->needed_by);
+    if (base::contains(link->name, "/")) return {home_of(process.world.located(link->path))};
+    const trace::Object& asker = process.log.object(link->needed_by);
     if (&asker != link && is_the_program_itself(asker)) break;
     return {home_of(process.world.located(asker.path))};
   }
   return {};
 }
 
+bool was_found_by_search(const trace::Object& object) {
+  return object.role == trace::Role::none && !base::contains(object.name, "/") &&
+         object.search_step() != trace::Step::path && object.search_step() != trace::Step::policy;
+}
+
+// The rule that has `object` loaded in place of `found`, which the search gives without the fix ("" if none).
+policy::Rule rule_for(Process& process, const trace::Object& object, const loader::ObjectPtr& requester,
+                      const std::string& found) {
+  const auto directory_of = [](const std::string& path) { return shown(base::directory_name(path)); };
+  const auto is_found = [&](const std::string& copy) { return base::same_file(copy, found); };
+  const Strings copies = process.copies_on_path(object.name, requester);
+  policy::Rule rule{.library = {literal_pattern(object.name)}, .whose = whose_load(process, object)};
+  if (!found.empty() && std::ranges::none_of(copies, is_found)) {
+    rule.never = {directory_of(found)};  // the fix took it off the path
+    return rule;
+  }
+  rule.from = {directory_of(process.world.located(object.path))};
+  // The condition is as narrow as it can be, so that a copy which another package has loaded is not refused
+  // if it would do.
+  if (found.empty()) {
+    rule.when = policy::When::missing;
+    return rule;
+  }
+  const bool lacks_something =
+      process.library(requester->path)
+          .needs_more_than(process.library(found), process.library(object.path), object.name);
+  rule.when = lacks_something ? policy::When::unloadable : policy::When::always;
+  return rule;
+}
+
+// Adds a rule for each library of the fixed run that the search would not have found under `plain`.
 void add_path_rules(const trace::Log& fixed, const TrialSetup& plain, std::vector<policy::Rule>& rules) {
   Process process(fixed);
   const World before = process.world.with(plain.variables());
   loader::Search& search = before.search();
   for (const trace::Object* object : fixed.libraries()) {
-    const bool was_searched = object->role == trace::Role::none && !base::contains(object->name, "/") &&
-                              object->search_step() != trace::Step::path &&
-                              object->search_step() != trace::Step::policy;
-    if (!was_searched) continue;
+    if (!was_found_by_search(*object)) continue;
     const loader::ObjectPtr requester = process.model_of(object->needed_by);
     const loader::Outcome outcome = search.find(object->name, *requester);
     const std::string found = outcome.last() != nullptr ? outcome.last()->path : "";
-    if (base::same_file(found, object->realpath)) continue;
-    const auto directory_of = [](const std::string& path) { return shown(base::directory_name(path)); };
-    const auto is_found = [&](const std::string& copy) { return base::same_file(copy, found); };
-    const Strings copies = process.copies_on_path(object->name, requester);
-    policy::Rule rule{.library = {literal_pattern(object->name)}, .whose = whose_load(process, *object)};
-    if (!found.empty() && std::ranges::none_of(copies, is_found)) {
-      rule.never = {directory_of(found)};  // the fix took it off the path
-    } else {
-      rule.from = {directory_of(process.world.located(object->path))};
-      // So that a copy which another package has loaded is not refused, if it serves.
-      const bool lacks_something =
-          process.library(requester->path)
-              .needs_more_than(process.library(found), process.library(object->path), object->name);
-      rule.when = found.empty()     ? policy::When::missing
-                  : lacks_something ? policy::When::unloadable
-                                    : policy::When::always;
-    }
-    add_rule(rules, rule);
+    if (!base::same_file(found, object->realpath))
+      add_rule(rules, rule_for(process, *object, requester, found));
   }
+}
+
+bool can_be_in_a_policy(const Change& change) {
+  const auto* set = std::get_if<SetVariable>(&change);
+  if (set == nullptr) return std::holds_alternative<AddRule>(change);
+  return base::includes(Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, set->name);
 }
 
 }  // namespace
 
 bool can_be_saved(const Fix& settings, const TrialSetup& setup) {
-  const auto is_held = [](const Change& change) {
-    const auto* set = std::get_if<SetVariable>(&change);
-    return set == nullptr
-               ? std::holds_alternative<AddRule>(change)
-               : base::includes(Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"}, set->name);
-  };
   const base::Environment fixed = settings.applied_to(setup.variables());
   const Strings tunables = entries_gained(setup.variables(), fixed, "GLIBC_TUNABLES");
-  return std::ranges::all_of(settings.changes, is_held) &&
+  return std::ranges::all_of(settings.changes, can_be_in_a_policy) &&
          entries_gained(fixed, setup.variables(), "LD_PRELOAD").empty() &&
          std::ranges::all_of(tunables,
                              [](const std::string& entry) { return entry.starts_with(kTlsTunable); });

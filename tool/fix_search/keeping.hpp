@@ -1,4 +1,5 @@
-// Whether the settings of a chain that works can be kept: a policy must be able to hold them, and as its
+// A chain is a sequence of steps, each of which fixes the fault that the one before it uncovered. This checks
+// whether the settings of a chain that works can be saved: a policy must be able to hold them, and as its
 // lines they must still work, and harm no other package.
 #pragma once
 
@@ -6,21 +7,25 @@
 
 namespace torchguard::tool {
 
-struct Keeping {
-  Position end;
-  PolicyFix held{};
-  Fix in_force{};            // the variables and rules that its settings come to
-  std::string why_unkept{};  // if it is to be kept
-  std::string harm{};
+struct CheckedChain {
+  SearchState end;
+  PolicyFix held{};          // its settings, as a policy would hold them
+  Fix in_force{};            // the same as the variables and rules of a trial
+  std::string why_unkept{};  // why they cannot be saved, if so
+  std::string harm{};        // the packages that they would stop from loading
 
   // Lower is better.
-  int rank() const { return !harm.empty() ? 2 : static_cast<int>(!why_unkept.empty()); }
+  int rank() const {
+    if (!harm.empty()) return 2;
+    return why_unkept.empty() ? 0 : 1;
+  }
 };
 
 Fix settings_among(const PlanSteps& steps);
 
 // The chain is the steps of `end` after the first `earlier`, and `base` is the target without it. One that is
-// not to be kept is only checked for harm, as the variables that the user would set.
-Keeping judge_keeping(Stage& stage, const TrialSetup& base, Position end, size_t earlier, bool is_to_be_kept);
+// not to be saved is only checked for harm, as the variables that the user would set.
+CheckedChain check_chain(Stage& stage, const TrialSetup& base, SearchState end, size_t earlier,
+                         bool is_to_be_saved);
 
 }  // namespace torchguard::tool

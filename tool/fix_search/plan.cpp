@@ -5,7 +5,8 @@ namespace torchguard::tool {
 std::string PackageChange::text() const {
   if (before.empty()) return name + " " + after + " (new)";
   if (after.empty()) return name + " " + before + " (removed)";
-  return name + " " + before + (before == after ? " (again)" : " -> " + after);
+  if (before == after) return name + " " + before + " (again)";
+  return name + " " + before + " -> " + after;
 }
 
 bool PlanStep::changes(const std::string& package) const {

@@ -19,7 +19,7 @@ struct PackageChange {
 
 // One setting, or one install with all that it takes along.
 struct PlanStep {
-  Fix fix;                                 // that does the same by hand
+  Fix fix;                                 // what the user would do by hand for the same result
   int id = 0;                              // of an install; 0 for a setting
   std::vector<PackageChange> packages{};   // the first is the one in question
   Edits edits{};                           // of the environment, and of its project
@@ -28,7 +28,7 @@ struct PlanStep {
   std::vector<RunCommand> link_scripts{};  // of conda's packages, for when their files are in place
   std::string only_by_hand{};              // why it cannot be applied, if so
   uint64_t bytes = 0;                      // that were fetched, unpacked
-  bool is_outside_the_rehearsal = false;   // so no trial can show what it does
+  bool is_outside_the_copy = false;  // it changes files that the staging copy lacks, so it cannot be tried
 
   bool is_setting() const { return id == 0; }
   bool changes(const std::string& package) const;
@@ -46,7 +46,7 @@ struct Rejection {
 struct Plan {
   PlanSteps steps;
   std::vector<TrialSetup> fixed;  // what works with them, and did not before
-  bool is_tried = true;           // false if some step was only checked on paper
+  bool is_tried = true;           // false if some step was only checked in the simulation
 
   PolicyFix held;          // its settings, as a policy would hold them
   Fix in_force;            // the same as the variables and rules of a trial
@@ -60,7 +60,7 @@ struct Plan {
   int tried = 0;            // candidates and settings
   std::string obstacle;     // why the installer cannot work, if so
   Strings not_allowed;      // the packages that were not fetched for want of --allow
-  bool is_erratic = false;  // the command worked on its second run, so no trial could prove anything
+  bool is_erratic = false;  // the command worked on its second run, so no trial could show anything
   Strings notes;
 
   // All that will be written. transaction.hpp adds these, before the plan is shown.

@@ -4,6 +4,12 @@
 #include "installs/interpreter.hpp"
 
 namespace torchguard::tool {
+namespace {
+
+// The indent of a traceback's first line stays.
+std::string trim_end(const std::string& text) { return base::trim("." + text).substr(1); }
+
+}  // namespace
 
 std::vector<ImportResult> read_imports(const std::string& path) {
   std::vector<ImportResult> imports;
@@ -16,7 +22,7 @@ std::vector<ImportResult> read_imports(const std::string& path) {
     if (kind == "imported") last = {fields[i + 1], true, fields[i + 2], fields[i + 3], "", last.warnings};
     if (kind == "warning") base::add_once(last.warnings, fields[i + 1] + ": " + base::trim(fields[i + 2]));
     if (kind != "failed") continue;
-    last.error = base::trim("." + fields[i + 2]).substr(1);
+    last.error = trim_end(fields[i + 2]);
     last.traceback = base::trim(fields[i + 3]);
   }
   return imports;
@@ -34,7 +40,7 @@ std::optional<DeviceResult> read_device(const std::string& path) {
       device = {.name = fields[i + 1], .capability = number(i + 2), .cuda = number(i + 3)};
     device->works = kind == "device works";
     if (kind != "device failed") continue;
-    device->error = base::trim("." + fields[i + 2]).substr(1);
+    device->error = trim_end(fields[i + 2]);
     device->traceback = base::trim(fields[i + 3]);
   }
   return device;

@@ -1,4 +1,4 @@
-// What a program printed, where that is the only witness.
+// Reads what a program printed or reported, for the facts that no log has.
 #pragma once
 
 #include "tool/common/basics.hpp"
@@ -21,7 +21,7 @@ struct ImportResult {
 
 std::vector<ImportResult> read_imports(const std::string& path);
 
-// And of the accelerator.
+// What probe.py reported of the accelerator.
 struct DeviceResult {
   std::string name;
   std::string driver;

@@ -12,20 +12,20 @@
 namespace torchguard::tool {
 
 enum class Allowed {
-  settings,  // any that can be tried; each is, so that its finding can say how it went
+  settings,  // all that can be tried are tried, so that each finding can say how its fixes went
   policy,    // the same, and one that a policy can hold is preferred
-  installs,  // these too; it stops at the first plan that can be applied
+  installs,  // installs are tried too; it stops at the first plan that can be applied
 };
 
 struct SearchLimits {
   Allowed allowed = Allowed::settings;
-  bool may_run = true;  // without this, the plan is checked only on paper
+  bool may_run = true;  // without this, the plan is checked only in the simulation
 };
 
 // How often settings are tried for one target, with its first run.
 int most_runs(const TrialSetup& target);
 
-// And how often to find the lines of a policy for them, and to prove those.
+// How many more runs it may take to find the lines of a policy for them, and to try those lines.
 inline constexpr int kMostRunsToKeep = 6;
 
 // Adds to `plan` the steps that make a target work. `first` is its trial with the steps that `plan` has.

@@ -1,5 +1,5 @@
-// Where a search tries its steps: the real environment, a rehearsal of it, or a unit test's fake. It has no
-// state that a caller must mind. Each call names the steps that are to be in place, and takes its settings
+// Where a search tries its steps: the real environment, a staging copy of it, or a unit test's fake. It has
+// no state that a caller must mind. Each call names the steps that are to be in place, and takes its settings
 // from the target.
 #pragma once
 
@@ -12,8 +12,8 @@ namespace torchguard::tool {
 struct Rejected : std::runtime_error {
   using std::runtime_error::runtime_error;
 
-  PlanStep step{};             // as far as it was fetched
-  bool ends_the_walk = false;  // its earlier releases would fail likewise
+  PlanStep step{};                          // as far as it was fetched
+  bool rules_out_earlier_releases = false;  // its earlier releases would fail likewise
 };
 
 // Nothing shows that the package which the installer has under this name is the user's.
@@ -33,12 +33,12 @@ class Stage {
   virtual ~Stage() = default;
 
   virtual Trial run(const PlanSteps& steps, const TrialSetup& target) = 0;
-  // The whole environment on paper; empty where there is none.
+  // A scan of the whole environment; empty where there is none.
   virtual Scanned scan(const PlanSteps& steps, const TrialSetup& target) = 0;
   // See fix_policy.hpp.
   virtual PolicyFix as_policy(const PlanSteps& steps, const TrialSetup& target, const Fix& settings) = 0;
 
-  // From here on, all is done in a copy. Throws InstallerFailed.
+  // From here on, all is done in a staging copy. Throws InstallerFailed.
   virtual void prepare_for_installs() = 0;
   // The step for a fix that changes files, on top of the others. None of its code is run. These three throw
   // Rejected, and this one InstallerFailed too.
@@ -46,7 +46,7 @@ class Stage {
   // The install of the newest release of a package that meets a specifier.
   virtual Fix release_of(const PlanSteps& steps, const std::string& package,
                          const std::string& specifier) = 0;
-  // That of the torch which a package asks for and the others allow; empty if it asks for no other.
+  // The install of the torch which a package asks for and the others allow; empty if it asks for no other.
   virtual Fix torch_for(const PlanSteps& steps, const std::string& package) = 0;
 
   // What is being done now.

@@ -7,7 +7,8 @@
 namespace torchguard::tool {
 namespace {
 
-// A setting may still fix it, but no further install of its package.
+// Whether a candidate has an error of its own that no setting can fix. Only another release could, and a
+// chain installs each package once.
 bool is_beyond_a_setting(const Fault& fault, const TrialSetup& target) {
   return fault.is_error() && base::includes(fault.other_releases, fault.package) &&
          std::ranges::none_of(fault.fixes, [&](const Fix& fix) { return target.can_try(fix); });
@@ -23,7 +24,7 @@ bool is_beyond_a_setting(const Fault& fault, const TrialSetup& target) {
 
 std::string harm_between(const Scanned& before, const Scanned& after, const PlanStep& step) {
   std::map<std::string, std::string> worse = made_worse(before, after);
-  // The error of a package that was held up by another's is only coming to light.
+  // A package that could not load before is not harmed: its own error was only hidden behind another's.
   std::set<std::string> troubled;
   for (const JudgedFile& file : before.files) {
     if (file.verdict != Fate::loads) troubled.insert(file.package);
@@ -42,7 +43,7 @@ std::string harm_between(const Scanned& before, const Scanned& after, const Plan
   return base::list_some(packages);
 }
 
-PlanStep step_for(Stage& stage, const Position& at, const Fix& fix) {
+PlanStep step_for(Stage& stage, const SearchState& at, const Fix& fix) {
   if (!fix.changes_files()) return {{fix.changes, fix.remark}};
   const Scanned before = stage.scan(at.steps, at.target);
   PlanStep step = stage.fetch(at.steps, fix);
@@ -56,20 +57,19 @@ PlanStep step_for(Stage& stage, const Position& at, const Fix& fix) {
     return old != nullptr && old->package == fault.package;
   };
   for (const Fault& fault : after.faults) {
-    if (step.changes(fault.package.name) && fault.stops_device && !is_known(fault))
-      reject_step(step, fault.summary);
-    if (step.changes(fault.package.name) && is_beyond_a_setting(fault, at.target))
-      reject_step(step, fault.summary);
+    if (!step.changes(fault.package.name)) continue;
+    const bool newly_stops_device = fault.stops_device && !is_known(fault);
+    if (newly_stops_device || is_beyond_a_setting(fault, at.target)) reject_step(step, fault.summary);
   }
   if (const std::string harm = harm_between(before, after, step); !harm.empty())
     reject_step(step, "it would break " + harm);
   return step;
 }
 
-Position try_step(Stage& stage, const Position& at, const PlanStep& step, bool may_run) {
-  Position next{at.steps, step.is_setting() ? at.target.with(step.fix) : at.target};
+SearchState try_step(Stage& stage, const SearchState& at, const PlanStep& step, bool may_run) {
+  SearchState next{at.steps, step.is_setting() ? at.target.with(step.fix) : at.target};
   next.steps.push_back(step);
-  next.is_tried = at.is_tried && may_run && !step.is_outside_the_rehearsal;
+  next.is_tried = at.is_tried && may_run && !step.is_outside_the_copy;
   next.trial = next.is_tried ? stage.run(next.steps, next.target) : Trial{.ok = true};
   return next;
 }

@@ -45,6 +45,20 @@ void take_command(const TargetOptions& options, const std::string& program, Tria
   }
 }
 
+bool is_module_name(const std::string& word) {
+  return !word.empty() && !word.starts_with('.') && !word.starts_with('-') && !word.ends_with(".py") &&
+         word.find_first_of("/ ,:") == std::string::npos;
+}
+
+void check_module_names(const Strings& modules, bool has_dashes) {
+  const auto wrong = std::ranges::find_if_not(modules, is_module_name);
+  if (wrong == modules.end()) return;
+  std::string complaint = "`" + *wrong + "` is not a module name";
+  if (has_dashes) complaint += ", and `" + modules[0] + "` is no program on PATH";
+  throw BadInput(complaint +
+                 "; give names as `import` takes them, such as: torchguard doctor torch torchvision");
+}
+
 // The words are a script, a program or the names of modules. A bare name is a program only after `--`.
 void choose_subject(const TargetOptions& options, TrialSetup& setup) {
   const Strings words = options.arguments.empty() ? Strings{"torch"} : options.arguments;
@@ -61,14 +75,7 @@ void choose_subject(const TargetOptions& options, TrialSetup& setup) {
   } else {
     setup.modules = words;
     take_chosen_python(options, setup);
-  }
-  for (const std::string& module : setup.modules) {
-    if (module.empty() || module.starts_with('.') || module.starts_with('-') || module.ends_with(".py") ||
-        module.find_first_of("/ ,:") != std::string::npos) {
-      throw BadInput("`" + module + "` is not a module name" +
-                     (options.has_dashes ? ", and `" + words[0] + "` is no program on PATH" : "") +
-                     "; give names as `import` takes them, such as: torchguard doctor torch torchvision");
-    }
+    check_module_names(words, options.has_dashes);
   }
 }
 
@@ -76,7 +83,8 @@ void choose_subject(const TargetOptions& options, TrialSetup& setup) {
 const Fault* gravest_of(const Trial& trial) {
   const auto found =
       std::ranges::max_element(trial.faults, {}, [](const Fault& fault) { return fault.verdict().severity; });
-  return found == trial.faults.end() || found->is_note() ? nullptr : &*found;
+  if (found == trial.faults.end() || found->is_note()) return nullptr;
+  return &*found;
 }
 
 // See imports_of.py. It has no modules if the command has no imports that can be known.
@@ -87,16 +95,16 @@ TrialSetup imports_of_command(const TrialSetup& setup, const Trial& trial) {
   const Fault* fault = gravest_of(trial);
   const std::string program = installs::find_program(setup.command[0], environment());
   const bool is_python = is_python_itself(program) || program == setup.launcher;
+  std::string faulty_file;
+  if (fault != nullptr && !fault->files.empty()) faulty_file = fault->files[0];
+  const Strings kind = is_python ? Strings{"python"} : Strings{"other", program};
   const Strings rest(setup.command.begin() + 1, setup.command.end());
-  ChildSpec spec{
-      setup.python,
-      Strings{setup.python, "-B", "-c", std::string(embedded_file("imports_of")), scratch / "traceback",
-              fault == nullptr || fault->files.empty() ? "" : fault->files[0]} +
-          (is_python ? Strings{"python"} : Strings{"other", program}) + rest,
-      EnvironmentEdit(setup.environment)
-          .take_out("LD_PRELOAD", is_guard)
-          .set("TORCHGUARD_MODE", "off")
-          .result()};
+  const Strings script = {setup.python, "-B", "-c", std::string(embedded_file("imports_of"))};
+  ChildSpec spec{setup.python, script + Strings{scratch / "traceback", faulty_file} + kind + rest,
+                 EnvironmentEdit(setup.environment)
+                     .take_out("LD_PRELOAD", is_guard)
+                     .set("TORCHGUARD_MODE", "off")
+                     .result()};
   spec.timeout = kSeconds;
   const Captured listed = capture(spec);
   const Strings fields = base::split(listed.output, base::kNul);
@@ -141,23 +149,22 @@ std::string python_line(const TargetOptions& options, const TrialSetup& setup) {
   if (setup.python.empty()) return "";
   const bool is_chosen = !options.python.empty() || (setup.command.empty() && setup.stands_for.empty()) ||
                          options.arguments.at(0).ends_with(".py");
-  return setup.python + ", " + (is_chosen ? choose_python(options.python).reason : "which the command runs");
+  if (!is_chosen) return setup.python + ", which the command runs";
+  return setup.python + ", " + choose_python(options.python).reason;
 }
 
-// A trial of another import order needs no fault, only an exception in an import.
 bool may_be_tried(const TrialSetup& setup, const Trial& trial) {
+  const auto may_try = [&](const Fix& fix) { return !trial.ok || setup.can_try(fix); };
+  for (const Fault& fault : trial.faults) {
+    if ((!trial.ok && fault.has_install()) || std::ranges::any_of(fault.fixes, may_try)) return true;
+  }
+  // A trial of another import order needs no fault, only an exception in an import. Its traceback then has
+  // the frames of at least two modules.
   const std::string_view frame = ", in <module>";
-  return std::ranges::any_of(trial.faults,
-                             [&](const Fault& fault) {
-                               return (!trial.ok && fault.has_install()) ||
-                                      std::ranges::any_of(fault.fixes, [&](const Fix& fix) {
-                                        return !trial.ok || setup.can_try(fix);
-                                      });
-                             }) ||
-         trial.exception.find(frame) != trial.exception.rfind(frame);
+  return trial.exception.find(frame) != trial.exception.rfind(frame);
 }
 
-FirstRun run_first(const TargetOptions& options, const TrialSetup& setup, const Watching& watching) {
+FirstRun run_first(const TargetOptions& options, const TrialSetup& setup, const WatchOptions& watching) {
   const Trial asked = run_trial(setup, watching);
   FirstRun first{asked, setup, asked};
   if (setup.command.empty()) return first;
@@ -189,7 +196,8 @@ Faults faults_of_later_imports(const TrialSetup& target, const Trial& trial) {
     rest.modules.erase(rest.modules.begin() + static_cast<ptrdiff_t>(failed));
     tell("going on without " + last.imports.back().module);
     last = run_trial(rest);
-    for (const Fault& fault : last.ok ? Faults() : last.faults) {
+    if (last.ok) break;
+    for (const Fault& fault : last.faults) {
       if (fault.is_error()) add_fault(faults, fault);
     }
   }

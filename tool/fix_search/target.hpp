@@ -37,7 +37,7 @@ struct FirstRun {
 bool may_be_tried(const TrialSetup& setup, const Trial& trial);
 
 // Throws BadInput if the command turns out to use another environment than --python names.
-FirstRun run_first(const TargetOptions& options, const TrialSetup& setup, const Watching& watching);
+FirstRun run_first(const TargetOptions& options, const TrialSetup& setup, const WatchOptions& watching);
 
 // The faults of the imports that come after the one which failed.
 Faults faults_of_later_imports(const TrialSetup& target, const Trial& trial);

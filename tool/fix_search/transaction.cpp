@@ -8,14 +8,15 @@
 namespace torchguard::tool {
 namespace {
 
-// Without paths, as the file may be checked in.
+// The reason that is saved with the lines of a policy. It has no paths, as the file may be checked in.
 std::string reason_for(const Faults& found) {
   Strings faults;
   for (const Fault& fault : found) {
     if (!fault.is_note() && fault.code != Code::crash_in_load)
       base::add_once(faults, base::name_of(fault.code) + " of " + base::base_name(fault.culprit));
   }
-  return "proved by torchguard doctor to fix " + (faults.empty() ? "a crash" : base::list_some(faults));
+  const std::string what = faults.empty() ? "a crash" : base::list_some(faults);
+  return "tried by torchguard doctor, and found to fix " + what;
 }
 
 void run_link_scripts(const Plan& plan) {
@@ -28,30 +29,43 @@ void run_link_scripts(const Plan& plan) {
 }
 
 // A team's file is applied by `torchguard run`, which trusts it more when it is named.
-Trial prove_with_team_file(TrialSetup target, const std::string& file, Applied& applied) {
+Trial try_with_team_file(TrialSetup target, const std::string& file, Applied& applied) {
   target.policy_file.clear();
   if (base::same_file(find_policy({}).file, file)) {
-    if (Trial proof = run_as_the_user_would(target, true); proof.ok) return proof;
+    if (Trial trial = run_as_the_user_would(target, true); trial.ok) return trial;
   }
   applied.must_be_named = true;
   target.policy_file = file;
   return run_as_the_user_would(target, true);
 }
 
-Applied prove(const Plan& plan) {
+Applied try_applied_plan(const Plan& plan) {
   Applied applied;
   if (plan.hook) check_hook(*plan.hook);
   const bool has_team_file = !plan.saved.file.empty() && !plan.hook;
   for (const TrialSetup& target : plan.fixed) {
-    tell("proving it in the real environment: " + target.subject());
-    const Trial proof = has_team_file ? prove_with_team_file(target, plan.saved.file, applied)
+    tell("trying it in the real environment: " + target.subject());
+    const Trial trial = has_team_file ? try_with_team_file(target, plan.saved.file, applied)
                                       : run_as_the_user_would(target, false);
-    if (!proof.ok) return {target.subject() + " still fails: " + proof.last_error()};
+    if (!trial.ok) return {target.subject() + " still fails: " + trial.last_error()};
   }
   return applied;
 }
 
-// Someone may have edited the policy during the proof. Then only our lines are taken out of it.
+// Without a store, the journal is in `scratch`, and serves only to roll back.
+Journal begin_journal(const Plan& plan, const UndoStore* store, const Scratch& scratch) {
+  if (store == nullptr) {
+    Journal journal{scratch / "journal"};
+    journal.begin(plan.edits);
+    return journal;
+  }
+  for (const PlanStep& step : plan.steps) {
+    if (!step.project.empty()) return store->begin(plan.edits, step.project);
+  }
+  return store->begin(plan.edits, "");
+}
+
+// Someone may have edited the policy during the trial. Then only our lines are taken out of it.
 void roll_back(Journal journal, const SavedFix& saved) {
   Edits lines_out;
   for (const std::string& path : journal.changed_since()) {
@@ -83,14 +97,13 @@ std::string objection_to_applying(const Plan& plan, const UndoStore& store) {
       if (install.installer.is_externally_managed) return "this Python is externally managed";
     }
   }
-  std::string last;
+  std::string last_directory;
   for (const auto& [path, edit] : plan.edits) {
     if (edit.kind == Edit::Kind::text && !can_write(path)) return path + " cannot be written";
     const std::string directory = base::directory_name(path);
-    if (std::exchange(last, directory) == directory) continue;
-    if (const std::string holder = nearest_existing(directory);
-        base::is_directory(holder) && !can_write(holder))
-      return holder + " cannot be written";
+    if (std::exchange(last_directory, directory) == directory) continue;
+    if (const std::string unwritable = unwritable_directory_of(path); !unwritable.empty())
+      return unwritable + " cannot be written";
   }
   return can_write(store.directory()) ? "" : home + " cannot be written";
 }
@@ -100,29 +113,24 @@ Applied apply_plan(const Plan& plan, const UndoStore* store) {
   std::optional<Journal> journal;
   Applied applied;
   try {
-    if (store != nullptr) {
-      const auto of_project =
-          std::ranges::find_if(plan.steps, [](const PlanStep& step) { return !step.project.empty(); });
-      journal = store->begin(plan.edits, of_project == plan.steps.end() ? "" : of_project->project);
-    } else {
-      Journal own{scratch / "journal"};
-      own.begin(plan.edits);
-      journal = own;
-    }
+    journal = begin_journal(plan, store, scratch);
     journal->apply(plan.edits);
     run_link_scripts(plan);
-    applied = prove(plan);
+    applied = try_applied_plan(plan);
     check_for_interruption();
-    if (applied.failure.empty() && journal->entries.empty()) journal->discard();
-    if (applied.failure.empty()) return applied;
+    if (applied.failure.empty()) {
+      if (journal->entries.empty()) journal->discard();
+      return applied;
+    }
   } catch (const std::exception& error) {
     applied = {error.what()};
   }
   try {
     if (journal) roll_back(*journal, plan.saved);
   } catch (const std::exception& error) {
-    throw BadInput(applied.failure + "; it could not be taken back (" + error.what() + ")" +
-                   (store != nullptr ? ", so run `torchguard repair --undo`" : ""));
+    std::string complaint = applied.failure + "; it could not be taken back (" + error.what() + ")";
+    if (store != nullptr) complaint += ", so run `torchguard repair --undo`";
+    throw BadInput(complaint);
   }
   return applied;
 }

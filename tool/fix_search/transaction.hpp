@@ -1,4 +1,4 @@
-// Applies a plan as it was shown, so that the environment ends either fixed and proved or as it was.
+// Applies a plan as it was shown, so that the environment ends either fixed and tried or as it was.
 #pragma once
 
 #include "tool/apply/undo_store.hpp"
@@ -15,11 +15,11 @@ void add_writes(Plan& plan, const std::string& python, const std::string& team_f
 std::string objection_to_applying(const Plan& plan, const UndoStore& store);
 
 struct Applied {
-  std::string failure;         // if it did not hold; then it was taken back
+  std::string failure;         // why the fix did not work, if so; it was then taken back
   bool must_be_named = false;  // the team's file works only when it is named
 };
 
-// Its last proof is a run as the user will make it. It can be undone later if there is a store. Throws
+// The last trial is a run as the user will make it. The plan can be undone later if there is a store. Throws
 // BadInput only if it could not take back what it had begun.
 Applied apply_plan(const Plan& plan, const UndoStore* store);
 

@@ -32,8 +32,8 @@ std::string ending_text(const TrialSetup& setup, const ChildExit& ending) {
   const std::string who = setup.command.empty() ? "Python" : "It";
   if (ending.timed_out)
     return "It did not finish in " + base::count_of(setup.timeout, "second") + "; --timeout allows more.";
-  return ending.signal != 0 ? fmt::format("{} was killed by signal {}.", who, ending.signal)
-                            : fmt::format("{} exited with status {}.", who, ending.status);
+  if (ending.signal != 0) return fmt::format("{} was killed by signal {}.", who, ending.signal);
+  return fmt::format("{} exited with status {}.", who, ending.status);
 }
 
 Strings imported_first(const TrialSetup& setup) {
@@ -42,32 +42,42 @@ Strings imported_first(const TrialSetup& setup) {
   return modules;
 }
 
+// The argument WHERE of probe.py.
+std::string where_to_import(const TrialSetup& setup) {
+  if (!setup.fix.all<LeaveDirectory>().empty()) return "elsewhere";
+  return setup.import_directory.empty() ? "here" : setup.import_directory;
+}
+
+// The command that has probe.py import the modules.
+Strings probe_command(const TrialSetup& setup, const Scratch& scratch) {
+  Strings words =
+      Strings{setup.launcher} + setup.python_options +
+      Strings{"-c", std::string(embedded_file("probe")), scratch / "steps", where_to_import(setup)} +
+      imported_first(setup) + setup.modules;
+  if (setup.device_check == TrialSetup::DeviceCheck::ask) words.emplace_back("@driver");
+  if (setup.device_check == TrialSetup::DeviceCheck::use) words.emplace_back("@device");
+  return words;
+}
+
 ChildSpec plain_spec(const TrialSetup& setup, const Scratch& scratch, std::string& output) {
   ChildSpec spec{.arguments = setup.command,
                  .environment = setup.variables(),
                  .on_output = std::bind_front(keep_end, std::ref(output)),
                  .timeout = setup.timeout};
   spec.before_exec = setup.before_exec;
-  if (setup.command.empty()) {
-    const std::string first = setup.import_directory.empty() ? "here" : setup.import_directory;
-    spec.arguments = Strings{setup.launcher} + setup.python_options +
-                     Strings{"-c", std::string(embedded_file("probe")), scratch / "steps",
-                             setup.fix.all<LeaveDirectory>().empty() ? first : "elsewhere"} +
-                     imported_first(setup) + setup.modules;
-    if (setup.device_check != TrialSetup::DeviceCheck::none)
-      spec.arguments.emplace_back(setup.device_check == TrialSetup::DeviceCheck::ask ? "@driver" : "@device");
-  }
+  if (setup.command.empty()) spec.arguments = probe_command(setup, scratch);
   spec.program = spec.arguments[0];
 
   spec.environment["TORCHGUARD_LOG_DIR"] = scratch / "logs";
   if (!setup.profile.empty()) spec.environment["TORCHGUARD_PROFILE"] = setup.profile;
   spec.environment["TORCHGUARD_VERBOSITY"] = "quiet";
   spec.environment["TORCHGUARD_DETAIL"] = "libraries";
-  base::make_directories(spec.environment[trace::kStubsVariable] = scratch / "stubs", 0700);
+  spec.environment[trace::kStubsVariable] = scratch / "stubs";
+  base::make_directories(scratch / "stubs", 0700);
   return spec;
 }
 
-// They come on top of whatever policy the run has, so that stays as the user has it.
+// A trial's rules come on top of whatever policy the run has, so the policy stays as the user has it.
 void add_trial_rules(const TrialSetup& setup, const Scratch& scratch, ChildSpec& spec) {
   std::string text = "version = 1\n";
   for (const AddRule& add : setup.fix.all<AddRule>()) text += rule_lines(with_patterns(add.rule));
@@ -76,12 +86,16 @@ void add_trial_rules(const TrialSetup& setup, const Scratch& scratch, ChildSpec&
   spec.environment[policy::kTrialVariable] = scratch / "rules.toml";
 }
 
-void put_under_guard(const TrialSetup& setup, const std::string& policy_file, ChildSpec& spec) {
+std::string python_of_trial(const TrialSetup& setup) {
+  return setup.python.empty() ? python_if_any() : setup.python;
+}
+
+void put_under_guard(const TrialSetup& setup, ChildSpec& spec) {
   EnvironmentEdit edit(spec.environment);
   if (!is_guarded(spec.environment)) add_guard(edit);
-  if (!policy_file.empty()) {
-    const std::string python = setup.python.empty() ? python_if_any() : setup.python;
-    const policy::Policy policy = usable_policy({policy_file, setup.profile}, prefix_of(python));
+  if (!setup.policy_file.empty()) {
+    const std::string python = python_of_trial(setup);
+    const policy::Policy policy = usable_policy({setup.policy_file, setup.profile}, prefix_of(python));
     add_preloads(edit, policy, python);
     add_static_tls(edit, policy, python);
     edit.set("TORCHGUARD_POLICY", policy.file);
@@ -104,9 +118,21 @@ void import_ahead(const TrialSetup& setup, const Scratch& scratch, ChildSpec& sp
   spec.environment = EnvironmentEdit(spec.environment).put_first("PYTHONPATH", {scratch / "first"}).result();
 }
 
+// Marks the last import as failed. Without a traceback, its error is the end of the output.
+void note_failed_import(const TrialSetup& setup, const std::string& output, Trial& trial) {
+  constexpr size_t kShownBytes = 1500;
+  if (trial.imports.empty()) trial.imports.push_back({setup.module_names().front()});
+  ImportResult& failed = trial.imports.back();
+  failed.ok = false;
+  trial.exception = failed.traceback;
+  if (!trial.exception.empty()) return;
+  failed.error = output.substr(output.size() - std::min(output.size(), kShownBytes));
+  if (!output.empty()) failed.error += "\n";
+  failed.error += trial.ending;
+}
+
 Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit& ending,
                  const Scratch& scratch, std::string output) {
-  constexpr size_t kShownBytes = 1500;
   if (ending.exec_error != 0)
     throw BadInput("cannot run " + spec.program + ": " + base::error_text(ending.exec_error));
   Trial trial{.ok = ending.succeeded(),
@@ -125,17 +151,20 @@ Trial outcome_of(const TrialSetup& setup, const ChildSpec& spec, const ChildExit
   trial.device = read_device(scratch / "steps");
   if (trial.device) trial.exception = trial.device->traceback;
   if (trial.device || setup.modules.empty()) return trial;  // the imports have worked
-  std::vector<ImportResult>& imports = trial.imports;
-  trial.ok = trial.ok && !imports.empty() && imports.back().ok;
-  if (trial.ok) return trial;
-  if (imports.empty()) imports.push_back({setup.module_names().front()});
-  imports.back().ok = false;
-  trial.exception = imports.back().traceback;
-  if (trial.exception.empty()) {
-    imports.back().error = output.substr(output.size() - std::min(output.size(), kShownBytes)) +
-                           (output.empty() ? "" : "\n") + trial.ending;
-  }
+  trial.ok = trial.ok && !trial.imports.empty() && trial.imports.back().ok;
+  if (!trial.ok) note_failed_import(setup, output, trial);
   return trial;
+}
+
+// Adds to a trial what its logs show.
+void add_logged_facts(const TrialSetup& setup, FinishedRun finished, Trial& trial) {
+  trial.libraries = finished.libraries;
+  trial.has_failed_loads = finished.has_failed_loads;
+  trial.interpreter = finished.python.interpreter;
+  trial.loaded_torch = finished.loaded_torch;
+  add_what_the_driver_says(setup, trial, finished);
+  trial.faults = faults_of_trial(setup, trial, std::move(finished));
+  if (trial.timed_out && has_error(trial.faults)) trial.ok = false;  // it hangs in a load
 }
 
 }  // namespace
@@ -177,15 +206,15 @@ Strings TrialSetup::shown_command() const {
 }
 
 std::string TrialSetup::subject() const {
-  return command.empty() ? "import " + base::list_some(module_names(), 6)
-                         : base::shell_words(shown_command());
+  if (command.empty()) return "import " + base::list_some(module_names(), 6);
+  return base::shell_words(shown_command());
 }
 
-Trial run_trial(const TrialSetup& setup, const Watching& watching) {
+Trial run_trial(const TrialSetup& setup, const WatchOptions& watching) {
   const Scratch scratch;
   std::string output;
   ChildSpec spec = plain_spec(setup, scratch, output);
-  put_under_guard(setup, setup.policy_file, spec);
+  put_under_guard(setup, spec);
   if (!setup.fix.all<AddRule>().empty()) add_trial_rules(setup, scratch, spec);
   const bool imports_ahead = !setup.command.empty() && !imported_first(setup).empty();
   if (imports_ahead) import_ahead(setup, scratch, spec);
@@ -195,7 +224,8 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   if (watching.is_shown && !redirect.remark().empty()) tell(redirect.remark());
   spec.environment = edit.result();
   spec.traced = setup.uses_ptrace;
-  base::make_directories(spec.dump_directory = scratch / "dumps", 0700);
+  spec.dump_directory = scratch / "dumps";
+  base::make_directories(spec.dump_directory, 0700);
   size_t shown = 0;
   if (watching.is_shown && !setup.command.empty()) {
     spec.on_output = [&](std::string_view text) {
@@ -219,13 +249,7 @@ Trial run_trial(const TrialSetup& setup, const Watching& watching) {
   }
   FinishedRun finished = examine(spec, ending, logs_in(scratch / "logs"), {trial.exception, true});
   if (watching.read_logs) watching.read_logs(finished.logs);
-  trial.libraries = finished.libraries;
-  trial.has_failed_loads = finished.has_failed_loads;
-  trial.interpreter = finished.python.interpreter;
-  trial.loaded_torch = finished.loaded_torch;
-  add_what_the_driver_says(setup, trial, finished);
-  trial.faults = faults_of_trial(setup, trial, std::move(finished));
-  if (trial.timed_out && has_error(trial.faults)) trial.ok = false;  // it hangs in a load
+  add_logged_facts(setup, std::move(finished), trial);
   return trial;
 }
 
@@ -236,8 +260,7 @@ Trial run_as_the_user_would(const TrialSetup& setup, bool through_run) {
   std::optional<StartRedirect> redirect;
   if (through_run) {
     EnvironmentEdit edit(spec.environment);
-    add_guard_and_policy(edit, {setup.policy_file, setup.profile},
-                         setup.python.empty() ? python_if_any() : setup.python);
+    add_guard_and_policy(edit, {setup.policy_file, setup.profile}, python_of_trial(setup));
     redirect.emplace(spec.program, edit);
     spec.environment = edit.result();
   }

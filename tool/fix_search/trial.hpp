@@ -37,7 +37,7 @@ struct TrialSetup {
   Strings module_names() const;
   // The command, or the one that it stands for, with "..." for the arguments. Those may hold a token.
   Strings shown_command() const;
-  // "import torch", or that.
+  // "import torch", or the shown command.
   std::string subject() const;
 };
 
@@ -51,7 +51,7 @@ struct Trial {
   std::string ending;     // in words
   std::string exception;  // Python's traceback, if that is how it ended
   std::vector<ImportResult> imports;
-  Faults faults;  // the alarms, redirects and hunches
+  Faults faults;  // the errors, warnings, redirects and suspected clashes
   size_t libraries = 0;
   size_t left_running = 0;  // processes that outlived it, and were killed
   bool loaded_torch = false;
@@ -63,14 +63,14 @@ struct Trial {
   size_t imports_passed() const { return std::ranges::count(imports, true, &ImportResult::ok); }
 };
 
-struct Watching {
+struct WatchOptions {
   bool is_shown = false;  // its progress, or the command's output, goes to standard error
   std::function<void(const Strings&)> read_logs{};  // before they are deleted
 };
 
-Trial run_trial(const TrialSetup& setup, const Watching& watching = {});
+Trial run_trial(const TrialSetup& setup, const WatchOptions& watching = {});
 
-// With nothing added; or `through_run`, as `torchguard run` would start it.
+// Runs it with nothing added. With `through_run`, it is started as `torchguard run` would start it.
 Trial run_as_the_user_would(const TrialSetup& setup, bool through_run);
 
 }  // namespace torchguard::tool

@@ -17,7 +17,8 @@ std::string first_on_import_path(const TrialSetup& setup) {
   return is_script ? base::directory_name(base::real_path(setup.command[1])) : base::current_directory();
 }
 
-// A run says nothing of a module that Python never found. A file that it never tried is only a suspect.
+// A log says nothing of a module that Python never found, so the packages are scanned too. A fault in a file
+// that the run never tried to load is only suspected.
 void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const World& world,
                         const policy::Policy& policy, Faults& faults) {
   Strings names = packages_being_imported(trial.exception, world.import_path());
@@ -57,16 +58,15 @@ void add_environments_faults(const TrialSetup& setup, const Trial& trial, const 
       (trial.exception.empty() && setup.modules.empty()))
     return;
   const policy::Policy policy = find_policy({setup.policy_file, setup.profile}, prefix_of(python)).policy;
-  const World world =
-      world_of_a_start(python, policy, setup.python.empty() ? logged.environment : setup.variables(),
-                       first_on_import_path(setup));
+  const base::Environment variables = setup.python.empty() ? logged.environment : setup.variables();
+  const World world = world_of_a_start(python, policy, variables, first_on_import_path(setup));
   add_scanned_faults(setup, trial, world, policy, faults);
   if (!trial.ok && !trial.exception.empty() && !has_error(faults))
     add_exceptions_faults(trial, world, policy, faults);
   sort_by_severity(faults);
 }
 
-// Its words, the scripts among them, and its imports.
+// The words of the command, the text of the scripts among them, and the imports.
 std::string text_of_program(const TrialSetup& setup) {
   const Strings words = setup.command + setup.stands_for;
   std::string text = base::join(words, " ") + " ";
@@ -77,7 +77,7 @@ std::string text_of_program(const TrialSetup& setup) {
   return text;
 }
 
-// For a user who does not run under the guard, as the child did.
+// The trial had the guard in LD_PRELOAD. A fix for a user who does not run under it must not mention it.
 void leave_out_guard(Fix& fix) {
   for (Change& change : fix.changes) {
     auto* set = std::get_if<SetVariable>(&change);
@@ -94,9 +94,10 @@ void add_switches(const TrialSetup& setup, const Trial& trial, Faults& faults) {
   const trace::Process process{.arch = loader::machine_name(loader::kHostMachine),
                                .environment = setup.variables()};
   for (Fix& fix : switches_for(trial.exception, process)) {
-    if (faults.empty())
-      faults.push_back({Code::load_failed, kFatal, trial.last_error(),
-                        setup.command.empty() ? trial.imports.back().module : setup.command[0]});
+    if (faults.empty()) {
+      const std::string& culprit = setup.command.empty() ? trial.imports.back().module : setup.command[0];
+      faults.push_back({Code::load_failed, kFatal, trial.last_error(), culprit});
+    }
     const std::string variable = fix.all<SetVariable>().at(0).name;
     if (std::ranges::none_of(faults[0].fixes, [&](const Fix& other) { return other.sets(variable); }))
       faults[0].fixes.push_back(std::move(fix));

@@ -7,7 +7,7 @@
 
 namespace torchguard::tool {
 
-// A hunch of a symbol clash is worth a trial. Other notes are left out, but for redirects.
+// Notes are left out, except for redirects and for a suspected symbol clash, which is worth a trial.
 Faults faults_of_trial(const TrialSetup& setup, const Trial& trial, FinishedRun finished);
 
 }  // namespace torchguard::tool
