@@ -14,7 +14,7 @@ base::Environment variables_for_installer();
 // other failure. `log` is a file in which it says more, or "".
 std::string run_installer(const std::string& name, const ChildSpec& spec, const std::string& log = "");
 
-// A token can be in any part of an address but its host, so only that is left of one.
+// A token can be in any part of an address but its host, so each address is cut down to its host.
 std::string without_addresses(const std::string& text);
 
 }  // namespace torchguard::tool

@@ -1,4 +1,4 @@
-// A copy of an environment's files, each at the path of its original behind a scratch directory.
+// A copy of an environment's files, each at the path of its original below a scratch directory, `top`.
 //
 // A write in the copy must not reach the original. So directories are real, and files are copied. Only large
 // files are symbolic links, since a CUDA stack has gigabytes of them. Where the kernel allows it, the
@@ -17,9 +17,9 @@ class Mirror {
   // `top` is an empty directory. Throws if it has no room.
   Mirror(std::string top, const std::string& python);
 
-  // The same in the copy. A path that is not in the environment stays as it is.
+  // The path in the copy for a path of the original. A path that is not in the environment stays as it is.
   std::string into(const std::string& path) const;
-  // And back, for any text.
+  // Turns each path of the copy in a text back into the original's.
   std::string out_of(const std::string& text) const { return base::replace_all(text, top_, ""); }
   const std::string& top() const { return top_; }
   // The copy of the user's own base directory, if the interpreter uses one.
@@ -29,15 +29,16 @@ class Mirror {
   Edits out_of(const Edits& edits) const;
   // Makes edits of the original in the copy. Those of other paths are left out.
   void put(const Edits& edits);
-  // Makes it the copy that it was, whatever has been written since.
+  // Takes back whatever has been written in the copy since it was made.
   void reset();
 
-  // For ChildSpec::before_exec. `more` are protected too.
+  // For ChildSpec::before_exec: makes the original read-only, and the directories in `more` too.
   std::function<void()> protection(const Strings& more = {}) const;
   // The paths of the original that are no longer as they were copied, but for Python's compiled files.
   Strings changed_in_original() const;
 
  private:
+  // Enough of a file's status to tell whether it has changed.
   struct Stamp {
     static Stamp of(const std::string& path);
 
@@ -47,30 +48,41 @@ class Mirror {
     bool is_directory = false;
     bool operator==(const Stamp&) const = default;
   };
-  struct Copied {
+  struct StampPair {
     Stamp original;
     Stamp copy;
   };
+  // A directory tree that is mirrored. One that is reached through a link has an entry for each spelling.
+  struct Root {
+    std::string name;
+    std::string real;
+  };
 
   void choose_directories(const std::string& python);
+  void add_root(const std::string& root, const Strings& sites);
   bool is_copied(const std::string& path) const;
   bool is_in_a_root(const std::string& path) const;
   void mirror_root(const std::string& root);
   void mirror(const std::string& path);
   void mirror_link(const std::string& path);
   void copy_file(const std::string& source, const std::string& path) const;
+  bool copy_script(const std::string& source, const std::string& path) const;
+  bool is_too_large_to_copy(const std::string& source, const std::string& path, int64_t size) const;
   void detach(const std::string& path) const;
+  void clear_path(const std::string& path) const;
+  void remove_emptied_directories(const std::string& path) const;
+  void make_path(const std::string& path, const Edit& edit) const;
   void remove_what_was_written(const std::string& directory);
 
   std::string top_;
   std::string interpreter_;  // its real path
-  std::string prefix_;       // the same
+  std::string prefix_;       // its real path
   std::string user_base_;
-  std::vector<std::pair<std::string, std::string>> names_;  // of each root, and its real path
+  std::vector<Root> roots_;
   Strings sites_;
   Strings copied_;  // the directories whose files are copied; all else is linked
   bool is_protected_ = false;
-  std::map<std::string, Copied> paths_;  // by the original's
+  std::map<std::string, StampPair> paths_;  // by the original's
 };
 
 }  // namespace torchguard::tool

@@ -23,11 +23,11 @@ bool leads_to_an_environment(const std::string& name) {
 
 }  // namespace
 
-// The copy lies at the project's own path behind `top_`, among links to all that is around the project. So a
+// The copy lies at the project's own path below `top_`, among links to all that is around the project. So a
 // relative path in a manifest still leads where it did.
 ProjectCopy::ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real,
-                         Rehearsal& rehearsal)
-    : real_(real), rehearsal_(rehearsal), top_(rehearsal.new_directory()), project_(project), copy_(project) {
+                         Rehearsal& staging)
+    : real_(real), staging_(staging), top_(staging.new_directory()), project_(project), copy_(project) {
   copy_.directory = top_ + project.directory;
   Strings directories = {project.directory + "/.pixi"};
   for (const std::string& manifest : project.manifests())
@@ -74,7 +74,7 @@ void ProjectCopy::run(const Strings& arguments, const base::Environment& more) c
                                       {"POETRY_NO_INTERACTION", "1"}, {"PWD", copy_.directory}};
   for (const auto& [name, value] : settings) variables[name] = value;
   ChildSpec spec{copy_.program, Strings{copy_.program} + arguments, variables, copy_.directory};
-  spec.before_exec = rehearsal_.files().protection({project_.directory});
+  spec.before_exec = staging_.files().protection({project_.directory});
   try {
     run_installer(base::name_of(copy_.tool), spec);
   } catch (const Rejected& rejected) {
@@ -83,21 +83,39 @@ void ProjectCopy::run(const Strings& arguments, const base::Environment& more) c
 }
 
 // It keeps every release that the lock has and the manifests allow.
-void ProjectCopy::relock(const Strings& more) const {
+void ProjectCopy::relock() const {
   Strings words = {"lock"};
   if (copy_.tool == ProjectTool::pdm) words.emplace_back("--update-reuse");
   if (copy_.tool == ProjectTool::poetry &&
       base::contains(base::read_file(copy_.lock_file(), 200).value_or(""), "by Poetry 1."))
     words.emplace_back("--no-update");
-  run(words + more);
+  run(words);
 }
 
 void ProjectCopy::declare(const Strings& requirements) const {
   switch (copy_.tool) {
     case ProjectTool::uv:
-    case ProjectTool::pdm: return run(Strings{"add", "--no-sync"} + requirements);
-    case ProjectTool::poetry: return run(Strings{"add", "--lock"} + requirements);
-    case ProjectTool::pixi: return run(Strings{"add", "--no-install", "--pypi"} + requirements);
+    case ProjectTool::pdm: run(Strings{"add", "--no-sync"} + requirements); break;
+    case ProjectTool::poetry: run(Strings{"add", "--lock"} + requirements); break;
+    case ProjectTool::pixi: run(Strings{"add", "--no-install", "--pypi"} + requirements); break;
+  }
+}
+
+// Declaring a requirement locks the project too.
+void ProjectCopy::declare_or_relock(const Strings& requirements) const {
+  if (requirements.empty()) {
+    relock();
+  } else {
+    declare(requirements);
+  }
+}
+
+bool ProjectCopy::relock_if_possible() const {
+  try {
+    relock();
+    return true;
+  } catch (const Rejected&) {
+    return false;
   }
 }
 
@@ -136,30 +154,29 @@ bool ProjectCopy::holds(const std::vector<installs::PackageId>& releases) const 
 void ProjectCopy::pin(const std::vector<installs::PackageId>& releases) {
   const Texts original = manifest_texts();
   const LockedPackages before = locked();
-  Strings inherited, unknown;
+  // The pins of the releases that no manifest declares: those that the lock has, and those that it lacks.
+  Strings indirect, unlocked;
   for (const installs::PackageId& release : releases) {
-    pin_declarations(release, false);
+    pin_declarations(release, /*only_where_needed=*/false);
     if (!declarations_of(copy_, release.name, real_.marker_facts()).empty()) continue;
     const bool is_locked = std::ranges::count(before, release.name, &LockedPackage::name) > 0;
-    (is_locked ? inherited : unknown).push_back(release.name + "==" + release.version);
+    Strings& pins = is_locked ? indirect : unlocked;
+    pins.push_back(release.name + "==" + release.version);
   }
-  (inherited + unknown).empty() ? relock() : declare(inherited + unknown);
+  declare_or_relock(indirect + unlocked);
   const Texts pinned_lock = {{copy_.lock_file(), base::read_file(copy_.lock_file()).value_or("")}};
-  for (const bool edits_manifests : {false, true}) {
-    restore(original);
-    restore(pinned_lock);
-    if (edits_manifests) {
-      for (const installs::PackageId& release : releases) pin_declarations(release, true);
-    }
-    try {
-      edits_manifests && !unknown.empty() ? declare(unknown) : relock();
-    } catch (const Rejected&) {
-      if (edits_manifests) throw;
-      continue;
-    }
-    if (holds(releases)) return;
-  }
-  throw Rejected("the project's lock does not keep it");
+
+  // It is best if the lock keeps the releases with the manifests as they were.
+  restore(original);
+  restore(pinned_lock);
+  if (relock_if_possible() && holds(releases)) return;
+
+  // Otherwise the manifests change as little as they can.
+  restore(original);
+  restore(pinned_lock);
+  for (const installs::PackageId& release : releases) pin_declarations(release, /*only_where_needed=*/true);
+  declare_or_relock(unlocked);
+  if (!holds(releases)) throw Rejected("the project's lock does not keep it");
 }
 
 Edits ProjectCopy::edits() const {

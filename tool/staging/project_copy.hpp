@@ -9,7 +9,7 @@ namespace torchguard::tool {
 class ProjectCopy {
  public:
   // With the edits that earlier steps have made to it.
-  ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real, Rehearsal& rehearsal);
+  ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real, Rehearsal& staging);
 
   LockedPackages locked() const { return read_lock(copy_); }
 
@@ -17,12 +17,12 @@ class ProjectCopy {
   // one that nothing else asks for. Throws Rejected and InstallerFailed.
   void pin(const std::vector<installs::PackageId>& releases);
 
-  // Those that make the project's own files what the copy's are.
+  // The edits that make the project's own files what the copy's are.
   Edits edits() const;
 
   // Runs the project's tool in the copy.
   void run(const Strings& arguments, const base::Environment& more = {}) const;
-  // What its paths begin with.
+  // The scratch directory that comes before the project's own path in the copy.
   const std::string& top() const { return top_; }
 
  private:
@@ -32,12 +32,14 @@ class ProjectCopy {
   Texts manifest_texts() const;
   void restore(const Texts& texts) const;
   void pin_declarations(const installs::PackageId& release, bool only_where_needed) const;
-  void relock(const Strings& more = {}) const;
+  void relock() const;
   void declare(const Strings& requirements) const;
+  void declare_or_relock(const Strings& requirements) const;
+  bool relock_if_possible() const;
   bool holds(const std::vector<installs::PackageId>& releases) const;
 
   const World& real_;
-  const Rehearsal& rehearsal_;
+  const Rehearsal& staging_;
   std::string top_;
   Project project_;
   Project copy_;

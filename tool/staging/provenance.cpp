@@ -17,7 +17,7 @@ bool is_in_catalogue(const std::string& name) {
                              [&](const installs::Family& family) { return family.is_in_wheel(name); });
 }
 
-// What says whose project it is, and is the same in each build of one release.
+// The metadata that tells whose project it is, and that is the same in each build of one release.
 std::set<std::string> identity_of(const installs::Package& package) {
   std::set<std::string> facts;
   for (const std::string header :
@@ -39,32 +39,32 @@ std::optional<PackageSource> locked_source(const std::string& name, const Locked
 
 }  // namespace
 
-Provenance::Provenance(const World& real, Rehearsal& rehearsal, const WheelFetcher& fetcher,
+Provenance::Provenance(const World& real, Rehearsal& staging, const WheelFetcher& fetcher,
                        std::optional<Project> project, Consent consent)
     : real_(real),
-      rehearsal_(rehearsal),
+      staging_(staging),
       fetcher_(fetcher),
       usual_(fetcher.sources()),
       consent_(std::move(consent)) {
-  // uv reads its project's by itself.
+  // uv reads its project's sources by itself.
   if (project && project->tool != ProjectTool::uv)
     std::ranges::move(declared_sources(*project), std::back_inserter(usual_));
 }
 
 bool Provenance::serves(const PackageSource& source, const installs::Package& installed) {
-  const std::string stage = rehearsal_.new_directory();
+  const std::string prefix = staging_.new_directory();
   bool is_the_same = false;
   try {
     const StagedWheel wheel =
         fetcher_.fetch({.wanted = installs::releases_of(installed.name, "==" + installed.version),
                         .sources = {source},
                         .ignores_constraints = true},
-                       stage);
+                       prefix);
     is_the_same = identity_of(wheel.package()) == identity_of(installed);
   } catch (const Rejected&) {
     is_the_same = false;
   }
-  std::filesystem::remove_all(stage);
+  std::filesystem::remove_all(prefix);
   return is_the_same;
 }
 
@@ -89,21 +89,21 @@ PackageSources Provenance::sources_that_serve(const installs::Package& installed
   return found;
 }
 
-const Provenance::Origin& Provenance::origin_of(const installs::Package& installed,
-                                                const LockedPackages& locked) {
-  if (const auto known = origins_.find(installed.name); known != origins_.end()) return known->second;
-  Origin origin;
+const Provenance::TrustedSources& Provenance::trusted_sources_of(const installs::Package& installed,
+                                                                 const LockedPackages& locked) {
+  if (const auto known = trusted_.find(installed.name); known != trusted_.end()) return known->second;
+  TrustedSources trusted;
   if (const std::optional<PackageSource> source = locked_source(installed.name, locked)) {
-    origin = {{*source}};
+    trusted = {{*source}};
   } else if (!installs::index_of(installed)) {
-    origin.doubt = installed.label() + " is not from a public index, so no build from one may replace it";
+    trusted.doubt = installed.label() + " is not from a public index, so no build from one may replace it";
   } else {
-    origin = {is_in_catalogue(installed.name) ? usual_ : sources_that_serve(installed)};
-    if (origin.sources.empty())
-      origin.doubt = "no source of your installer has " + installed.label() +
-                     " as it is installed, so what they have under that name may be a stranger's";
+    trusted = {is_in_catalogue(installed.name) ? usual_ : sources_that_serve(installed)};
+    if (trusted.sources.empty())
+      trusted.doubt = "no source of your installer has " + installed.label() +
+                      " as it is installed, so what they have under that name may be a stranger's";
   }
-  return origins_[installed.name] = origin;
+  return trusted_[installed.name] = trusted;
 }
 
 // A name that no installed package requires can only have come from the catalogue.
@@ -111,7 +111,7 @@ std::string Provenance::doubt_about_absent(const std::string& name, const Locked
   std::string doubt;
   if (is_in_catalogue(name) || std::ranges::count(locked, name, &LockedPackage::name) > 0) return doubt;
   for (const installs::Need& need : installs::needs_for(name, real_.installs(), real_.marker_facts())) {
-    if (!need.by->is_wheel() || !origin_of(*need.by, locked).sources.empty()) return "";
+    if (!need.by->is_wheel() || !trusted_sources_of(*need.by, locked).sources.empty()) return "";
     doubt = "only " + need.by->label() +
             " requires it, which is from no source of your installer; so what they have under that name may "
             "be a stranger's";
@@ -123,14 +123,14 @@ PackageSources Provenance::sources_of(const std::string& name, const LockedPacka
                                       bool is_required_by_candidate) {
   if (const std::optional<PackageSource> source = locked_source(name, locked)) return {*source};
   const installs::Package* installed = installs::find_package(name, real_.installs());
-  Origin origin{usual_};
+  TrustedSources trusted{usual_};
   if (installed != nullptr) {
-    origin = origin_of(*installed, locked);
+    trusted = trusted_sources_of(*installed, locked);
   } else if (!is_required_by_candidate) {
-    origin.doubt = doubt_about_absent(name, locked);
+    trusted.doubt = doubt_about_absent(name, locked);
   }
-  if (origin.doubt.empty()) return origin.sources;
-  if (!consent_(name, origin.doubt)) throw NotAllowed(name, origin.doubt);
+  if (trusted.doubt.empty()) return trusted.sources;
+  if (!consent_(name, trusted.doubt)) throw NotAllowed(name, trusted.doubt);
   return usual_;
 }
 

@@ -1,5 +1,5 @@
 // Whose code may be fetched and run. A name does not identify a project: a private `ops` and the public one
-// are strangers. So a package comes only from where its installed release came from:
+// are unrelated. So a package comes only from where its installed release came from:
 //
 //   - the source that the project's lock names, or else
 //   - each source of the installer that serves the installed version with the same metadata.
@@ -18,7 +18,7 @@ using Consent = std::function<bool(const std::string& name, const std::string& r
 
 class Provenance {
  public:
-  Provenance(const World& real, Rehearsal& rehearsal, const WheelFetcher& fetcher,
+  Provenance(const World& real, Rehearsal& staging, const WheelFetcher& fetcher,
              std::optional<Project> project, Consent consent);
 
   // Throws NotAllowed and InstallerFailed. `locked` is the project's lock as it will be.
@@ -26,22 +26,22 @@ class Provenance {
                             bool is_required_by_candidate);
 
  private:
-  struct Origin {
+  struct TrustedSources {
     PackageSources sources;
     std::string doubt{};  // why there are none
   };
 
-  const Origin& origin_of(const installs::Package& installed, const LockedPackages& locked);
+  const TrustedSources& trusted_sources_of(const installs::Package& installed, const LockedPackages& locked);
   PackageSources sources_that_serve(const installs::Package& installed);
   bool serves(const PackageSource& source, const installs::Package& installed);
   std::string doubt_about_absent(const std::string& name, const LockedPackages& locked);
 
   const World& real_;
-  Rehearsal& rehearsal_;
+  Rehearsal& staging_;
   const WheelFetcher& fetcher_;
   PackageSources usual_;
   Consent consent_;
-  std::map<std::string, Origin> origins_;
+  std::map<std::string, TrustedSources> trusted_;
 };
 
 }  // namespace torchguard::tool

@@ -55,19 +55,24 @@ void refuse_what_is_for_the_user(const Fix& fix) {
 }  // namespace
 
 const World& RealStage::world() {
-  return world_ ? *world_ : world_.emplace(world_of_a_start(python_, usable_policy({}, prefix_of(python_))));
+  if (!world_) world_.emplace(world_of_a_start(python_, usable_policy({}, prefix_of(python_))));
+  return *world_;
 }
 
 void RealStage::show(const std::string& progress) {
   const bool is_one_line = !python_.empty() && isatty(STDERR_FILENO) != 0;
-  is_one_line ? progress_.show(progress) : tell(progress);
+  if (is_one_line) {
+    progress_.show(progress);
+  } else {
+    tell(progress);
+  }
 }
 
 void RealStage::prepare_for_installs() {
-  if (rehearsal_) return;
+  if (staging_) return;
   show("making a copy of the environment to try installs in");
   try {
-    rehearsal_ =
+    staging_ =
         std::make_unique<Rehearsal>(world().facts().interpreter, usable_policy({}, prefix_of(python_)));
   } catch (const std::filesystem::filesystem_error& error) {
     throw InstallerFailed("the environment cannot be copied into TMPDIR: " + error.code().message());
@@ -76,76 +81,82 @@ void RealStage::prepare_for_installs() {
   scans_.clear();
 }
 
-Rehearsal& RealStage::rehearsal_with(const PlanSteps& steps) {
+Rehearsal& RealStage::staging_with(const PlanSteps& steps) {
   prepare_for_installs();
-  if (in_place_ == installs_among(steps)) return *rehearsal_;
-  rehearsal_->files().reset();
-  for (const PlanStep& step : steps) rehearsal_->files().put(step.edits);
+  if (in_place_ == installs_among(steps)) return *staging_;
+  staging_->files().reset();
+  for (const PlanStep& step : steps) staging_->files().put(step.edits);
   in_place_ = installs_among(steps);
-  return *rehearsal_;
+  return *staging_;
 }
 
 Trial RealStage::run(const PlanSteps& steps, const TrialSetup& target) {
-  return rehearsal_ ? rehearsal_with(steps).run(target) : run_trial(target);
+  return staging_ ? staging_with(steps).run(target) : run_trial(target);
 }
 
 Scanned RealStage::scan(const PlanSteps& steps, const TrialSetup& target, const Strings& names) {
-  return rehearsal_ ? rehearsal_with(steps).scan(target, names) : scan_under(target, names);
+  return staging_ ? staging_with(steps).scan(target, names) : scan_under(target, names);
 }
 
 Scanned RealStage::scan(const PlanSteps& steps, const TrialSetup& target) {
   const trace::FixRecord settings = record_of(target.fix);
   const std::string key = fmt::format("{} {} {} {}", fmt::join(installs_among(steps), ","),
                                       target.is_enforced, settings.text, settings.policy);
-  const auto known = scans_.find(key);
-  return known != scans_.end() ? known->second : scans_[key] = scan(steps, target, {});
+  if (const auto known = scans_.find(key); known != scans_.end()) return known->second;
+  return scans_[key] = scan(steps, target, {});
 }
 
 PolicyFix RealStage::as_policy(const PlanSteps& steps, const TrialSetup& target, const Fix& settings) {
   if (settings.sets("LD_LIBRARY_PATH")) show("finding the libraries for which the path matters");
-  return rehearsal_ ? rehearsal_with(steps).as_policy(target, settings) : fix_as_policy(settings, target);
+  return staging_ ? staging_with(steps).as_policy(target, settings) : fix_as_policy(settings, target);
 }
 
 void RealStage::set_aside(const std::string& path, PlanStep& step) {
   const std::string real = base::real_path(base::directory_name(path)) + "/" + base::base_name(path);
-  const std::string copy = rehearsal_->files().into(real);
+  const std::string copy = staging_->files().into(real);
+  const bool is_outside = copy == real;
   Edits edits;
   for (const std::string& file : files_below(copy))
-    edits[rehearsal_->files().out_of(file)] = {.is_cache = copy == real};
-  step.is_outside_the_rehearsal = step.is_outside_the_rehearsal || copy == real;
-  rehearsal_->files().put(edits);
+    edits[staging_->files().out_of(file)] = {.is_cache = is_outside};
+  step.is_outside_the_copy = step.is_outside_the_copy || is_outside;
+  staging_->files().put(edits);
   add_edits(step.edits, edits);
   step.fix.changes.emplace_back(SetAside{path});
 }
 
+void RealStage::remove_wheel(const Install& install, PlanStep& step) {
+  const std::string& name = install.requirements.at(0).name;
+  const installs::Package* old = installs::find_package(name, world().installs());
+  Mirror& files = staging_->files();
+  const Edits edits = files.out_of(removal_of(name, files.into(site_for(world(), install))));
+  files.put(edits);
+  add_edits(step.edits, edits);
+  if (old != nullptr) step.packages.push_back({old->name, old->version});
+  step.fix.changes.emplace_back(install);
+}
+
 void RealStage::add_wheel_change(const PlanSteps& steps, Install install, PlanStep& step) {
-  // A fault of the copy does not know the project, which is around the original.
-  const installs::Package* old = installs::find_package(install.requirements.at(0).name, world().installs());
+  // A fix that was found in the staging copy does not know the project, which is around the original. So its
+  // installer is chosen again.
   if (install.installer.target.empty() && !install.installer.is_for_user)
     install.installer =
         wheel_installer(world(), base::real_path(site_for(world(), install)), install.installer.manager)
             .value_or(install.installer);
   if (install.aim == Install::Aim::remove) {
-    Mirror& files = rehearsal_->files();
-    const Edits edits =
-        files.out_of(removal_of(install.requirements[0].name, files.into(site_for(world(), install))));
-    files.put(edits);
-    add_edits(step.edits, edits);
-    if (old != nullptr) step.packages.push_back({old->name, old->version});
-    step.fix.changes.emplace_back(install);
+    remove_wheel(install, step);
     return;
   }
-  site_for(world(), install);  // before any installer is asked
+  site_for(world(), install);  // throws if there is no site, before any installer is asked
   if (!fetcher_) fetcher_.emplace(install.installer, world().facts().interpreter);
-  if (!provenance_) provenance_.emplace(world(), *rehearsal_, *fetcher_, install.installer.project, consent_);
-  add_wheels({world(), *rehearsal_, steps, *fetcher_, *provenance_}, install, step);
+  if (!provenance_) provenance_.emplace(world(), *staging_, *fetcher_, install.installer.project, consent_);
+  add_wheels({world(), *staging_, steps, *fetcher_, *provenance_}, install, step);
 }
 
 PlanStep RealStage::fetch(const PlanSteps& steps, const Fix& fix) {
   refuse_what_is_for_the_user(fix);
   PlanStep step{.id = ++last_id_};
   try {
-    Rehearsal& rehearsal = rehearsal_with(steps);
+    Rehearsal& staging = staging_with(steps);
     in_place_.reset();
     std::vector<Install> of_conda;
     for (const SetAside& entry : fix.all<SetAside>()) set_aside(entry.path, step);
@@ -157,12 +168,12 @@ PlanStep RealStage::fetch(const PlanSteps& steps, const Fix& fix) {
       install.installer.project = project_of(world().facts().prefix, world().variables());
       of_conda.push_back(install);
     }
-    if (!of_conda.empty()) add_conda_packages(world(), rehearsal, steps, of_conda, step);
+    if (!of_conda.empty()) add_conda_packages(world(), staging, steps, of_conda, step);
   } catch (Rejected& rejected) {
     rejected.step = step;
     throw;
   } catch (const std::filesystem::filesystem_error& error) {
-    throw InstallerFailed("the rehearsal cannot be written in TMPDIR: " + error.code().message());
+    throw InstallerFailed("the staging copy cannot be written in TMPDIR: " + error.code().message());
   }
   step.packages = one_for_each_package(step.packages);
   in_place_ = installs_among(steps);
@@ -183,15 +194,16 @@ Fix RealStage::release_of(const PlanSteps& /*steps*/, const std::string& package
   const installs::TorchBuild& torch = world().torch();
   const bool goes_with_torch =
       torch.is_from_an_index() && base::matches_any(installs::catalogue().index.packages, package);
+  const installs::Package& with_the_index = goes_with_torch ? *torch.package : *installed;
   return {{Install{installer_for(*installed),
                    Install::Aim::add,
                    {installs::releases_of(package, specifier)},
-                   installs::index_of(goes_with_torch ? *torch.package : *installed).value_or("")}}};
+                   installs::index_of(with_the_index).value_or("")}}};
 }
 
 // What the others ask of torch goes to the installer too, so a torch that they rule out is never fetched.
 Fix RealStage::torch_for(const PlanSteps& steps, const std::string& package) {
-  const World now = rehearsal_ ? rehearsal_with(steps).world() : world();
+  const World now = staging_ ? staging_with(steps).world() : world();
   Strings specifiers;
   bool asks_for_another = false;
   for (const installs::Need& need : installs::needs_for("torch", now.installs(), now.marker_facts())) {
@@ -206,7 +218,7 @@ Fix RealStage::torch_for(const PlanSteps& steps, const std::string& package) {
 }
 
 Strings RealStage::changed_in_original() const {
-  return rehearsal_ ? rehearsal_->files().changed_in_original() : Strings();
+  return staging_ ? staging_->files().changed_in_original() : Strings();
 }
 
 }  // namespace torchguard::tool

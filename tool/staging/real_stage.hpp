@@ -1,5 +1,5 @@
 // The stage of `doctor` and `repair`. Settings are tried in the environment itself, which they do not change.
-// From the first install on, all is done in a rehearsal.
+// From the first install on, all is done in a staging copy.
 #pragma once
 
 #include "tool/common/terminal.hpp"
@@ -27,21 +27,22 @@ class RealStage : public Stage {
   Scanned scan(const PlanSteps& steps, const TrialSetup& target, const Strings& names);
   // The environment as it is.
   const World& world();
-  // What is no longer as it was when the rehearsal began.
+  // What is no longer as it was when the staging copy was made.
   Strings changed_in_original() const;
   void clear_progress() { progress_.show(""); }
 
  private:
-  Rehearsal& rehearsal_with(const PlanSteps& steps);
+  Rehearsal& staging_with(const PlanSteps& steps);
   Installer installer_for(const installs::Package& package);
   void add_wheel_change(const PlanSteps& steps, Install install, PlanStep& step);
+  void remove_wheel(const Install& install, PlanStep& step);
   void set_aside(const std::string& path, PlanStep& step);
 
   std::string python_;
   Consent consent_;
   std::optional<World> world_;
-  std::unique_ptr<Rehearsal> rehearsal_;
-  std::optional<std::vector<int>> in_place_;  // the installs that it has; nothing if that is not known
+  std::unique_ptr<Rehearsal> staging_;
+  std::optional<std::vector<int>> in_place_;  // the installs that the staging copy has; nothing if not known
   int last_id_ = 0;
   std::optional<WheelFetcher> fetcher_;
   std::optional<Provenance> provenance_;

@@ -1,4 +1,5 @@
-// A copy of an environment to try installs in. Callers give it, and get from it, the paths of the original.
+// The staging copy: a copy of an environment to try installs in. Callers give it, and get from it, the paths
+// of the original.
 #pragma once
 
 #include "tool/apply/saved_fix.hpp"
@@ -31,7 +32,7 @@ class Rehearsal {
   // Puts a wheel into the copy of a site, and returns the edits that do the same to the original.
   Edits put(const StagedWheel& wheel, const std::string& site);
 
-  // A new directory that goes with the rehearsal.
+  // A new directory that is deleted with the staging copy.
   std::string new_directory();
 
  private:

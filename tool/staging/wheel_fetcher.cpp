@@ -11,7 +11,6 @@ namespace torchguard::tool {
 namespace {
 
 using installs::Manager;
-using SourceKind = PackageSource::Kind;
 
 Strings words_in(const std::string& text, const char* separators) {
   Strings words = base::split(text, separators);
@@ -29,7 +28,7 @@ bool is_true(const std::string& value) {
   return base::includes(Strings{"1", "true", "yes", "on", "y", "t"}, base::lower_case(value));
 }
 
-Strings addresses_of(const PackageSources& sources, SourceKind kind) {
+Strings addresses_of(const PackageSources& sources, PackageSource::Kind kind) {
   Strings addresses;
   for (const PackageSource& source : sources) {
     if (source.kind == kind) addresses.push_back(source.address);
@@ -54,24 +53,34 @@ base::Environment as_variables_of_pip(const std::string& listed) {
   return variables;
 }
 
+// The installers to fetch with, the best first. Only a project's environment falls back on others.
+std::vector<Installer> installers_to_try(const Installer& own, const std::string& python) {
+  std::vector<Installer> choices = {own};
+  if (!own.project) return choices;
+  choices.push_back(
+      {.manager = Manager::uv, .program = {"uv", "pip"}, .home = python, .project = own.project});
+  // Python brings a wheel of pip along, which runs as it is.
+  for (const std::string& wheel : base::expand_glob(base::escape_glob(interpreter_at(python).base_prefix) +
+                                                    "/lib/python3*/ensurepip/_bundled/pip-*.whl"))
+    choices.push_back(
+        {.manager = Manager::pip, .program = {python, "-B", wheel + "/pip"}, .project = own.project});
+  choices.push_back({.manager = Manager::pip,
+                     .program = {"python3", "-m", "pip", "--python", python},
+                     .project = own.project});
+  return choices;
+}
+
+// uv finds the credentials of an index by its name.
+std::string index_argument_of_uv(const PackageSource& source) {
+  if (source.name.empty()) return source.address;
+  return source.name + "=" + source.address;
+}
+
 }  // namespace
 
 WheelFetcher::WheelFetcher(Installer installer, const std::string& python)
     : installer_(std::move(installer)), variables_(variables_for_installer()) {
-  std::vector<Installer> choices = {installer_};
-  if (installer_.project) {
-    choices.push_back(
-        {.manager = Manager::uv, .program = {"uv", "pip"}, .home = python, .project = installer_.project});
-    // Python brings a wheel of pip along, which runs as it is.
-    for (const std::string& wheel : base::expand_glob(base::escape_glob(interpreter_at(python).base_prefix) +
-                                                      "/lib/python3*/ensurepip/_bundled/pip-*.whl"))
-      choices.push_back({.manager = Manager::pip,
-                         .program = {python, "-B", wheel + "/pip"},
-                         .project = installer_.project});
-    choices.push_back({.manager = Manager::pip,
-                       .program = {"python3", "-m", "pip", "--python", python},
-                       .project = installer_.project});
-  }
+  const std::vector<Installer> choices = installers_to_try(installer_, python);
   for (const Installer& choice : choices) {
     installer_ = choice;
     if (installs::find_program(choice.program.at(0), variables_).empty()) continue;
@@ -105,32 +114,32 @@ bool WheelFetcher::read_settings_of_pip() {
   const std::string index = taken_out(variables_, "PIP_INDEX_URL");
   const Strings indexes = Strings{index} + words_in(taken_out(variables_, "PIP_EXTRA_INDEX_URL"), " \n");
   if (!is_true(taken_out(variables_, "PIP_NO_INDEX"))) {
-    for (const std::string& address : indexes) sources_.push_back({SourceKind::index, address});
+    for (const std::string& address : indexes) sources_.push_back({PackageSource::Kind::index, address});
   }
   for (const std::string& address : words_in(taken_out(variables_, "PIP_FIND_LINKS"), " \n"))
-    sources_.push_back({SourceKind::links, address});
+    sources_.push_back({PackageSource::Kind::links, address});
   return true;
 }
 
 // Of its indexes, uv takes a package only from the first that has its name.
 void WheelFetcher::read_settings_of_uv() {
   for (const std::string& address : words_in(taken_out(variables_, "UV_FIND_LINKS"), ","))
-    sources_.push_back({SourceKind::links, address});
-  sources_.push_back({SourceKind::usual});
+    sources_.push_back({PackageSource::Kind::links, address});
+  sources_.push_back({PackageSource::Kind::usual});
 }
 
 // The addresses are given as variables, which other users cannot see.
 void WheelFetcher::ask_pip(const Request& request, Strings& words, base::Environment& variables) const {
   words = words + Strings{"--ignore-installed", "--no-compile", "--no-input", "--disable-pip-version-check"};
-  Strings indexes = addresses_of(request.sources, SourceKind::index);
+  Strings indexes = addresses_of(request.sources, PackageSource::Kind::index);
   if (indexes.empty()) {
     variables["PIP_NO_INDEX"] = "1";
-  } else if (std::erase(indexes, "") == 0) {  // that is pip's own default
+  } else if (std::erase(indexes, "") == 0) {  // "" stands for pip's own default index
     variables["PIP_INDEX_URL"] = indexes.back();
     indexes.pop_back();
   }
   variables["PIP_EXTRA_INDEX_URL"] = base::join(indexes, " ");
-  for (const std::string& address : addresses_of(request.sources, SourceKind::links)) {
+  for (const std::string& address : addresses_of(request.sources, PackageSource::Kind::links)) {
     if (base::contains(address, " ")) {
       words = words + Strings{"--find-links", address};
     } else {
@@ -145,12 +154,11 @@ void WheelFetcher::ask_uv(const Request& request, Strings& words, base::Environm
   if (request.is_fresh) words.emplace_back("--no-cache");
   bool has_index = false;
   for (const PackageSource& source : request.sources) {
-    has_index = has_index || source.kind == SourceKind::index || source.kind == SourceKind::usual;
-    if (source.kind == SourceKind::links) words = words + Strings{"--find-links", source.address};
-    // Its credentials go by its name.
-    if (source.kind == SourceKind::index)
-      words = words +
-              Strings{"--index", source.name.empty() ? source.address : source.name + "=" + source.address};
+    has_index =
+        has_index || source.kind == PackageSource::Kind::index || source.kind == PackageSource::Kind::usual;
+    if (source.kind == PackageSource::Kind::links) words = words + Strings{"--find-links", source.address};
+    if (source.kind == PackageSource::Kind::index)
+      words = words + Strings{"--index", index_argument_of_uv(source)};
   }
   if (!has_index) words.emplace_back("--no-index");
   if (request.ignores_constraints) variables.erase("UV_CONSTRAINT");
@@ -158,14 +166,14 @@ void WheelFetcher::ask_uv(const Request& request, Strings& words, base::Environm
     variables["UV_LINK_MODE"] = "copy";  // a link into a cache that is then deleted would dangle
 }
 
-StagedWheel WheelFetcher::fetch(const Request& request, const std::string& stage) const {
+StagedWheel WheelFetcher::fetch(const Request& request, const std::string& prefix) const {
   const std::string& url = request.wanted.url;
   if (!url.empty() && !url.substr(0, url.find_first_of("#?")).ends_with(".whl"))
     throw Rejected(request.wanted.name + " would have to be built from " + without_addresses(url));
   const bool is_pip = installer_.manager == Manager::pip;
-  const std::string log = stage + "/log";
+  const std::string log = prefix + "/log";
   Strings words =
-      installer_.program + Strings{"install", "--no-deps", "--only-binary", ":all:", "--prefix", stage};
+      installer_.program + Strings{"install", "--no-deps", "--only-binary", ":all:", "--prefix", prefix};
   base::Environment variables = variables_;
   if (is_pip) {
     ask_pip(request, words, variables);
@@ -174,11 +182,11 @@ StagedWheel WheelFetcher::fetch(const Request& request, const std::string& stage
     ask_uv(request, words, variables);
   }
   words.push_back(url.empty() ? request.wanted.text() : url);
-  run_installer(
-      is_pip ? "pip" : "uv",
-      {words[0], words, variables, !is_pip && installer_.project ? installer_.project->directory : ""}, log);
+  ChildSpec spec{words[0], words, variables};
+  if (!is_pip && installer_.project) spec.directory = installer_.project->directory;
+  run_installer(is_pip ? "pip" : "uv", spec, log);
   try {
-    StagedWheel wheel(stage);
+    StagedWheel wheel(prefix);
     if (wheel.package().name == request.wanted.name) return wheel;
     throw Rejected("the wheel for " + request.wanted.name + " is of " + wheel.package().name);
   } catch (const BadInput& error) {

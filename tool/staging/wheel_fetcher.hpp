@@ -24,9 +24,9 @@ class WheelFetcher {
     bool is_fresh = false;  // not from a cache, which may share the damage of what was installed from it
     bool ignores_constraints = false;  // the user's
   };
-  // The newest wheel that meets it, without what it needs. Nothing is built. Throws Rejected if there is
-  // none.
-  StagedWheel fetch(const Request& request, const std::string& stage) const;
+  // Installs into the empty directory `prefix` the newest wheel that meets the request, without its
+  // dependencies. Nothing is built. Throws Rejected if there is none.
+  StagedWheel fetch(const Request& request, const std::string& prefix) const;
 
  private:
   bool read_settings_of_pip();

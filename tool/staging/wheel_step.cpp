@@ -28,13 +28,15 @@ std::vector<Need> all_unmet(const World& world) {
   return unmet;
 }
 
-// What the user left out before, or lived with, is not the candidate's doing.
+// Identifies an unmet requirement across a change. One that the user had already is not the candidate's
+// doing.
 std::string key_of(const Need& need) {
-  return need.installed == nullptr ? need.by->name + " " + need.requirement.name
-                                   : need.by->label() + " " + need.installed->label();
+  if (need.installed == nullptr) return need.by->name + " " + need.requirement.name;
+  return need.by->label() + " " + need.installed->label();
 }
 
-bool asks_for_less(const Need& need) {
+// Whether it asks for an earlier release than the installed one.
+bool asks_for_earlier_release(const Need& need) {
   return std::ranges::any_of(base::split(need.requirement.specifier, ","), [&](const std::string& clause) {
     const std::string bound = base::replace_all(clause.substr(clause.find_first_not_of("<>=!~")), ".*", "");
     return !clause.starts_with('>') && !clause.starts_with('!') &&
@@ -76,13 +78,13 @@ class WheelStep {
         install_(install),
         step_(step),
         site_(site_for(tools.real, install)),
-        before_(tools.rehearsal.world()) {
-    for (const Need& need : all_unmet(before_)) known_.insert(key_of(need));
+        before_(tools.staging.world()) {
+    for (const Need& need : all_unmet(before_)) unmet_before_.insert(key_of(need));
     for (const installs::Site* site : before_.installs())
       site->libraries();  // they are read before the copy changes
     if (install.installer.project)
       locked_ =
-          project_.emplace(*install.installer.project, tools.earlier, tools.real, tools.rehearsal).locked();
+          project_.emplace(*install.installer.project, tools.earlier, tools.real, tools.staging).locked();
   }
 
   void run() {
@@ -91,7 +93,7 @@ class WheelStep {
       if (fetched_.empty() || wanted.name != "torch") add_wheel(wanted, true);
     }
     const std::vector<installs::PackageId> named = fetched_;
-    wheels_to_add();  // before the lock, which takes longer
+    wheels_to_add();  // throws for a conflict before the project is locked, which takes longer
     if (project_) lock(named);
     for (Requirements more = wheels_to_add(); !more.empty(); more = wheels_to_add()) {
       if (fetched_.size() + more.size() > kMostWheels)
@@ -114,25 +116,30 @@ class WheelStep {
     if (wanted.url.empty()) request.sources = tools_.provenance.sources_of(wanted.name, locked_, !is_named);
     if (is_named && !install_.index.empty())
       request.sources.push_back({PackageSource::Kind::index, install_.index});
-    const StagedWheel wheel = tools_.fetcher.fetch(request, tools_.rehearsal.new_directory());
+    const StagedWheel wheel = tools_.fetcher.fetch(request, tools_.staging.new_directory());
     fetched_.push_back(wheel.package().id());
-    by_hand_.push_back(wanted.url.empty() ? installs::releases_of(wanted.name, "==" + wheel.package().version)
-                                          : wanted);
-    step_.packages.push_back({wanted.name, old == nullptr ? "" : old->version, wheel.package().version});
+    if (wanted.url.empty()) {
+      by_hand_.push_back(installs::releases_of(wanted.name, "==" + wheel.package().version));
+    } else {
+      by_hand_.push_back(wanted);
+    }
+    const std::string old_version = old == nullptr ? "" : old->version;
+    step_.packages.push_back({wanted.name, old_version, wheel.package().version});
     step_.bytes += wheel.bytes();
     if (!wheel.has_native_code() && old != nullptr && has_native_code(*old))
       throw Rejected("it has no native code, so it cannot do what " + old->label() + " does");
     if (!wheel.has_native_code() && is_named && install_.needs_native_code)
       throw Rejected("it does not bring the library along");
     try {
-      add_edits(step_.edits, tools_.rehearsal.put(wheel, site_));
+      add_edits(step_.edits, tools_.staging.put(wheel, site_));
     } catch (const BadInput& error) {
       throw Rejected(error.what());
     }
   }
 
-  // A package that is there moves only for one of ours: if that was asked for, or if it serves no other.
-  bool may_move(const Need& need, const World& now) const {
+  // An installed package is replaced only because a fetched one requires it. Even then the install must be of
+  // torch or include dependencies, or else no other package may require it.
+  bool may_replace(const Need& need, const World& now) const {
     const std::string& name = need.requirement.name;
     if (name == "torch" || is_fetched(name) || !is_fetched(need.by->name)) return false;
     if (fetched_[0].name == "torch" || install_.aim == Install::Aim::resolve ||
@@ -142,7 +149,7 @@ class WheelStep {
                                [&](const Need& other) { return is_fetched(other.by->name); });
   }
 
-  // What all its users allow, and the lock's release if there is one.
+  // The releases that all its dependants allow; or the lock's release, if that is one of them.
   Requirement wanted_for(const Need& need, const World& now) const {
     Requirement wanted = need.requirement;
     Strings specifiers;
@@ -158,26 +165,29 @@ class WheelStep {
     return wanted;
   }
 
+  [[noreturn]] void reject_for(const Need& need) const {
+    const std::string who = need.by->name == fetched_[0].name ? "it" : need.by->label();
+    const std::string why = who + " requires " + need.requirement.text();
+    // If a candidate asks for an earlier torch, so will its earlier releases.
+    const bool asks_for_earlier_torch = need.requirement.name == "torch" && need.installed != nullptr &&
+                                        is_fetched(need.by->name) && !is_fetched("torch") &&
+                                        asks_for_earlier_release(need);
+    if (!asks_for_earlier_torch) throw Rejected(why);
+    Rejected rejected(why + ", so no earlier release was tried");
+    rejected.rules_out_earlier_releases = true;
+    throw Rejected(rejected);
+  }
+
   // Throws if a requirement is unmet that no further wheel may meet.
   Requirements wheels_to_add() const {
-    const World now = tools_.rehearsal.world();
+    const World now = tools_.staging.world();
     Requirements more;
     for (const Need& need : all_unmet(now)) {
-      if (known_.contains(key_of(need))) continue;
-      const bool is_torch = need.requirement.name == "torch";
-      if ((need.installed == nullptr && !is_torch) || may_move(need, now)) {
-        if (std::ranges::count(more, need.requirement.name, &Requirement::name) == 0)
-          more.push_back(wanted_for(need, now));
-        continue;
-      }
-      const std::string why = (need.by->name == fetched_[0].name ? "it" : need.by->label()) + " requires " +
-                              need.requirement.text();
-      if (!is_torch || need.installed == nullptr || !is_fetched(need.by->name) || is_fetched("torch") ||
-          !asks_for_less(need))
-        throw Rejected(why);
-      Rejected rejected(why + ", so no earlier release was tried");
-      rejected.ends_the_walk = true;
-      throw Rejected(rejected);
+      if (unmet_before_.contains(key_of(need))) continue;
+      const bool may_add = need.installed == nullptr && need.requirement.name != "torch";
+      if (!may_add && !may_replace(need, now)) reject_for(need);
+      if (std::ranges::count(more, need.requirement.name, &Requirement::name) == 0)
+        more.push_back(wanted_for(need, now));
     }
     return more;
   }
@@ -209,7 +219,11 @@ class WheelStep {
     step_.locked = changes_between(before, locked_);
     step_.project = project.directory;
     add_edits(step_.edits, project_->edits());
-    // The next sync will install whatever else has moved in the lock, so that is rehearsed too.
+    add_wheels_moved_by_lock();
+  }
+
+  // The next sync will install whatever else has moved in the lock, so that is tried too.
+  void add_wheels_moved_by_lock() {
     for (const PackageChange& change : step_.locked) {
       const installs::Package* old = installs::find_package(change.name, before_.installs());
       const auto now = std::ranges::find(locked_, change.name, &LockedPackage::name);
@@ -238,7 +252,7 @@ class WheelStep {
   PlanStep& step_;
   const std::string site_;
   const World before_;
-  std::set<std::string> known_;  // the requirements that were unmet before
+  std::set<std::string> unmet_before_;  // by key_of()
   std::optional<ProjectCopy> project_;
   LockedPackages locked_;
   bool goes_through_project_ = false;

@@ -1,5 +1,5 @@
-// Puts the wheels of an install into a rehearsal, with those that they need, and has a project's lock take
-// them.
+// Puts the wheels of an install into the staging copy, with those that they need, and has a project's lock
+// take them.
 #pragma once
 
 #include "tool/staging/provenance.hpp"
@@ -8,7 +8,7 @@ namespace torchguard::tool {
 
 struct WheelTools {
   const World& real;
-  Rehearsal& rehearsal;  // with the earlier steps in place
+  Rehearsal& staging;  // with the earlier steps in place
   const PlanSteps& earlier;
   const WheelFetcher& fetcher;
   Provenance& provenance;
