@@ -12,11 +12,14 @@ Fault fault_of(const FailedLoad& failure, Code code, const std::string& culprit,
   fault.event = load.open.id;
   Strings chain;
   const Member* start = failure.member(subject);
-  for (int i = start != nullptr ? start->needed_by : -1; i >= 0; i = failure.members[i].needed_by)
-    chain.push_back(failure.members[i].path);
-  fault.files = chain;
-  if (start != nullptr && !start->path.empty()) fault.files.insert(fault.files.begin(), start->path);
-  if (start == nullptr) fault.files.push_back(load.target());
+  if (start == nullptr) {
+    fault.files = {load.target()};
+  } else {
+    for (int i = start->needed_by; i >= 0; i = failure.members[i].needed_by)
+      chain.push_back(failure.members[i].path);
+    fault.files = chain;
+    if (!start->path.empty()) fault.files.insert(fault.files.begin(), start->path);
+  }
   if (!chain.empty()) {
     fault.add("needed by", chain_text(chain));
   } else if (start == nullptr && subject != load.target()) {
@@ -56,8 +59,9 @@ Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, c
 
 void add_missing_symbols(const FailedLoad& failure, Fault& fault, std::string_view similar) {
   const loader::LoadError& error = failure.error;
-  fault.add("missing", short_name_beside(error.symbol, similar) +
-                           (error.version.empty() ? "" : ", version " + error.version));
+  std::string missing = short_name_beside(error.symbol, similar);
+  if (!error.version.empty()) missing += ", version " + error.version;
+  fault.add("missing", missing);
   std::vector<const loader::LibraryFile*> providers;
   for (const std::string& path : failure.scope()) {
     if (!failure.process.library(path).readable()) return;  // a count would be a guess

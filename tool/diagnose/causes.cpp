@@ -9,7 +9,8 @@ std::string supplier_of(const std::string& name) {
   const installs::Family& family = installs::family_of(name);
   if (family.is_of_cuda()) return "CUDA";
   if (family.kind == installs::Kind::torch) return "torch";
-  return family.product.empty() || family.kind == installs::Kind::torch_backend ? name : family.product;
+  if (family.product.empty() || family.kind == installs::Kind::torch_backend) return name;
+  return family.product;
 }
 
 std::string cause_of_absence(Process& process, const std::string& name, const std::string& user,
@@ -23,8 +24,10 @@ std::string cause_of_absence(Process& process, const std::string& name, const st
 std::string usual_cause(Process& process, const Fault& fault) {
   if (fault.code == Code::wrong_library || fault.code == Code::policy_violation)
     return "the copy " + fault.culprit;
-  const installs::Package* package = fault.is_misfit ? process.owner(fault.culprit) : nullptr;
-  return package == nullptr ? "" : base::name_of(fault.code) + " of " + package->label();
+  if (!fault.is_misfit) return "";
+  const installs::Package* package = process.owner(fault.culprit);
+  if (package == nullptr) return "";
+  return base::name_of(fault.code) + " of " + package->label();
 }
 
 }  // namespace torchguard::tool

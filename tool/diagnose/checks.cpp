@@ -14,19 +14,23 @@
 namespace torchguard::tool {
 namespace {
 
-// The first that fits a failed load is its cause.
-constexpr std::array kLoadChecks = {
-    static_tls,       bad_file,        map_failed,       exec_stack,       foreign_libc,    wrong_library,
-    overwritten_file, failed_stand_in, failed_mix,       other_build,      unlinked_output, missing_library,
-    symbol_version,   cxx_abi,         version_mismatch, undefined_symbol, load_failed};
+// The first check that recognises a failed load gives its diagnosis. The last one recognises any.
+constexpr std::array kLoadChecks = {static_tls,           bad_file,      map_failed,       exec_stack,
+                                    foreign_libc,         wrong_library, overwritten_file, failed_stand_in,
+                                    failed_mixed_install, other_build,   unlinked_output,  missing_library,
+                                    symbol_version,       cxx_abi,       version_mismatch, undefined_symbol,
+                                    load_failed};
 
+// For libraries that did load: each by itself, and then as parts of one program.
 constexpr std::array kLibraryChecks = {stub_driver,       old_compat_driver, stand_in_for_wheel,
                                        overwritten_files, ignored_preloads,  unmet_torch_version};
 constexpr std::array kProgramChecks = {duplicate_runtime, mixed_install, numpy_abi, pybind11_abi};
 
-// For a process that failed with no failed load to show for it. Clashes come next, and then the bare crash.
+// For a process that failed although its loads worked. If these find no error, symbol clashes are looked
+// for, and after that a crash is reported without a cause.
 constexpr std::array kLateChecks = {native_import, failed_lookup, two_copies, unused_backend};
 
+// For the installed files and their metadata.
 constexpr std::array kInstallChecks = {stale_environment,
                                        shadowed_packages,
                                        modules_for_other_pythons,
@@ -42,18 +46,21 @@ constexpr std::array kInstallChecks = {stale_environment,
 // inferred.
 constexpr std::array kImportChecks = {
     failed_link,       missing_part_of_python, lost_module,          mixed_release_in_import,
-    unmet_requirement, numpy_symptom,          changed_module,       hidden_neighbour,
+    unmet_requirement, numpy_symptom,          changed_module,       shadowed_dependency,
     undeclared_import, changed_interface,      suspected_requirement};
 
-// Whatever else is wrong with a load, this will be in the way next.
+// A package that requires another torch will fail for that reason next, whatever else is wrong with its load.
 void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
   const installs::Package* package = failure.process.distribution(failure.load.target());
   const std::string wanted = unmet_torch_requirement(failure.process, package);
   if (wanted.empty()) return;
   fault.explain(package->label() + " requires " + wanted + ".");
-  if (fault.code == Code::missing_library || fault.code == Code::undefined_symbol) {
-    fault.fixes.insert(fault.code == Code::missing_library ? fault.fixes.end() : fault.fixes.begin(),
-                       fit_to_torch(failure.process, package, failure.load.target()).front());
+  if (fault.code != Code::missing_library && fault.code != Code::undefined_symbol) return;
+  const Fix fix = fit_to_torch(failure.process, package, failure.load.target()).front();
+  if (fault.code == Code::missing_library) {
+    fault.fixes.push_back(fix);
+  } else {
+    fault.fixes.insert(fault.fixes.begin(), fix);
   }
 }
 
@@ -62,7 +69,7 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
 Fault completed(Process& process, Fault fault) {
   if (fault.cause.empty()) fault.cause = usual_cause(process, fault);
   if (fault.is_misfit) {
-    // What does not fit torch must move, and torch stays.
+    // torch keeps its release, and the packages that are incompatible with it change theirs.
     Strings files = Strings{fault.culprit} + fault.files;
     std::erase_if(files, [&](const std::string& file) { return process.world.is_torch_file(file); });
     add_other_releases(process, files, fault);
@@ -84,7 +91,8 @@ Fault diagnose_failure(const FailedLoad& failure) {
   const auto is_gone = [&](const Member& member) {
     return !member.path.empty() && member.loaded == nullptr && !process.has(member.path);
   };
-  // These two need no other file, and an address-space limit keeps this tool from reading large ones too.
+  // These two diagnoses need no other file. Besides, the address-space limit behind a failed mapping also
+  // keeps this tool from reading large files, which would then seem to be gone.
   if (fault->code != Code::bad_file && fault->code != Code::map_failed &&
       (!process.world.is_here() || std::ranges::any_of(failure.members, is_gone)))
     fault->add("not checked",
@@ -140,7 +148,8 @@ Faults clashes_behind(Process& process) {
   const Death& death = process.death;
   LinkMap map(process, death.load);
   if (map.libraries().empty()) return {};
-  const MaybeFault allocators = death.is_crash() ? two_allocators(map, death) : std::nullopt;
+  MaybeFault allocators;
+  if (death.is_crash()) allocators = two_allocators(map, death);
   Faults faults;
   if (!allocators || !allocators->is_error()) faults = symbol_clashes(map, death);
   if (allocators && !has_error(faults)) faults.insert(faults.begin(), *allocators);

@@ -13,13 +13,13 @@ namespace torchguard::tool {
 namespace {
 
 Fault inferred(Process& process, const trace::Load& load, const loader::LoadError& error,
-               const std::string& remark) {
+               const std::string& explanation) {
   Fault fault = diagnose_failure(FailedLoad(process, load, error));
-  fault.explain(remark);
+  fault.explain(explanation);
   return fault;
 }
 
-// The load that brought an object in; for a start-up object, the start.
+// The load that brought an object in. For a start-up object, a load is made up that stands for the exec.
 trace::Load load_of(const trace::Log& log, const loader::Object& object,
                     const loader::Simulation& simulation) {
   for (auto load = log.loads.rbegin(); load != log.loads.rend(); ++load) {
@@ -63,7 +63,8 @@ Faults faults_without_log(const std::string& program, const base::Environment& e
     return {inferred(process, run.log().loads[0], failures[0],
                      "The loader stopped the program itself; this is worked out from its files.")};
   }
-  Faults faults = failures.empty() ? ignored_preloads(process) : Faults();
+  Faults faults;
+  if (failures.empty()) faults = ignored_preloads(process);
   if (death.is_crash()) add_late_faults(process, faults);
   return faults;
 }

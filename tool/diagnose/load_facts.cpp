@@ -13,6 +13,7 @@ namespace {
 
 using Loads = std::vector<const trace::Load*>;
 
+// Whether the requested file itself does not exist. Programs often call dlopen just to find that out.
 bool is_probe(const trace::Load& load) {
   return load.open.predicted.empty() ||
          (load.open.predicted[0].missing() && load.open.predicted[0].passed.empty());
@@ -34,19 +35,19 @@ Variant as_variant(const trace::Load& load) {
   return variant;
 }
 
-// It, its retries and its variants.
+// The load itself, its retries, and the loads of its variants.
 Loads attempts_like(const trace::Log& log, const trace::Load& load) {
   constexpr ptrdiff_t kNearby = 64;  // a search tries its candidates one after another
   const Variant variant = as_variant(load);
+  const auto is_of_a_variant = [&](const trace::Load& other) {
+    if (std::abs(&other - &load) > kNearby || other.open.caller != load.open.caller) return false;
+    const bool may_be_one_package = is_probe(load) || is_probe(other) ||
+                                    base::import_name(other.target()) == base::import_name(load.target());
+    return may_be_one_package && are_variants(variant, as_variant(other));
+  };
   Loads attempts;
   for (const trace::Load& other : log.loads) {
-    const bool is_near = std::abs(&other - &load) <= kNearby && other.open.caller == load.open.caller;
-    if (other.open.name == load.open.name ||
-        (is_near &&
-         (is_probe(load) || is_probe(other) ||
-          base::import_name(other.target()) == base::import_name(load.target())) &&
-         are_variants(variant, as_variant(other))))
-      attempts.push_back(&other);
+    if (other.open.name == load.open.name || is_of_a_variant(other)) attempts.push_back(&other);
   }
   return attempts;
 }
@@ -60,7 +61,7 @@ bool environment_has_copy(Process& process, const trace::Load& load) {
       });
 }
 
-// In a run that failed.
+// Whether a probe may be why the run failed: it came last, or the environment has a copy off the search path.
 bool probe_matters(Process& process, const trace::Load& load, const Loads& attempts, Facts facts) {
   if ((facts & kCameLast) != 0 &&
       (process.death.signal == SIGABRT || (facts & (kAskedFor | kOtherError)) == kAskedFor))
@@ -71,7 +72,7 @@ bool probe_matters(Process& process, const trace::Load& load, const Loads& attem
 }
 
 Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& attempts) {
-  // Of variants that were all absent, the nearest is the first of which the machine has a copy.
+  // If all the variants were absent, the closest to loading is the first of which the machine has a copy.
   if (std::ranges::all_of(attempts,
                           [](const trace::Load* other) { return !other->succeeded() && is_probe(*other); })) {
     for (const trace::Load* other : attempts) {
@@ -79,8 +80,10 @@ Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& 
         return when(other->open.name != load.open.name, kVariantIsNearer);
     }
   }
+  // How far a load was from working. Of two that lack as many libraries, the earlier is the closer.
   const auto distance = [](const trace::Load& one) {
-    return std::pair(is_probe(one) ? SIZE_MAX : missing_from(one).size(), one.open.id);
+    const size_t missing = is_probe(one) ? SIZE_MAX : missing_from(one).size();
+    return std::pair(missing, one.open.id);
   };
   Facts facts = 0;
   for (const trace::Load* other : attempts) {
@@ -93,7 +96,7 @@ Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& 
   return facts;
 }
 
-// In the loader's words, or in the program's own.
+// Whether the exception has the loader's message for this load, or the library's name.
 bool is_quoted_by(const std::string& exception, const trace::Load& load) {
   if (exception.empty()) return false;
   if (!load.outcome().error.empty() && base::contains(exception, load.outcome().error)) return true;
@@ -102,8 +105,9 @@ bool is_quoted_by(const std::string& exception, const trace::Load& load) {
          mentions(exception_messages(exception), name);
 }
 
-// As libcuda.so is while libcuda.so.1 is loaded. Then it is not the driver that is absent.
-bool lacks_only_its_plain_name(const trace::Log& log, const trace::Load& load) {
+// For example, libcuda.so is missing while libcuda.so.1 is loaded. Then the driver is there, and only the
+// link without a version is not.
+bool lacks_only_unversioned_link(const trace::Log& log, const trace::Load& load) {
   const std::string name = load.open.name.value_or("");
   return is_probe(load) && name.ends_with(".so") &&
          std::ranges::any_of(log.libraries(), [&](const trace::Object* object) {
@@ -135,17 +139,17 @@ Facts facts_of_load(Process& process, const trace::Load& load) {
   Facts facts = kCannotLoad | (failed ? kRunFailed : kWentOn) | when(is_quoted, kQuoted) |
                 when(!is_quoted && !exception.empty(), kOtherError) |
                 when(is_the_program_itself(log.object(load.open.caller)), kAskedFor) |
-                when(!failed || !lacks_only_its_plain_name(log, load),
+                when(!failed || !lacks_only_unversioned_link(log, load),
                      facts_of_absence(load.target(), missing_from(load)));
-  const bool may_be_idle = is_probe(load) && !is_urgent && !is_quoted;
-  if (may_be_idle && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||
-                      &log.loads.back() - &load > kMostRecent || (facts & kLacksOnlyOptional) != 0))
+  const bool may_be_only_a_probe = is_probe(load) && !is_urgent && !is_quoted;
+  if (may_be_only_a_probe && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||
+                              &log.loads.back() - &load > kMostRecent || (facts & kLacksOnlyOptional) != 0))
     return facts | kProbe;
 
   const Loads attempts = attempts_like(log, load);
   const auto is_last = [&](const trace::Load* other) { return other->open.id == log.exit->last_event; };
   facts |= when(failed && std::ranges::any_of(attempts, is_last), kCameLast);
-  if (may_be_idle && !probe_matters(process, load, attempts, facts)) return facts | kProbe;
+  if (may_be_only_a_probe && !probe_matters(process, load, attempts, facts)) return facts | kProbe;
   const bool is_needed = is_urgent || is_probe(load) ||
                          (failed && process.world.is_torch_file(load.target())) ||
                          (log.exit && log.process.interactive);

@@ -1,4 +1,4 @@
-// What a run shows of one of its failed loads, for the verdict.
+// Collects the facts that decide how severe a failed load is (see verdict.hpp).
 #pragma once
 
 #include "tool/diagnose/verdict.hpp"
@@ -6,10 +6,10 @@
 
 namespace torchguard::tool {
 
-// All that can be known without a diagnosis.
+// The facts that the run shows, without diagnosing the load.
 Facts facts_of_load(Process& process, const trace::Load& load);
 
-// What the libraries that are missing, and the file that lacks them, say for themselves.
+// The facts that the catalogue gives about `file` and the `missing` libraries that it needs.
 Facts facts_of_absence(const std::string& file, const Strings& missing);
 
 }  // namespace torchguard::tool

@@ -21,7 +21,7 @@ bool ended_in(const trace::Log& log, const trace::Load& load) {
            (other.crash || (!other.result && other.open.thread == load.open.thread && !other.open.deferred));
   };
   if (!maps_something || std::ranges::any_of(log.loads, is_inner) || is_still_running(log)) return false;
-  return log.exit ? log.exit->failed() : true;
+  return !log.exit || log.exit->failed();
 }
 
 // A stack of nothing but the interpreter says only that Python made the call.
@@ -33,7 +33,8 @@ bool is_all_interpreter(const trace::Log& log, const std::vector<Frame>& stack) 
   });
 }
 
-void add_before_remarks(const trace::Detail& detail, Fault& fault) {
+// Explanations are the details without a label, and they come last.
+void add_before_explanations(const trace::Detail& detail, Fault& fault) {
   fault.details.insert(std::ranges::find(fault.details, "", &trace::Detail::label), detail);
 }
 
@@ -47,10 +48,10 @@ void add_stack(const trace::Log& log, const std::vector<Frame>& stack, Fault& fa
     if (callers.size() < 4) base::add_once(callers, name);
   }
   if (fault.code == Code::static_tls && !callers.empty())
-    add_before_remarks({"stack", base::join(callers, " <- ")}, fault);
+    add_before_explanations({"stack", base::join(callers, " <- ")}, fault);
 }
 
-Fault unfinished(Process& process, const trace::Load& load) {
+Fault fault_of_unfinished_load(Process& process, const trace::Load& load) {
   const FailedLoad failure(process, load);
   if (MaybeFault damaged = bad_file(failure)) {
     add_cache_entry(process, *damaged);
@@ -61,8 +62,13 @@ Fault unfinished(Process& process, const trace::Load& load) {
     if (MaybeFault stopped = unversioned_provider(failure)) return *stopped;
   }
   Fault fault = crash_in_load(failure);
-  fault.facts = !load.open.deferred ? kFatal : exit ? kUnsound : kRemark;
-  if (load.open.deferred) fault.summary += ", or after that with no further loader call";
+  if (load.open.deferred) {
+    // The guard does not see a deferred load return, so the process may have outlived it.
+    fault.facts = exit ? kUnsound : kRemark;
+    fault.summary += ", or after that with no further loader call";
+  } else {
+    fault.facts = kFatal;
+  }
   return completed(process, fault);
 }
 
@@ -70,7 +76,7 @@ Fault unfinished(Process& process, const trace::Load& load) {
 Faults death_in_load(Process process, const trace::Load& load, bool has_trials) {
   process.death.load = &load;
   if (load.crash) process.death.signal = load.crash->signal;
-  Fault fault = unfinished(process, load);
+  Fault fault = fault_of_unfinished_load(process, load);
   add_stack(process.log, process.death.stack, fault);
   const bool has_exited = process.log.exit && process.log.exit->status;
   Faults faults;
@@ -78,7 +84,7 @@ Faults death_in_load(Process process, const trace::Load& load, bool has_trials) 
     faults = clashes_behind(process);
   if (!faults.empty()) {
     fault.add("conflict", faults[0].summary);
-    // A tentative finding prints without its fixes.
+    // A tentative finding is printed without its fixes, so the clash's first fix is shown here.
     if (!has_trials && faults[0].has(kSuspected) && fault.fixes.empty() && !faults[0].fixes.empty())
       fault.fixes.push_back(advice(record_of(faults[0].fixes[0]).text));
   }
@@ -86,7 +92,8 @@ Faults death_in_load(Process process, const trace::Load& load, bool has_trials) 
   return faults;
 }
 
-// A log that just stops may be of a crash, but also of a kill or of _exit, so what it suggests is a hunch.
+// Adds the faults that explain an end outside any load. A log that just stops may mean a crash, but also a
+// kill or _exit, so a clash that is found for it is only weakly suspected.
 void add_faults_of_ending(Process& process, const Examination& how, Faults& faults) {
   const trace::Log& log = process.log;
   const auto is_fatal = [&](const trace::Load& load) { return ended_in(log, load) && !load.open.deferred; };
@@ -95,28 +102,40 @@ void add_faults_of_ending(Process& process, const Examination& how, Faults& faul
   const bool has_failed = process.has_failed() && (death.signal == 0 || death.is_crash());
   if (has_failed) add_late_faults(process, faults);
   const bool may_have_died = !log.exit && how.probes && !process.was_stopped && !is_still_running(log);
-  if (!std::ranges::all_of(faults, &Fault::is_note) ||
-      !(may_have_died || (has_failed && how.has_trials && !death.is_crash())))
-    return;
+  const bool can_try_a_guess = has_failed && how.has_trials && !death.is_crash();
+  if (!may_have_died && !can_try_a_guess) return;
+  if (!std::ranges::all_of(faults, &Fault::is_note)) return;
   for (Fault& clash : clashes_behind(process)) {
     clash.facts |= kHunch;
     add_fault(faults, std::move(clash));
   }
 }
 
-// Unless it is `wanted`, a failure that is a note whatever its cause gets no diagnosis.
-Fault fault_of_load(Process& process, const trace::Load& load, const loader::LoadError& error, bool wanted) {
-  const Facts facts = facts_of_load(process, load);
-  if (!wanted && verdict_on(facts).severity == Severity::note) {
-    const bool is_missing = error.kind == loader::ErrorKind::not_found;
-    return {.code = is_missing ? Code::missing_library : Code::load_failed,
-            .facts = facts,
-            .summary = is_missing ? error.object + " was not found" : error.message(),
-            .culprit = error.object,
-            .event = load.open.id};
+// A fault in the loader's own words, which costs no search of the disk.
+Fault undiagnosed_fault(const trace::Load& load, const loader::LoadError& error, Facts facts) {
+  Fault fault{.facts = facts, .culprit = error.object, .event = load.open.id};
+  if (error.kind == loader::ErrorKind::not_found) {
+    fault.code = Code::missing_library;
+    fault.summary = error.object + " was not found";
+  } else {
+    fault.code = Code::load_failed;
+    fault.summary = error.message();
   }
+  return fault;
+}
+
+// A failure that would be a note whatever its cause is diagnosed only with `diagnoses_notes`.
+Fault fault_of_load(Process& process, const trace::Load& load, const loader::LoadError& error,
+                    bool diagnoses_notes) {
+  const Facts facts = facts_of_load(process, load);
+  if (!diagnoses_notes && verdict_on(facts).severity == Severity::note)
+    return undiagnosed_fault(load, error, facts);
   Fault fault = diagnose_failure({process, load, error});
-  fault.facts = fault.code == Code::missing_library ? facts | kLacksLibrary : facts & ~kOptionalPart;
+  if (fault.code == Code::missing_library) {
+    fault.facts = facts | kLacksLibrary;
+  } else {
+    fault.facts = facts & ~kOptionalPart;
+  }
   reason("  it is a " + base::name_of(fault.verdict().severity) + ": " + fault.verdict().because);
   if (fault.verdict().tentative) fault.summary += ", for " + base::base_name(load.target());
   return fault;
@@ -142,8 +161,126 @@ void add_stored_stack(const trace::Log& log, Fault& fault) {
   if (stored == log.findings.end()) return;
   fault.stack = stored->stack;
   const auto callers = std::ranges::find(stored->details, "stack", &trace::Detail::label);
-  if (callers != stored->details.end()) add_before_remarks(*callers, fault);
+  if (callers != stored->details.end()) add_before_explanations(*callers, fault);
 }
+
+// A load that failed because the policy let a wrong copy through is explained together with that decision,
+// even if the load is not among the `events`.
+void add_faults_of_decision(Process& process, const trace::Decision& decision,
+                            const std::vector<trace::EventId>& events, Faults& faults) {
+  add_fault(faults, completed(process, policy_event(process, decision)));
+  const trace::Load* load = process.log.load(decision.load);
+  if (load == nullptr || !load->failed() || decision.action != trace::Action::allowed ||
+      base::includes(events, decision.load))
+    return;
+  Fault fault = diagnose_failure({process, *load});
+  if (fault.code == Code::wrong_library) add_fault(faults, std::move(fault));
+}
+
+// For a load that has just failed, or in which the process is dying. Notes are left out.
+Faults faults_of_live_load(Process& process, const trace::Load& load) {
+  Faults faults;
+  if (load.failed()) {
+    faults.push_back(fault_of_load(process, load, *error_of(process.log, load), false));
+    add_stack(process.log, process.death.stack, faults[0]);
+  } else {
+    faults = death_in_load(process, load, false);
+  }
+  std::erase_if(faults, std::mem_fn(&Fault::is_note));
+  return faults;
+}
+
+// Drops each fault that the log already has a finding for, unless the fault is more severe.
+void drop_stored_faults(const trace::Log& log, Faults& faults) {
+  for (const trace::Finding& finding : log.findings) {
+    const Fault stored = fault_from(finding, log);
+    std::erase_if(faults, [&](const Fault& fault) {
+      return fault.key() == stored.key() && fault.verdict().severity <= finding.severity;
+    });
+  }
+}
+
+// Collects the faults of a whole log.
+class LogExaminer {
+ public:
+  LogExaminer(Process& process, const Examination& how) : process_(process), log_(process.log), how_(how) {}
+
+  Faults run() {
+    add_stored_findings();
+    for (const trace::Load& load : log_.loads) examine(load);
+    for (const trace::Decision& decision : log_.decisions) {
+      if (!is_stored(log_, decision.id)) add(completed(process_, policy_event(process_, decision)));
+    }
+    add_faults_of_loaded_libraries();
+    add_faults_of_ending(process_, how_, faults_);
+    // The faults of the ending have bypassed add(), which does no harm when it is repeated for the others.
+    for (Fault& fault : std::exchange(faults_, {})) add(std::move(fault));
+    sort_by_severity(faults_);
+    return std::move(faults_);
+  }
+
+ private:
+  void add(Fault fault) {
+    // A process that was stopped from outside did not crash; its load was only under way. This also goes for
+    // a finding that `run` stored before it knew how the job ended.
+    if (fault.code == Code::crash_in_load && process_.was_stopped) return;
+    fault.facts |= how_.known;
+    apply_ignores(how_.ignores != nullptr ? *how_.ignores : log_.policy.ignore, fault);
+    add_fault(faults_, std::move(fault));
+  }
+
+  // The exception is better evidence than the shim had when it stored its findings at the exit.
+  bool has_exception() const { return !process_.death.exception.empty(); }
+
+  // Whether the stored finding of a load must give way to a new diagnosis.
+  bool is_outdated(const trace::Load* load) const {
+    if (load == nullptr || load->outcome().refused) return false;
+    // A log keeps a fix as it was printed, and a trial needs it as a change.
+    if (how_.has_trials) return load->failed() || ended_in(log_, *load);
+    return has_exception() && load->failed() && load->outcome().report != trace::Print::at_once;
+  }
+
+  void add_stored_findings() {
+    for (const trace::Finding& stored : log_.findings) {
+      if (has_exception() && stored.code == Code::failed_lookup) continue;
+      if (!is_outdated(log_.load(stored.event))) add(fault_from(stored, log_));
+    }
+  }
+
+  void examine(const trace::Load& load) {
+    constexpr size_t kMostExamined = 50;
+    if (load.outcome().refused) return;
+    if (is_stored(log_, load.open.id) && !is_outdated(&load)) {
+      // The diagnosis is repeated only so that --verbose can show its reasons.
+      if (load.failed() && is_reasoning_shown()) diagnose_failure({process_, load});
+      return;
+    }
+    if (const auto error = error_of(log_, load)) {
+      Fault fault = fault_of_load(process_, load, *error, how_.probes && faults_.size() <= kMostExamined);
+      add_stored_stack(log_, fault);
+      add(std::move(fault));
+    } else if (ended_in(log_, load)) {
+      for (Fault& fault : death_in_load(process_, load, how_.has_trials)) add(std::move(fault));
+    }
+  }
+
+  void add_faults_of_loaded_libraries() {
+    Faults found = faults_of_loaded(process_);
+    add_faults(found, device_faults_of_run(process_, accelerators_of(log_)));
+    for (Fault& fault : found) {
+      // The keys cannot be compared, since logs of earlier releases have findings without a cause.
+      const auto is_same = [&](const trace::Finding& stored) {
+        return stored.code == fault.code && stored.culprit == fault.culprit;
+      };
+      if (std::ranges::none_of(log_.findings, is_same)) add(std::move(fault));
+    }
+  }
+
+  Process& process_;
+  const trace::Log& log_;
+  const Examination& how_;
+  Faults faults_;
+};
 
 }  // namespace
 
@@ -151,88 +288,19 @@ Faults faults_of_events(Process& process, const std::vector<trace::EventId>& eve
   const trace::Log& log = process.log;
   Faults faults;
   for (const trace::Decision& decision : log.decisions) {
-    if (!base::includes(events, decision.id)) continue;
-    add_fault(faults, completed(process, policy_event(process, decision)));
-    // A load that failed under a wrong copy is explained now, with it, whoever asked for it.
-    const trace::Load* load = log.load(decision.load);
-    if (load == nullptr || !load->failed() || decision.action != trace::Action::allowed ||
-        base::includes(events, decision.load))
-      continue;
-    if (Fault fault = diagnose_failure({process, *load}); fault.code == Code::wrong_library)
-      add_fault(faults, std::move(fault));
+    if (base::includes(events, decision.id)) add_faults_of_decision(process, decision, events, faults);
   }
   for (const trace::Load& load : log.loads) {
-    if (!base::includes(events, load.open.id)) continue;
-    Faults found = load.failed() ? Faults{fault_of_load(process, load, *error_of(log, load), false)}
-                                 : death_in_load(process, load, false);
-    if (load.failed()) add_stack(log, process.death.stack, found[0]);
-    std::erase_if(found, std::mem_fn(&Fault::is_note));
-    add_faults(faults, std::move(found));
+    if (base::includes(events, load.open.id)) add_faults(faults, faults_of_live_load(process, load));
   }
-  if (std::ranges::any_of(log.lookups,
-                          [&](const trace::Lookup& lookup) { return base::includes(events, lookup.id); })) {
+  const auto is_among_events = [&](const trace::Lookup& lookup) { return base::includes(events, lookup.id); };
+  if (std::ranges::any_of(log.lookups, is_among_events)) {
     if (MaybeFault fault = failed_lookup(process)) add_fault(faults, completed(process, *fault));
   }
-  for (const trace::Finding& finding : log.findings) {
-    const Fault stored = fault_from(finding, log);
-    std::erase_if(faults, [&](const Fault& fault) {
-      return fault.key() == stored.key() && fault.verdict().severity <= finding.severity;
-    });
-  }
+  drop_stored_faults(log, faults);
   return faults;
 }
 
-Faults faults_of(Process& process, const Examination& how) {
-  constexpr size_t kMostExamined = 50;
-  const trace::Log& log = process.log;
-  Faults faults;
-  const auto add = [&](Fault fault) {
-    // The load was only under way. This also goes for what `run` stored before the job's end was known.
-    if (fault.code == Code::crash_in_load && process.was_stopped) return;
-    fault.facts |= how.known;
-    apply_ignores(how.ignores != nullptr ? *how.ignores : log.policy.ignore, fault);
-    add_fault(faults, std::move(fault));
-  };
-  // The exception is better evidence than the shim had at the exit.
-  const bool knows_more = !process.death.exception.empty();
-  const auto is_outdated = [&](const trace::Load* load) {
-    if (load == nullptr || load->outcome().refused) return false;
-    // A log keeps a fix as it was printed, and a trial needs it as a change.
-    if (how.has_trials) return load->failed() || ended_in(log, *load);
-    return knows_more && load->failed() && load->outcome().report != trace::Print::at_once;
-  };
-  for (const trace::Finding& stored : log.findings) {
-    if (!(knows_more && stored.code == Code::failed_lookup) && !is_outdated(log.load(stored.event)))
-      add(fault_from(stored, log));
-  }
-  for (const trace::Load& load : log.loads) {
-    if (load.outcome().refused) continue;
-    if (is_stored(log, load.open.id) && !is_outdated(&load)) {
-      if (load.failed() && is_reasoning_shown()) diagnose_failure({process, load});  // only for its reasons
-    } else if (const auto error = error_of(log, load)) {
-      Fault fault = fault_of_load(process, load, *error, how.probes && faults.size() <= kMostExamined);
-      add_stored_stack(log, fault);
-      add(std::move(fault));
-    } else if (ended_in(log, load)) {
-      std::ranges::for_each(death_in_load(process, load, how.has_trials), add);
-    }
-  }
-  for (const trace::Decision& decision : log.decisions) {
-    if (!is_stored(log, decision.id)) add(completed(process, policy_event(process, decision)));
-  }
-  Faults of_loaded = faults_of_loaded(process);
-  add_faults(of_loaded, device_faults_of_run(process, accelerators_of(log)));
-  for (Fault& fault : of_loaded) {
-    // Earlier releases stored findings without their cause.
-    const auto is_it = [&](const trace::Finding& stored) {
-      return stored.code == fault.code && stored.culprit == fault.culprit;
-    };
-    if (std::ranges::none_of(log.findings, is_it)) add(std::move(fault));
-  }
-  add_faults_of_ending(process, how, faults);
-  std::ranges::for_each(std::exchange(faults, {}), add);
-  sort_by_severity(faults);
-  return faults;
-}
+Faults faults_of(Process& process, const Examination& how) { return LogExaminer(process, how).run(); }
 
 }  // namespace torchguard::tool

@@ -1,4 +1,4 @@
-// Goes through a log's events, and has each that went wrong diagnosed.
+// Goes through the events of a log, and diagnoses each one that went wrong.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"
@@ -6,17 +6,18 @@
 
 namespace torchguard::tool {
 
-// For events that the shim has just seen; without what the log already holds.
+// The faults of events that the shim has just logged, except those that the log already has a finding for.
 Faults faults_of_events(Process& process, const std::vector<trace::EventId>& events);
 
+// How thoroughly to examine a log.
 struct Examination {
-  bool probes = false;      // look at the disk also for a failure that is only a note
-  bool has_trials = false;  // so a hunch is worth having
-  Facts known = 0;          // of every fault
-  const std::vector<trace::Ignore>* ignores = nullptr;  // in place of those that the run had
+  bool probes = false;      // diagnose even a failure that is only a note, which means searching the disk
+  bool has_trials = false;  // the caller will try fixes, so even a weak suspicion is worth reporting
+  Facts known = 0;          // facts to add to every fault
+  const std::vector<trace::Ignore>* ignores = nullptr;  // if set, they replace those of the run's policy
 };
 
-// All of them, errors first. Findings that were stored on the machine itself are kept as they are.
+// All the faults of a process, errors first. Findings that the log has stored are kept as they are.
 Faults faults_of(Process& process, const Examination& how = {});
 
 }  // namespace torchguard::tool

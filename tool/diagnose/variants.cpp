@@ -19,14 +19,14 @@ struct VariantName {
   explicit VariantName(const std::string& path) {
     // Many packages have a module of one name, but a library is the same wherever it lies.
     const std::string name = base::base_name(path);
-    bool is_python_version = false;  // the number after a 3 is
+    bool follows_a_3 = false;  // so a number is the minor version of Python
     for (const std::string& word : base::split(name.starts_with("lib") ? name : path, "/._-")) {
       const std::string letters = without_digits(word);
       if (base::includes(installs::catalogue().scan.variant_words, base::lower_case(letters))) {
         build += word + " ";
       } else if (letters.empty()) {
-        if (is_python_version || (word.size() == 3 && word[0] == '3')) build += word + " ";
-        is_python_version = word == "3";
+        if (follows_a_3 || (word.size() == 3 && word[0] == '3')) build += word + " ";
+        follows_a_3 = word == "3";
       } else {
         family += word.substr(0, word.find_last_not_of("0123456789") + 1) + " ";
       }

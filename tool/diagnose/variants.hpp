@@ -3,11 +3,15 @@
 // Two files are such variants if their paths differ only in numbers and in the catalogue's words for builds,
 // and one of these holds:
 //
-//   those words, or versions of Python, differ                              libq_cuda118.so and libq_cpu.so
-//   they need other releases of one library         libcore6.so and libcore7.so, for libavcodec.so.60 and .61
-//   its number is that of a release which it needs   libcore7.so, for libav.so.7, and libcore6.so
-//   they are one library, in two versions or places libq.so.9.1 and libq.so.9
-//   one is not there, so that nothing tells them apart
+// clang-format off
+//   The condition                                        An example
+//   ---------------------------------------------------  ---------------------------------------------------
+//   Those words differ, or the versions of Python do     libq_cuda118.so and libq_cpu.so
+//   They need different releases of one library          libcore6.so needs libav.so.60, libcore7.so needs .61
+//   The number in a name is a release that it needs      libcore7.so needs libav.so.7, unlike libcore6.so
+//   They are one library, in two versions or places      libq.so.9.1 and libq.so.9
+//   One of them is absent, so they cannot be compared
+// clang-format on
 //
 // Other numbered files are unrelated, such as libconv2d.so and libconv3d.so, or those that a JIT writes.
 #pragma once

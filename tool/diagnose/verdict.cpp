@@ -5,6 +5,8 @@ namespace {
 
 constexpr Severity kNote = Severity::note, kWarning = Severity::warning, kError = Severity::error;
 
+// The first row that matches decides. The columns are: facts that must all hold, facts that must not, the
+// severity, the reason, and whether the finding is tentative.
 constexpr Verdict kRows[] = {
     {kIgnored, 0, kNote, "the policy ignores it"},
     {kDisproved, 0, kNote, "the program fails in the same way without it", true},

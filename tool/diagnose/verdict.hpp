@@ -1,4 +1,5 @@
-// How much a fault matters. A log, a scan and a trial only supply facts; the table in verdict.cpp decides.
+// Decides how severe a fault is. Checks, logs, scans and trials only supply facts about it, and the table in
+// verdict.cpp turns those into a severity.
 #pragma once
 
 #include <span>
@@ -11,70 +12,113 @@ using trace::Severity;
 
 using Facts = uint64_t;
 enum Fact : Facts {
-  // What a check makes of the fault itself.
-  kUnsound = 0,             // something is wrong, though the program can go on
-  kFatal = 1ULL << 0,       // it stops the program
-  kRemark = 1ULL << 1,      // nothing is wrong
-  kSuspected = 1ULL << 2,   // it may be why the program failed
-  kHunch = 1ULL << 3,       // the same, with nothing that links it to the failure
-  kBreaksRule = 1ULL << 4,  // of the policy
-  kOfInstall = 1ULL << 5,   // the state of an install shows it, and no load does
+  // What the check that found the fault says of it.
 
-  // What the command knows besides.
-  kIgnored = 1ULL << 6,     // by the policy
-  kEnforced = 1ULL << 7,    // the rule is the user's and in force, or the command is a gate
-  kProved = 1ULL << 8,      // its fix made a failing run work
-  kDisproved = 1ULL << 9,   // the run fails in the same way without it
-  kRunWorked = 1ULL << 10,  // it is a child's, or was found on paper, and the run as a whole worked
-  kRecorded = 1ULL << 11,   // it was found on the machine itself, and stored in the log
+  // Something is wrong, but the program can go on. This is the absence of any other fact.
+  kUnsound = 0,
+  // It stops the program.
+  kFatal = 1ULL << 0,
+  // Nothing is wrong, and it is reported only for information.
+  kRemark = 1ULL << 1,
+  // There is some evidence that it is why the program failed.
+  kSuspected = 1ULL << 2,
+  // It could be why the program failed, but no evidence links the two.
+  kHunch = 1ULL << 3,
+  // It breaks a rule of the policy.
+  kBreaksRule = 1ULL << 4,
+  // It was found in the installed files and their metadata, not in a load.
+  kOfInstall = 1ULL << 5,
 
-  // A file that cannot load, in a run or on paper.
+  // What the command that reports it knows.
+
+  // The policy says to ignore it.
+  kIgnored = 1ULL << 6,
+  // The rule that it breaks is the user's own and is enforced, or the command exists to check the rules.
+  kEnforced = 1ULL << 7,
+  // In a trial, its fix made a failing run work.
+  kProved = 1ULL << 8,
+  // In a trial, the run failed in the same way after its fix.
+  kDisproved = 1ULL << 9,
+  // The run as a whole worked. The fault was in a child process, or was found by the simulation.
+  kRunWorked = 1ULL << 10,
+  // It was diagnosed on the machine where the program ran, and has been read back from the log.
+  kRecorded = 1ULL << 11,
+
+  // About a file that cannot be loaded, in a run or in the simulation. variants.hpp defines a variant.
+
+  // The fault is such a file. The table looks at the facts below only if this one holds.
   kCannotLoad = 1ULL << 12,
+  // The reason is a library that was not found.
   kLacksLibrary = 1ULL << 13,
+  // Every missing library comes with a device driver.
   kLacksOnlyDriver = 1ULL << 14,
-  kLacksOnlyOptional = 1ULL << 15,  // drivers, fabrics and the like
-  kOptionalPart = 1ULL << 16,       // the catalogue knows its package to do without it
+  // Every missing library is one that many machines lack, such as a driver or a network fabric's.
+  kLacksOnlyOptional = 1ULL << 15,
+  // The catalogue says that its package works without this file.
+  kOptionalPart = 1ULL << 16,
+  // Another variant of the file loads.
   kVariantLoads = 1ULL << 17,
-  kVariantIsNearer = 1ULL << 18,  // to loading
-  kNoVariantLoads = 1ULL << 19,   // though it has some
+  // Another variant comes closer to loading, so that one is reported.
+  kVariantIsNearer = 1ULL << 18,
+  // The file has variants, and none of them loads.
+  kNoVariantLoads = 1ULL << 19,
 
-  // What a run saw of it.
-  kWentOn = 1ULL << 20,      // and did not fail
-  kRunFailed = 1ULL << 21,   // weak evidence: that is usually the program's own bug
-  kProbe = 1ULL << 22,       // what was asked for is not there, and nothing says that it should be
-  kNeeded = 1ULL << 23,      // it is torch's, or lacks static TLS, or was asked for at a prompt
-  kQuoted = 1ULL << 24,      // by the exception that ended the program
-  kCameLast = 1ULL << 25,    // before the failing exit
-  kAskedFor = 1ULL << 26,    // by an import, by ctypes or by the program itself
-  kOtherError = 1ULL << 27,  // the program ended with an exception that does not quote it
+  // What a run shows about the failed load.
 
-  // What its package's files say of it.
+  // The program continued after it, and did not fail.
+  kWentOn = 1ULL << 20,
+  // The program failed at some later time. That is weak evidence, since most failures are its own bugs.
+  kRunFailed = 1ULL << 21,
+  // The program only checked whether the file exists, and nothing says that it should.
+  kProbe = 1ULL << 22,
+  // The program needs it: it is torch's, say, or it lacks static TLS, or it was asked for at a prompt.
+  kNeeded = 1ULL << 23,
+  // The exception that ended the program names it.
+  kQuoted = 1ULL << 24,
+  // It was the last event before the program failed.
+  kCameLast = 1ULL << 25,
+  // The request came from an import, from ctypes or from the executable, and not from a library.
+  kAskedFor = 1ULL << 26,
+  // The program ended with an exception that does not name it.
+  kOtherError = 1ULL << 27,
+
+  // What a scan of its package shows about the file.
+
+  // The file itself is damaged.
   kDamaged = 1ULL << 28,
+  // The only variant that loads is the one without CUDA.
   kOnlyCpuVariantLoads = 1ULL << 29,
+  // The catalogue says that its package opens it only on a system that it is compatible with.
   kOpenedIfItFits = 1ULL << 30,
-  kImported = 1ULL << 31,       // the import of its package, or of one that requires that, fails without it
-  kForOtherTorch = 1ULL << 32,  // and its package imports torch
-  kOfAbsentExtra = 1ULL << 33,  // what it lacks is for an extra or an accelerator that is not installed
-  kAllItHas = 1ULL << 34,       // nothing else of its package loads, and the package has no way round it
-  kInSubmodule = 1ULL << 35,    // a public one cannot be imported without it
-  kTried = 1ULL << 36,          // the import of its package may load it, and go on if that fails
+  // Importing its package, or a package that requires that one, fails without it.
+  kImported = 1ULL << 31,
+  // It was built for another torch, and its package imports torch.
+  kForOtherTorch = 1ULL << 32,
+  // What it lacks belongs to an extra or an accelerator that is not installed.
+  kOfAbsentExtra = 1ULL << 33,
+  // No other native file of its package loads, and the package has no fallback.
+  kAllItHas = 1ULL << 34,
+  // A public submodule cannot be imported without it.
+  kInSubmodule = 1ULL << 35,
+  // Importing its package may load it, but continues if that fails.
+  kTried = 1ULL << 36,
 };
 
-// `fact` if it holds, and otherwise none.
+// Returns `fact` if the condition holds, and otherwise no fact.
 inline Facts when(bool holds, Facts fact) { return holds ? fact : 0; }
 
-// A row of the table. It fits if all of `facts` hold, and none of `unless`.
+// A row of the table. It matches a fault that has all of `facts` and none of `unless`.
 struct Verdict {
   Facts facts;
   Facts unless;
   Severity severity;
   const char* because;
-  bool tentative = false;  // the finding says of itself that it may be related to the failure
+  bool tentative = false;  // the finding ends with "this may be related to the failure"
 };
 
 std::span<const Verdict> verdict_table();
 
-// The first row that fits.
+// The first row that matches.
 const Verdict& verdict_on(Facts facts);
 
 }  // namespace torchguard::tool

@@ -15,7 +15,7 @@ Strings socs_in(const std::string& kernels) {
   return socs;
 }
 
-// "" if CANN is not found.
+// The directory of CANN's built-in operators, or "" if CANN is not found.
 std::string operators_of_cann(const World& world) {
   Strings places;
   for (const Strings& root : installs::device_tables().ascend.roots) {
@@ -38,10 +38,23 @@ Fault without_kernels(const Process& process, const Accelerators& accelerators, 
   return fault;
 }
 
+// The directories of custom operators that a package keeps, up to two levels below its own.
+Strings vendor_kernel_directories(const DevicePackage& package) {
+  Strings found;
+  for (const std::string& directory : package.directories) {
+    for (const char* depth : {"", "/*", "/*/*"}) {
+      found = found + base::expand_glob(base::escape_glob(directory) + depth + "/vendors/*" +
+                                        installs::device_tables().ascend.kernels);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 Faults kernels_of_cann(Process& process, const Accelerators& accelerators) {
-  const std::string operators = accelerators.socs.empty() ? "" : operators_of_cann(process.world);
+  if (accelerators.socs.empty()) return {};
+  const std::string operators = operators_of_cann(process.world);
   if (operators.empty()) return {};
   const std::string kernels = operators + installs::device_tables().ascend.kernels;
   const Strings socs = socs_in(kernels);
@@ -66,15 +79,9 @@ Faults kernels_of_package(Process& process, const Accelerators& accelerators, co
     if (place.empty() && !code.socs.empty()) place = file;
     for (const std::string& soc : code.socs) base::add_once(socs, soc);
   }
-  for (const std::string& directory : package.directories) {
-    for (const char* depth : {"", "/*", "/*/*"}) {
-      for (const std::string& kernels :
-           base::expand_glob(base::escape_glob(directory) + depth + "/vendors/*" +
-                             installs::device_tables().ascend.kernels)) {
-        if (place.empty()) place = kernels;
-        for (const std::string& soc : socs_in(kernels)) base::add_once(socs, soc);
-      }
-    }
+  for (const std::string& kernels : vendor_kernel_directories(package)) {
+    if (place.empty()) place = kernels;
+    for (const std::string& soc : socs_in(kernels)) base::add_once(socs, soc);
   }
   Faults faults;
   for (const std::string& soc : accelerators.socs) {

@@ -9,20 +9,20 @@
 namespace torchguard::tool {
 namespace {
 
-struct Damage {
+struct DamagedFile {
   const Member* member;
   trace::Passed file;
 };
 
-std::optional<Damage> find_damage(const FailedLoad& failure) {
+std::optional<DamagedFile> find_damage(const FailedLoad& failure) {
   const loader::ErrorKind kind = failure.error.kind;
   const bool met_bad_file = kind == loader::ErrorKind::bad_file || kind == loader::ErrorKind::wrong_class;
   const bool search_failed = kind == loader::ErrorKind::not_found || met_bad_file;
   for (const Member& member : failure.members) {
     if (member.planned == nullptr) break;
     if (!member.planned->damage.empty())
-      return Damage{&member,
-                    {member.path, member.found_by, trace::Verdict::truncated, member.planned->damage}};
+      return DamagedFile{&member,
+                         {member.path, member.found_by, trace::Verdict::truncated, member.planned->damage}};
     if (!member.planned->missing()) continue;
     const std::vector<trace::Passed>& passed = member.planned->passed;
     if (passed.empty() || !search_failed || failure.error.is_out_of_descriptors()) break;
@@ -30,11 +30,11 @@ std::optional<Damage> find_damage(const FailedLoad& failure) {
     if (passed.back().verdict == trace::Verdict::wrong_class &&
         passed.back().found_by == trace::Step::default_directory)
       break;
-    return Damage{&member, met_bad_file ? passed.back() : passed.front()};
+    return DamagedFile{&member, met_bad_file ? passed.back() : passed.front()};
   }
   if (kind != loader::ErrorKind::bad_file && kind != loader::ErrorKind::unsupported) return std::nullopt;
-  return Damage{failure.member(failure.error.object),
-                {failure.blamed(), {}, {}, "cannot be loaded: " + failure.error.text}};
+  return DamagedFile{failure.member(failure.error.object),
+                     {failure.blamed(), {}, {}, "cannot be loaded: " + failure.error.text}};
 }
 
 bool is_for_another_system(const World& world, const std::string& file) {
@@ -44,19 +44,22 @@ bool is_for_another_system(const World& world, const std::string& file) {
          probe->defect == loader::Defect::page_size;
 }
 
-Fix repair(const FailedLoad& failure, const trace::Passed& file) {
+// Points the link at a usable file beside it, or else restores the file that it points to.
+Fix fix_for_dangling_link(Process& process, const std::string& link) {
+  for (const std::string& other : base::expand_glob(base::escape_glob(link) + ".*")) {
+    if (process.world.search().probe(other)->verdict == loader::Verdict::usable)
+      return command_fix({"ln", "-sf", base::base_name(other), link});
+  }
+  return reinstall(process, process.owner(link),
+                   "restore " + base::real_path(link) + ", which the link points to");
+}
+
+Fix fix_for_bad_file(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
     return command_fix({"chmod", "a+r", base::real_path(file.path)});
   if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
-  if (file.verdict == trace::Verdict::dangling) {
-    for (const std::string& other : base::expand_glob(base::escape_glob(file.path) + ".*")) {
-      if (failure.process.world.search().probe(other)->verdict != loader::Verdict::usable) continue;
-      return command_fix({"ln", "-sf", base::base_name(other), file.path});
-    }
-    return reinstall(failure.process, failure.process.owner(file.path),
-                     "restore " + base::real_path(file.path) + ", which the link points to");
-  }
+  if (file.verdict == trace::Verdict::dangling) return fix_for_dangling_link(failure.process, file.path);
   const loader::Defect defect =
       failure.process.world.search().probe(failure.process.world.located(file.path))->defect;
   if (defect == loader::Defect::link_loop)
@@ -75,10 +78,25 @@ Fix repair(const FailedLoad& failure, const trace::Passed& file) {
   return restore_file(failure.process, file.path, "download or build the file again");
 }
 
+// Offers the first other copy of the library with which the load works in the simulation.
+void add_good_copy(const FailedLoad& failure, const Member& member, const std::string& bad, Fault& fault) {
+  Strings copies = failure.hidden_copies(member);
+  for (const std::string& copy : failure.process.likely_copies(member.name)) base::add_once(copies, copy);
+  copies.resize(std::min<size_t>(copies.size(), 3));
+  for (const std::string& copy : copies) {
+    const Fixes fixes =
+        that_work(failure.process, failure.load, ways_to_replace(failure.process, bad, copy), bad);
+    if (fixes.empty()) continue;
+    fault.add("good copy", shown(copy));
+    fault.fixes.push_back(fixes.front());
+    return;
+  }
+}
+
 }  // namespace
 
 MaybeFault bad_file(const FailedLoad& failure) {
-  const std::optional<Damage> damage = find_damage(failure);
+  const std::optional<DamagedFile> damage = find_damage(failure);
   if (!damage) return ruled_out(Code::bad_file, "the search met no damaged or foreign file");
   if (damage->member != nullptr && damage->member->needed_by >= 0 &&
       installs::family_of(damage->member->name).kind == installs::Kind::musl)
@@ -95,20 +113,9 @@ MaybeFault bad_file(const FailedLoad& failure) {
     fault.explain(
         "Loading it can end in a bus error. An interrupted download or a full disk leaves such a file.");
   }
-  fault.fixes.push_back(repair(failure, file));
-  if (damage->member == nullptr || base::contains(name, "/")) return fault;
-
-  Strings copies = failure.hidden_copies(*damage->member);
-  for (const std::string& copy : failure.process.likely_copies(name)) base::add_once(copies, copy);
-  copies.resize(std::min<size_t>(copies.size(), 3));
-  for (const std::string& copy : copies) {
-    const auto fixes = that_work(failure.process, failure.load,
-                                 ways_to_replace(failure.process, file.path, copy), file.path);
-    if (fixes.empty()) continue;
-    fault.add("good copy", shown(copy));
-    fault.fixes.push_back(fixes.front());
-    break;
-  }
+  fault.fixes.push_back(fix_for_bad_file(failure, file));
+  if (damage->member != nullptr && !base::contains(name, "/"))
+    add_good_copy(failure, *damage->member, file.path, fault);
   return fault;
 }
 

@@ -13,8 +13,9 @@ void add_missing_instruction(Process& process, const Frame& frame, Fault& fault)
     fault.explain("The code of " + holder + " stopped itself with a trap; the CPU is not at fault.");
     return;
   }
-  fault.explain("The code of " + holder + " has an instruction that this CPU lacks, such as " +
-                (process.log.process.arch == "aarch64" ? "LSE atomics on a Cortex-A57 or A72." : "AVX2."));
+  const char* example = process.log.process.arch == "aarch64" ? "LSE atomics on a Cortex-A57 or A72" : "AVX2";
+  fault.explain("The code of " + holder + " has an instruction that this CPU lacks, such as " + example +
+                ".");
   fault.fixes.push_back(advice("use a build of " + holder + " for this CPU"));
 }
 
@@ -27,8 +28,8 @@ Fault crash(Process& process, const Death& death) {
   const Frame& top = frames.empty() || death.signal == SIGILL ? death.stack.front() : frames.front();
   const trace::Object* object = log.object_at(top.module);
   const std::string culprit = shown(object != nullptr ? process.world.located(object->path) : top.module);
-  Fault fault{Code::crash, kFatal, start + (death.is_at_exit() ? " at exit, in " : " in ") + culprit,
-              culprit};
+  const char* where = death.is_at_exit() ? " at exit, in " : " in ";
+  Fault fault{Code::crash, kFatal, start + where + culprit, culprit};
   constexpr size_t kShownFrames = 5;
   for (size_t i = 0; i < std::min(frames.size(), kShownFrames); ++i) {
     fault.add("backtrace", frames[i].text());

@@ -12,13 +12,23 @@
 namespace torchguard::tool {
 namespace {
 
-// Some vendors ship both builds side by side.
+// Some vendors ship both builds side by side, in directories that are named for the ABI.
 Fixes switch_directory(const FailedLoad& failure, const std::string& path, bool to_cxx11) {
-  const Strings& names = installs::catalogue().layouts.abi_directories;
-  const std::string other = base::replace_all(path, names.at(to_cxx11 ? 0 : 1), names.at(to_cxx11 ? 1 : 0));
+  const Strings& names = installs::catalogue().layouts.abi_directories;  // indexed by the macro's value
+  const size_t wanted = to_cxx11 ? 1 : 0;
+  const std::string other = base::replace_all(path, names.at(1 - wanted), names.at(wanted));
   if (other == path || !base::exists(other)) return {};
   return that_work(failure.process, failure.load,
                    {put_first_on_library_path(failure.process, {base::directory_name(other)})}, path);
+}
+
+// Offers to install a release of `user` that has the ABI of torch, which moved from the old to the new one.
+void add_installs_for_torchs_abi(Process& process, const std::string& user, bool user_has_cxx11,
+                                 Fault& fault) {
+  const Age age = user_has_cxx11 ? Age::too_new : Age::may_be_too_old;
+  for (Fix& fix : fit_to_torch(process, process.distribution(user), user, age)) {
+    if (!fix.all<Install>().empty()) fault.fixes.push_back(std::move(fix));
+  }
 }
 
 }  // namespace
@@ -29,12 +39,14 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
   const auto twin = std::ranges::find_if(overloads, [&](const Overload& other) {
     return uses_cxx11_abi(other.symbol) != uses_cxx11_abi(symbol) && other.demangled == demangle(symbol);
   });
-  if (twin == overloads.end())
-    return ruled_out(Code::cxx_abi, symbol.empty() ? "no symbol is missing"
-                                                   : "nothing in scope has the symbol under the other ABI");
+  if (twin == overloads.end()) {
+    if (symbol.empty()) return ruled_out(Code::cxx_abi, "no symbol is missing");
+    return ruled_out(Code::cxx_abi, "nothing in scope has the symbol under the other ABI");
+  }
   const std::string user = failure.blamed();
-  const std::string has = uses_cxx11_abi(symbol) ? "1" : "0";
-  const std::string needs = uses_cxx11_abi(symbol) ? "0" : "1";
+  const bool user_has_cxx11 = uses_cxx11_abi(symbol);
+  const std::string has = user_has_cxx11 ? "1" : "0";
+  const std::string needs = user_has_cxx11 ? "0" : "1";
   Fault fault =
       fault_of_library(failure, Code::cxx_abi, user,
                        failure.process.label_of(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has +
@@ -42,16 +54,13 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
   fault.is_misfit = true;
   add_missing_symbols(failure, fault);
   fault.add_file("twin in", twin->provider);
-  fault.fixes = switch_directory(failure, twin->provider, uses_cxx11_abi(symbol));
-  if (fault.fixes.empty()) fault.fixes = switch_directory(failure, user, !uses_cxx11_abi(symbol));
-  if (Process& process = failure.process; process.world.is_torch_file(twin->provider)) {
-    for (Fix& fix : fit_to_torch(process, process.distribution(user), user,
-                                 uses_cxx11_abi(symbol) ? Age::too_new : Age::may_be_too_old)) {
-      if (!fix.all<Install>().empty()) fault.fixes.push_back(std::move(fix));
-    }
-  }
-  fault.fixes.push_back(advice("install its cxx11abi" + std::string(needs == "1" ? "TRUE" : "FALSE") +
-                               " build, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=" + needs));
+  fault.fixes = switch_directory(failure, twin->provider, user_has_cxx11);
+  if (fault.fixes.empty()) fault.fixes = switch_directory(failure, user, !user_has_cxx11);
+  if (failure.process.world.is_torch_file(twin->provider))
+    add_installs_for_torchs_abi(failure.process, user, user_has_cxx11, fault);
+  const std::string build = user_has_cxx11 ? "cxx11abiFALSE" : "cxx11abiTRUE";
+  fault.fixes.push_back(
+      advice("install its " + build + " build, or rebuild it with -D_GLIBCXX_USE_CXX11_ABI=" + needs));
   return fault;
 }
 

@@ -1,6 +1,6 @@
-// A package that does not fit is often not the one that the environment was made with: the user's site
-// directory or PYTHONPATH hides that, or pip has put a wheel over conda's package. Then the fix is to get
-// the own copy back.
+// An incompatible package is often not the one that the environment was made with. A copy in the user's site
+// directory or on PYTHONPATH shadows the environment's, or pip has put a wheel over conda's package. Then the
+// fix is to get the environment's own copy back.
 #include "base/files.hpp"
 #include "installs/versions.hpp"
 #include "tool/diagnose/account.hpp"
@@ -28,6 +28,16 @@ std::string hidden_copy(const World& world, const std::string& entry, const std:
   return "";
 }
 
+// The change of variables that takes an entry off the import path.
+Fix drop_from_import_path(const Process& process, const std::string& entry) {
+  const World& world = process.world;
+  if (entry == world.interpreter().user_site) return fix_by(edit_of(process).set("PYTHONNOUSERSITE", "1"));
+  const auto is_it = [&](const std::string& other) { return base::same_file(world.located(other), entry); };
+  return fix_by(edit_of(process).take_out("PYTHONPATH", is_it));
+}
+
+// If this entry of the import path supplies some of `files` and should not, says so and offers to drop it.
+// Returns whether it did.
 bool add_hiding_entry(Process& process, const std::string& entry, const Strings& files, Fault& fault) {
   const World& world = process.world;
   Strings hidden;
@@ -39,19 +49,22 @@ bool add_hiding_entry(Process& process, const std::string& entry, const Strings&
   }
   const bool is_foreign = is_of_another_python(world, entry);
   if (hidden.empty() || (!is_foreign && base::includes(hidden, ""))) return false;
-  const bool is_users = entry == world.interpreter().user_site;
-  const auto is_it = [&](const std::string& other) { return base::same_file(world.located(other), entry); };
-  const Fix fix = fix_by(is_users ? edit_of(process).set("PYTHONNOUSERSITE", "1")
-                                  : edit_of(process).take_out("PYTHONPATH", is_it));
+  const Fix fix = drop_from_import_path(process, entry);
   if (fix.empty()) return false;
-  fault.explain((is_users ? "The user site, " + entry + "," : entry + ", on PYTHONPATH,") +
-                (is_foreign ? " has the packages of another Python." : " hides " + hidden[0] + "."));
-  if (is_foreign) fault.fixes.clear();
+  const bool is_user_site = entry == world.interpreter().user_site;
+  const std::string subject = is_user_site ? "The user site, " + entry + "," : entry + ", on PYTHONPATH,";
+  if (is_foreign) {
+    fault.explain(subject + " has the packages of another Python.");
+    fault.fixes.clear();
+  } else {
+    fault.explain(subject + " hides " + hidden[0] + ".");
+  }
   // A package that is damaged, or whose library is only off the path, may well be the one that is wanted.
   const auto sets_variables = [](const Fix& other) { return !other.all<SetVariable>().empty(); };
-  const bool may_fit = fault.code == Code::bad_file || (fault.code == Code::missing_library &&
-                                                        std::ranges::any_of(fault.fixes, sets_variables));
-  fault.fixes.insert(may_fit ? fault.fixes.end() : fault.fixes.begin(), fix);
+  const bool may_be_wanted =
+      fault.code == Code::bad_file ||
+      (fault.code == Code::missing_library && std::ranges::any_of(fault.fixes, sets_variables));
+  fault.fixes.insert(may_be_wanted ? fault.fixes.end() : fault.fixes.begin(), fix);
   return true;
 }
 
@@ -65,19 +78,21 @@ void add_return_to_conda(Process& process, const installs::Package& wheel, const
   fault.fixes.insert(fault.fixes.begin(), is_locked ? restore : remove.followed_by(restore));
 }
 
-// It counts only beside a package that is still conda's, and so was built for the one that is gone.
+// A wheel over conda's package matters only if another of the files is still conda's, since that one was
+// built for the package that the wheel replaced.
 void add_wheel_over_conda(Process& process, const Strings& files, Fault& fault) {
   const auto is_condas = [&](const std::string& file) {
     const installs::Package* owner = process.owner(file);
     return owner != nullptr && owner->manager == installs::Manager::conda;
   };
-  for (const std::string& file : std::ranges::any_of(files, is_condas) ? files : Strings()) {
+  if (std::ranges::none_of(files, is_condas)) return;
+  for (const std::string& file : files) {
     const installs::Package* wheel = process.owner(file);
-    const installs::Package* conda = wheel != nullptr && wheel->is_wheel()
-                                         ? process.world.disk().installed.conda_package_under(*wheel)
-                                         : nullptr;
-    if (conda == nullptr) continue;
-    return add_return_to_conda(process, *wheel, *conda, fault);
+    if (wheel == nullptr || !wheel->is_wheel()) continue;
+    if (const installs::Package* conda = process.world.disk().installed.conda_package_under(*wheel)) {
+      add_return_to_conda(process, *wheel, *conda, fault);
+      return;
+    }
   }
 }
 
@@ -87,7 +102,8 @@ const installs::Package* copy_behind(const World& world, const installs::Package
   const auto own = std::ranges::find(sites, package.site);
   if (own == sites.end()) return nullptr;
   const installs::Package* later = installs::find_package(package.name, {own + 1, sites.end()});
-  return later != nullptr && later->version != package.version ? later : nullptr;
+  if (later == nullptr || later->version == package.version) return nullptr;
+  return later;
 }
 
 // conda's package whose place a wheel has taken, or null.
@@ -96,48 +112,64 @@ const installs::Package* displaced_by(const World& world, const installs::Packag
   return world.disk().installed.conda_package_under(wheel);
 }
 
-// The release that came with `user`, from the same installer, and that `neighbour` has displaced; or null.
-const installs::Package* own_neighbour(const World& world, const installs::Package& user,
-                                       const installs::Package& neighbour) {
-  if (const installs::Package* later = copy_behind(world, neighbour);
+// The release that came with `user`, from the same installer, and that `dependency` has displaced; or null.
+const installs::Package* displaced_dependency(const World& world, const installs::Package& user,
+                                              const installs::Package& dependency) {
+  if (const installs::Package* later = copy_behind(world, dependency);
       later != nullptr && later->site == user.site)
     return later;
-  return as_installed(world, user).manager == installs::Manager::conda ? displaced_by(world, neighbour)
-                                                                       : nullptr;
+  if (as_installed(world, user).manager != installs::Manager::conda) return nullptr;
+  return displaced_by(world, dependency);
 }
 
-// It hides `user` in turn, and the installer sees to it that the two agree.
+// Installs a later release of `user` beside `dependency`. That shadows the present one too, and the installer
+// makes sure that the two packages agree.
 Fix later_release_beside(Process& process, const installs::Package& user,
-                         const installs::Package& neighbour) {
+                         const installs::Package& dependency) {
   Requirements wanted = {installs::releases_of(user.name, ">" + user.version)};
   if (const installs::Package* torch = process.world.torch().package)
     wanted.push_back(installs::releases_of("torch", "==" + torch->version));
-  return install_beside(process, neighbour, wanted, true);
+  return install_beside(process, dependency, wanted, true);
 }
 
-// Whether the code that failed can have got something from it.
-bool is_used_at(const FailedImport& failure, const installs::Package& neighbour) {
-  if (failure.points_to(neighbour)) return true;
+// Whether the code that failed may have used `dependency`.
+bool is_used_at(const FailedImport& failure, const installs::Package& dependency) {
+  if (failure.points_to(dependency)) return true;
   const auto is_required = [&](const installs::Package* package) {
-    return installs::requires_any(*package, {neighbour.name}, failure.world.marker_facts());
+    return installs::requires_any(*package, {dependency.name}, failure.world.marker_facts());
   };
   const std::string source = base::read_file(failure.steps[0].frame.file, 1 << 20).value_or("");
   return is_required(failure.packages[0]) ||
-         std::ranges::any_of(import_names(neighbour), [&](const std::string& name) {
+         std::ranges::any_of(import_names(dependency), [&](const std::string& name) {
            return base::contains(source, "from " + name) || base::contains(source, "import " + name);
          });
 }
 
+Fault shadowing_fault(const FailedImport& failure, const installs::Package& user,
+                      const installs::Package& dependency, const installs::Package& own) {
+  Fault fault{Code::shadowed_package, kFatal,
+              dependency.label() + " hides the " + own.label() + " that " + user.label() + " came with",
+              main_module_of(dependency)};
+  fault.package = user.id();
+  fault.add_file("failed in", failure.steps[0].frame.file);
+  if (dependency.is_wheel() && own.site != nullptr && &user != failure.world.torch().package)
+    fault.fixes.push_back(later_release_beside(failure.process, user, dependency));
+  add_unshadowing_fix(failure.process, dependency, "", fault);
+  return fault;
+}
+
 }  // namespace
 
-void add_way_past(Process& process, const installs::Package& package, const std::string& releases,
-                  Fault& fault) {
+void add_unshadowing_fix(Process& process, const installs::Package& package, const std::string& releases,
+                         Fault& fault) {
   const World& world = process.world;
   const auto fits = [&](const installs::Package* other) {
     return other != nullptr && installs::satisfies(other->version, releases).value_or(true);
   };
-  if (const installs::Package* conda = displaced_by(world, package); fits(conda))
-    return add_return_to_conda(process, package, *conda, fault);
+  if (const installs::Package* conda = displaced_by(world, package); fits(conda)) {
+    add_return_to_conda(process, package, *conda, fault);
+    return;
+  }
   const installs::Package* later = copy_behind(world, package);
   if (!fits(later)) return;
   for (const std::string& entry : world.import_path()) {
@@ -158,27 +190,18 @@ void add_way_past(Process& process, const installs::Package& package, const std:
     fault.fixes.push_back(remove);
 }
 
-MaybeFault hidden_neighbour(const FailedImport& failure) {
+MaybeFault shadowed_dependency(const FailedImport& failure) {
   if (!failure.is_in_a_release()) return std::nullopt;
   const World& world = failure.world;
   for (const installs::Site* site : world.installs()) {
-    for (const installs::Package& neighbour : site->packages()) {
-      // The neighbour's own code may be where the failure shows.
+    for (const installs::Package& dependency : site->packages()) {
+      // The dependency's own code may be where the failure shows.
       const auto user =
-          std::ranges::find_if(failure.packages, [&](const auto* one) { return one != &neighbour; });
-      const installs::Package* own =
-          user == failure.packages.end() ? nullptr : own_neighbour(world, **user, neighbour);
-      if (own == nullptr || !is_used_at(failure, neighbour)) continue;
-      Fault fault{
-          Code::shadowed_package, kFatal,
-          neighbour.label() + " hides the " + own->label() + " that " + (*user)->label() + " came with",
-          main_module_of(neighbour)};
-      fault.package = (*user)->id();
-      fault.add_file("failed in", failure.steps[0].frame.file);
-      if (neighbour.is_wheel() && own->site != nullptr && *user != world.torch().package)
-        fault.fixes.push_back(later_release_beside(failure.process, **user, neighbour));
-      add_way_past(failure.process, neighbour, "", fault);
-      return fault;
+          std::ranges::find_if(failure.packages, [&](const auto* one) { return one != &dependency; });
+      if (user == failure.packages.end()) continue;
+      const installs::Package* own = displaced_dependency(world, **user, dependency);
+      if (own == nullptr || !is_used_at(failure, dependency)) continue;
+      return shadowing_fault(failure, **user, dependency, *own);
     }
   }
   return std::nullopt;
@@ -186,20 +209,19 @@ MaybeFault hidden_neighbour(const FailedImport& failure) {
 
 void add_displaced_install(Process& process, Fault& fault) {
   const World& world = process.world;
-  const bool is_misfit = fault.is_misfit;
   if (!world.is_python() || !world.is_here() ||
-      !(is_misfit || fault.code == Code::bad_file || fault.code == Code::missing_library))
+      !(fault.is_misfit || fault.code == Code::bad_file || fault.code == Code::missing_library))
     return;
   Strings files = Strings{fault.culprit} + fault.files;
   const auto links_torch = [&](const std::string& file) {
     return std::ranges::any_of(world.search().probe(file)->elf.needed, is_torch_library);
   };
-  if (is_misfit && !world.torch().directory.empty() && std::ranges::any_of(files, links_torch))
+  if (fault.is_misfit && !world.torch().directory.empty() && std::ranges::any_of(files, links_torch))
     files = files + base::expand_glob(base::escape_glob(world.torch().directory) + "/lib/libc10.so*");
   for (const std::string& entry : world.interpreter().python_path + Strings{world.interpreter().user_site}) {
     if (!entry.empty() && add_hiding_entry(process, entry, files, fault)) return;
   }
-  if (is_misfit) add_wheel_over_conda(process, files, fault);
+  if (fault.is_misfit) add_wheel_over_conda(process, files, fault);
 }
 
 }  // namespace torchguard::tool

@@ -12,33 +12,37 @@ namespace {
 using installs::device_tables;
 using installs::Driver;
 
+Fix driver_upgrade_for(const Driver& driver, int64_t cuda) {
+  const std::string least = base::value_of(device_tables().least_driver, std::to_string(cuda));
+  const std::string get_one = "get a driver for CUDA " + std::to_string(cuda);
+  if (least.empty()) return advice(get_one);
+  // A Jetson's driver has no version of its own, and comes only with its system.
+  if (driver.version.empty()) return advice(get_one + " (on a PC or a server, " + least + " or later)");
+  return advice("upgrade NVIDIA's driver to " + least + " or later");
+}
+
 Fault old_driver(Process& process, const Accelerators& accelerators, const Driver& driver, int64_t cuda) {
   const installs::TorchBuild& torch = process.world.torch();
-  const std::string user = torch.cuda == cuda ? torch.label() : "the program";
-  const std::string least = base::value_of(device_tables().least_driver, std::to_string(cuda));
+  const bool is_for_torch = torch.cuda == cuda;
+  const std::string user = is_for_torch ? torch.label() : "the program";
   const bool is_certain =
       accelerators.is_driver_named || ended_with(process, device_tables().symptoms.old_driver);
   Fault fault{
       Code::driver_mismatch, when(is_certain, kFatal),
       user + " is for CUDA " + std::to_string(cuda) + ", and " + driver.label() + " is too old for that",
-      driver.file.empty() ? driver.label() : driver.file};
-  if (torch.cuda == cuda) fault.package = {"torch", torch.version};
+      file_or_label(driver)};
   if (!driver.file.empty()) fault.add("driver", driver.file);
   fault.explain("The import works, and then no GPU is seen.");
-  // A Jetson's driver has no version of its own, and comes only with its system.
-  fault.fixes.push_back(
-      advice(least.empty() || driver.version.empty()
-                 ? "get a driver for CUDA " + std::to_string(cuda) +
-                       (least.empty() ? "" : " (on a PC or a server, " + least + " or later)")
-                 : "upgrade NVIDIA's driver to " + least + " or later"));
-  if (torch.cuda == cuda)
-    fault.fixes.push_back(torch_for_device(
-        process.world, accelerators.gpus.empty() ? std::nullopt : std::optional(accelerators.gpus[0]),
-        driver));
+  fault.fixes.push_back(driver_upgrade_for(driver, cuda));
+  if (!is_for_torch) return fault;
+  fault.package = {"torch", torch.version};
+  std::optional<int> gpu;
+  if (!accelerators.gpus.empty()) gpu = accelerators.gpus[0];
+  fault.fixes.push_back(torch_for_device(process.world, gpu, driver));
   return fault;
 }
 
-// Beside the loaded one, and wherever else the loader looks.
+// Copies of libcuda of other versions: beside the loaded one, and wherever else the loader looks.
 std::vector<Driver> other_copies(Process& process, const Driver& loaded) {
   Strings directories =
       Strings{base::directory_name(loaded.file)} + process.log.process.loader.default_directories;
@@ -55,19 +59,33 @@ std::vector<Driver> other_copies(Process& process, const Driver& loaded) {
   return copies;
 }
 
-// Where the module cannot be asked, the host's copy is the one that came with NVML, which no compat package
-// has.
+// The copy of libcuda that matches the kernel module. If the module's version is not known, that is the copy
+// with NVML beside it, which no compat package has.
 std::optional<Driver> copy_of_the_host(Process& process, const Driver& loaded, const std::string& module) {
-  const std::vector<Driver> copies =
-      process.world.is_here() ? other_copies(process, loaded) : std::vector<Driver>();
-  const auto found = std::ranges::find_if(copies, [&](const Driver& copy) {
-    return module.empty() ? base::exists(base::directory_name(copy.file) + "/libnvidia-ml.so." + copy.version)
-                          : copy.version == module;
-  });
-  return found == copies.end() ? std::nullopt : std::optional(*found);
+  if (!process.world.is_here()) return std::nullopt;
+  const auto matches_module = [&](const Driver& copy) {
+    if (!module.empty()) return copy.version == module;
+    return base::exists(base::directory_name(copy.file) + "/libnvidia-ml.so." + copy.version);
+  };
+  for (const Driver& copy : other_copies(process, loaded)) {
+    if (matches_module(copy)) return copy;
+  }
+  return std::nullopt;
 }
 
-MaybeFault unlike_its_module(Process& process, const Accelerators& accelerators, const Driver& driver) {
+void add_switch_of_driver(Process& process, const Driver& loaded, const Driver& right, Fault& fault) {
+  fault.add("right copy", right.file);
+  const bool hides_it = base::directory_name(loaded.file) != base::directory_name(right.file);
+  for (const trace::Object* object : process.log.libraries()) {
+    if (object->realpath != loaded.file) continue;
+    fault.cause = "the copy " + object->path;  // the same as for any copy that hides another on the path
+    if (!hides_it) continue;
+    if (Fix fix = take_off_library_path(process, object->path); !fix.empty()) fault.fixes.push_back(fix);
+  }
+  if (Fix fix = preload(process, {right.file}); !fix.empty()) fault.fixes.push_back(fix);
+}
+
+MaybeFault kernel_module_mismatch(Process& process, const Accelerators& accelerators, const Driver& driver) {
   const std::string& module = accelerators.kernel_module;
   const auto& symptoms = device_tables().symptoms;
   const bool is_newer = ended_with(process, symptoms.newer_than_module);
@@ -75,28 +93,23 @@ MaybeFault unlike_its_module(Process& process, const Accelerators& accelerators,
   const bool is_older = !module.empty() && !driver.version.empty() &&
                         installs::compare_driver_versions(driver.version, module) < 0;
   if (driver.file.empty() || !(has_failed || is_older)) return std::nullopt;
-  Fault fault{Code::driver_mismatch, when(has_failed, kFatal),
-              driver.file + (is_newer ? " is later than" : " is not of the same release as") +
-                  " the kernel module" + (module.empty() ? "" : ", " + module),
-              driver.file};
-  fault.explain(is_newer ? "Only GPUs for data centres allow that; on this one CUDA fails with error 804."
-                         : "CUDA then fails with error 803.");
-  const std::optional<Driver> right = copy_of_the_host(process, driver, module);
-  if (!right) {
-    fault.fixes.push_back(advice(is_newer ? "remove the compat driver, or upgrade the host's driver to " +
-                                                driver.version + "; if that was upgraded a moment ago, reboot"
-                                          : "remove this copy of the driver, so that the host's is found"));
-    return fault;
+  Fault fault{.code = Code::driver_mismatch, .facts = when(has_failed, kFatal), .culprit = driver.file};
+  if (is_newer) {
+    fault.summary = driver.file + " is later than the kernel module";
+    fault.explain("Only GPUs for data centres allow that; on this one CUDA fails with error 804.");
+  } else {
+    fault.summary = driver.file + " is not of the same release as the kernel module";
+    fault.explain("CUDA then fails with error 803.");
   }
-  fault.add("right copy", right->file);
-  for (const trace::Object* object : process.log.libraries()) {
-    if (object->realpath != driver.file) continue;
-    fault.cause = "the copy " + object->path;  // as for one that hides another on the path
-    const bool hides_it = base::directory_name(driver.file) != base::directory_name(right->file);
-    if (Fix fix = hides_it ? take_off_library_path(process, object->path) : Fix(); !fix.empty())
-      fault.fixes.push_back(fix);
+  if (!module.empty()) fault.summary += ", " + module;
+  if (const std::optional<Driver> right = copy_of_the_host(process, driver, module)) {
+    add_switch_of_driver(process, driver, *right, fault);
+  } else if (is_newer) {
+    fault.fixes.push_back(advice("remove the compat driver, or upgrade the host's driver to " +
+                                 driver.version + "; if that was upgraded a moment ago, reboot"));
+  } else {
+    fault.fixes.push_back(advice("remove this copy of the driver, so that the host's is found"));
   }
-  if (Fix fix = preload(process, {right->file}); !fix.empty()) fault.fixes.push_back(fix);
   return fault;
 }
 
@@ -113,15 +126,16 @@ Fix torch_for_device(const World& world, std::optional<int> gpu, const Driver& d
     return advice("use a torch for CUDA " + std::to_string(builds.cuda) + " and " + what +
                   ", in a new environment: pip install " + base::shell_quote("torch" + builds.releases));
   }
-  return advice("use a torch that was built for " + what +
-                (driver.cuda ? ", with CUDA " + std::to_string(driver.cuda->first) : ""));
+  std::string text = "use a torch that was built for " + what;
+  if (driver.cuda) text += ", with CUDA " + std::to_string(driver.cuda->first);
+  return advice(text);
 }
 
 Faults driver_mismatches(Process& process, const Accelerators& accelerators, int64_t cuda) {
   Faults faults;
   for (const Driver& driver : accelerators.drivers) {
     // With the right copy, the driver may well be new enough.
-    if (MaybeFault fault = unlike_its_module(process, accelerators, driver)) {
+    if (MaybeFault fault = kernel_module_mismatch(process, accelerators, driver)) {
       faults.push_back(*fault);
     } else if (driver.is_too_old_for(cuda) || (cuda != 0 && !driver.cuda && driver.version.empty() &&
                                                ended_with(process, device_tables().symptoms.old_driver))) {

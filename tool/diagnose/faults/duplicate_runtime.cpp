@@ -13,7 +13,7 @@ namespace {
 
 using installs::Kind;
 
-// By the real file: conda's libgomp.so.1 can be a link to LLVM's runtime.
+// This goes by the real file, because conda's libgomp.so.1 can be a link to LLVM's runtime.
 Kind openmp_kind(const trace::Object& object) {
   const Kind kind = installs::family_of(object.realpath).kind;
   return kind == Kind::gnu_openmp || kind == Kind::llvm_openmp ? kind : Kind::other;
@@ -54,12 +54,15 @@ MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, con
                              "a second OpenMP runtime was loaded: " + shown(later.path));
   fault.add("first",
             shown(first.path) + ", for " + base::base_name(process.log.object(first.needed_by).path));
-  fault.explain(
-      both_llvm
-          ? "Two LLVM or Intel runtimes stop the program with \"OMP: Error #15\" once both are used."
-          : "Each has its own threads, so cores are oversubscribed and set_num_threads reaches only one.");
-  if (both_llvm && process.log.exit && process.log.exit->signal == SIGABRT) fault.facts |= kFatal;
-  Fix fix = preload(process, {(openmp_kind(first) == Kind::llvm_openmp ? first : later).realpath});
+  if (both_llvm) {
+    fault.explain("Two LLVM or Intel runtimes stop the program with \"OMP: Error #15\" once both are used.");
+    if (process.log.exit && process.log.exit->signal == SIGABRT) fault.facts |= kFatal;
+  } else {
+    fault.explain(
+        "Each has its own threads, so cores are oversubscribed and set_num_threads reaches only one.");
+  }
+  const trace::Object& llvm = openmp_kind(first) == Kind::llvm_openmp ? first : later;
+  Fix fix = preload(process, {llvm.realpath});
   if (!fix.empty()) fault.fixes.push_back(std::move(fix));
   fault.fixes.push_back(advice("install both packages from one source, so that they share a runtime"));
   return fault;
@@ -76,6 +79,23 @@ MaybeFault two_torches(Process& process, const trace::Object& first, const trace
   return fault;
 }
 
+using PairCheck = MaybeFault (*)(Process& process, const trace::Object& first, const trace::Object& later);
+
+// The fault of the first two runtimes that `check` objects to and that were loaded at the same time.
+MaybeFault first_conflict(Process& process, const std::vector<const trace::Object*>& runtimes,
+                          PairCheck check) {
+  for (size_t later = 1; later < runtimes.size(); ++later) {
+    for (size_t first = 0; first < later; ++first) {
+      if (runtimes[first]->realpath == runtimes[later]->realpath) continue;
+      MaybeFault fault = check(process, *runtimes[first], *runtimes[later]);
+      if (!fault) continue;
+      if (were_loaded_together(process, *runtimes[first], *runtimes[later])) return fault;
+      ruled_out(Code::duplicate_runtime, runtimes[first]->path + " was closed in time");
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Faults duplicate_runtime(Process& process) {
@@ -84,17 +104,8 @@ Faults duplicate_runtime(Process& process) {
     return object->link_namespace != 0 || (openmp_kind(*object) == Kind::other && !is_singleton(*object));
   });
   Faults faults;
-  for (const auto pairing : {two_openmp_runtimes, two_torches}) {
-    MaybeFault fault;
-    for (size_t later = 1; later < runtimes.size() && !fault; ++later) {
-      for (size_t first = 0; first < later && !fault; ++first) {
-        if (runtimes[first]->realpath != runtimes[later]->realpath)
-          fault = pairing(process, *runtimes[first], *runtimes[later]);
-        if (fault && !were_loaded_together(process, *runtimes[first], *runtimes[later]))
-          fault = ruled_out(Code::duplicate_runtime, runtimes[first]->path + " was closed in time");
-      }
-    }
-    if (fault) faults.push_back(std::move(*fault));
+  for (const PairCheck check : {two_openmp_runtimes, two_torches}) {
+    if (MaybeFault fault = first_conflict(process, runtimes, check)) faults.push_back(std::move(*fault));
   }
   return faults;
 }

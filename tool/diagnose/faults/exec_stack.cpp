@@ -14,17 +14,16 @@ MaybeFault exec_stack(const FailedLoad& failure) {
   const std::string path = failure.blamed();
   const std::string& glibc = failure.log.process.glibc;
   const bool by_glibc = strverscmp(glibc.c_str(), "2.41") >= 0;
+  const std::string refusal = by_glibc ? "glibc " + glibc + " refuses in dlopen" : "the system refuses";
   Fault fault = fault_of(failure, Code::exec_stack, path,
-                         shown(path) + " asks for an executable stack, which " +
-                             (by_glibc ? "glibc " + glibc + " refuses in dlopen" : "the system refuses"),
-                         path);
+                         shown(path) + " asks for an executable stack, which " + refusal, path);
   add_other_releases(failure.process, {path}, fault);
   fault.explain("Few libraries really need one; the mark is usually an accident of the build.");
   fault.fixes.push_back(advice("patchelf --clear-execstack " +
                                base::shell_quote(base::real_path(failure.process.world.located(path)))));
   if (strverscmp(glibc.c_str(), "2.42") >= 0) {
     fault.fixes.push_back(set_tunable(failure.process, "glibc.rtld.execstack", "2"));
-  } else if (by_glibc) {  // it is still granted at start
+  } else if (by_glibc) {  // a library that is loaded at start may still have one
     for (Fix& fix : that_work(failure.process, failure.load, {preload(failure.process, {path})}))
       fault.fixes.push_back(std::move(fix));
   }

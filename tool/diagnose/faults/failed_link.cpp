@@ -39,7 +39,8 @@ bool can_link(const LinkLine& line, const std::string& library) {
   });
 }
 
-Fault unlinked(Process& process, const LinkLine& line, const std::string& library, const std::string& build) {
+Fault link_failure(Process& process, const LinkLine& line, const std::string& library,
+                   const std::string& build) {
   const std::string name = "lib" + library + ".so";
   Fault fault{Code::missing_library, kFatal, build + " cannot be linked: -l" + library + " needs " + name,
               name};
@@ -76,7 +77,7 @@ MaybeFault unlinked_output(const FailedLoad& failure) {
   for (const std::string& library : line.libraries) {
     if (can_link(line, library)) continue;
     Fault fault =
-        unlinked(failure.process, line, library, "the just-in-time build of " + base::base_name(output));
+        link_failure(failure.process, line, library, "the just-in-time build of " + base::base_name(output));
     fault.facts |= kCannotLoad;
     fault.event = failure.load.open.id;
     fault.add("not built", shown(output));
@@ -90,8 +91,8 @@ MaybeFault failed_link(const FailedImport& failure) {
   const size_t start = failure.messages.find(kLead);
   if (start == std::string::npos) return std::nullopt;
   const std::string rest = failure.messages.substr(start + kLead.size());
-  return unlinked(failure.process, link_line_of(failure.world, failure.messages),
-                  rest.substr(0, rest.find_first_of(": \n\\")), "a just-in-time build");
+  return link_failure(failure.process, link_line_of(failure.world, failure.messages),
+                      rest.substr(0, rest.find_first_of(": \n\\")), "a just-in-time build");
 }
 
 }  // namespace torchguard::tool

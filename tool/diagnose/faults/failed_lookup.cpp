@@ -1,11 +1,11 @@
-// A dlsym that found nothing. Healthy programs probe for many symbols, so one counts only if the process
-// fails:
+// A dlsym that found nothing. Healthy programs probe for many symbols, so a failed lookup counts only if the
+// process fails, and then as follows:
 //
-//   the exception quotes it                                            error
-//   a plug-in that is off its path has it                              error
-//   it came last, and the process aborted or a fitting file has it     error
-//   it came last                                                       warning
-//   it had no handle, came last, and the process crashed               warning
+//   the exception names the symbol                                                       error
+//   a plug-in that is not on its search path has the symbol                              error
+//   it was the last event, and the process aborted or the intended file has the symbol   error
+//   it was the last event                                                                warning
+//   it was the last event, it searched the global scope, and the process crashed         warning
 #include <csignal>
 
 #include "installs/catalogue.hpp"
@@ -33,23 +33,23 @@ size_t successes_after(const trace::Log& log, const trace::Lookup& lookup) {
   return std::max(count, static_cast<size_t>(has_later_repeat));
 }
 
-// The last one for each symbol that was never found, newest first.
-std::vector<const trace::Lookup*> vain_lookups(const trace::Log& log) {
+// The last lookup of each symbol that was never found, newest first.
+std::vector<const trace::Lookup*> failed_lookups_in(const trace::Log& log) {
   constexpr size_t kMost = 50;
   std::set<std::string_view> seen;
   for (const trace::Lookup& lookup : log.lookups) {
     if (lookup.provider != 0) seen.insert(lookup.symbol);
   }
-  std::vector<const trace::Lookup*> vain;
-  for (auto lookup = log.lookups.rbegin(); lookup != log.lookups.rend() && vain.size() < kMost; ++lookup) {
-    if (seen.insert(lookup->symbol).second) vain.push_back(&*lookup);
+  std::vector<const trace::Lookup*> failed;
+  for (auto lookup = log.lookups.rbegin(); lookup != log.lookups.rend() && failed.size() < kMost; ++lookup) {
+    if (seen.insert(lookup->symbol).second) failed.push_back(&*lookup);
   }
-  return vain;
+  return failed;
 }
 
-class VainLookup {
+class FailedLookup {
  public:
-  VainLookup(Process& process, const trace::Lookup& lookup)
+  FailedLookup(Process& process, const trace::Lookup& lookup)
       : process_(process), log_(process.log), lookup_(lookup), searched_(log_.object(lookup.handle)) {
     for (const installs::PluginPath& known : installs::catalogue().plugin_paths) {
       if (base::matches_any(known.symbols, lookup.symbol)) plugins_ = &known;
@@ -65,8 +65,12 @@ class VainLookup {
            installs::family_of(searched_.path).kind == installs::Kind::driver;
   }
 
-  // An adapter looks up all that an operator needs before it checks any of it.
-  bool came_last() const { return successes_after(log_, lookup_) <= (plugins_ != nullptr ? 8 : 0); }
+  // A library that loads plug-ins looks up all the symbols of an operator before it checks any of them, so a
+  // few later lookups are allowed.
+  bool came_last() const {
+    const size_t allowed = plugins_ != nullptr ? 8 : 0;
+    return successes_after(log_, lookup_) <= allowed;
+  }
 
   // The directory to put on the plug-ins' path, or "".
   std::string plugin_home() const {
@@ -75,30 +79,32 @@ class VainLookup {
     for (const std::string& name : plugins_->root_variables) roots.push_back(process_.world.variable(name));
     roots.insert(roots.end(), {log_.process.cwd, log_.process.home, "/usr/local"});
     for (const std::string& root : roots) {
-      for (const std::string& place : root.starts_with('/') ? plugins_->places : Strings()) {
+      if (!root.starts_with('/')) continue;
+      for (const std::string& place : plugins_->places) {
         for (const std::string& home : base::expand_glob(base::escape_glob(root) + place)) {
-          if (has_it(home + plugins_->file)) return home;
+          if (defines_symbol(home + plugins_->file)) return home;
         }
       }
     }
     return "";
   }
 
-  // Says in `has_fitting_file` whether the environment has a file that was meant to supply the symbol.
-  Fault fault(bool& has_fitting_file) const {
+  // Says in `has_intended_file` whether the environment has a file that was meant to supply the symbol.
+  Fault fault(bool& has_intended_file) const {
     const trace::Object& caller = log_.object(lookup_.caller);
     const bool has_handle = lookup_.scope == trace::LookupScope::handle;
-    Fault fault{
-        .code = Code::failed_lookup,
-        .facts = kFatal,
-        .summary = short_name(lookup_.symbol) + (has_handle ? " is not in " + shown(searched_.path)
-                                                            : " is in no library of the global scope"),
-        .culprit = shown(process_.world.located((has_handle ? searched_ : caller).path)),
-        .event = lookup_.id};
+    const std::string where =
+        has_handle ? " is not in " + shown(searched_.path) : " is in no library of the global scope";
+    const trace::Object& culprit = has_handle ? searched_ : caller;
+    Fault fault{.code = Code::failed_lookup,
+                .facts = kFatal,
+                .summary = short_name(lookup_.symbol) + where,
+                .culprit = shown(process_.world.located(culprit.path)),
+                .event = lookup_.id};
     fault.add_file("asked by", caller.path);
     if (has_handle) fault.add("searched", base::list_some(places_searched(), 4));
-    has_fitting_file = add_plugin(fault) || add_failed_load(fault) || add_other_copy(fault);
-    if (has_fitting_file) return fault;
+    has_intended_file = add_plugin(fault) || add_failed_load(fault) || add_other_copy(fault);
+    if (has_intended_file) return fault;
     const bool has_variant = add_other_definers(fault);
     if (plugins_ != nullptr) {
       fault.fixes.push_back(advice(plugins_->otherwise));
@@ -113,13 +119,13 @@ class VainLookup {
   }
 
  private:
-  bool has_it(const std::string& path) const {
+  bool defines_symbol(const std::string& path) const {
     return process_.world.is_here() &&
            process_.library(path).defines(
                loader::SymbolName(lookup_.symbol.c_str(), nullptr, loader::SymbolName::Unversioned::newest));
   }
 
-  // The caller's last few, newest first.
+  // The caller's last few failed dlopens before the lookup, newest first.
   std::vector<const trace::Load*> failed_opens() const {
     constexpr size_t kMost = 3;
     std::vector<const trace::Load*> loads;
@@ -149,12 +155,14 @@ class VainLookup {
     return true;
   }
 
-  // The program fell back on another library. The fix is that of the one which it wanted.
+  // The library with the symbol failed to load, and the program fell back on another. So the fixes are those
+  // of the failed load.
   bool add_failed_load(Fault& fault) const {
     for (const trace::Load* load : failed_opens()) {
       Strings files = process_.likely_copies(load->target());
       files.insert(files.begin(), load->target());
-      const auto file = std::ranges::find_if(files, [&](const std::string& path) { return has_it(path); });
+      const auto file =
+          std::ranges::find_if(files, [&](const std::string& path) { return defines_symbol(path); });
       if (file == files.end()) continue;
       Fault cause = diagnose_failure({process_, *load});
       fault.add_file("it is in", *file);
@@ -168,32 +176,32 @@ class VainLookup {
   bool add_other_copy(Fault& fault) const {
     if (searched_.name.empty() || base::contains(searched_.name, "/")) return false;
     for (const std::string& copy : process_.likely_copies(searched_.name)) {
-      if (!has_it(copy)) continue;
+      if (!defines_symbol(copy)) continue;
       fault.add_file("it is in", copy);
-      fault.fixes = that_work_for(copy);
+      fault.fixes = fixes_that_switch_to(copy);
       return true;
     }
     return false;
   }
 
-  Fixes that_work_for(const std::string& copy) const {
+  Fixes fixes_that_switch_to(const std::string& copy) const {
     const trace::Load* load = log_.load(searched_.load);
     if (load == nullptr) return {};
     return that_work(process_, *load, ways_to_replace(process_, searched_.path, copy), searched_.path);
   }
 
-  // Loaded libraries, and the other variants that a package keeps beside the one that was searched. Says
-  // whether there is such a variant.
+  // Lists the files that do define the symbol: loaded libraries, and variants that a package keeps beside the
+  // library that was searched. Returns whether there is such a variant.
   bool add_other_definers(Fault& fault) const {
     Strings files;
     for (const trace::Object* object : log_.libraries()) {
-      if (has_it(object->path)) files.push_back(object->path);
+      if (defines_symbol(object->path)) files.push_back(object->path);
     }
     const size_t loaded = files.size();
     if (!base::site_directory(searched_.path).empty()) {
       for (const std::string& path :
            base::expand_glob(base::escape_glob(base::directory_name(searched_.path)) + "/*.so*")) {
-        if (has_it(path)) base::add_once(files, path);
+        if (defines_symbol(path)) base::add_once(files, path);
       }
     }
     if (!files.empty()) fault.add("it is in", base::list_some(files, 2));
@@ -211,20 +219,20 @@ class VainLookup {
 
 MaybeFault failed_lookup(Process& process) {
   const Death& death = process.death;
-  const std::vector<const trace::Lookup*> vain = vain_lookups(process.log);
-  bool has_fitting_file = false;
-  for (const trace::Lookup* record : vain) {
-    const VainLookup lookup(process, *record);
-    if (lookup.is_quoted() || !lookup.plugin_home().empty()) return lookup.fault(has_fitting_file);
+  const std::vector<const trace::Lookup*> failed = failed_lookups_in(process.log);
+  bool has_intended_file = false;
+  for (const trace::Lookup* record : failed) {
+    const FailedLookup lookup(process, *record);
+    if (lookup.is_quoted() || !lookup.plugin_home().empty()) return lookup.fault(has_intended_file);
   }
   if (!process.death.exception.empty() && !death.is_crash())
     return ruled_out(Code::failed_lookup, "the exception quotes none of them");
-  for (const trace::Lookup* record : vain) {
-    const VainLookup lookup(process, *record);
+  for (const trace::Lookup* record : failed) {
+    const FailedLookup lookup(process, *record);
     const bool has_handle = record->scope == trace::LookupScope::handle;
     if (lookup.is_known_probe() || !lookup.came_last() || (!has_handle && !death.is_crash())) continue;
-    Fault fault = lookup.fault(has_fitting_file);
-    if (!has_handle || (!has_fitting_file && death.signal != SIGABRT)) fault.facts |= kSuspected;
+    Fault fault = lookup.fault(has_intended_file);
+    if (!has_handle || (!has_intended_file && death.signal != SIGABRT)) fault.facts |= kSuspected;
     return fault;
   }
   return ruled_out(Code::failed_lookup, "the program went on after each of them");

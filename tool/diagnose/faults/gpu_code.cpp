@@ -1,8 +1,8 @@
 // A package has no code for the GPU, or only code that the driver is too old to take.
 //
-// Much that looks so is healthy. Many source files are compiled for a few GPUs alone, and a package may have
-// a whole library for each. So a package is blamed only if none of its code runs; torch, if most of it does
-// not.
+// Partial coverage is normal: many source files are compiled for only a few GPUs, and a package may have a
+// whole library for each GPU. So a package is blamed only if none of its code runs, and torch only if most
+// of its code does not.
 #include "installs/catalogue.hpp"
 #include "installs/device_code.hpp"
 #include "tool/diagnose/account.hpp"
@@ -20,6 +20,7 @@ struct GpuFile {
   installs::DeviceCode code;
 };
 
+// How many of a file's compilation units run on one GPU, and how many do not.
 struct FileOnGpu {
   const GpuFile* file;
   std::map<GpuFit, size_t> units;
@@ -28,8 +29,8 @@ struct FileOnGpu {
   size_t usable() const { return count(GpuFit::runs) + count(GpuFit::unsure); }
 };
 
-// As in libops_cuda128.so and libops_cuda130.so.
-bool are_variants(const std::string& a, const std::string& b) {
+// Whether two files are builds for different CUDA releases, as libops_cuda128.so and libops_cuda130.so are.
+bool are_cuda_variants(const std::string& a, const std::string& b) {
   const auto without_digits = [](std::string text) {
     text = base::base_name(text);
     std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
@@ -55,33 +56,22 @@ class GpuCodeCheck {
 
   MaybeFault run() const {
     for (const FileOnGpu& one : files_) {
-      const auto serves_instead = [&](const FileOnGpu& other) {
-        return other.usable() > 0 && are_variants(one.file->path, other.file->path);
-      };
-      if (one.usable() == 0 && one.count(GpuFit::needs_newer_driver) > 0 &&
-          std::ranges::none_of(files_, serves_instead))
-        return newer_code(one);
+      if (needs_newer_driver(one)) return newer_code(one);
     }
-    const FileOnGpu& largest = files_[0];
     const bool has_failed = ended_with(process_, installs::device_tables().symptoms.no_code);
-    const Facts certain = when(accelerators_.is_device_named || has_failed, kFatal);
-    if (is_torch() ? 2 * largest.count(GpuFit::none) > largest.file->code.units.size()
-                   : !has_any(GpuFit::runs) && !has_any(GpuFit::unsure))
-      return no_code(largest, package_.id.label() + " has no GPU code for " + gpu_name(), certain);
-    if (!has_any(GpuFit::runs))
-      return no_code(largest,
-                     package_.id.label() + " has no GPU code for " + gpu_name() +
-                         " itself; that for desktop GPUs may not run on a Jetson",
-                     has_failed ? kFatal : kRemark);
+    const std::string summary = package_.id.label() + " has no GPU code for " + gpu_name();
+    if (lacks_code())
+      return no_code(files_[0], summary, when(accelerators_.is_device_named || has_failed, kFatal));
+    if (!has_any(GpuFit::runs)) {
+      const Facts facts = has_failed ? kFatal : kRemark;
+      return no_code(files_[0], summary + " itself; that for desktop GPUs may not run on a Jetson", facts);
+    }
     if (!has_failed) return std::nullopt;
     const auto loaded = std::ranges::find_if(files_, [&](const FileOnGpu& one) {
       return one.usable() == 0 && process_.log.object_at(one.file->path) != nullptr;
     });
     if (loaded == files_.end()) return std::nullopt;
-    return no_code(*loaded,
-                   base::base_name(loaded->file->path) + " of " + package_.id.label() +
-                       " has no GPU code for " + gpu_name(),
-                   kSuspected);
+    return no_code(*loaded, base::base_name(loaded->file->path) + " of " + summary, kSuspected);
   }
 
  private:
@@ -93,11 +83,26 @@ class GpuCodeCheck {
   }
   std::string gpu_name() const { return "sm_" + std::to_string(gpu_); }
 
+  // Whether the file would run under a newer driver, and no variant of it runs under this one.
+  bool needs_newer_driver(const FileOnGpu& one) const {
+    const auto serves_instead = [&](const FileOnGpu& other) {
+      return other.usable() > 0 && are_cuda_variants(one.file->path, other.file->path);
+    };
+    return one.usable() == 0 && one.count(GpuFit::needs_newer_driver) > 0 &&
+           std::ranges::none_of(files_, serves_instead);
+  }
+
+  bool lacks_code() const {
+    const FileOnGpu& largest = files_[0];
+    if (is_torch()) return 2 * largest.count(GpuFit::none) > largest.file->code.units.size();
+    return !has_any(GpuFit::runs) && !has_any(GpuFit::unsure);
+  }
+
   Fault about(const FileOnGpu& one, Code code, Facts facts, const std::string& summary) const {
     Fault fault{code, facts, summary, one.file->path};
     fault.package = package_.id;
-    fault.cause = "the code of " + package_.id.label() + " for " + gpu_name() +
-                  (code == Code::driver_mismatch ? " under " + driver_.label() : "");
+    fault.cause = "the code of " + package_.id.label() + " for " + gpu_name();
+    if (code == Code::driver_mismatch) fault.cause += " under " + driver_.label();
     fault.add("library", one.file->path);
     fault.add("it has", base::join(one.file->code.targets(), " "));
     if (!is_torch()) add_other_releases(process_, {one.file->path}, fault);
@@ -107,10 +112,11 @@ class GpuCodeCheck {
   Fix build_for_gpu(const FileOnGpu& one) const {
     if (is_torch()) return torch_for_device(process_.world, gpu_, driver_);
     const std::string list = installs::capability_text(gpu_);
-    const installs::Package* owner = process_.distribution(one.file->path);
-    const std::optional<Fix> again = owner == nullptr ? std::nullopt : rebuild(process_.world, *owner);
-    if (again && again->changes_files())
-      return Fix{{SetVariable{"TORCH_CUDA_ARCH_LIST", "", list}}}.followed_by(*again);
+    if (const installs::Package* owner = process_.distribution(one.file->path)) {
+      const std::optional<Fix> again = rebuild(process_.world, *owner);
+      if (again && again->changes_files())
+        return Fix{{SetVariable{"TORCH_CUDA_ARCH_LIST", "", list}}}.followed_by(*again);
+    }
     return advice("install a build of " + package_.id.name + " for compute capability " + list +
                   ", or build it from source with TORCH_CUDA_ARCH_LIST=" + list);
   }
@@ -122,7 +128,8 @@ class GpuCodeCheck {
     return fault;
   }
 
-  Fault newer_code(const FileOnGpu& one) const {
+  // The latest version of PTX that the file has for this GPU and that the driver cannot compile.
+  std::optional<installs::TwoPartVersion> ptx_beyond_driver(const FileOnGpu& one) const {
     std::optional<installs::TwoPartVersion> ptx;
     for (const installs::GpuUnit& unit : one.file->code.units) {
       for (const installs::GpuEntry& entry : unit) {
@@ -131,21 +138,29 @@ class GpuCodeCheck {
           ptx = std::max(ptx, {entry.ptx});
       }
     }
+    return ptx;
+  }
+
+  // Code is too new for a driver either in its version of PTX, or because it is compressed with zstd.
+  Fault newer_code(const FileOnGpu& one) const {
+    std::string what;
+    std::string wanted_driver;
+    if (const std::optional<installs::TwoPartVersion> ptx = ptx_beyond_driver(one)) {
+      const std::string version = installs::version_text(*ptx);
+      what = "only PTX " + version + " for " + gpu_name() + ", which " + driver_.label() + " cannot compile";
+      wanted_driver = installs::least_driver_for_ptx(*ptx);
+      if (wanted_driver.empty()) wanted_driver = "one for PTX " + version;
+    } else {
+      what = "GPU code that is packed with zstd, which " + driver_.label() + " cannot unpack";
+      wanted_driver = "one for CUDA " + installs::version_text(installs::device_tables().zstd_cuda);
+    }
     const bool is_certain =
         accelerators_.is_driver_named || ended_with(process_, installs::device_tables().symptoms.new_code);
-    const std::string what =
-        ptx ? "only PTX " + installs::version_text(*ptx) + " for " + gpu_name() + ", which " +
-                  driver_.label() + " cannot compile"
-            : "GPU code that is packed with zstd, which " + driver_.label() + " cannot unpack";
     Fault fault = about(one, Code::driver_mismatch, when(is_certain, kFatal),
                         base::base_name(one.file->path) + " of " + package_.id.label() + " has " + what);
-    fault.files = {std::exchange(fault.culprit, driver_.file.empty() ? driver_.label() : driver_.file)};
-    const std::string least = ptx ? installs::least_driver_for_ptx(*ptx) : "";
-    const std::string cuda = ptx ? "PTX " + installs::version_text(*ptx)
-                                 : "CUDA " + installs::version_text(installs::device_tables().zstd_cuda);
-    fault.fixes = {
-        advice("upgrade NVIDIA's driver to " + (least.empty() ? "one for " + cuda : least) + " or later"),
-        build_for_gpu(one)};
+    fault.culprit = file_or_label(driver_);
+    fault.files = {one.file->path};
+    fault.fixes = {advice("upgrade NVIDIA's driver to " + wanted_driver + " or later"), build_for_gpu(one)};
     return fault;
   }
 
@@ -170,10 +185,11 @@ Faults gpu_code_faults(Process& process, const Accelerators& accelerators, const
     if (!file.code.units.empty()) files.push_back(std::move(file));
   }
   if (files.empty()) return {};
+  std::vector<Driver> drivers = accelerators.drivers;
+  if (drivers.empty()) drivers.emplace_back();  // an unknown driver, which is too old for nothing
   Faults faults;
   for (const int gpu : accelerators.gpus) {
-    for (const Driver& driver :
-         accelerators.drivers.empty() ? std::vector<Driver>(1) : accelerators.drivers) {
+    for (const Driver& driver : drivers) {
       if (MaybeFault fault = GpuCodeCheck(process, accelerators, package, files, gpu, driver).run())
         add_fault(faults, *fault);
     }

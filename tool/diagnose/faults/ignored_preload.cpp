@@ -23,13 +23,11 @@ std::string meant_preload(Process& process, const std::string& entry) {
 }
 
 Fault preload_fault(Process& process, const std::string& entry, const loader::Outcome& search) {
-  const loader::Candidate* unusable = search.last();
+  std::string problem = "does not exist";
+  if (const loader::Candidate* unusable = search.last())
+    problem = "cannot be loaded (" + base::name_of(unusable->verdict()) + ")";
   Fault fault{Code::ignored_preload, kUnsound,
-              entry + " is in LD_PRELOAD, but " +
-                  (unusable == nullptr ? "does not exist"
-                                       : "cannot be loaded (" + base::name_of(unusable->verdict()) + ")") +
-                  ", so the program ran without it",
-              entry};
+              entry + " is in LD_PRELOAD, but " + problem + ", so the program ran without it", entry};
   const auto without_it = [&] {
     return edit_of(process).take_out("LD_PRELOAD", [&](const std::string& other) { return other == entry; });
   };
@@ -55,9 +53,9 @@ Faults ignored_preloads(Process& process) {
     if (entry.empty() || std::ranges::any_of(log.objects, is_it) || !process.world.is_here()) continue;
     // Another name for a file that is loaded leaves no object of its own.
     const loader::Object& program = *process.world.search().executable();
-    const std::string name = loader::expand_tokens(entry, program.origin, process.world.search().platform());
-    const loader::Outcome search =
-        process.world.search().find(base::contains(name, "/") ? process.world.located(name) : name, program);
+    std::string name = loader::expand_tokens(entry, program.origin, process.world.search().platform());
+    if (base::contains(name, "/")) name = process.world.located(name);
+    const loader::Outcome search = process.world.search().find(name, program);
     if (!search.winner) faults.push_back(preload_fault(process, entry, search));
   }
   return faults;

@@ -29,7 +29,7 @@ Faults lost_files(Process& process, const Inventory& inventory) {
   return faults;
 }
 
-// A wheel whose libraries are only opened late, such as NVRTC's, is missed by no load.
+// No load shows the absence of a wheel whose libraries are only opened late, such as NVRTC's.
 Faults torchs_absent_wheels(Process& process, const Inventory& inventory) {
   const installs::Package* torch = process.world.torch().package;
   if (torch == nullptr || !torch->is_wheel() || !inventory.is_chosen(torch->name)) return {};
@@ -65,13 +65,16 @@ Faults unreadable_files(Process& process, const Inventory& inventory) {
     const std::string name = inventory.top_name(path);
     if (!inventory.is_chosen(name) && !base::includes(process.world.import_path(), path)) continue;
     const installs::Package* installed = installs::find_package(name, process.world.installs());
-    faults.push_back({.code = Code::bad_file,
-                      .facts = when(error != ELOOP, kFatal),
-                      .summary = path + " was not scanned: " + base::error_text(error),
-                      .culprit = path,
-                      .fixes = {advice(error == ELOOP ? "remove the link, or point it at a real file"
-                                                      : "chmod a+rX " + base::shell_quote(path))},
-                      .package = installed != nullptr ? installed->id() : installs::PackageId{name}});
+    const bool is_link_loop = error == ELOOP;
+    Fault fault{Code::bad_file, when(!is_link_loop, kFatal),
+                path + " was not scanned: " + base::error_text(error), path};
+    fault.package = installed != nullptr ? installed->id() : installs::PackageId{name};
+    if (is_link_loop) {
+      fault.fixes.push_back(advice("remove the link, or point it at a real file"));
+    } else {
+      fault.fixes.push_back(advice("chmod a+rX " + base::shell_quote(path)));
+    }
+    faults.push_back(std::move(fault));
   }
   return faults;
 }

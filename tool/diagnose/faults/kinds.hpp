@@ -1,5 +1,5 @@
-// One function for each kind of fault, most in the file of their name. One that is asked about a load returns
-// ruled_out() when the fault is not of its kind. checks.cpp lists them.
+// One check for each kind of fault. Each is in the file of its own name, unless a comment says otherwise. A
+// check of a failed load returns ruled_out() when the fault is not of its kind. checks.cpp sets their order.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"
@@ -18,8 +18,8 @@ MaybeFault other_build(const FailedLoad& failure);
 MaybeFault overwritten_file(const FailedLoad& failure);
 MaybeFault failed_stand_in(const FailedLoad& failure);  // in stand_in_for_wheel.cpp
 MaybeFault wrong_library(const FailedLoad& failure);
-MaybeFault failed_mix(const FailedLoad& failure);       // in mixed_install.cpp
-MaybeFault unlinked_output(const FailedLoad& failure);  // in failed_link.cpp
+MaybeFault failed_mixed_install(const FailedLoad& failure);  // in mixed_install.cpp
+MaybeFault unlinked_output(const FailedLoad& failure);       // in failed_link.cpp
 MaybeFault missing_library(const FailedLoad& failure);
 MaybeFault symbol_version(const FailedLoad& failure);
 MaybeFault cxx_abi(const FailedLoad& failure);
@@ -28,7 +28,7 @@ MaybeFault undefined_symbol(const FailedLoad& failure);
 MaybeFault static_tls(const FailedLoad& failure);
 MaybeFault map_failed(const FailedLoad& failure);
 MaybeFault exec_stack(const FailedLoad& failure);
-MaybeFault load_failed(const FailedLoad& failure);  // fits any
+MaybeFault load_failed(const FailedLoad& failure);  // matches any failure
 
 // Loads that never ended.
 Fault crash_in_load(const FailedLoad& failure);
@@ -44,8 +44,8 @@ Fault crash(Process& process, const Death& death);
 
 // Exceptions that no failed load explains.
 MaybeFault failed_link(const FailedImport& failure);
-MaybeFault numpy_symptom(const FailedImport& failure);     // in numpy_abi.cpp
-MaybeFault hidden_neighbour(const FailedImport& failure);  // in displaced_install.cpp
+MaybeFault numpy_symptom(const FailedImport& failure);        // in numpy_abi.cpp
+MaybeFault shadowed_dependency(const FailedImport& failure);  // in displaced_install.cpp
 // In unmet_requirement.cpp:
 MaybeFault unmet_requirement(const FailedImport& failure);
 MaybeFault suspected_requirement(const FailedImport& failure);
@@ -58,8 +58,9 @@ MaybeFault missing_part_of_python(const FailedImport& failure);
 MaybeFault undeclared_import(const FailedImport& failure);
 MaybeFault changed_interface(const FailedImport& failure);
 
-// What the policy decided; and in breaches.cpp, what another policy would have, with each breach an error.
+// A decision that the policy made during the run.
 Fault policy_event(Process& process, const trace::Decision& decision);
+// The rules of `policy` that a finished run has broken, each as an error.
 Faults breaches(Process& process, const policy::Policy& policy);
 
 // Loads that succeeded. The last two are in python_abi.cpp.
@@ -87,22 +88,24 @@ Faults lost_files(Process& process, const Inventory& inventory);
 Faults torchs_absent_wheels(Process& process, const Inventory& inventory);
 Faults unreadable_files(Process& process, const Inventory& inventory);
 
+// Helpers that several checks share.
+
 bool is_torch_symbol(const std::string& symbol);
 
-// The dependency that should have had the symbol: the one that it is versioned against, or the one
-// with the most similar name in its namespace or with its prefix, and then with the most of those.
+// The dependency that should have had the missing symbol, or "". That is the one which defines the symbol's
+// version, or else the one which exports the most similar name from the same C++ namespace or C prefix.
 std::string expected_provider(const FailedLoad& failure);
 // Files that define the missing symbol but are not in the load's scope.
 Strings definers_out_of_scope(const FailedLoad& failure);
-// If one of the fault's packages is not the environment's own copy, says so, and puts the way back first.
+// If one of the fault's packages is not the environment's own copy, says so, and offers to restore that.
 void add_displaced_install(Process& process, Fault& fault);
 
-// The same for a package that hides or has replaced a copy of one of these releases.
-void add_way_past(Process& process, const installs::Package& package, const std::string& releases,
-                  Fault& fault);
+// If `package` shadows or has replaced a copy that satisfies the specifier `releases`, offers to restore it.
+void add_unshadowing_fix(Process& process, const installs::Package& package, const std::string& releases,
+                         Fault& fault);
 // The preload that defines malloc, or null.
 const trace::Object* preloaded_allocator(Process& process);
-// What a SIGILL in this frame means.
+// Explains a SIGILL in this frame.
 void add_missing_instruction(Process& process, const Frame& frame, Fault& fault);
 
 }  // namespace torchguard::tool

@@ -10,7 +10,8 @@
 namespace torchguard::tool {
 namespace {
 
-struct Supply {
+// A fix that makes the loader find `copy`, and the libraries that the load would lack even then.
+struct SuppliedCopy {
   std::string copy;
   Fix fix;
   Strings still_missing;
@@ -34,25 +35,39 @@ Fix put_on_path(const FailedLoad& failure, const Strings& copies) {
   return put_first_on_library_path(failure.process, directories);
 }
 
-// Adds copies until nothing is missing. Their directories go on the path, unless that would swap other
-// libraries too; then the copies themselves are preloaded. Fails if one turns out to lack symbols.
-std::optional<Supply> supply_from(const FailedLoad& failure, const std::string& copy) {
+// Adds a copy of each missing library, from beside `first` if there is one there.
+void add_copies_of_missing(Process& process, const Strings& missing, const std::string& first,
+                           Strings& copies) {
+  for (const std::string& name : missing) {
+    const std::string beside = base::join_path(base::directory_name(first), name);
+    if (base::exists(beside)) {
+      base::add_once(copies, beside);
+    } else if (const Strings found = process.likely_copies(name); !found.empty()) {
+      base::add_once(copies, found[0]);
+    }
+  }
+}
+
+// Starts from `copy`, and adds copies of other libraries until nothing is missing. Their directories go on
+// the path, unless that would swap other libraries too; then the copies themselves are preloaded. Returns
+// nothing if a copy turns out to lack symbols.
+std::optional<SuppliedCopy> supply_from(const FailedLoad& failure, const std::string& copy) {
   constexpr size_t kMostCopies = 48;
   Strings copies = {copy};
-  for (bool by_preload = false;;) {
-    Supply supply{copy, by_preload ? preload(failure.process, copies) : put_on_path(failure, copies), {}};
-    if (supply.fix.empty()) return std::nullopt;
-    const Obstacles obstacles = replay(failure.process, failure.load, supply.fix);
-    if (!obstacles.swapped.empty() && !std::exchange(by_preload, true)) continue;
-    if (!obstacles.other.empty() || !obstacles.swapped.empty()) return std::nullopt;
-    supply.still_missing = obstacles.missing;
-    const size_t before = copies.size();
-    for (const std::string& name : obstacles.missing) {
-      const std::string beside = base::join_path(base::directory_name(copy), name);
-      const Strings found = base::exists(beside) ? Strings{beside} : failure.process.likely_copies(name);
-      if (!found.empty()) base::add_once(copies, found[0]);
+  bool by_preload = false;
+  while (true) {
+    const Fix fix = by_preload ? preload(failure.process, copies) : put_on_path(failure, copies);
+    if (fix.empty()) return std::nullopt;
+    const Obstacles obstacles = replay(failure.process, failure.load, fix);
+    if (!obstacles.swapped.empty() && !by_preload) {
+      by_preload = true;
+      continue;
     }
-    if (copies.size() == before || copies.size() > kMostCopies) return supply;
+    if (!obstacles.other.empty() || !obstacles.swapped.empty()) return std::nullopt;
+    const size_t before = copies.size();
+    add_copies_of_missing(failure.process, obstacles.missing, copy, copies);
+    if (copies.size() == before || copies.size() > kMostCopies)
+      return SuppliedCopy{copy, fix, obstacles.missing};
   }
 }
 
@@ -67,7 +82,7 @@ Strings other_versions(Process& process, const std::string& name) {
   return found;
 }
 
-void add_supply(const FailedLoad& failure, const Supply& supply, Fault& fault) {
+void add_supply(const FailedLoad& failure, const SuppliedCopy& supply, Fault& fault) {
   fault.add_file("it is at", supply.copy);
   const std::string directory = base::directory_name(supply.copy);
   add_environment_script(supply.copy, fault);
@@ -109,26 +124,35 @@ Strings copies_to_try(Process& process, const std::string& name) {
   return copies;
 }
 
+// Offers the first copy that the load can use. Returns whether there is one.
+bool add_first_usable_copy(const FailedLoad& failure, const Strings& copies, Fault& fault) {
+  for (const std::string& copy : copies) {
+    if (const std::optional<SuppliedCopy> supply = supply_from(failure, copy)) {
+      add_supply(failure, *supply, fault);
+      return true;
+    }
+  }
+  return false;
+}
+
+// Looks for the library elsewhere on the machine, and failing that, says how it is usually installed.
 void add_copies(const FailedLoad& failure, const Member* missing, Fault& fault) {
   Process& process = failure.process;
   const std::string& name = failure.error.object;
+  const bool by_path = base::contains(name, "/");
   const Strings copies = copies_to_try(process, name);
-  if (base::contains(name, "/")) {
-    if (!copies.empty()) fault.add("same name", base::list_some(copies, 2));
-  } else if (!copies.empty()) {
-    for (const std::string& copy : copies) {
-      if (const std::optional<Supply> supply = supply_from(failure, copy))
-        return add_supply(failure, *supply, fault);
-    }
+  if (copies.empty()) {
+    if (!by_path && add_renamed_copy(failure, name, fault)) return;
+    if (!by_path && missing != nullptr && add_versioned_copy(failure, *missing, fault)) return;
+    const Strings versions = other_versions(process, base::base_name(name));
+    if (!versions.empty()) fault.add("other version", base::list_some(versions, 2));
+  } else if (by_path) {
+    fault.add("same name", base::list_some(copies, 2));
+  } else {
+    if (add_first_usable_copy(failure, copies, fault)) return;
     fault.add("does not fit", base::list_some(copies, 2));
-  } else if (add_renamed_copy(failure, name, fault) ||
-             (missing != nullptr && add_versioned_copy(failure, *missing, fault))) {
-    return;
   }
-  if (const Strings versions = copies.empty() ? other_versions(process, base::base_name(name)) : Strings();
-      !versions.empty())
-    fault.add("other version", base::list_some(versions, 2));
-  if (!base::contains(name, "/") || !installs::family_of(name).libraries.empty())
+  if (!by_path || !installs::family_of(name).libraries.empty())
     add_usual_remedy(process, base::base_name(name), failure.load.target(), fault);
 }
 
@@ -141,9 +165,8 @@ MaybeFault missing_library(const FailedLoad& failure) {
     return std::nullopt;
   }
   const std::string& name = failure.error.object;
-  const bool by_path = base::contains(name, "/");
-  Fault fault = fault_of(failure, Code::missing_library, name,
-                         name + (by_path ? " does not exist" : " was not found"), name);
+  const char* problem = base::contains(name, "/") ? " does not exist" : " was not found";
+  Fault fault = fault_of(failure, Code::missing_library, name, name + problem, name);
   Strings others;
   for (const Member& member : failure.members) {
     if (member.path.empty() && member.name != name) others.push_back(member.name);

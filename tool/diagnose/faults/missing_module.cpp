@@ -10,8 +10,8 @@
 namespace torchguard::tool {
 namespace {
 
-// A module's name is no project's: anyone may have published one of that name. So it must be in an extra of
-// the package, or in the catalogue.
+// The project to install for a module. The module's own name is not safe to install, since anyone may have
+// published a project of that name. So the project must be in an extra of the importer, or in the catalogue.
 std::optional<installs::Requirement> requirement_providing(const World& world,
                                                            const installs::Package* importer,
                                                            const std::string& module) {
@@ -22,15 +22,17 @@ std::optional<installs::Requirement> requirement_providing(const World& world,
   if (module.starts_with(listed) || listed.starts_with(module))
     project = installs::Requirement::parse(base::value_of(known, listed));
   if (importer == nullptr) return project;
+  const std::string name = project ? project->name : installs::normal_name(top);
   for (const auto& [extra, wanted] : installs::extras_of(*importer, world.marker_facts())) {
-    if (wanted.name != "torch" && wanted.name == (project ? project->name : installs::normal_name(top)))
-      return installs::releases_of(
-          wanted.name, project && !project->specifier.empty() ? project->specifier : wanted.specifier);
+    if (wanted.name == "torch" || wanted.name != name) continue;
+    if (project && !project->specifier.empty()) return installs::releases_of(name, project->specifier);
+    return installs::releases_of(name, wanted.specifier);
   }
   return project;
 }
 
-// "module 'q' has no attribute 'x'" and "cannot import name 'x' from 'q'", as q.x; or "".
+// Returns "q.x" for "module 'q' has no attribute 'x'" and for "cannot import name 'x' from 'q'". Otherwise it
+// returns the missing module, which may be "".
 std::string name_that_is_gone(const FailedImport& failure) {
   for (const std::string& line : base::split(failure.messages, "\n")) {
     const Strings parts = base::split(line, "'");
@@ -39,6 +41,31 @@ std::string name_that_is_gone(const FailedImport& failure) {
     if (parts[0] == "cannot import name " && parts[2] == " from ") return parts[3] + "." + parts[1];
   }
   return failure.missing_module;
+}
+
+// A project that is installed in a suitable release and yet lacks its module is damaged.
+std::optional<Fix> install_or_restore(const FailedImport& failure, const installs::Package& importer,
+                                      const installs::Requirement& project) {
+  const installs::Package* present = installs::find_package(project.name, failure.world.installs());
+  if (present != nullptr && installs::satisfies(present->version, project.specifier) != false)
+    return reinstall(failure.process, &as_installed(failure.world, *present));
+  return move_to(failure.process, importer, {project}).fix;
+}
+
+Fault absent_native_imports(Process& process, const installs::NativeImporter& importer, const Strings& absent,
+                            Facts facts) {
+  Fault fault{Code::missing_module, facts,
+              importer.name + " imports Python modules that are not installed: " + base::list_some(absent),
+              absent[0]};
+  fault.explain("It drops Python's error, so which of them stopped it is not known.");
+  Requirements wanted;
+  for (const std::string& module : absent)
+    wanted.push_back(requirement_providing(process.world, nullptr, module).value());
+  std::optional<Fix> fix;
+  if (const installs::Package* torch = process.world.torch().package)
+    fix = move_to(process, *torch, wanted).fix;
+  fault.fixes.push_back(fix.value_or(advice("install " + base::join(arguments_of(wanted), " "))));
+  return fault;
 }
 
 }  // namespace
@@ -68,13 +95,8 @@ MaybeFault undeclared_import(const FailedImport& failure) {
   fault.add_file("imported by", failure.steps[0].frame.file);
   if (const std::optional<installs::Requirement> project =
           requirement_providing(failure.world, &importer, module)) {
-    const installs::Package* present = installs::find_package(project->name, failure.world.installs());
-    const bool is_damaged =
-        present != nullptr && installs::satisfies(present->version, project->specifier) != false;
-    const std::optional<Fix> fix = is_damaged
-                                       ? reinstall(failure.process, &as_installed(failure.world, *present))
-                                       : move_to(failure.process, importer, {*project}).fix;
-    if (fix) fault.fixes.push_back(*fix);
+    if (const std::optional<Fix> fix = install_or_restore(failure, importer, *project))
+      fault.fixes.push_back(*fix);
   } else {
     fault.fixes.push_back(
         advice("install the package that has " + module + "; " + importer.name + " does not say which"));
@@ -86,15 +108,17 @@ MaybeFault undeclared_import(const FailedImport& failure) {
   return fault;
 }
 
-// Nothing tells which of the two is the older.
+// One package uses a name that another does not have. Nothing tells which of the two is the older.
 MaybeFault changed_interface(const FailedImport& failure) {
-  const std::string name = failure.is_in_a_release() ? name_that_is_gone(failure) : "";
-  const installs::Package* provider = name.empty() ? nullptr : package_of_module(failure.world, name);
+  if (!failure.is_in_a_release()) return std::nullopt;
+  const std::string name = name_that_is_gone(failure);
+  if (name.empty()) return std::nullopt;
+  const installs::Package* provider = package_of_module(failure.world, name);
   const auto step = std::ranges::find_if(
       failure.steps, [&](const FailedImport::Step& one) { return one.package != provider; });
   if (provider == nullptr || step == failure.steps.end() || step->package->is_from_a_directory())
     return std::nullopt;
-  // The provider's own import failed, unless it was only asked for the name.
+  // If the traceback goes through the top level of the provider, its own import is what failed.
   const auto is_import = [](const FailedImport::Step& one) { return one.frame.function == "<module>"; };
   if (std::any_of(failure.steps.begin(), step, is_import)) return std::nullopt;
 
@@ -112,15 +136,19 @@ MaybeFault changed_interface(const FailedImport& failure) {
     add_other_releases(*package, fault);
     if (const std::optional<Fix> later = upgrade(failure.process, package)) fault.fixes.push_back(*later);
   }
-  fault.fixes.push_back(advice("install the release of " + (provider == torch ? user.name : provider->name) +
-                               " that goes with " + (provider == torch ? *torch : user).label()));
+  const installs::Package* to_change = provider;
+  const installs::Package* to_keep = &user;
+  if (provider == torch) std::swap(to_change, to_keep);
+  fault.fixes.push_back(
+      advice("install the release of " + to_change->name + " that goes with " + to_keep->label()));
   return fault;
 }
 
+// Some native libraries import Python modules themselves, and fail obscurely if one is absent.
 MaybeFault native_import(Process& process) {
   const World& world = process.world;
   const Death& death = process.death;
-  const installs::Package* torch = world.is_python() ? world.torch().package : nullptr;
+  if (!world.is_python() || !world.is_here()) return std::nullopt;
   for (const installs::NativeImporter& known : installs::catalogue().native_importers) {
     const auto is_its_frame = [&](const Frame& frame) {
       return base::matches_any(known.paths, frame.module);
@@ -128,24 +156,14 @@ MaybeFault native_import(Process& process) {
     const auto is_its_file = [&](const trace::Object* object) {
       return base::matches_any(known.paths, object->path);
     };
-    if (!world.is_python() || !world.is_here() || std::ranges::none_of(process.log.libraries(), is_its_file))
-      continue;
+    if (std::ranges::none_of(process.log.libraries(), is_its_file)) continue;
     const bool is_certain = std::ranges::any_of(death.stack, is_its_frame) ||
                             base::matches_any(known.symptoms, exception_messages(death.exception));
     if (!is_certain && !(death.signal == SIGABRT && death.stack.empty())) continue;
     Strings absent = known.modules;
     std::erase_if(absent, [&](const std::string& module) { return !find_module(world, module).empty(); });
     if (absent.empty()) continue;
-    Fault fault{Code::missing_module, is_certain ? kFatal : kSuspected,
-                known.name + " imports Python modules that are not installed: " + base::list_some(absent),
-                absent[0]};
-    fault.explain("It drops Python's error, so which of them stopped it is not known.");
-    Requirements wanted;
-    for (const std::string& module : absent)
-      wanted.push_back(requirement_providing(world, nullptr, module).value());
-    const std::optional<Fix> fix = torch == nullptr ? std::nullopt : move_to(process, *torch, wanted).fix;
-    fault.fixes.push_back(fix.value_or(advice("install " + base::join(arguments_of(wanted), " "))));
-    return fault;
+    return absent_native_imports(process, known, absent, is_certain ? kFatal : kSuspected);
   }
   return std::nullopt;
 }

@@ -26,8 +26,8 @@ std::string install_of(const World& world, const trace::Object& object) {
   const auto is_part = [&](const std::string& path) {
     return base::matches_any(layouts.parts, base::base_name(path));
   };
-  const auto part =
-      base::site_directory(object.realpath).empty() ? std::ranges::find_if(above, is_part) : above.begin();
+  auto part = above.begin();
+  if (base::site_directory(object.realpath).empty()) part = std::ranges::find_if(above, is_part);
   const auto install = std::find_if_not(part, above.end(), is_part);
   return install != above.end() ? *install : base::directory_name(object.realpath);
 }
@@ -37,12 +37,27 @@ Fix keep_to_one(const Process& process, const std::string& odd, const std::strin
   return fix.empty() ? advice("keep only one " + product + " install on the search path") : fix;
 }
 
+// The loaded libraries of each product that must come from one install.
+std::map<std::string, std::vector<const trace::Object*>> parts_by_product(const trace::Log& log) {
+  std::map<std::string, std::vector<const trace::Object*>> products;
+  for (const trace::Object* object : log.libraries()) {
+    const std::string name = base::base_name(object->path);
+    const installs::Family& family = installs::family_of(name);
+    // A copy that a wheel bundles under a hashed name is private to its package.
+    if (family.one_install && !base::has_hashed_name(name) &&
+        !base::matches_any(installs::catalogue().layouts.strays, object->realpath))
+      products[family.product].push_back(object);
+  }
+  return products;
+}
+
 }  // namespace
 
-// As when an environment lacks one part of MKL, and gets that from conda's base.
-MaybeFault failed_mix(const FailedLoad& failure) {
+// For example, an environment lacks one part of MKL, and gets that from conda's base.
+MaybeFault failed_mixed_install(const FailedLoad& failure) {
   const std::string user = failure.blamed();
-  const std::string provider = failure.error.symbol.empty() ? "" : expected_provider(failure);
+  std::string provider;
+  if (!failure.error.symbol.empty()) provider = expected_provider(failure);
   const installs::Family& family = installs::family_of(provider);
   Process& process = failure.process;
   const auto install = [&](const std::string& path) {
@@ -52,30 +67,22 @@ MaybeFault failed_mix(const FailedLoad& failure) {
       install(user) == install(provider))
     return ruled_out(Code::mixed_install, "no two parts of one product are from different installs");
   const std::string& odd = base::is_within(provider, process.world.facts().prefix) ? user : provider;
+  const std::string& usual = odd == user ? provider : user;
   Fault fault =
       fault_of_library(failure, Code::mixed_install, odd,
                        family.product + " is loaded from two installs; the odd part is " + shown(odd));
-  fault.add("the rest", install(odd == user ? provider : user));
+  fault.add("the rest", install(usual));
   add_missing_symbols(failure, fault);
-  if (!add_lost_file(process, odd, fault))
-    add_absent_depends(process, base::base_name(odd), odd == user ? provider : user, fault);
+  if (!add_lost_file(process, odd, fault)) add_absent_depends(process, base::base_name(odd), usual, fault);
   fault.fixes.push_back(keep_to_one(process, odd, family.product));
   return fault;
 }
 
 Faults mixed_install(Process& process) {
   Faults faults;
-  std::map<std::string, std::vector<const trace::Object*>> products;
-  for (const trace::Object* object : process.log.libraries()) {
-    const std::string name = base::base_name(object->path);
-    const installs::Family& family = installs::family_of(name);
-    // A copy that a wheel bundles under a hashed name is private to its package.
-
-    if (family.one_install && !base::has_hashed_name(name) &&
-        !base::matches_any(installs::catalogue().layouts.strays, object->realpath))
-      products[family.product].push_back(object);
-  }
+  const auto products = parts_by_product(process.log);
   for (const auto& [product, parts] : products) {
+    // The install with the most parts is taken for the intended one, and a wheel's part counts for more.
     std::map<std::string, int> votes;
     for (const trace::Object* part : parts)
       votes[install_of(process.world, *part)] += installs::wheel_set_of(part->path).empty() ? 2 : 3;

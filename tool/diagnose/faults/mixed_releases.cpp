@@ -1,6 +1,7 @@
-// A package's directory is not as one release installed it. An installer that does not know of an earlier
-// release writes over it and leaves the rest, and Python prefers a package to a compiled module, and that to
-// a source file. Or its Python files were changed or removed.
+// A package's directory is not as one release installed it. Either its Python files were changed or removed,
+// or an installer wrote over an earlier release that it did not know of, and left the rest of that behind.
+// A leftover can be imported in place of the new file, because Python prefers a package to a compiled module,
+// and a compiled module to a source file.
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/installers.hpp"
@@ -22,7 +23,7 @@ class ReleaseFiles {
     }
   }
 
-  // Files of no present release that are imported in place of one of this.
+  // Files that belong to no installed release, and that Python imports in place of one of this release's.
   Strings hiding() const {
     std::set<std::string> directories;
     for (const auto& [path, file] : files_) directories.insert(base::directory_name(path));
@@ -113,31 +114,36 @@ Fix remove_each_and_install(Process& process, const installs::Package& package) 
   return fix.followed_by(install);
 }
 
+Fix set_aside_leftovers(const Strings& hiding, const Strings& left_over,
+                        const std::vector<const installs::Package*>& replaced) {
+  Fix fix;
+  for (const std::string& path : hiding) fix.changes.emplace_back(SetAside{path});
+  if (hiding.size() < left_over.size()) return fix;
+  // With its files gone, the metadata of a replaced release would only mislead a later uninstall.
+  for (const installs::Package* release : replaced) fix.changes.emplace_back(SetAside{release->metadata});
+  return fix;
+}
+
 MaybeFault mixed_releases_of(Process& process, const installs::Package& package) {
   constexpr size_t kMostSetAside = 8;
   const ReleaseFiles files(process.world, package);
-  const Strings hiding = files.hiding(), left_over = files.left_over();
+  const Strings hiding = files.hiding();
+  const Strings left_over = files.left_over();
   if (hiding.empty() && left_over.empty()) return std::nullopt;
   const std::vector<const installs::Package*> replaced = package.site->replaced_by(package);
-  Fault fault{Code::mixed_install, kUnsound,
-              package.label() + " is mixed with files of " +
-                  (replaced.empty() ? "another build" : replaced[0]->label()),
-              hiding.empty() ? left_over[0] : hiding[0]};
+  const std::string other = replaced.empty() ? "another build" : replaced[0]->label();
+  const Strings& examples = hiding.empty() ? left_over : hiding;
+  Fault fault{Code::mixed_install, kUnsound, package.label() + " is mixed with files of " + other,
+              examples[0]};
   fault.cause = files_of(package);
   fault.package = package.id();
-  fault.add("left over", base::list_some(hiding.empty() ? left_over : hiding, 2));
+  fault.add("left over", base::list_some(examples, 2));
   if (!hiding.empty()) {
     fault.explain("Python imports that in place of this release's module of the same name.");
     fault.facts = when(hiding[0].ends_with(".so"), kCannotLoad);
     fault.affects = hiding;
-  }
-  if (!hiding.empty() && hiding.size() <= kMostSetAside && (replaced.empty() || files.damaged().empty())) {
-    Fix& fix = fault.fixes.emplace_back();
-    for (const std::string& path : hiding) fix.changes.emplace_back(SetAside{path});
-    // A later uninstall would go by the wrong record.
-    for (const installs::Package* release :
-         hiding.size() >= left_over.size() ? replaced : decltype(replaced)())
-      fix.changes.emplace_back(SetAside{release->metadata});
+    if (hiding.size() <= kMostSetAside && (replaced.empty() || files.damaged().empty()))
+      fault.fixes.push_back(set_aside_leftovers(hiding, left_over, replaced));
   }
   if (!replaced.empty() || fault.fixes.empty())
     fault.fixes.push_back(remove_each_and_install(process, package));
@@ -154,10 +160,9 @@ bool has_true_record(const World& world, const installs::Package& package) {
 Fault damaged_release(Process& process, const installs::Package& package, const std::string& file,
                       size_t count) {
   const bool is_gone = !base::exists(file);
-  Fault fault{is_gone ? Code::missing_module : Code::overwritten_file, kFatal,
-              file.substr(package.home.size() + 1) + " of " + package.label() +
-                  (is_gone ? " is gone" : " has changed since it was installed"),
-              file};
+  const Code code = is_gone ? Code::missing_module : Code::overwritten_file;
+  const char* problem = is_gone ? " is gone" : " has changed since it was installed";
+  Fault fault{code, kFatal, file.substr(package.home.size() + 1) + " of " + package.label() + problem, file};
   fault.cause = files_of(package);
   fault.package = package.id();
   if (count > 1) fault.explain(base::count_of(count, "Python file") + " of it are gone or changed.");
@@ -166,9 +171,8 @@ Fault damaged_release(Process& process, const installs::Package& package, const 
   return fault;
 }
 
-}  // namespace
-
-Faults mixed_releases(Process& process, const Inventory& inventory) {
+// The packages that were installed over another release, or that have a compiled module beside its source.
+std::vector<const installs::Package*> possibly_mixed_packages(Process& process, const Inventory& inventory) {
   std::vector<const installs::Package*> suspects;
   for (const installs::Site* site : process.world.installs()) {
     for (const installs::Package& package : site->packages()) {
@@ -183,8 +187,14 @@ Faults mixed_releases(Process& process, const Inventory& inventory) {
       if (owner != nullptr) base::add_once(suspects, owner);
     }
   }
+  return suspects;
+}
+
+}  // namespace
+
+Faults mixed_releases(Process& process, const Inventory& inventory) {
   Faults faults;
-  for (const installs::Package* package : suspects) {
+  for (const installs::Package* package : possibly_mixed_packages(process, inventory)) {
     if (MaybeFault fault = mixed_releases_of(process, *package)) faults.push_back(std::move(*fault));
   }
   return faults;
@@ -197,15 +207,16 @@ MaybeFault mixed_release_in_import(const FailedImport& failure) {
   return fault;
 }
 
-// Whoever imports it, the records promise that it is there.
+// A module that a package's RECORD lists is gone. That is a fault no matter who imports it.
 MaybeFault lost_module(const FailedImport& failure) {
   if (failure.missing_module.empty()) return std::nullopt;
   const std::string relative = base::replace_all(failure.missing_module, ".", "/");
   for (const installs::Site* site : failure.world.installs()) {
     for (const std::string& file : {relative + "/__init__.py", relative + ".py"}) {
       const installs::Package* owner = site->owner_of_module(file);
-      const std::string path = owner == nullptr ? "" : base::join_path(owner->home, file);
-      if (owner == nullptr || base::exists(path)) continue;
+      if (owner == nullptr) continue;
+      const std::string path = base::join_path(owner->home, file);
+      if (base::exists(path)) continue;
       if (const Strings damaged = ReleaseFiles(failure.world, *owner).damaged();
           base::includes(damaged, path))
         return damaged_release(failure.process, *owner, path, damaged.size());
@@ -228,9 +239,9 @@ MaybeFault changed_module(const FailedImport& failure) {
   }
   if (damaged.empty()) return std::nullopt;
   const auto named = std::ranges::find_if(damaged, std::bind_front(base::contains, failure.messages));
-  Fault fault =
-      damaged_release(failure.process, package, named == damaged.end() ? damaged[0] : *named, damaged.size());
-  if (named == damaged.end()) fault.facts = kSuspected;
+  if (named != damaged.end()) return damaged_release(failure.process, package, *named, damaged.size());
+  Fault fault = damaged_release(failure.process, package, damaged[0], damaged.size());
+  fault.facts = kSuspected;
   return fault;
 }
 

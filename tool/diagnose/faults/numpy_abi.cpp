@@ -1,4 +1,5 @@
-// A module takes NumPy's C API as it is imported, so the loader sees nothing of a mismatch. Its strings do:
+// A module gets NumPy's C API from Python as it is imported, so the loader never sees a mismatch. The string
+// constants in the module show what it was built against:
 //
 //   built against NumPy 1    It asks for the API under a name that NumPy 2 refuses.
 //   pybind11 before 2.12     It gets the API of NumPy 2, and then reads arrays wrongly with no error.
@@ -16,10 +17,10 @@
 namespace torchguard::tool {
 namespace {
 
-struct NumpyMisfit {
+struct NumpyMismatch {
   std::string built_for;  // "NumPy 1"
   std::string releases;   // of NumPy that it works with
-  bool fails = true;
+  bool fails = true;      // false if it imports, and then misreads arrays
 };
 
 const installs::Package* installed_numpy(const World& world) {
@@ -29,12 +30,14 @@ const installs::Package* installed_numpy(const World& world) {
 bool is_numpy_2(const std::string& version) { return installs::satisfies(version, ">=2.0.0.dev0") == true; }
 
 // A step within NumPy 1 must not bring NumPy 2, which the other modules may not be built for.
-NumpyMisfit needs_at_least(const std::string& least) {
-  return {"NumPy " + least + " or later", ">=" + least + (is_numpy_2(least) ? "" : ",<2")};
+NumpyMismatch needs_at_least(const std::string& least) {
+  std::string releases = ">=" + least;
+  if (!is_numpy_2(least)) releases += ",<2";
+  return {"NumPy " + least + " or later", releases};
 }
 
-std::optional<NumpyMisfit> numpy_misfit(Process& process, const std::string& path,
-                                        const installs::Package& numpy) {
+std::optional<NumpyMismatch> numpy_mismatch_of(Process& process, const std::string& path,
+                                               const installs::Package& numpy) {
   if (base::contains(path, "/lib-dynload/") || base::import_name(path) == "numpy" ||
       !process.library(path).refers_to("PyCapsule_GetPointer"))
     return std::nullopt;
@@ -51,59 +54,79 @@ std::optional<NumpyMisfit> numpy_misfit(Process& process, const std::string& pat
     return std::nullopt;
   if (!constant("numpy.core._multiarray_umath").empty() ||
       !constant("module compiled against ABI version").empty())
-    return NumpyMisfit{"NumPy 1", "<2"};
+    return NumpyMismatch{"NumPy 1", "<2"};
   if (constant("numpy.core.multiarray") == "numpy.core.multiarray" &&
       !constant("__pybind11_internals_").empty())
-    return NumpyMisfit{"NumPy 1", "<2", false};
+    return NumpyMismatch{"NumPy 1", "<2", false};
   return std::nullopt;
 }
 
-// NumPy moves first if nothing else must move with it.
-void add_numpy_fixes(Process& process, const installs::Package* package, const NumpyMisfit& misfit,
+// Changing NumPy's release is the first fix, unless other packages would have to change with it.
+void add_numpy_fixes(Process& process, const installs::Package* package, const NumpyMismatch& mismatch,
                      Fault& fault) {
   const installs::Package& numpy = *installed_numpy(process.world);
-  const Move move = move_to(process, numpy, {installs::releases_of("numpy", misfit.releases)});
+  const Move move = move_to(process, numpy, {installs::releases_of("numpy", mismatch.releases)});
   std::optional<Fix> own = rebuild_own(process, package, fault.culprit);
   const bool is_built_here = own.has_value();
-  if (!own && misfit.releases == "<2") own = upgrade(process, package);
+  if (!own && mismatch.releases == "<2") own = upgrade(process, package);
   if (move.fix) fault.fixes.push_back(*move.fix);
   if (!move.others.empty())
-    fault.explain("numpy" + misfit.releases + " does not go with " + move.others[0]->label() + ".");
-  const bool own_comes_first = own && (is_built_here || !misfit.fails || !move.others.empty());
+    fault.explain("numpy" + mismatch.releases + " does not go with " + move.others[0]->label() + ".");
+  const bool own_comes_first = own && (is_built_here || !mismatch.fails || !move.others.empty());
   fault.fixes.insert(own_comes_first ? fault.fixes.begin() : fault.fixes.end(),
                      own.value_or(advice("install a release of it that was built for " + numpy.label())));
 }
 
 Fault numpy_fault(Process& process, const installs::Package* package, const std::string& file,
-                  const NumpyMisfit& misfit) {
+                  const NumpyMismatch& mismatch) {
   const installs::Package& numpy = *installed_numpy(process.world);
   const std::string who =
       package != nullptr && !package->version.empty() ? package->label() : base::base_name(file);
   Fault fault{Code::version_mismatch, kUnsound,
-              who + " was built for " + misfit.built_for + ", and " + numpy.label() + " is installed",
+              who + " was built for " + mismatch.built_for + ", and " + numpy.label() + " is installed",
               shown(file)};
   fault.is_misfit = true;
   fault.cause = "the NumPy of " + who;
   fault.details = {{"library", fault.culprit}, {"numpy", numpy.home}};
   fault.files = {main_module_of(numpy)};
   if (package != nullptr && package != process.world.torch().package) add_other_releases(*package, fault);
-  if (!misfit.fails)
+  if (!mismatch.fails)
     fault.explain(
         "It loads, but pybind11 before 2.12 can read the arrays of NumPy 2 wrongly, with no error.");
   if (process.world.is_torch_file(file))
     fault.explain("torch can be imported, but cannot turn an array into a tensor or back.");
-  add_numpy_fixes(process, package, misfit, fault);
+  add_numpy_fixes(process, package, mismatch, fault);
   return fault;
 }
 
 // torch and pyarrow keep their Python side in a library that their modules share.
 bool is_python_library(const std::string& path) { return base::contains(base::base_name(path), "_python"); }
 
-// Without an exception to go by, a run that failed is taken to have failed of it.
+// Without an exception to go by, the mismatch is taken to be why a failed run failed.
 bool has_ended_the_run(Process& process, const std::string& path) {
   const std::string& exception = process.death.exception;
   if (exception.empty()) return process.has_failed() && !process.world.is_torch_file(path);
   return base::matches_any(installs::catalogue().numpy_symptoms, exception_messages(exception));
+}
+
+// One fault for each affected file. They are copies of the first, since working out the fixes is slow.
+void add_numpy_faults_of(Process& process, const NativePackage& package, const installs::Package& numpy,
+                         Faults& faults) {
+  MaybeFault first;
+  for (const NativeFile* file : package.files) {
+    if (!file->is_usable() || file->site.empty()) continue;
+    const bool is_module = file->role == FileRole::module;
+    if (!is_module && !is_python_library(file->path)) continue;
+    const std::optional<NumpyMismatch> mismatch = numpy_mismatch_of(process, file->path, numpy);
+    if (!mismatch) continue;
+    if (!first)
+      first =
+          completed(process, numpy_fault(process, process.distribution(file->path), file->path, *mismatch));
+    Fault& fault = faults.emplace_back(*first);
+    fault.facts = when(mismatch->fails && is_module, kCannotLoad);
+    fault.package = package.id();
+    fault.affects = {file->path};
+  }
 }
 
 }  // namespace
@@ -116,10 +139,10 @@ Faults numpy_abi(Process& process) {
   for (const trace::Object* object : process.log.libraries()) {
     const std::string& path = object->path;
     if (!(object->opened || is_python_library(path)) || !process.has(path)) continue;
-    const std::optional<NumpyMisfit> misfit = numpy_misfit(process, path, *numpy);
-    if (!misfit || !seen.insert(process.label_of(path)).second) continue;
-    faults.push_back(numpy_fault(process, process.distribution(path), path, *misfit));
-    faults.back().facts = when(misfit->fails && has_ended_the_run(process, path), kFatal);
+    const std::optional<NumpyMismatch> mismatch = numpy_mismatch_of(process, path, *numpy);
+    if (!mismatch || !seen.insert(process.label_of(path)).second) continue;
+    faults.push_back(numpy_fault(process, process.distribution(path), path, *mismatch));
+    faults.back().facts = when(mismatch->fails && has_ended_the_run(process, path), kFatal);
   }
   return faults;
 }
@@ -129,27 +152,13 @@ Faults modules_for_other_numpys(Process& process, const Inventory& inventory) {
   const installs::Package* numpy = installed_numpy(process.world);
   if (numpy == nullptr) return faults;
   for (const NativePackage* package : inventory.chosen()) {
-    MaybeFault first;
-    for (const NativeFile* file : package->files) {
-      if (!file->is_usable() || file->site.empty() ||
-          (file->role != FileRole::module && !is_python_library(file->path)))
-        continue;
-      const std::optional<NumpyMisfit> misfit = numpy_misfit(process, file->path, *numpy);
-      if (!misfit) continue;
-      if (!first)
-        first =
-            completed(process, numpy_fault(process, process.distribution(file->path), file->path, *misfit));
-      Fault& fault = faults.emplace_back(*first);
-      fault.facts = when(misfit->fails && file->role == FileRole::module, kCannotLoad);
-      fault.package = package->id();
-      fault.affects = {file->path};
-    }
+    add_numpy_faults_of(process, *package, *numpy, faults);
     process.world.files().drop_unused();
   }
   return faults;
 }
 
-// A module that only uses the layout of an array has none of the strings.
+// A module that only uses the layout of an array has none of those strings, so only its exception tells.
 MaybeFault numpy_symptom(const FailedImport& failure) {
   const installs::Package* numpy = installed_numpy(failure.world);
   const auto step = std::ranges::find_if(failure.steps,
@@ -158,9 +167,9 @@ MaybeFault numpy_symptom(const FailedImport& failure) {
   if (numpy == nullptr || !is_an_import ||
       !base::matches_any(installs::catalogue().numpy_symptoms, failure.messages))
     return std::nullopt;
-  const NumpyMisfit misfit = is_numpy_2(numpy->version) ? NumpyMisfit{"NumPy 1", "<2"}
-                                                        : NumpyMisfit{"a later NumPy", ">" + numpy->version};
-  Fault fault = numpy_fault(failure.process, step->package, step->frame.file, misfit);
+  NumpyMismatch mismatch{"a later NumPy", ">" + numpy->version};
+  if (is_numpy_2(numpy->version)) mismatch = {"NumPy 1", "<2"};
+  Fault fault = numpy_fault(failure.process, step->package, step->frame.file, mismatch);
   fault.facts = kFatal;
   return fault;
 }

@@ -10,7 +10,8 @@
 namespace torchguard::tool {
 namespace {
 
-struct Misfit {
+// The parts of the sentence "PACKAGE was built for `built_for`, but `but`".
+struct BuildMismatch {
   std::string built_for;
   std::string but;
   Age age = Age::for_another_device;
@@ -27,35 +28,73 @@ std::string release_in_wheels(const installs::TorchBuild& torch, const std::stri
   return "";
 }
 
-std::optional<Misfit> misfit_of(const installs::TorchBuild& torch, const std::string& name,
-                                bool links_torch) {
-  const installs::Family& family = installs::family_of(name);
-  if (is_torch_library(name)) {
-    if (base::exists(torch.directory + "/lib/" + name) ||
-        !base::expand_glob(base::escape_glob(torch.directory + "/lib/" + name) + ".*").empty())
-      return std::nullopt;
-    return Misfit{family.product.empty() ? "another torch" : "a torch with " + family.product,
-                  torch.label() + " has no " + name,
-                  family.product.empty() ? Age::may_be_too_old : Age::for_another_device};
-  }
-  if (!family.is_of_cuda()) return std::nullopt;
-  const std::vector<int64_t> releases = family.cuda_releases(name);
-  if (torch.cuda == 0)
-    return links_torch && base::exists(torch.directory + "/version.py") &&
-                   !base::exists(torch.directory + "/lib/libtorch_cuda.so")
-               ? std::optional(Misfit{"CUDA", torch.label() + " was built without it"})
-               : std::nullopt;
+// For a missing library of torch's own, such as libc10_cuda.so.
+std::optional<BuildMismatch> torch_library_mismatch(const installs::TorchBuild& torch,
+                                                    const std::string& name) {
+  const std::string path = torch.directory + "/lib/" + name;
+  if (base::exists(path) || !base::expand_glob(base::escape_glob(path) + ".*").empty()) return std::nullopt;
+  const std::string& product = installs::family_of(name).product;
+  const std::string but = torch.label() + " has no " + name;
+  if (product.empty()) return BuildMismatch{"another torch", but, Age::may_be_too_old};
+  return BuildMismatch{"a torch with " + product, but, Age::for_another_device};
+}
+
+bool is_cpu_only(const installs::TorchBuild& torch) {
+  return base::exists(torch.directory + "/version.py") &&
+         !base::exists(torch.directory + "/lib/libtorch_cuda.so");
+}
+
+// The age of a package that needs release `needed` of something, where torch has release `present`.
+Age age_by_release(int64_t needed, int64_t present) {
+  return needed < present ? Age::may_be_too_old : Age::too_new;
+}
+
+// For a missing library of CUDA's, beside a torch that was built with CUDA.
+std::optional<BuildMismatch> cuda_library_mismatch(const installs::TorchBuild& torch,
+                                                   const std::string& name) {
+  const std::vector<int64_t> releases = installs::family_of(name).cuda_releases(name);
   if (!releases.empty() && !base::includes(releases, torch.cuda))
-    return Misfit{"CUDA " + std::to_string(releases.back()),
-                  torch.label() + " is for CUDA " + std::to_string(torch.cuda),
-                  releases.back() < torch.cuda ? Age::may_be_too_old : Age::too_new};
+    return BuildMismatch{"CUDA " + std::to_string(releases.back()),
+                         torch.label() + " is for CUDA " + std::to_string(torch.cuda),
+                         age_by_release(releases.back(), torch.cuda)};
   const std::string present = release_in_wheels(torch, name);
-  if (present.empty() || installs::major_version(name) == 0 ||
-      installs::major_version(present) == installs::major_version(name))
-    return std::nullopt;
-  return Misfit{
-      name, torch.label() + " needs " + present + ", and one wheel cannot have both",
-      installs::major_version(name) < installs::major_version(present) ? Age::may_be_too_old : Age::too_new};
+  const int64_t needed = installs::major_version(name);
+  if (present.empty() || needed == 0 || installs::major_version(present) == needed) return std::nullopt;
+  return BuildMismatch{name, torch.label() + " needs " + present + ", and one wheel cannot have both",
+                       age_by_release(needed, installs::major_version(present))};
+}
+
+// What the missing library `name` shows about the torch or CUDA that its user was built for.
+std::optional<BuildMismatch> build_mismatch_of(const installs::TorchBuild& torch, const std::string& name,
+                                               bool links_torch) {
+  if (is_torch_library(name)) return torch_library_mismatch(torch, name);
+  if (!installs::family_of(name).is_of_cuda()) return std::nullopt;
+  if (torch.cuda != 0) return cuda_library_mismatch(torch, name);
+  if (links_torch && is_cpu_only(torch))
+    return BuildMismatch{"CUDA", torch.label() + " was built without it"};
+  return std::nullopt;
+}
+
+Fault other_build_fault(const FailedLoad& failure, const BuildMismatch& mismatch,
+                        const std::vector<const Member*>& missing, bool links_torch) {
+  Process& process = failure.process;
+  const std::string root = failure.load.target();
+  const installs::Package* package = process.distribution(root);
+  const std::string who = process.label_of(root);
+  Fault fault = fault_of_library(failure, Code::version_mismatch, root,
+                                 who + " was built for " + mismatch.built_for + ", but " + mismatch.but);
+  fault.is_misfit = true;
+  Strings names;
+  for (const Member* member : missing) names.push_back(member->name);
+  fault.add("not found", base::list_some(names));
+  if (links_torch) {
+    fault.fixes = fit_to_torch(process, package, root, mismatch.age);
+    return fault;
+  }
+  const std::string& name = package != nullptr ? package->name : who;
+  fault.fixes.push_back(advice("install a build of " + name + " for the CUDA libraries of " +
+                               process.world.torch().label() + ", or keep the two in separate environments"));
+  return fault;
 }
 
 }  // namespace
@@ -79,22 +118,8 @@ MaybeFault other_build(const FailedLoad& failure) {
     // A package that does not share torch's tensors can bring a CUDA of its own.
     if (process.world.is_torch_file(user) || (!links_torch && !process.likely_copies(member->name).empty()))
       continue;
-    const std::optional<Misfit> misfit = misfit_of(torch, member->name, links_torch);
-    if (!misfit) continue;
-    const installs::Package* package = process.distribution(root);
-    const std::string who = process.label_of(root);
-    Fault fault = fault_of_library(failure, Code::version_mismatch, root,
-                                   who + " was built for " + misfit->built_for + ", but " + misfit->but);
-    fault.is_misfit = true;
-    Strings names;
-    for (const Member* each : missing) names.push_back(each->name);
-    fault.add("not found", base::list_some(names));
-    fault.fixes = links_torch ? fit_to_torch(process, package, root, misfit->age) : Fixes();
-    if (!links_torch)
-      fault.fixes.push_back(advice("install a build of " + (package != nullptr ? package->name : who) +
-                                   " for the CUDA libraries of " + torch.label() +
-                                   ", or keep the two in separate environments"));
-    return fault;
+    if (const std::optional<BuildMismatch> mismatch = build_mismatch_of(torch, member->name, links_torch))
+      return other_build_fault(failure, *mismatch, missing, links_torch);
   }
   return ruled_out(Code::version_mismatch, "what is missing is not tied to another torch or CUDA");
 }

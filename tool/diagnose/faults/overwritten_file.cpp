@@ -1,4 +1,4 @@
-// A wheel's library is no longer the one that it installed. Two wheels can own one path, as NCCL's for CUDA
+// A wheel's library is not the one that it installed. Two wheels can own one path, as NCCL's for CUDA
 // 12 and 13 do, and the later one wins without a word. `pip check` sees nothing.
 #include "installs/versions.hpp"
 #include "tool/common/verbose.hpp"
@@ -12,27 +12,30 @@ namespace torchguard::tool {
 namespace {
 
 void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fault& fault) {
-  const installs::Package& now = *process.world.disk().installed.owner_of(lost.path);
-  const bool by_a_wheel = &now != lost.package;
-  fault.summary = base::base_name(lost.path) + " of " + lost.package->label() +
-                  (by_a_wheel ? " was overwritten by " + now.label() : " has changed since it was installed");
+  const installs::Package& owner = *process.world.disk().installed.owner_of(lost.path);
+  fault.summary = base::base_name(lost.path) + " of " + lost.package->label();
   fault.details.insert(fault.details.begin(), {"library", lost.path});
-  if (by_a_wheel)
+  if (&owner == lost.package) {
+    fault.summary += " has changed since it was installed";
+  } else {
+    fault.summary += " was overwritten by " + owner.label();
     fault.explain(
         "Both wheels own that path. Uninstalling either one removes the file, so reinstall afterwards.");
+  }
   fault.cause = files_of(*lost.package);
   fault.fixes.push_back(reinstall(process, lost.package));
 }
 
-// Of two wheels that own one file, the one to keep. It is an order, so that a fix brings no new alarm.
+// Whether `one` is the wheel to keep, of two that own the same file. This is a strict order, so that
+// reinstalling the preferred wheel does not make the other one a fault.
 bool is_preferred(Process& process, const installs::Package& one, const installs::Package& other) {
   const World& world = process.world;
   const auto rank = [&](const installs::Package& package) {
     return std::pair(torchs_rival_of(process, package) == nullptr,
                      !installs::needs_for(package.name, world.installs(), world.marker_facts()).empty());
   };
-  return rank(one) != rank(other) ? rank(one) > rank(other)
-                                  : installs::satisfies(one.version, ">" + other.version) == true;
+  if (rank(one) != rank(other)) return rank(one) > rank(other);
+  return installs::satisfies(one.version, ">" + other.version) == true;
 }
 
 bool is_whole(const installs::Package& package) {
@@ -41,7 +44,8 @@ bool is_whole(const installs::Package& package) {
          });
 }
 
-// As OpenCV with and without a window system are. A wheel for another CUDA than torch's is no such flavour.
+// Whether `later` is another flavour that can replace `earlier`, as OpenCV without a window system can
+// replace OpenCV with one. A wheel for another CUDA than torch's cannot.
 bool serves_for(Process& process, const installs::Package& later, const installs::Package& earlier) {
   return is_whole(later) && torchs_rival_of(process, later) == nullptr &&
          (later.version == earlier.version || !is_preferred(process, earlier, later));
@@ -60,12 +64,12 @@ MaybeFault overwritten_file(const FailedLoad& failure) {
   if (error.kind != loader::ErrorKind::undefined_symbol && error.kind != loader::ErrorKind::missing_version)
     return ruled_out(Code::overwritten_file, "no symbol or version is missing");
   const bool is_symbol = error.kind == loader::ErrorKind::undefined_symbol;
-  for (const std::string& path : {is_symbol ? expected_provider(failure) : failure.blamed(),
-                                  is_symbol ? failure.blamed() : error.required_by}) {
+  const std::string provider = is_symbol ? expected_provider(failure) : failure.blamed();
+  const std::string user = is_symbol ? failure.blamed() : error.required_by;
+  for (const std::string& path : {provider, user}) {
+    if (process.owner(path) == nullptr) continue;
     const installs::RecordedFile* lost =
-        process.owner(path) != nullptr
-            ? process.world.disk().installed.broken_record(process.world.located(path))
-            : nullptr;
+        process.world.disk().installed.broken_record(process.world.located(path));
     if (lost == nullptr) continue;
     // Images often have their libraries stripped, so a requirement that is not met says more.
     if (process.world.disk().installed.owner_of(lost->path) == lost->package &&
@@ -108,7 +112,8 @@ Faults changed_files(Process& process, const Inventory& inventory) {
   return faults;
 }
 
-// Two builds of OpenCV also own one path, and either serves. It matters when the loser is the one required.
+// Two builds of OpenCV also own one path, and either serves. An overwrite matters only when the user of the
+// library requires the wheel whose copy was lost.
 Faults overwritten_files(Process& process) {
   Faults faults;
   for (const trace::Object* object : process.log.libraries()) {

@@ -11,8 +11,8 @@ namespace {
 
 std::string redirect_summary(const trace::Decision& decision) {
   const std::string taken = decision.name + " was taken from " + shown(base::directory_name(decision.chosen));
-  const std::string rule =
-      " (" + (decision.preset.empty() ? decision.rule : "preset " + decision.preset) + ")";
+  const std::string source = decision.preset.empty() ? decision.rule : "preset " + decision.preset;
+  const std::string rule = " (" + source + ")";
   if (decision.found.empty()) return taken + ", as the search found none" + rule;
   return taken + ", not " + shown(decision.found) + " through " + step_phrase(decision.found_by) + rule;
 }
@@ -30,9 +30,12 @@ Fault scope_event(Process& process, const trace::Decision& decision) {
   }
   const bool is_isolated = decision.scope == trace::Scope::isolated;
   fault.code = Code::redirected;
-  fault.summary = decision.name + (is_isolated ? " was isolated" : " was kept out of the global scope") +
-                  " (" + decision.rule + ")";
-  const trace::Object* allocator = is_isolated ? preloaded_allocator(process) : nullptr;
+  if (!is_isolated) {
+    fault.summary = decision.name + " was kept out of the global scope (" + decision.rule + ")";
+    return fault;
+  }
+  fault.summary = decision.name + " was isolated (" + decision.rule + ")";
+  const trace::Object* allocator = preloaded_allocator(process);
   if (allocator == nullptr) return fault;
   fault.code = Code::symbol_clash;
   fault.facts = kUnsound;
@@ -53,64 +56,57 @@ bool can_be_redirected_at_start(const trace::Log& log, const trace::Decision& de
 }
 
 Fix start_through_run(const trace::Log& log) {
-  const Strings choice = log.policy.named ? Strings{"--policy", log.policy.file} : Strings();
-  const std::string& program =
-      log.process.interpreter.empty() ? log.process.program : log.process.interpreter;
-  return advice("start it with: " +
-                base::shell_words(Strings{"torchguard", "run"} + choice + Strings{"--", program}) + " ...");
+  Strings command = {"torchguard", "run"};
+  if (log.policy.named) command.insert(command.end(), {"--policy", log.policy.file});
+  command.emplace_back("--");
+  command.push_back(log.process.interpreter.empty() ? log.process.program : log.process.interpreter);
+  return advice("start it with: " + base::shell_words(command) + " ...");
 }
 
-}  // namespace
-
-Fault policy_event(Process& process, const trace::Decision& decision) {
-  if (decision.scope != trace::Scope::unchanged) return scope_event(process, decision);
+// A fault with the code, summary, culprit and facts of a decision about which copy to load.
+Fault headline_of_decision(Process& process, const trace::Decision& decision) {
   const trace::Log& log = process.log;
-  Fault fault;
-  fault.event = decision.id;
-  fault.culprit = decision.found.empty() ? decision.name : shown(process.world.located(decision.found));
-  const bool refused = decision.action == trace::Action::refused;
+  const bool was_found = !decision.found.empty();
+  Fault fault{.culprit = decision.name, .event = decision.id};
+  if (was_found) fault.culprit = shown(process.world.located(decision.found));
   if (decision.action == trace::Action::redirected) {
     fault.code = Code::redirected;
-
+    fault.facts = kRemark;
     fault.summary = redirect_summary(decision);
-  } else if (decision.rule_unusable) {
+    return fault;
+  }
+  fault.facts =
+      kBreaksRule | when(decision.preset.empty() && log.policy.mode == trace::Mode::enforce, kEnforced);
+  const bool refused = decision.action == trace::Action::refused;
+  if (decision.rule_unusable) {
     fault.code = Code::policy_invalid;
     fault.culprit = log.policy.file;
-    fault.summary =
-        decision.rule + ": " + decision.why + (refused ? ", so " + decision.name + " was refused" : "");
+    fault.summary = decision.rule + ": " + decision.why;
+    if (refused) fault.summary += ", so " + decision.name + " was refused";
     fault.fixes.push_back(
         advice("set the variable or give it a default, as in ${env:NAME:-/opt/dir}; or use fewer wildcards"));
-  } else if (!decision.preset.empty() && !decision.found.empty()) {
+  } else if (!decision.preset.empty() && was_found) {
     fault.code = Code::wrong_library;
     fault.summary = "the wrong " + decision.name + " was loaded: " + shown(decision.found);
   } else {
+    const char* outcome = refused ? " was refused: " : " breaks the policy: ";
     fault.code = Code::policy_violation;
-    fault.summary = decision.name + (refused ? " was refused: " : " breaks the policy: ") + decision.why;
-    fault.add("found", decision.found.empty() ? "none" : shown(decision.found));
+    fault.summary = decision.name + outcome + decision.why;
+    fault.add("found", was_found ? shown(decision.found) : "none");
   }
-  fault.facts =
-      decision.action == trace::Action::redirected
-          ? kRemark
-          : kBreaksRule | when(decision.preset.empty() && log.policy.mode == trace::Mode::enforce, kEnforced);
-  const trace::Load* load = log.load(decision.load);
-  if (fault.code == Code::policy_violation && decision.found.empty())
-    fault.cause = cause_of_absence(process, decision.name, decision.requester,
-                                   load == nullptr || load->open.name != decision.name);
-  if (!decision.found.empty()) fault.add("through", step_phrase(decision.found_by));
-  fault.add_file("needed by", decision.requester);
-  fault.add("rule", decision.rule);
-  if (!decision.reason.empty()) fault.add("reason", decision.reason);
-  add_mended_rule(process, decision, fault);
-  if (decision.chosen.empty()) return fault;
+  return fault;
+}
 
-  fault.add_file("right copy", decision.chosen);
-  if (fault.is_note()) return fault;
+// Adds the fixes that make the loader take the copy which the policy chose.
+void add_fixes_for_chosen_copy(Process& process, const trace::Decision& decision, Fault& fault) {
+  const trace::Log& log = process.log;
   Fixes ways = ways_to_replace(process, decision.found, decision.chosen);
   // RPATH beats LD_LIBRARY_PATH, and so does whatever put an already loaded copy there.
   const trace::Object* loaded = log.object_at(decision.found);
   const trace::Step step = loaded == nullptr ? decision.found_by : loaded->search_step();
   if (step == trace::Step::rpath || step == trace::Step::path)
     std::erase_if(ways, [](const Fix& fix) { return fix.sets("LD_LIBRARY_PATH"); });
+  const trace::Load* load = log.load(decision.load);
   if (load != nullptr && process.world.is_here())
     ways = that_work(process, *load, std::move(ways), decision.found);
   if (loaded != nullptr && log.policy.mode == trace::Mode::enforce &&
@@ -121,6 +117,28 @@ Fault policy_event(Process& process, const trace::Decision& decision) {
     fault.fixes.push_back(start_through_run(log));
   }
   if (!ways.empty()) fault.fixes.push_back(std::move(ways[0]));
+}
+
+}  // namespace
+
+Fault policy_event(Process& process, const trace::Decision& decision) {
+  if (decision.scope != trace::Scope::unchanged) return scope_event(process, decision);
+  Fault fault = headline_of_decision(process, decision);
+  if (!decision.found.empty()) {
+    fault.add("through", step_phrase(decision.found_by));
+  } else if (fault.code == Code::policy_violation) {
+    const trace::Load* load = process.log.load(decision.load);
+    const bool is_dependency = load == nullptr || load->open.name != decision.name;
+    fault.cause = cause_of_absence(process, decision.name, decision.requester, is_dependency);
+  }
+  fault.add_file("needed by", decision.requester);
+  fault.add("rule", decision.rule);
+  if (!decision.reason.empty()) fault.add("reason", decision.reason);
+  add_mended_rule(process, decision, fault);
+  if (decision.chosen.empty()) return fault;
+
+  fault.add_file("right copy", decision.chosen);
+  if (!fault.is_note()) add_fixes_for_chosen_copy(process, decision, fault);
   return fault;
 }
 

@@ -16,12 +16,24 @@ std::string constant_in(Process& process, const std::string& path, const std::st
   return process.world.disk().constant_in(process.world.located(path), process.library(path), start);
 }
 
-// torch's classes live there. A module need not link it to take them as arguments.
+// libtorch_python, which has torch's Python classes. A module can take them as arguments without linking it.
 const trace::Object* torchs_python_library(const trace::Log& log) {
   for (const trace::Object* object : log.libraries()) {
     if (base::library_stem(object->path) == "libtorch_python") return object;
   }
   return nullptr;
+}
+
+// The module whose import was the last event before the process failed, or null.
+const trace::Object* module_imported_last(const trace::Log& log) {
+  const auto is_module = [&](const trace::Lookup& lookup) {
+    return lookup.symbol.starts_with("PyInit_") &&
+           !base::contains(log.object(lookup.provider).path, "/lib-dynload/");
+  };
+  const auto last = std::find_if(log.lookups.rbegin(), log.lookups.rend(), is_module);
+  if (!log.exit || !log.exit->failed() || last == log.lookups.rend() || last->id != log.exit->last_event)
+    return nullptr;
+  return &log.object(last->provider);
 }
 
 }  // namespace
@@ -49,16 +61,10 @@ Faults unmet_torch_version(Process& process) {
 }
 
 Faults pybind11_abi(Process& process) {
-  const trace::Log& log = process.log;
-  const auto is_module = [&](const trace::Lookup& lookup) {
-    return lookup.symbol.starts_with("PyInit_") &&
-           !base::contains(log.object(lookup.provider).path, "/lib-dynload/");
-  };
-  const auto last = std::find_if(log.lookups.rbegin(), log.lookups.rend(), is_module);
-  if (!log.exit || !log.exit->failed() || last == log.lookups.rend() || last->id != log.exit->last_event)
-    return {};
-  const trace::Object& module = log.object(last->provider);
-  const trace::Object* of_torch = torchs_python_library(log);
+  const trace::Object* last = module_imported_last(process.log);
+  if (last == nullptr) return {};
+  const trace::Object& module = *last;
+  const trace::Object* of_torch = torchs_python_library(process.log);
   if (of_torch == nullptr || process.world.is_torch_file(module.path) || !process.has(module.path) ||
       !process.has(of_torch->path))
     return {};

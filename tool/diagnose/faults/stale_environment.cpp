@@ -8,7 +8,7 @@
 namespace torchguard::tool {
 namespace {
 
-// Without those that come with every environment.
+// The packages of a site directory, without those that come with every environment.
 std::vector<const installs::Package*> chosen_packages(const installs::Site& site) {
   std::vector<const installs::Package*> packages;
   for (const installs::Package& package : site.packages()) {
@@ -18,7 +18,7 @@ std::vector<const installs::Package*> chosen_packages(const installs::Site& site
   return packages;
 }
 
-// The same releases, for this Python; nothing unless the default index has them all.
+// Installs the same releases for this Python. There is no such fix unless all came from the default index.
 std::optional<Fix> install_again(const World& world, const std::vector<const installs::Package*>& packages) {
   Requirements wanted;
   for (const installs::Package* package : packages) {
@@ -56,8 +56,9 @@ Faults stale_environment(Process& process, const Inventory& /*inventory*/) {
         old};
     fault.package = {"python", facts.python};
     fault.add("not read", old + ", with " + base::count_of(packages.size(), "package"));
-    if (const std::optional<Fix> again = is_in_use ? std::nullopt : install_again(world, packages))
-      fault.fixes.push_back(*again);
+    if (!is_in_use) {
+      if (const std::optional<Fix> again = install_again(world, packages)) fault.fixes.push_back(*again);
+    }
     fault.fixes.push_back(advice("make the environment again; `pip freeze --path " + base::shell_quote(old) +
                                  "` lists what it had"));
     return {fault};

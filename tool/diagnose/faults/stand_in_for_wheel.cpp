@@ -25,11 +25,9 @@ MaybeFault failed_stand_in(const FailedLoad& failure) {
       !installs::family_of(member->name).wheel.empty() && base::site_directory(provider).empty();
   if (absent.empty() && !may_be_lost)
     return ruled_out(Code::wrong_library, "no library stands in for an absent wheel");
-  Fault fault =
-      fault_of(failure, Code::wrong_library, provider,
-               shown(provider) + " was loaded in place of " +
-                   (absent.empty() ? "a wheel's copy that is gone" : "a wheel that is not installed"),
-               provider);
+  const char* intended = absent.empty() ? "a wheel's copy that is gone" : "a wheel that is not installed";
+  Fault fault = fault_of(failure, Code::wrong_library, provider,
+                         shown(provider) + " was loaded in place of " + intended, provider);
   if (kind == loader::ErrorKind::undefined_symbol) add_missing_symbols(failure, fault);
   if (!absent.empty()) {
     add_absent_wheels(failure.process, absent, fault);

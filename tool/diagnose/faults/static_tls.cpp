@@ -16,15 +16,16 @@
 namespace torchguard::tool {
 namespace {
 
-struct Holder {
+// A module that has, or asks for, a block of the static TLS area.
+struct TlsModule {
   std::string path;
   uint64_t size = 0;
   bool must_be_static = true;
 };
 
-uint64_t total_size(const std::vector<Holder>& holders) {
+uint64_t total_size(const std::vector<TlsModule>& holders) {
   uint64_t total = 0;
-  for (const Holder& holder : holders) total += holder.size;
+  for (const TlsModule& holder : holders) total += holder.size;
   return total;
 }
 
@@ -41,13 +42,13 @@ std::vector<loader::TlsClaim> claims_of(const FailedLoad& failure) {
   return claims;
 }
 
-// The new modules among them, once each.
-std::vector<Holder> takers_among(const FailedLoad& failure, const std::vector<loader::TlsClaim>& claims) {
-  std::vector<Holder> takers;
+// The modules among `claims` that this load brings in, once each.
+std::vector<TlsModule> takers_among(const FailedLoad& failure, const std::vector<loader::TlsClaim>& claims) {
+  std::vector<TlsModule> takers;
   for (const loader::TlsClaim& claim : claims) {
     const Member* member = failure.member(claim.owner->path);
     if (member == nullptr || member->loaded != nullptr) continue;
-    auto taker = std::ranges::find(takers, member->path, &Holder::path);
+    auto taker = std::ranges::find(takers, member->path, &TlsModule::path);
     if (taker == takers.end()) taker = takers.insert(taker, {member->path, claim.owner->elf.tls_size, false});
     taker->must_be_static = taker->must_be_static || claim.mandatory;
   }
@@ -79,45 +80,145 @@ loader::TlsArea area_at_failure(const FailedLoad& failure, const std::vector<loa
   return area;
 }
 
-std::string holders_text(std::vector<Holder> holders) {
-  std::ranges::stable_sort(holders, std::greater(), &Holder::size);
+std::string holders_text(std::vector<TlsModule> holders) {
+  std::ranges::stable_sort(holders, std::greater(), &TlsModule::size);
   Strings items;
-  for (const Holder& holder : holders)
+  for (const TlsModule& holder : holders)
     items.push_back(base::base_name(holder.path) + " (" + base::count_of(holder.size, "byte") + ")");
   return base::list_some(items, 4);
 }
 
-// A module that is loaded at start uses none of the surplus.
-Fixes preload_fixes(const FailedLoad& failure, const std::string& module, const std::vector<Holder>& takers,
-                    const std::vector<Holder>& earlier, uint64_t free, bool lack_of_room) {
-  std::vector<Holder> rest = takers;
-  std::erase_if(rest, [&](const Holder& taker) { return taker.path == module; });
-  Strings modules = {module};
-  for (const Holder& taker : total_size(rest) + 16 * rest.size() > free ? rest : std::vector<Holder>()) {
-    if (taker.must_be_static) modules.push_back(taker.path);  // or the next one fails in its place
+// What is known about a load that was refused static TLS.
+struct TlsShortage {
+  enum class Kind { no_room, over_aligned, used_dynamically, too_many_modules };
+
+  Kind kind = Kind::no_room;
+  trace::StaticTls area;  // as it was before the load
+  std::vector<loader::TlsClaim> claims;
+  std::vector<TlsModule> takers;   // the modules of this load that ask for a block
+  std::vector<TlsModule> earlier;  // those that had one before the load
+  std::vector<TlsModule> holders;  // all that had one when the load failed
+  uint64_t free = 0;               // bytes, when the load failed
+
+  // The module that was refused, and what it asked for.
+  std::string module;
+  uint64_t size = 0;
+  uint64_t alignment = 0;
+  bool was_loaded = false;
+};
+
+// The log has the size of a new module and of a loaded one. For any other, only its file has.
+void measure_refused_module(const FailedLoad& failure, TlsShortage& shortage) {
+  const Member* member = failure.member(shortage.module);
+  const trace::Object* loaded = member != nullptr ? member->loaded : failure.log.object_at(shortage.module);
+  shortage.was_loaded = loaded != nullptr;
+  if (member != nullptr && loaded == nullptr) {
+    shortage.size = member->planned->tls_size;
+    shortage.alignment = member->planned->tls_alignment;
+    return;
   }
-  Fixes ways = {preload(failure.process, modules)};
-  if (!failure.process.world.is_here() || !failure.process.has(module))  // so the load cannot be replayed
-    return ways[0].empty() ? Fixes() : ways;
+  const loader::ElfInfo elf = loader::read_elf_info(failure.process.library(shortage.module).image());
+  shortage.size = loaded != nullptr ? loaded->tls_size : elf.tls_size;
+  shortage.alignment = elf.tls_alignment;
+}
+
+TlsShortage shortage_of(const FailedLoad& failure) {
+  const bool dtv_limit = failure.error.kind == loader::ErrorKind::dtv_limit;
+  TlsShortage shortage;
+  shortage.area = failure.load.outcome().static_tls.value_or(trace::StaticTls());
+  shortage.claims = claims_of(failure);
+  shortage.takers = takers_among(failure, shortage.claims);
+  shortage.module = failure.blamed();
+  const auto first_forced = std::ranges::find_if(shortage.takers, &TlsModule::must_be_static);
+  if (dtv_limit && first_forced != shortage.takers.end()) shortage.module = first_forced->path;
+  measure_refused_module(failure, shortage);
+
+  for (const trace::TlsHolder& holder : shortage.area.holders)
+    shortage.earlier.push_back({failure.log.object(holder.object).path, holder.size});
+  const loader::TlsArea at_failure = area_at_failure(failure, shortage.claims, shortage.area);
+  shortage.free = at_failure.free();
+  for (const loader::TlsArea::Block& block : at_failure.blocks())
+    shortage.holders.push_back({block.owner->path, block.owner->elf.tls_size});
+  shortage.holders.insert(shortage.holders.end(), shortage.earlier.begin(), shortage.earlier.end());
+
+  if (dtv_limit) {
+    shortage.kind = TlsShortage::Kind::too_many_modules;
+  } else if (shortage.area.alignment != 0 && shortage.alignment > shortage.area.alignment) {
+    shortage.kind = TlsShortage::Kind::over_aligned;
+  } else if (shortage.was_loaded && shortage.size <= shortage.free) {
+    shortage.kind = TlsShortage::Kind::used_dynamically;
+  }
+  return shortage;
+}
+
+std::string shortage_summary(const FailedLoad& failure, const TlsShortage& shortage) {
+  const std::string needs =
+      base::base_name(shortage.module) + " needs " + base::count_of(shortage.size, "byte") + " of static TLS";
+  switch (shortage.kind) {
+    case TlsShortage::Kind::too_many_modules:
+      return needs + ", and glibc " + failure.log.process.glibc +
+             " has no slot left: too many libraries with TLS are loaded";
+    case TlsShortage::Kind::over_aligned:
+      return needs + " aligned to " + std::to_string(shortage.alignment) + ", and the area is aligned to " +
+             std::to_string(shortage.area.alignment);
+    case TlsShortage::Kind::used_dynamically: return needs + ", but its TLS is already in use dynamically";
+    case TlsShortage::Kind::no_room: break;
+  }
+  if (shortage.area.exact) return needs + "; " + std::to_string(shortage.free) + " are free";
+  if (shortage.size > shortage.free) return needs + "; about " + std::to_string(shortage.free) + " are free";
+  return needs + ", more than is free";
+}
+
+// Names the library that forces the module's TLS to be static, if that is not the module itself.
+void add_forcing_library(const TlsShortage& shortage, Fault& fault) {
+  Strings users;
+  for (const loader::TlsClaim& claim : shortage.claims) {
+    if (claim.mandatory && claim.owner->path == shortage.module) users.push_back(claim.user->path);
+  }
+  if (!users.empty() && !base::includes(users, shortage.module))
+    fault.add("forced by", shown(users[0]) + ", which reaches that TLS with the initial-exec model");
+}
+
+// The refused module, and the others of its load if one of them would be refused in its place.
+Strings modules_to_preload(const TlsShortage& shortage) {
+  std::vector<TlsModule> rest = shortage.takers;
+  std::erase_if(rest, [&](const TlsModule& taker) { return taker.path == shortage.module; });
+  Strings modules = {shortage.module};
+  if (total_size(rest) + 16 * rest.size() <= shortage.area.free) return modules;
+  for (const TlsModule& taker : rest) {
+    if (taker.must_be_static) modules.push_back(taker.path);
+  }
+  return modules;
+}
+
+// A module that is loaded at start uses none of the surplus. Returns at most one fix.
+Fixes preload_fixes(const FailedLoad& failure, const TlsShortage& shortage) {
+  Process& process = failure.process;
+  Fixes ways = {preload(process, modules_to_preload(shortage))};
+  const bool can_simulate = process.world.is_here() && process.has(shortage.module);
+  if (!can_simulate) {
+    if (ways[0].empty()) return {};
+    return ways;
+  }
 
   // Some modules cannot be preloaded alone: they rely on the interpreter, or on an inherited RPATH.
-  const Member* member = failure.member(module);
-  for (int i = member != nullptr ? member->needed_by : -1; i >= 0 && ways.size() < 3;
-       i = failure.members[i].needed_by) {
-    ways.push_back(preload(failure.process, {failure.members[i].path}));
+  if (const Member* member = failure.member(shortage.module)) {
+    for (int i = member->needed_by; i >= 0 && ways.size() < 3; i = failure.members[i].needed_by)
+      ways.push_back(preload(process, {failure.members[i].path}));
   }
-  if (lack_of_room && !earlier.empty() && free + total_size(earlier) >= total_size(takers)) {
+  if (shortage.kind == TlsShortage::Kind::no_room && !shortage.earlier.empty() &&
+      shortage.area.free + total_size(shortage.earlier) >= total_size(shortage.takers)) {
     Strings paths;
-    for (const Holder& holder : earlier) paths.push_back(holder.path);
-    ways.push_back(preload(failure.process, paths));
+    for (const TlsModule& holder : shortage.earlier) paths.push_back(holder.path);
+    ways.push_back(preload(process, paths));
   }
-  ways = that_work(failure.process, failure.load, std::move(ways));
+  ways = that_work(process, failure.load, std::move(ways));
   ways.resize(std::min<size_t>(ways.size(), 1));
   return ways;
 }
 
 // Modules with TLS descriptors take from the same budget whenever they fit, so it must cover them all.
-Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
+Fix larger_surplus(const FailedLoad& failure, const std::vector<TlsModule>& takers,
                    const trace::StaticTls& area) {
   uint64_t wanted = total_size(takers) + 64 * takers.size();
   for (const trace::TlsHolder& holder : area.holders) wanted += holder.size;
@@ -132,69 +233,22 @@ Fix larger_surplus(const FailedLoad& failure, const std::vector<Holder>& takers,
 }  // namespace
 
 MaybeFault static_tls(const FailedLoad& failure) {
-  const bool dtv_limit = failure.error.kind == loader::ErrorKind::dtv_limit;
-  if (failure.error.kind != loader::ErrorKind::static_tls && !dtv_limit)
+  if (failure.error.kind != loader::ErrorKind::static_tls &&
+      failure.error.kind != loader::ErrorKind::dtv_limit)
     return ruled_out(Code::static_tls, "the loader's error is of another kind");
-  const trace::StaticTls area = failure.load.outcome().static_tls.value_or(trace::StaticTls());
-  const std::vector<loader::TlsClaim> claims = claims_of(failure);
-  const std::vector<Holder> takers = takers_among(failure, claims);
-  const auto first_forced = std::ranges::find_if(takers, &Holder::must_be_static);
-  const std::string module =
-      dtv_limit && first_forced != takers.end() ? first_forced->path : failure.blamed();
-  const std::string name = base::base_name(module);
-  const Member* member = failure.member(module);
-  const trace::Object* loaded = member != nullptr ? member->loaded : failure.log.object_at(module);
-  const bool is_new = member != nullptr && loaded == nullptr;
-  const loader::ElfInfo elf = loader::read_elf_info(failure.process.library(module).image());
-  const uint64_t size = is_new              ? member->planned->tls_size
-                        : loaded != nullptr ? loaded->tls_size
-                                            : elf.tls_size;
-  const uint64_t alignment = is_new ? member->planned->tls_alignment : elf.tls_alignment;
-
-  std::vector<Holder> earlier;
-  for (const trace::TlsHolder& holder : area.holders)
-    earlier.push_back({failure.log.object(holder.object).path, holder.size});
-  const loader::TlsArea at_failure = area_at_failure(failure, claims, area);
-  const uint64_t free = at_failure.free();
-  std::vector<Holder> holders;
-  for (const loader::TlsArea::Block& block : at_failure.blocks())
-    holders.push_back({block.owner->path, block.owner->elf.tls_size});
-  holders.insert(holders.end(), earlier.begin(), earlier.end());
-
-  const bool over_aligned = area.alignment != 0 && alignment > area.alignment;
-  const bool used_dynamically = !dtv_limit && !over_aligned && loaded != nullptr && size <= free;
-  const bool lack_of_room = !dtv_limit && !over_aligned && !used_dynamically;
-  std::string summary = name + " needs " + base::count_of(size, "byte") + " of static TLS";
-  if (dtv_limit) {
-    summary += ", and glibc " + failure.log.process.glibc +
-               " has no slot left: too many libraries with TLS are loaded";
-  } else if (over_aligned) {
-    summary += " aligned to " + std::to_string(alignment) + ", and the area is aligned to " +
-               std::to_string(area.alignment);
-  } else if (used_dynamically) {
-    summary += ", but its TLS is already in use dynamically";
-  } else if (size > free || area.exact) {
-    summary += (area.exact ? "; " : "; about ") + std::to_string(free) + " are free";
-  } else {
-    summary += ", more than is free";
-  }
-  Fault fault = fault_of_library(failure, Code::static_tls, module, summary);
-  if (lack_of_room && !holders.empty()) fault.add("in use", holders_text(holders));
-  Strings users;
-  for (const loader::TlsClaim& claim : claims) {
-    if (claim.mandatory && claim.owner->path == module) users.push_back(claim.user->path);
-  }
-  if (!users.empty() && !base::includes(users, module)) {
-    fault.add("forced by", shown(users[0]) + ", which reaches that TLS with the initial-exec model");
-  }
-  if (lack_of_room && area.exact && size + alignment <= free) {
+  const TlsShortage shortage = shortage_of(failure);
+  const bool lacks_room = shortage.kind == TlsShortage::Kind::no_room;
+  Fault fault =
+      fault_of_library(failure, Code::static_tls, shortage.module, shortage_summary(failure, shortage));
+  if (lacks_room && !shortage.holders.empty()) fault.add("in use", holders_text(shortage.holders));
+  add_forcing_library(shortage, fault);
+  if (lacks_room && shortage.area.exact && shortage.size + shortage.alignment <= shortage.free)
     fault.explain("Libraries that were unloaded have left holes, which the loader does not reuse.");
-  }
   fault.explain("This is not a shortage of RAM: the library must be loaded when the process starts.");
 
-  fault.fixes = preload_fixes(failure, module, takers, earlier, area.free, lack_of_room);
-  if (lack_of_room && failure.log.process.loader.tls_tunables)
-    fault.fixes.push_back(larger_surplus(failure, takers, area));
+  fault.fixes = preload_fixes(failure, shortage);
+  if (lacks_room && failure.log.process.loader.tls_tunables)
+    fault.fixes.push_back(larger_surplus(failure, shortage.takers, shortage.area));
   if (fault.fixes.empty())
     fault.fixes.push_back(
         advice("load it before other native libraries, or rebuild it with -ftls-model=global-dynamic"));

@@ -16,9 +16,9 @@ Faults stub_driver(Process& process) {
     fault.explain("Every call into it fails, typically with error 34 or with no device found.");
     if (process.has_failed()) fault.facts |= kFatal;
     Fix fix = take_off_library_path(process, object->path);
-    fault.fixes.push_back(
-        fix.empty() ? advice("keep that file off the run-time search path; it is for the linker's -L only")
-                    : std::move(fix));
+    if (fix.empty())
+      fix = advice("keep that file off the run-time search path; it is for the linker's -L only");
+    fault.fixes.push_back(std::move(fix));
     faults.push_back(std::move(fault));
   }
   return faults;

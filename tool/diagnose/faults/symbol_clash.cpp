@@ -1,10 +1,11 @@
-// A takeover that a death is blamed on. Healthy processes have takeovers too, so it is weighed by what else
-// is known:
+// A process died because of symbol interposition: the references of some libraries (the users) were bound to
+// another library (the provider) than the one that they were linked with (the displaced one). Healthy
+// processes have interposition too, so each case is weighed by the evidence:
 //
-//   the stack runs from a user into the library that answered         error
+//   the stack runs from a user into the provider                      error
 //   one of two libraries that destroy one global died in free()       error
 //   an exit handler that may be theirs died in another way            warning
-//   the innermost code is of that library, or of one of the users     warning
+//   the innermost code is of the provider, or of one of the users     warning
 //   the stack is elsewhere                                            nothing
 //   there is no stack, and it is of a kind that has caused crashes    warning, for the likeliest two
 //
@@ -22,21 +23,26 @@
 namespace torchguard::tool {
 namespace {
 
-using Library = LinkMap::Library;
 using SymbolKind = Takeover::Kind;
 
-enum class Link { none, likely, touched, crossed };
+// What links an interposition to the death, weakest first.
+enum class ClashEvidence {
+  none,
+  circumstantial,    // it is of a kind that causes such deaths
+  died_in_its_code,  // the innermost code is of one of its libraries
+  died_in_its_call,  // the stack shows the misdirected call, or the second destructor
+};
 
-struct Suspect {
+struct SuspectedClash {
   const Takeover* takeover = nullptr;
-  const Library* user = nullptr;
-  Link link = Link::none;
-  int weight = 0;
-  std::string entry;  // the taken function through which the stack enters the provider
+  const LinkMap::Library* user = nullptr;  // the user that is closest to the death
+  ClashEvidence evidence = ClashEvidence::none;
+  int weight = 0;     // orders suspects with the same evidence
+  std::string entry;  // the interposed function through which the stack enters the provider
   bool destroys_twice = false;
 };
 
-bool is_openmp(const Library& library) {
+bool is_openmp(const LinkMap::Library& library) {
   const installs::Kind kind = installs::family_of(library.path()).kind;
   return kind == installs::Kind::gnu_openmp || kind == installs::Kind::llvm_openmp;
 }
@@ -50,27 +56,30 @@ bool is_by_design(const Takeover& takeover) {
           takeover.symbols_of(SymbolKind::unique).empty());
 }
 
-class Weighing {
+// Weighs the evidence that an interposition caused one death.
+class ClashWeigher {
  public:
-  Weighing(LinkMap& map, const Death& death) : map_(map), death_(death) {
+  ClashWeigher(LinkMap& map, const Death& death) : map_(map), death_(death) {
     for (const Frame& frame : death.stack) stack_.push_back(map.at(frame.module));
     const size_t runtime_frames = stack_.size() - death.frames_below_runtime().size();
     innermost_.assign(stack_.begin(), stack_.begin() + std::min(runtime_frames + 1, stack_.size()));
   }
 
-  Suspect weigh(const Takeover& takeover) {
-    Suspect suspect{&takeover, takeover.users.front()};
-    for (const Library* user : takeover.users) {
+  SuspectedClash weigh(const Takeover& takeover) {
+    SuspectedClash suspect{&takeover, takeover.users.front()};
+    for (const LinkMap::Library* user : takeover.users) {
       if (is_innermost(user) || (is_of_fatal_load(user) && !is_innermost(suspect.user))) suspect.user = user;
     }
-    const bool is_touched = is_in_its_code(suspect);
-    suspect.destroys_twice = may_have_destroyed_twice(takeover, is_touched);
-    if (find_crossing(suspect) || (suspect.destroys_twice && is_touched && death_.is_directly_in("free"))) {
-      suspect.link = Link::crossed;
-    } else if (is_touched && (suspect.destroys_twice || !are_made_for_each_other(takeover))) {
-      suspect.link = Link::touched;
-    } else if (stack_.empty() ? is_of_a_harmful_kind(suspect) : suspect.destroys_twice) {
-      suspect.link = Link::likely;
+    const bool died_in_its_code = is_in_its_code(suspect);
+    suspect.destroys_twice = may_have_destroyed_twice(takeover, died_in_its_code);
+    const bool is_plausible = stack_.empty() ? is_of_a_harmful_kind(suspect) : suspect.destroys_twice;
+    if (find_interposed_call(suspect) ||
+        (suspect.destroys_twice && died_in_its_code && death_.is_directly_in("free"))) {
+      suspect.evidence = ClashEvidence::died_in_its_call;
+    } else if (died_in_its_code && (suspect.destroys_twice || !are_made_for_each_other(takeover))) {
+      suspect.evidence = ClashEvidence::died_in_its_code;
+    } else if (is_plausible) {
+      suspect.evidence = ClashEvidence::circumstantial;
     }
     suspect.weight = 4 * static_cast<int>(is_of_fatal_load(suspect.user)) +
                      2 * static_cast<int>(was_made_global_by_another(takeover)) +
@@ -79,17 +88,17 @@ class Weighing {
   }
 
  private:
-  bool is_innermost(const Library* library) const { return base::includes(innermost_, library); }
-  bool is_of_fatal_load(const Library* library) const {
+  bool is_innermost(const LinkMap::Library* library) const { return base::includes(innermost_, library); }
+  bool is_of_fatal_load(const LinkMap::Library* library) const {
     return death_.load != nullptr && library->load == death_.load;
   }
 
-  bool is_one_package(const Library& a, const Library& b) const {
+  bool is_one_package(const LinkMap::Library& a, const LinkMap::Library& b) const {
     const installs::Package* package = map_.process.owner(a.path());
     return package != nullptr && package == map_.process.owner(b.path());
   }
 
-  // As LAPACK is for the BLAS that it links, whose error handler it repeats.
+  // For example, LAPACK has its own copy of the error handler of the BLAS that it links.
   bool are_made_for_each_other(const Takeover& takeover) const {
     return is_one_package(*takeover.provider, *takeover.displaced) ||
            (map_.depends_on(*takeover.displaced, *takeover.provider) &&
@@ -98,24 +107,25 @@ class Weighing {
 
   // Nearly every library uses the runtimes, so a death in one of their users says nothing. Many wheels also
   // carry a few of the runtimes' functions, which matter only if the stack is in one.
-  bool is_in_its_code(const Suspect& suspect) const {
+  bool is_in_its_code(const SuspectedClash& suspect) const {
     const Takeover& takeover = *suspect.takeover;
     const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
     if (is_of_a_runtime && takeover.symbols_of(SymbolKind::unique).empty())
-      return is_any_taken(takeover, death_.stack);
-    return is_innermost(takeover.provider) ||
-           is_innermost(is_of_a_runtime ? takeover.displaced : suspect.user);
+      return is_in_interposed_function(takeover, death_.stack);
+    const LinkMap::Library* other = is_of_a_runtime ? takeover.displaced : suspect.user;
+    return is_innermost(takeover.provider) || is_innermost(other);
   }
 
-  // A destructor can be another library's, or leave no frame. A package's own twins, such as libtorch_cpu's
-  // and libtorch_cuda's, are destroyed at every healthy exit, so they count only if the heap complained.
-  bool may_have_destroyed_twice(const Takeover& takeover, bool is_touched) const {
+  // A destructor can be another library's, or leave no frame. Globals that two libraries of one package
+  // share, such as libtorch_cpu and libtorch_cuda, are destroyed twice at every healthy exit, so they count
+  // only if the process died in free().
+  bool may_have_destroyed_twice(const Takeover& takeover, bool died_in_its_code) const {
     if (takeover.constructed_twice.empty() || !death_.is_at_exit()) return false;
-    const Library* last = innermost_.back();
-    const bool may_be_theirs = is_touched || death_.is_directly_in("exit") ||
+    const LinkMap::Library* last = innermost_.back();
+    const bool may_be_theirs = died_in_its_code || death_.is_directly_in("exit") ||
                                (last != nullptr && map_.depends_on(*takeover.displaced, *last));
     return may_be_theirs && (!is_one_package(*takeover.provider, *takeover.displaced) ||
-                             (is_touched && death_.is_directly_in("free")));
+                             (died_in_its_code && death_.is_directly_in("free")));
   }
 
   // torch makes its BLAS and CUDA global in every healthy process.
@@ -124,23 +134,24 @@ class Weighing {
     return promotion != nullptr && !map_.process.world.is_torch_file(promotion->target());
   }
 
-  bool is_of_a_harmful_kind(const Suspect& suspect) const {
+  bool is_of_a_harmful_kind(const SuspectedClash& suspect) const {
     const Takeover& takeover = *suspect.takeover;
     if (is_one_package(*takeover.provider, *takeover.displaced)) return false;
-    const bool joins_runtimes = !takeover.symbols_of(SymbolKind::unique).empty() &&
-                                installs::is_system_runtime(takeover.displaced->path());
-    return joins_runtimes || is_of_fatal_load(suspect.user) || was_made_global_by_another(takeover);
+    const bool shares_runtime_state = !takeover.symbols_of(SymbolKind::unique).empty() &&
+                                      installs::is_system_runtime(takeover.displaced->path());
+    return shares_runtime_state || is_of_fatal_load(suspect.user) || was_made_global_by_another(takeover);
   }
 
-  // Only the innermost call into the provider counts, and only if no stranger's code ran above it.
-  bool find_crossing(Suspect& suspect) {
+  // Looks for an interposed call on the stack, and notes its caller and function in `suspect`. Only the
+  // innermost call into the provider counts, and only if no unrelated library's code ran above it.
+  bool find_interposed_call(SuspectedClash& suspect) {
     const Takeover& takeover = *suspect.takeover;
     for (size_t i = 0; i + 1 < stack_.size(); ++i) {
-      const Library* callee = stack_[i];
-      const Library* caller = stack_[i + 1];
+      const LinkMap::Library* callee = stack_[i];
+      const LinkMap::Library* caller = stack_[i + 1];
       if (callee == nullptr || caller == nullptr) continue;
-      if (callee == takeover.provider && caller != callee && is_taken_call(takeover, i)) {
-        if (is_any_taken(takeover, {death_.stack[i]})) suspect.entry = death_.stack[i].function;
+      if (callee == takeover.provider && caller != callee && is_interposed_call(takeover, i)) {
+        if (is_in_interposed_function(takeover, {death_.stack[i]})) suspect.entry = death_.stack[i].function;
         if (base::includes(takeover.users, caller)) suspect.user = caller;
         return true;
       }
@@ -151,21 +162,21 @@ class Weighing {
     return false;
   }
 
-  static bool is_any_taken(const Takeover& takeover, const std::vector<Frame>& frames) {
+  static bool is_in_interposed_function(const Takeover& takeover, const std::vector<Frame>& frames) {
     return std::ranges::any_of(takeover.symbols, [&](const auto& symbol) {
       return std::ranges::count(frames, function_name(demangle(symbol.first)), &Frame::function) > 0;
     });
   }
 
   // A tail call leaves no frame, so either the function's name or the user's frame may be missing.
-  bool is_taken_call(const Takeover& takeover, size_t callee) {
-    const Library& caller = *stack_[callee + 1];
+  bool is_interposed_call(const Takeover& takeover, size_t callee) {
+    const LinkMap::Library& caller = *stack_[callee + 1];
     const bool is_user = base::includes(takeover.users, &caller);
-    const bool is_stranger = !map_.depends_on(caller, *takeover.provider);
-    if (is_user && is_stranger && calls_by_name(map_.process, death_.stack[callee + 1])) return true;
-    const auto leads_to = [&](const Library* user) { return map_.depends_on(caller, *user); };
-    return (is_user || (is_stranger && std::ranges::any_of(takeover.users, leads_to))) &&
-           is_any_taken(takeover, {death_.stack[callee]});
+    const bool is_unrelated = !map_.depends_on(caller, *takeover.provider);
+    if (is_user && is_unrelated && calls_by_name(map_.process, death_.stack[callee + 1])) return true;
+    const auto leads_to = [&](const LinkMap::Library* user) { return map_.depends_on(caller, *user); };
+    return (is_user || (is_unrelated && std::ranges::any_of(takeover.users, leads_to))) &&
+           is_in_interposed_function(takeover, {death_.stack[callee]});
   }
 
   LinkMap& map_;
@@ -174,24 +185,25 @@ class Weighing {
   LinkMap::Libraries innermost_;  // down to the first that is no runtime
 };
 
-bool joins_runtimes(const Takeover& takeover) {
+// Whether the provider is not global, and so can have won only through unique symbols, which ignore scopes.
+bool wins_by_unique_symbols(const Takeover& takeover) {
   return !takeover.provider->object->at_start && takeover.provider->promotion == nullptr &&
          !takeover.symbols_of(SymbolKind::unique).empty();
 }
 
 std::string why_it_comes_first(const trace::Log& log, const Takeover& takeover) {
-  const Library& provider = *takeover.provider;
+  const LinkMap::Library& provider = *takeover.provider;
   if (provider.role == trace::Role::program) return "the program";
   if (provider.role == trace::Role::preload) return "global through LD_PRELOAD";
   if (provider.object->at_start) return "global, as the program links it";
   if (provider.promotion == nullptr) return "loaded first";
   const std::string root = base::base_name(provider.promotion->target());
   const std::string caller = base::base_name(log.object(provider.promotion->open.caller).path);
-  return "made global when " + caller.substr(0, caller.find(".cpython-")) + " opened " +
-         (root == base::base_name(provider.path()) ? "it" : root);
+  const std::string opened = root == base::base_name(provider.path()) ? "it" : root;
+  return "made global when " + caller.substr(0, caller.find(".cpython-")) + " opened " + opened;
 }
 
-Strings example_symbols(const Suspect& suspect) {
+Strings example_symbols(const SuspectedClash& suspect) {
   constexpr size_t kExamples = 3;
   const Takeover& takeover = *suspect.takeover;
   Strings examples;
@@ -205,61 +217,63 @@ Strings example_symbols(const Suspect& suspect) {
     return examples;
   }
   if (!suspect.entry.empty()) examples.push_back(suspect.entry);
-  const SymbolKind telling = joins_runtimes(takeover) ? SymbolKind::unique : SymbolKind::code;
+  const SymbolKind telling = wins_by_unique_symbols(takeover) ? SymbolKind::unique : SymbolKind::code;
   for (const SymbolKind kind : {telling, SymbolKind::variable, SymbolKind::unique})
     add(takeover.symbols_of(kind));
   return examples;
 }
 
-std::string clash_summary(const Suspect& suspect) {
+std::string clash_summary(const SuspectedClash& suspect) {
   const Takeover& takeover = *suspect.takeover;
   const std::string& provider = takeover.provider->name;
   const std::string displaced =
       takeover.displaced->name == provider ? "another copy of it" : takeover.displaced->name;
   if (suspect.destroys_twice)
     return provider + " and " + displaced + " share a global variable, and both destroy it at exit";
-  const std::string symbols =
-      base::count_of(takeover.symbols.size(), joins_runtimes(takeover) ? "unique symbol" : "symbol");
-  return provider + " answers for " + symbols + " of " + displaced +
-         (suspect.user == takeover.displaced ? "" : ", which " + suspect.user->name + " uses");
+  const char* noun = wins_by_unique_symbols(takeover) ? "unique symbol" : "symbol";
+  std::string summary =
+      provider + " answers for " + base::count_of(takeover.symbols.size(), noun) + " of " + displaced;
+  if (suspect.user != takeover.displaced) summary += ", which " + suspect.user->name + " uses";
+  return summary;
 }
 
-// Many packages have a _C.so.
-Fix scope_rule(const World& world, const Library& library, trace::Scope scope) {
+// The rule also names the library's directory, because many packages have a _C.so.
+Fix scope_rule(const World& world, const LinkMap::Library& library, trace::Scope scope) {
   return {{AddRule{{.library = {literal_pattern(library.name)},
                     .scope = scope,
                     .whose = {home_of(world.located(library.path()))}}}}};
 }
 
-Fixes clash_fixes(LinkMap& map, const Suspect& suspect) {
+Fixes clash_fixes(LinkMap& map, const SuspectedClash& suspect) {
   const Takeover& takeover = *suspect.takeover;
-  const Library& provider = *takeover.provider;
-  const Library& root = map.root_of(*suspect.user);
+  const LinkMap::Library& provider = *takeover.provider;
+  const LinkMap::Library& root = map.root_of(*suspect.user);
   // Within one dlopen, the order is the linker's and no flag changes it.
-  const bool came_apart = !map.depends_on(root, provider);
+  const bool loaded_separately = !map.depends_on(root, provider);
   Fixes fixes;
-  if (came_apart && provider.promotion != nullptr)
+  if (loaded_separately && provider.promotion != nullptr)
     fixes.push_back(scope_rule(map.process.world, provider, trace::Scope::local));
   if (provider.role == trace::Role::preload) fixes.push_back(stop_preloading(map.process, provider.path()));
-  if (came_apart && !joins_runtimes(takeover) && !root.object->at_start &&
+  if (loaded_separately && !wins_by_unique_symbols(takeover) && !root.object->at_start &&
       !suspect.user->object->deep_bound && preloaded_allocator(map.process) == nullptr)
     fixes.push_back(scope_rule(map.process.world, *suspect.user, trace::Scope::isolated));
   // Every child inherits a preload, so it must be a library that can load into any program.
   if (!takeover.displaced->file->refers_to("PyExc_") && provider.role == trace::Role::none &&
-      (joins_runtimes(takeover) || (provider.object->at_start && !map.process.world.is_python())))
+      (wins_by_unique_symbols(takeover) || (provider.object->at_start && !map.process.world.is_python())))
     fixes.push_back(preload(map.process, {takeover.displaced->path()}));
   const std::string victim = base::import_name(root.path());
   const std::string earlier = base::import_name(map.root_of(provider).path());
-  if (came_apart && map.process.world.is_python() && !provider.object->at_start && !victim.empty() &&
+  if (loaded_separately && map.process.world.is_python() && !provider.object->at_start && !victim.empty() &&
       victim != earlier) {
     fixes.push_back({{ImportFirst{victim, earlier}}});
   }
   std::erase_if(fixes, std::mem_fn(&Fix::empty));
-  if (!came_apart) fixes.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
+  if (!loaded_separately)
+    fixes.push_back(advice("link only one of the two, or build one with -fvisibility=hidden"));
   return fixes;
 }
 
-Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
+Fault clash_fault(LinkMap& map, const Death& death, const SuspectedClash& suspect) {
   const Takeover& takeover = *suspect.takeover;
   Process& process = map.process;
   Fault fault{Code::symbol_clash, kFatal, clash_summary(suspect),
@@ -270,7 +284,7 @@ Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
   fault.add("such as", base::join(example_symbols(suspect), ", "));
   add_backtrace(death, fault);
   fault.fixes = clash_fixes(map, suspect);
-  if (suspect.link != Link::crossed) fault.facts |= kSuspected;
+  if (suspect.evidence != ClashEvidence::died_in_its_call) fault.facts |= kSuspected;
   return fault;
 }
 
@@ -278,11 +292,12 @@ Fault clash_fault(LinkMap& map, const Death& death, const Suspect& suspect) {
 
 Faults symbol_clashes(LinkMap& map, const Death& death) {
   const std::vector<Takeover> takeovers = takeovers_in(map);
-  Weighing weighing(map, death);
-  std::vector<Suspect> suspects;
+  ClashWeigher weigher(map, death);
+  std::vector<SuspectedClash> suspects;
   for (const Takeover& takeover : takeovers) {
-    const Suspect suspect = is_by_design(takeover) ? Suspect() : weighing.weigh(takeover);
-    if (suspect.link != Link::none) {
+    SuspectedClash suspect;
+    if (!is_by_design(takeover)) suspect = weigher.weigh(takeover);
+    if (suspect.evidence != ClashEvidence::none) {
       suspects.push_back(suspect);
     } else {
       ruled_out(Code::symbol_clash, "nothing links the death to " + takeover.provider->name +
@@ -290,11 +305,12 @@ Faults symbol_clashes(LinkMap& map, const Death& death) {
     }
   }
   std::ranges::stable_sort(suspects, std::greater(),
-                           [](const Suspect& one) { return std::pair(one.link, one.weight); });
-  const size_t most = !suspects.empty() && suspects[0].link == Link::crossed ? 1 : 2;
+                           [](const SuspectedClash& one) { return std::pair(one.evidence, one.weight); });
+  const bool is_certain = !suspects.empty() && suspects[0].evidence == ClashEvidence::died_in_its_call;
+  const size_t most = is_certain ? 1 : 2;
   Faults faults;
-  std::set<const Library*> named;
-  for (const Suspect& suspect : suspects) {
+  std::set<const LinkMap::Library*> named;
+  for (const SuspectedClash& suspect : suspects) {
     if (faults.size() < most && named.insert(suspect.takeover->provider).second)
       faults.push_back(clash_fault(map, death, suspect));
   }

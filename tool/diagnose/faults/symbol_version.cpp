@@ -22,6 +22,16 @@ std::string newest_of_family(const loader::LibraryFile& file, const std::string&
   return newest;
 }
 
+Fix install_other_runtime(const FailedLoad& failure, const Member& old, bool is_older) {
+  std::string runtime = installs::product_of(old.path);
+  if (runtime.empty()) runtime = old.name;
+  const std::string& upgrade = installs::family_of(old.name).upgrade;
+  if (!upgrade.empty()) runtime += " (" + upgrade + ")";
+  const std::string or_build = ", or a build of " + failure.process.label_of(failure.error.required_by);
+  if (is_older) return advice("install a newer " + runtime + or_build + " for an older one");
+  return advice("install another release of " + runtime + or_build + " for this one");
+}
+
 void offer_other_copy(const FailedLoad& failure, const Member& old, bool is_older, Fault& fault) {
   Process& process = failure.process;
   Strings copies = failure.hidden_copies(old);
@@ -43,13 +53,7 @@ void offer_other_copy(const FailedLoad& failure, const Member& old, bool is_olde
     fault.add_file(is_older ? "newer copy" : "right copy", copies[i]);
     return;
   }
-  const std::string& upgrade = installs::family_of(old.name).upgrade;
-  const std::string product = installs::product_of(old.path);
-  fault.fixes.push_back(advice((is_older ? "install a newer " : "install another release of ") +
-                               (product.empty() ? old.name : product) +
-                               (upgrade.empty() ? "" : " (" + upgrade + ")") + ", or a build of " +
-                               process.label_of(failure.error.required_by) +
-                               (is_older ? " for an older one" : " for this one")));
+  fault.fixes.push_back(install_other_runtime(failure, old, is_older));
 }
 
 }  // namespace
@@ -59,16 +63,16 @@ MaybeFault symbol_version(const FailedLoad& failure) {
   if (error.kind != loader::ErrorKind::missing_version)
     return ruled_out(Code::symbol_version, "the loader's error is of another kind");
   const std::string provider = failure.blamed();
-  const std::string newest =
-      failure.process.has(provider) ? newest_of_family(failure.process.library(provider), error.version) : "";
+  std::string newest;
+  if (failure.process.has(provider))
+    newest = newest_of_family(failure.process.library(provider), error.version);
   // The system's runtimes never drop a version. Others do, so a later release can lack it too.
   const bool is_older = installs::is_system_runtime(provider) ||
                         (!newest.empty() && strverscmp(newest.c_str(), error.version.c_str()) < 0);
   const std::string copy = is_older ? "old copy" : "this copy";
-  Fault fault = fault_of(
-      failure, Code::symbol_version, provider,
-      shown(provider) + (is_older ? " is too old" : " is of another release") + ": it lacks " + error.version,
-      error.required_by);
+  const char* problem = is_older ? " is too old" : " is of another release";
+  Fault fault = fault_of(failure, Code::symbol_version, provider,
+                         shown(provider) + problem + ": it lacks " + error.version, error.required_by);
   if (const installs::Package* user = failure.process.distribution(failure.load.target());
       user != nullptr && !user->version.empty())
     fault.summary += ", which " + user->label() + " needs";

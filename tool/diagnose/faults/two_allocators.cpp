@@ -12,7 +12,8 @@
 namespace torchguard::tool {
 namespace {
 
-struct Stray {
+// A library that takes `function` from another allocator than the process does.
+struct AllocatorMismatch {
   const LinkMap::Library* user;
   const LinkMap::Library* allocator;
   const char* function;
@@ -27,8 +28,8 @@ const LinkMap::Library* allocator_behind(const LinkMap::Library& user, const cha
   return LinkMap::first_definition(*provider->scope, malloc_name).library;
 }
 
-std::vector<Stray> strays_from(const LinkMap::Library& usual, const LinkMap& map) {
-  std::vector<Stray> strays;
+std::vector<AllocatorMismatch> allocator_mismatches(const LinkMap::Library& usual, const LinkMap& map) {
+  std::vector<AllocatorMismatch> mismatches;
   for (const LinkMap::Library* user : map.libraries()) {
     for (const char* function : {"free", "_ZdlPv", "_ZdlPvm", "malloc", "_Znwm"}) {
       const LinkMap::Library* allocator = allocator_behind(*user, function);
@@ -38,32 +39,35 @@ std::vector<Stray> strays_from(const LinkMap::Library& usual, const LinkMap& map
         return std::string_view(import.name) == function;
       };
       if (std::ranges::none_of(imports, is_it)) continue;
-      strays.push_back({user, allocator, function});
+      mismatches.push_back({user, allocator, function});
       break;
     }
   }
-  return strays;
+  return mismatches;
 }
 
-Fault stray_fault(LinkMap& map, const LinkMap::Library& usual, const Stray& stray) {
+Fault allocator_fault(LinkMap& map, const LinkMap::Library& usual, const AllocatorMismatch& mismatch) {
   Process& process = map.process;
-  const bool is_deep = stray.user->object->deep_bound && stray.allocator->object->at_start;
+  const LinkMap::Library& user = *mismatch.user;
+  const LinkMap::Library& allocator = *mismatch.allocator;
   Fault fault{Code::symbol_clash, kFatal,
-              stray.user->name + " takes " + function_name(demangle(stray.function)) + " from " +
-                  stray.allocator->name + ", but the process allocates with " + usual.name,
-              shown(process.world.located((is_deep ? stray.user : stray.allocator)->path()))};
-  fault.add_file("user", stray.user->path());
-  fault.add_file("its allocator", stray.allocator->path());
+              user.name + " takes " + function_name(demangle(mismatch.function)) + " from " + allocator.name +
+                  ", but the process allocates with " + usual.name};
+  fault.add_file("user", user.path());
+  fault.add_file("its allocator", allocator.path());
   fault.add_file("the process's", usual.path());
-  const std::string root = map.root_of(*stray.user).name;
-  fault.add("because", is_deep ? root + " was opened with RTLD_DEEPBIND, which bypasses preloads"
-                               : stray.allocator->name + " arrived late, with " + root);
-  const Fix fix =
-      is_deep ? stop_preloading(process, usual.path()) : preload(process, {stray.allocator->path()});
-  if (!fix.empty()) fault.fixes.push_back(fix);
-  fault.fixes.push_back(
-      advice(is_deep ? "open " + root + " without RTLD_DEEPBIND"
-                     : "use a build of " + root + " that does not link " + stray.allocator->name));
+  const std::string root = map.root_of(user).name;
+  if (user.object->deep_bound && allocator.object->at_start) {
+    fault.culprit = shown(process.world.located(user.path()));
+    fault.add("because", root + " was opened with RTLD_DEEPBIND, which bypasses preloads");
+    if (const Fix fix = stop_preloading(process, usual.path()); !fix.empty()) fault.fixes.push_back(fix);
+    fault.fixes.push_back(advice("open " + root + " without RTLD_DEEPBIND"));
+  } else {
+    fault.culprit = shown(process.world.located(allocator.path()));
+    fault.add("because", allocator.name + " arrived late, with " + root);
+    if (const Fix fix = preload(process, {allocator.path()}); !fix.empty()) fault.fixes.push_back(fix);
+    fault.fixes.push_back(advice("use a build of " + root + " that does not link " + allocator.name));
+  }
   return fault;
 }
 
@@ -80,8 +84,9 @@ const trace::Object* preloaded_allocator(Process& process) {
 
 MaybeFault two_allocators(LinkMap& map, const Death& death) {
   const LinkMap::Library* usual = allocator_behind(*map.libraries().front(), "malloc");
-  const std::vector<Stray> strays = usual == nullptr ? std::vector<Stray>() : strays_from(*usual, map);
-  if (strays.empty()) return ruled_out(Code::symbol_clash, "every library has the same allocator");
+  std::vector<AllocatorMismatch> mismatches;
+  if (usual != nullptr) mismatches = allocator_mismatches(*usual, map);
+  if (mismatches.empty()) return ruled_out(Code::symbol_clash, "every library has the same allocator");
 
   const LinkMap::Library* caller = nullptr;  // of the allocator, if that is where it died
   bool is_in_allocator = false;
@@ -93,11 +98,11 @@ MaybeFault two_allocators(LinkMap& map, const Death& death) {
   }
   if (!death.stack.empty() && !is_in_allocator)
     return ruled_out(Code::symbol_clash, "there are two allocators, but it died in neither");
-  const auto on_stack =
-      std::ranges::find_if(strays, [&](const Stray& stray) { return stray.user == caller; });
-  Fault fault = stray_fault(map, *usual, on_stack != strays.end() ? *on_stack : strays.front());
+  const auto on_stack = std::ranges::find_if(
+      mismatches, [&](const AllocatorMismatch& mismatch) { return mismatch.user == caller; });
+  Fault fault = allocator_fault(map, *usual, on_stack != mismatches.end() ? *on_stack : mismatches.front());
   add_backtrace(death, fault);
-  if (on_stack == strays.end()) fault.facts |= kSuspected;
+  if (on_stack == mismatches.end()) fault.facts |= kSuspected;
   return fault;
 }
 

@@ -7,11 +7,31 @@
 namespace torchguard::tool {
 namespace {
 
-const installs::LoneLibrary* lone_library(const std::string& stem) {
+const installs::LoneLibrary* single_instance_entry(const std::string& stem) {
   for (const installs::LoneLibrary& lone : installs::catalogue().lone_libraries) {
     if (base::matches_any(lone.stems, stem)) return &lone;
   }
   return nullptr;
+}
+
+// `lone` is the catalogue's entry for the library, or null.
+Fault two_copies_fault(Process& process, const trace::Object& first, const trace::Object& later,
+                       const installs::LoneLibrary* lone) {
+  const std::string stem = base::library_stem(later.path);
+  const trace::Object* bundled = &later;
+  const trace::Object* other = &first;
+  if (!base::has_hashed_name(later.path)) std::swap(bundled, other);
+  Fault fault = about_object(process.log, Code::duplicate_runtime, *bundled,
+                             "two copies of " + stem + " were loaded, under different names");
+  fault.details.insert(fault.details.begin(), {"bundled", shown(bundled->path)});
+  fault.add_file("other copy", other->path);
+  add_backtrace(process.death, fault);
+  if (lone != nullptr) {
+    fault.fixes.push_back(advice(lone->fix));
+  } else {
+    fault.fixes.push_back(advice("install both packages from one source, so that they share " + stem));
+  }
+  return fault;
 }
 
 }  // namespace
@@ -30,18 +50,10 @@ MaybeFault two_copies(Process& process) {
     if (first->realpath == later->realpath ||
         !(base::has_hashed_name(first->path) || base::has_hashed_name(later->path)))
       continue;
-    const installs::LoneLibrary* lone = lone_library(stem);
+    const installs::LoneLibrary* lone = single_instance_entry(stem);
     const bool died_there = !frames.empty() && (is_in(frames[0], first) || is_in(frames[0], later));
     if (!died_there && (lone == nullptr || best)) continue;
-
-    const trace::Object& bundled = base::has_hashed_name(later->path) ? *later : *first;
-    best = about_object(process.log, Code::duplicate_runtime, bundled,
-                        "two copies of " + stem + " were loaded, under different names");
-    best->details.insert(best->details.begin(), {"bundled", shown(bundled.path)});
-    best->add_file("other copy", (&bundled == later ? first : later)->path);
-    add_backtrace(death, *best);
-    best->fixes.push_back(advice(
-        lone != nullptr ? lone->fix : "install both packages from one source, so that they share " + stem));
+    best = two_copies_fault(process, *first, *later, lone);
     best->facts = died_there && lone != nullptr ? kFatal : kSuspected;
   }
   return best;

@@ -12,6 +12,7 @@
 namespace torchguard::tool {
 namespace {
 
+// The files that define the missing symbol, among the loaded libraries, torch's, and those near `user`.
 Strings definers_near(const FailedLoad& failure, const std::string& user, const loader::LoadError& error) {
   constexpr size_t kMostNeighbours = 300;
   Strings files;
@@ -45,22 +46,29 @@ Strings definers_near(const FailedLoad& failure, const std::string& user, const 
   return definers;
 }
 
-// A definer may lean on others in turn, as the layers of MKL do. They work only if all are global.
+// What would still fail if `fix` preloaded `files`: the load itself, or else a call that one of them makes.
+loader::Failures failures_after_preload(const FailedLoad& failure, const Fix& fix, const Strings& files) {
+  Replay replay(failure.process, fix.applied_to(failure.process.world.variables()));
+  replay.run(failure.load);
+  loader::Failures failures = replay.failures();
+  for (size_t i = 0; i < files.size() && failures.empty(); ++i) {
+    if (const loader::ObjectPtr object = replay.simulation().space().find(base::file_id(files[i])))
+      failures = replay.simulation().failing_calls(object);
+  }
+  return failures;
+}
+
+// A definer may need symbols of other libraries in turn, as the layers of MKL do. They work only if all are
+// global, so all are preloaded.
 Fixes preload_with_partners(const FailedLoad& failure, const std::string& definer) {
   constexpr size_t kMostPreloads = 6;
   for (Strings files = {definer}; files.size() <= kMostPreloads;) {
     const Fix fix = preload(failure.process, files);
     if (fix.empty()) break;
-    Replay replay(failure.process, fix.applied_to(failure.process.world.variables()));
-    replay.run(failure.load);
-    loader::Failures failures = replay.failures();
-    for (size_t i = 0; i < files.size() && failures.empty(); ++i) {
-      if (const loader::ObjectPtr object = replay.simulation().space().find(base::file_id(files[i])))
-        failures = replay.simulation().failing_calls(object);
-    }
-    const Strings more = failures.empty() || failures[0].symbol.empty()
-                             ? Strings()
-                             : definers_near(failure, failures[0].object, failures[0]);
+    const loader::Failures failures = failures_after_preload(failure, fix, files);
+    Strings more;
+    if (!failures.empty() && !failures[0].symbol.empty())
+      more = definers_near(failure, failures[0].object, failures[0]);
     if (more.empty() || base::includes(files, more[0]))
       return that_work(failure.process, failure.load, {fix});
     files.push_back(more[0]);
@@ -106,9 +114,10 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
   if (failure.process.world.is_python() && !failure.log.torch.loaded &&
       failure.process.world.is_torch_file(definers[0]))
     fault.fixes.insert(fault.fixes.begin(), Fix{{ImportFirst{"torch", "this module"}}});
+  const char* how =
+      failure.process.world.is_python() ? "ctypes.CDLL(path, ctypes.RTLD_GLOBAL)" : "RTLD_GLOBAL";
   fault.fixes.push_back(
-      advice("link it with " + base::base_name(definers[0]) + ", or first load that with " +
-             (failure.process.world.is_python() ? "ctypes.CDLL(path, ctypes.RTLD_GLOBAL)" : "RTLD_GLOBAL")));
+      advice("link it with " + base::base_name(definers[0]) + ", or first load that with " + how));
   return fault;
 }
 

@@ -12,9 +12,9 @@ namespace {
 using Needs = std::vector<installs::Need>;
 
 std::string statement_of(const installs::Need& need) {
-  return need.by->label() + " requires " + need.requirement.text() +
-         (need.installed == nullptr ? ", which is not installed"
-                                    : ", and " + need.installed->version + " is installed");
+  const std::string requirement = need.by->label() + " requires " + need.requirement.text();
+  if (need.installed == nullptr) return requirement + ", which is not installed";
+  return requirement + ", and " + need.installed->version + " is installed";
 }
 
 Fault fault_of_needs(const Needs& needs) {
@@ -29,7 +29,8 @@ Fault fault_of_needs(const Needs& needs) {
   return fault;
 }
 
-// What is required moves, unless that would take other packages with it. torch never does.
+// The first fix changes the required package, unless other packages would have to change with it. torch's
+// own release is never changed.
 void add_requirement_fixes(Process& process, const Needs& needs, Fault& fault) {
   const installs::Package& by = *needs[0].by;
   if (&by != process.world.torch().package) add_other_releases(by, fault);
@@ -37,22 +38,28 @@ void add_requirement_fixes(Process& process, const Needs& needs, Fault& fault) {
   for (const installs::Need& need : needs) {
     if (need.requirement.name != "torch") wanted.push_back(need.requirement);
   }
+  const installs::Package* installed = needs[0].installed;
   if (needs[0].requirement.name == "torch") {
-    fault.fixes = needs[0].installed == nullptr ? Fixes{advice("install the build of torch for this machine")}
-                                                : fit_to_torch(process, &by, main_module_of(by));
+    if (installed == nullptr) {
+      fault.fixes = {advice("install the build of torch for this machine")};
+    } else {
+      fault.fixes = fit_to_torch(process, &by, main_module_of(by));
+    }
     return;
   }
-  const Move move = move_to(process, needs[0].installed != nullptr ? *needs[0].installed : by, wanted);
+  const Move move = move_to(process, installed != nullptr ? *installed : by, wanted);
   if (move.fix) fault.fixes.push_back(*move.fix);
   if (!move.others.empty()) fault.explain("That does not go with " + move.others[0]->label() + ".");
-  if (const std::optional<Fix> later = needs[0].installed == nullptr ? std::nullopt : upgrade(process, &by))
-    fault.fixes.insert(move.others.empty() ? fault.fixes.end() : fault.fixes.begin(), *later);
+  if (installed != nullptr) {
+    if (const std::optional<Fix> later = upgrade(process, &by))
+      fault.fixes.insert(move.others.empty() ? fault.fixes.end() : fault.fixes.begin(), *later);
+  }
   if (fault.fixes.empty())
     fault.fixes.push_back(
         advice("install another release of " + by.name + ", or keep it in an environment of its own"));
 }
 
-// As opencv-python-headless is for opencv-python.
+// Whether another flavour of the package is installed, as opencv-python-headless is of opencv-python.
 bool has_stand_in(const World& world, const std::string& name) {
   return std::ranges::any_of(world.installs(), [&](const installs::Site* site) {
     return std::ranges::any_of(site->packages(), [&](const installs::Package& other) {
@@ -62,8 +69,8 @@ bool has_stand_in(const World& world, const std::string& name) {
   });
 }
 
-// One that will be missed next, as after `pip install --no-deps`. A vendor's stack goes without some on
-// purpose.
+// Whether the package is simply missing, as after `pip install --no-deps`, and will be the next to fail. This
+// leaves out the requirements that a vendor's stack omits on purpose.
 bool is_plainly_absent(const World& world, const installs::Need& need) {
   const auto is_its_wheel = [&](const installs::Family& family) {
     return family.is_in_wheel(need.requirement.name);
@@ -73,6 +80,7 @@ bool is_plainly_absent(const World& world, const installs::Need& need) {
          std::ranges::none_of(installs::catalogue().families, is_its_wheel);
 }
 
+// Whether the exception points to the package that `need` asks for.
 bool leads_to(const FailedImport& failure, const installs::Need& need) {
   if (need.installed != nullptr) return failure.points_to(*need.installed);
   const std::string& module = failure.missing_module;
@@ -100,8 +108,20 @@ Fault fault_of_import(const FailedImport& failure, const Needs& needs, Facts fac
   fault.add_file("failed in", failure.steps[0].frame.file);
   add_requirement_fixes(failure.process, needs, fault);
   if (needs[0].installed != nullptr)
-    add_way_past(failure.process, *needs[0].installed, needs[0].requirement.specifier, fault);
+    add_unshadowing_fix(failure.process, *needs[0].installed, needs[0].requirement.specifier, fault);
   return fault;
+}
+
+// An unmet requirement between two packages with native code is a warning, and any other only a note. If
+// `needs` has some of the first kind, this drops the rest and returns true.
+bool keep_native_needs(const std::set<const installs::Package*>& native, const installs::Package& package,
+                       Needs& needs) {
+  const auto is_native = [&](const installs::Need& need) {
+    return need.installed != nullptr && native.contains(need.installed);
+  };
+  if (!native.contains(&package) || std::ranges::none_of(needs, is_native)) return false;
+  std::erase_if(needs, std::not_fn(is_native));
+  return true;
 }
 
 }  // namespace
@@ -129,8 +149,8 @@ MaybeFault suspected_requirement(const FailedImport& failure) {
   if (!failure.is_in_a_release()) return std::nullopt;
   Needs needs = unmet_by(failure.world, *failure.packages[0]);
   std::erase_if(needs, [&](const installs::Need& need) {
-    return need.installed == nullptr ? !is_plainly_absent(failure.world, need)
-                                     : !failure.missing_module.empty();
+    if (need.installed == nullptr) return !is_plainly_absent(failure.world, need);
+    return !failure.missing_module.empty();
   });
   if (needs.empty()) return std::nullopt;
   return fault_of_import(failure, needs, kSuspected);
@@ -150,11 +170,7 @@ Faults unmet_requirements(Process& process, const Inventory& inventory) {
         continue;
       Needs needs = world.unmet_requirements(&package);
       if (needs.empty()) continue;
-      const auto others = std::stable_partition(needs.begin(), needs.end(), [&](const installs::Need& need) {
-        return need.installed != nullptr && native.contains(&package) && native.contains(need.installed);
-      });
-      const bool is_native = others != needs.begin();
-      if (is_native) needs.erase(others, needs.end());
+      const bool is_native = keep_native_needs(native, package, needs);
       Fault& fault = faults.emplace_back(fault_of_needs(needs));
       fault.facts = when(!is_native, kRemark);
       if (is_native && faults.size() <= kMostWithFixes) add_requirement_fixes(process, needs, fault);

@@ -40,20 +40,25 @@ Strings modules_of_wrapper(const std::string& top) {
   return names;
 }
 
+// How much the package depends on a request. `module` is as for add_unmet_requests().
+Facts use_of_request(const LibraryRequest& request, const std::string& module) {
+  if (!module.empty()) return kInSubmodule;
+  if (request.certainty == Certainty::always) return kImported;
+  return kTried;
+}
+
 // `module` is the public one that was imported for `reach`, or "" for the package itself.
 void add_unmet_requests(Process& process, const installs::Package& package, const Reach& reach,
                         const std::string& module, Faults& faults) {
+  const Certainty too_unlikely = module.empty() ? Certainty::tried : Certainty::sometimes;
   for (const LibraryRequest& request : reach.requests()) {
-    if (!request.is_fatal ||
-        request.certainty <= (module.empty() ? Certainty::tried : Certainty::sometimes) ||
+    if (!request.is_fatal || request.certainty <= too_unlikely ||
         std::ranges::any_of(request.names, std::bind_front(is_on_this_machine, std::ref(process))))
       continue;
     const std::string& first = request.names[0];
     const std::string name = base::contains(first, ".so") ? first : "lib" + first + ".so";
-    const Facts use = !module.empty()                          ? kInSubmodule
-                      : request.certainty == Certainty::always ? kImported
-                                                               : kTried;
-    Fault fault{Code::missing_library, kCannotLoad | use | facts_of_absence("", {name}),
+    Fault fault{Code::missing_library,
+                kCannotLoad | use_of_request(request, module) | facts_of_absence("", {name}),
                 name + " was not found, and " + package.label() + " opens it as it is imported", name};
     fault.cause = cause_of_absence(process, name, request.file, false);
     fault.package = package.id();
@@ -62,6 +67,26 @@ void add_unmet_requests(Process& process, const installs::Package& package, cons
     if (!module.empty()) fault.add("imported by", module);
     add_usual_remedy(process, name, request.file, fault);
     add_fault(faults, std::move(fault));
+  }
+}
+
+// Follows the import of a package, and then of each public module of a small wrapper.
+void add_faults_of_wrapper(Process& process, const Inventory& inventory, const std::string& site,
+                           const installs::Package& package, Faults& faults) {
+  Strings tops = installs::top_modules(package);
+  std::erase_if(tops, [&](const std::string& top) {
+    return !(inventory.is_chosen(package.name) || inventory.is_chosen(top)) ||
+           base::matches_any(installs::catalogue().scan.not_for_users, top);
+  });
+  for (std::string& top : tops) top = base::join_path(site, top);
+  PackageCode code(process.world);
+  Reach reach = code.reach_of(tops, tops);
+  add_unmet_requests(process, package, reach, "", faults);
+  if (tops.size() != 1) return;
+  for (const std::string& stem : modules_of_wrapper(tops[0])) {
+    reach.import(stem);
+    const std::string module = base::replace_all(stem.substr(site.size() + 1), "/", ".");
+    add_unmet_requests(process, package, reach, module, faults);
   }
 }
 
@@ -74,20 +99,7 @@ Faults wrapped_libraries(Process& process, const Inventory& inventory) {
   Faults faults;
   for (const std::string& site : process.world.import_path()) {
     for (const installs::Package& package : process.world.disk().installed.site(site).packages()) {
-      Strings tops = native.contains(package.name) ? Strings() : installs::top_modules(package);
-      std::erase_if(tops, [&](const std::string& top) {
-        return !(inventory.is_chosen(package.name) || inventory.is_chosen(top)) ||
-               base::matches_any(installs::catalogue().scan.not_for_users, top);
-      });
-      for (std::string& top : tops) top = base::join_path(site, top);
-      PackageCode code(process.world);
-      Reach reach = code.reach_of(tops, tops);
-      add_unmet_requests(process, package, reach, "", faults);
-      for (const std::string& stem : tops.size() == 1 ? modules_of_wrapper(tops[0]) : Strings()) {
-        reach.import(stem);
-        add_unmet_requests(process, package, reach, base::replace_all(stem.substr(site.size() + 1), "/", "."),
-                           faults);
-      }
+      if (!native.contains(package.name)) add_faults_of_wrapper(process, inventory, site, package, faults);
     }
   }
   return faults;
