@@ -44,7 +44,37 @@ std::map<std::string, SystemPackage> read_system_packages(TomlValue table) {
   return packages;
 }
 
-// What is known of failures in which no load need fail.
+Switch read_switch(TomlValue table) {
+  const base::Environment values = {{"", text_of(table["value"])},
+                                    {"aarch64", text_of(table["value"]["aarch64"])},
+                                    {"x86_64", text_of(table["value"]["x86_64"])}};
+  return {text_of(table["variable"]),  values,
+          texts_of(table["codes"]),    texts_of(table["paths"]),
+          texts_of(table["symptoms"]), texts_of(table["used_by"]),
+          text_of(table["effect"])};
+}
+
+PluginPath read_plugin_path(TomlValue table) {
+  return {texts_of(table["symbols"]),        text_of(table["variable"]), text_of(table["file"]),
+          texts_of(table["root_variables"]), texts_of(table["places"]),  text_of(table["otherwise"])};
+}
+
+void read_platforms(const toml::table& root, Catalogue& result) {
+  for (const TomlValue table : items_of(root["platform"])) {
+    result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
+    if (table["unmounted"]) result.unmounted[text_of(table["preset"])] = text_of(table["unmounted"]);
+    if (table["marker"]) result.cuda_products[text_of(table["marker"])] = text_of(table["product"]);
+  }
+}
+
+void read_companions(const toml::table& root, Catalogue& result) {
+  for (const auto& [name, releases] : *root["companions"].as_table()) {
+    for (const auto& [torch, specifier] : *releases.as_table())
+      result.companions[std::string(name.str())][std::string(torch.str())] = text_of(TomlValue(specifier));
+  }
+}
+
+// The tables about imports and builds, which can fail although every library loads.
 void read_python_facts(const toml::table& root, Catalogue& result) {
   for (const TomlValue table : items_of(root["cache"])) {
     result.caches.push_back({text_of(table["name"]), text_of(table["variable"]), text_of(table["usual"]),
@@ -81,32 +111,15 @@ Catalogue read_catalogue() {
                     list("scan.variant_words"), list("scan.wheel_loaders"), list("scan.opened_if_they_fit"),
                     list("scan.not_for_users"), list("scan.frozen_directories"),
                     text_of(root.at_path("scan.frozen_marker"))}};
-  for (const TomlValue table : items_of(root["switch"])) {
-    const base::Environment values = {{"", text_of(table["value"])},
-                                      {"aarch64", text_of(table["value"]["aarch64"])},
-                                      {"x86_64", text_of(table["value"]["x86_64"])}};
-    result.switches.push_back({text_of(table["variable"]), values, texts_of(table["codes"]),
-                               texts_of(table["paths"]), texts_of(table["symptoms"]),
-                               texts_of(table["used_by"]), text_of(table["effect"])});
-  }
-  for (const TomlValue table : items_of(root["platform"])) {
-    result.platforms.emplace_back(text_of(table["preset"]), texts_of(table["paths"]));
-    if (table["unmounted"]) result.unmounted[text_of(table["preset"])] = text_of(table["unmounted"]);
-    if (table["marker"]) result.cuda_products[text_of(table["marker"])] = text_of(table["product"]);
-  }
-  for (const auto& [name, releases] : *root["companions"].as_table()) {
-    for (const auto& [torch, specifier] : *releases.as_table())
-      result.companions[std::string(name.str())][std::string(torch.str())] = text_of(TomlValue(specifier));
-  }
+  for (const TomlValue table : items_of(root["switch"])) result.switches.push_back(read_switch(table));
+  read_platforms(root, result);
+  read_companions(root, result);
   read_python_facts(root, result);
   result.system_packages = read_system_packages(root["system_packages"]);
   result.optional_parts = list("parts.optional");
   result.probed_symbols = list("symbols.probed");
-  for (const TomlValue table : items_of(root["plugin_path"])) {
-    result.plugin_paths.push_back({texts_of(table["symbols"]), text_of(table["variable"]),
-                                   text_of(table["file"]), texts_of(table["root_variables"]),
-                                   texts_of(table["places"]), text_of(table["otherwise"])});
-  }
+  for (const TomlValue table : items_of(root["plugin_path"]))
+    result.plugin_paths.push_back(read_plugin_path(table));
   for (const TomlValue table : items_of(root["lone_library"]))
     result.lone_libraries.push_back({texts_of(table["stems"]), text_of(table["fix"])});
   for (const TomlValue table : items_of(root["family"])) result.families.push_back(read_family(table));
@@ -118,13 +131,14 @@ Catalogue read_catalogue() {
 std::vector<int64_t> Family::cuda_releases(const std::string& name) const {
   const int64_t major = major_version(name);
   if (numbered_as_cuda && major != 0) return {major};
-  return cuda.contains(major) ? cuda.at(major) : std::vector<int64_t>();
+  if (!cuda.contains(major)) return {};
+  return cuda.at(major);
 }
 
 std::string Family::wheel_for(int64_t cuda_release) const {
   constexpr int64_t kFirstWithoutSuffix = 13;
-  return keeps_suffix || cuda_release < kFirstWithoutSuffix ? wheel + "-cu" + std::to_string(cuda_release)
-                                                            : wheel;
+  if (keeps_suffix || cuda_release < kFirstWithoutSuffix) return wheel + "-cu" + std::to_string(cuda_release);
+  return wheel;
 }
 
 const Catalogue& catalogue() {
@@ -134,12 +148,14 @@ const Catalogue& catalogue() {
 
 const Family& family_of(const std::string& path) {
   static const Family none;
-  // Every rank of a job has the same names.
+  // The answers are cached, because every rank of a job asks about the same names.
   thread_local std::unordered_map<std::string, const Family*> known;
   const auto [entry, fresh] = known.try_emplace(base::base_name(path), &none);
   if (!fresh) return *entry->second;
   for (const Family& family : catalogue().families) {
-    if (base::matches_any(family.libraries, entry->first)) return *(entry->second = &family);
+    if (!base::matches_any(family.libraries, entry->first)) continue;
+    entry->second = &family;
+    return family;
   }
   return none;
 }
@@ -165,8 +181,8 @@ std::string product_of(const std::string& path) {
 std::string companion_releases(const std::string& package, const std::string& torch_version) {
   if (!catalogue().companions.contains(package)) return "";
   for (const auto& [series, releases] : catalogue().companions.at(package)) {
-    if (satisfies(torch_version, series.starts_with('>') ? series : "==" + series + ".*") == true)
-      return releases;
+    const std::string specifier = series.starts_with('>') ? series : "==" + series + ".*";
+    if (satisfies(torch_version, specifier) == true) return releases;
   }
   return "";
 }

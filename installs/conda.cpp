@@ -6,6 +6,31 @@
 #include "installs/conda_versions.hpp"
 
 namespace torchguard::installs {
+namespace {
+
+// Empty if the member is absent or is not a string.
+std::string string_member(const rapidjson::Value& object, const char* name) {
+  if (!object.IsObject() || !object.HasMember(name) || !object[name].IsString()) return "";
+  return object[name].GetString();
+}
+
+base::Strings string_list_member(const rapidjson::Value& object, const char* name) {
+  if (!object.HasMember(name) || !object[name].IsArray()) return {};
+  base::Strings list;
+  for (const rapidjson::Value& item : object[name].GetArray()) {
+    if (item.IsString()) list.emplace_back(item.GetString());
+  }
+  return list;
+}
+
+// A record's channel may end in the directory of a platform, which an installer must not be given.
+std::string without_platform(const std::string& channel) {
+  const std::string last = base::base_name(channel);
+  if (last.starts_with("linux-") || last == "noarch") return base::directory_name(channel);
+  return channel;
+}
+
+}  // namespace
 
 std::optional<Package> conda_package_of(const std::string& record) {
   base::Strings parts =
@@ -30,21 +55,11 @@ CondaRecord read_conda_record(const Package& package) {
   rapidjson::Document json;
   json.Parse<rapidjson::kParseIterativeFlag>(base::read_file(package.metadata).value_or("").c_str());
   if (!json.IsObject()) return {};
-  const auto text = [](const rapidjson::Value& object, const char* name) -> std::string {
-    return object.IsObject() && object.HasMember(name) && object[name].IsString() ? object[name].GetString()
-                                                                                  : "";
-  };
-  CondaRecord record{without_credentials(text(json, "channel")),
-                     json.HasMember("link") ? text(json["link"], "source") : ""};
-  if (const std::string last = base::base_name(record.channel);
-      last.starts_with("linux-") || last == "noarch")
-    record.channel = base::directory_name(record.channel);
-  for (const auto& [name, list] : {std::pair("depends", &record.depends), {"files", &record.files}}) {
-    if (!json.HasMember(name) || !json[name].IsArray()) continue;
-    for (const rapidjson::Value& item : json[name].GetArray()) {
-      if (item.IsString()) list->emplace_back(item.GetString());
-    }
-  }
+  CondaRecord record;
+  record.channel = without_platform(without_credentials(string_member(json, "channel")));
+  if (json.HasMember("link")) record.cached = string_member(json["link"], "source");
+  record.depends = string_list_member(json, "depends");
+  record.files = string_list_member(json, "files");
   return record;
 }
 
@@ -58,9 +73,9 @@ base::Strings unmet_depends(const Package& package) {
   const std::vector<Package> installed = conda_packages(package.home);
   base::Strings depends = read_conda_record(package).depends;
   std::erase_if(depends, [&](const std::string& spec) {
+    if (spec.starts_with("__")) return true;  // a virtual package, such as __glibc, stands for the system
     const auto found = std::ranges::find(installed, spec.substr(0, spec.find(' ')), &Package::name);
-    return spec.starts_with("__") ||
-           (found != installed.end() && meets_match_spec(*found, spec));  // "__glibc" is the system
+    return found != installed.end() && meets_match_spec(*found, spec);
   });
   return depends;
 }

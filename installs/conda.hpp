@@ -8,10 +8,10 @@
 
 namespace torchguard::installs {
 
-// By the names of the files in its conda-meta. None is read.
+// The packages of an environment, from the names of the files in its conda-meta. No file is read.
 std::vector<Package> conda_packages(const std::string& prefix);
 
-// By the name of its record; nothing if that is none.
+// The package that a path such as conda-meta/NAME-VERSION-BUILD.json stands for; nothing for another path.
 std::optional<Package> conda_package_of(const std::string& record);
 
 struct CondaRecord {
@@ -29,7 +29,7 @@ bool meets_match_spec(const Package& package, const std::string& spec);
 // The lines of its `depends` for which nothing, or the wrong release, is installed.
 base::Strings unmet_depends(const Package& package);
 
-// Text, with each address in it less its user, password and token.
+// Removes the user, password and token from each URL in the text.
 std::string without_credentials(const std::string& text);
 
 }  // namespace torchguard::installs

@@ -1,7 +1,6 @@
 #include "installs/conda_versions.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
@@ -11,9 +10,9 @@ namespace {
 
 // A run of digits or of letters. A part that is absent counts as the number 0.
 struct CondaRun {
-  enum class Rank { dev, word, number, post };
+  enum class Kind { dev, word, number, post };  // in ascending order
 
-  Rank rank = Rank::number;
+  Kind kind = Kind::number;
   size_t digits = 0;   // numbers can be of any length, so they are compared as text
   std::string text{};  // without leading zeros
 
@@ -28,12 +27,11 @@ struct CondaVersion {
 };
 
 CondaRun run_of(std::string_view text, bool is_number) {
-  using Rank = CondaRun::Rank;
-  if (text == "dev") return {Rank::dev};
-  if (text == "post") return {Rank::post};
-  if (!is_number) return {Rank::word, 0, std::string(text)};
+  if (text == "dev") return {CondaRun::Kind::dev};
+  if (text == "post") return {CondaRun::Kind::post};
+  if (!is_number) return {CondaRun::Kind::word, 0, std::string(text)};
   text.remove_prefix(std::min(text.find_first_not_of('0'), text.size()));
-  return {Rank::number, text.size(), std::string(text)};
+  return {CondaRun::Kind::number, text.size(), std::string(text)};
 }
 
 CondaPart runs_of(std::string_view text) {
@@ -52,7 +50,9 @@ CondaPart runs_of(std::string_view text) {
 // Says whether the text is well formed. A last "_" is a word, as in the 1.1.1_ that comes before 1.1.1a.
 bool add_parts(const std::string& text, CondaParts& parts) {
   const bool has_last_word = text.ends_with('_');
-  base::Strings words = base::split(text.substr(0, text.size() - (has_last_word ? 1 : 0)), "._");
+  std::string_view body = text;
+  if (has_last_word) body.remove_suffix(1);
+  base::Strings words = base::split(body, "._");
   if (words.empty() || base::includes(words, "")) return false;
   if (has_last_word) words.back() += '_';
   for (const std::string& word : words) parts.push_back(runs_of(word));
@@ -64,14 +64,18 @@ std::optional<CondaVersion> parse_conda_version(std::string_view given) {
   if (!base::contains(text, "_")) text = base::replace_all(text, "-", "_");
   if (text.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz._+!") != std::string::npos)
     return std::nullopt;
-  const base::Strings epoch = base::split(text, "!");
-  if (epoch.empty() || epoch.size() > 2 || (epoch.size() == 2 && !base::parse_integer(epoch[0])))
-    return std::nullopt;
-  const base::Strings halves = base::split(epoch.back(), "+");
-  CondaVersion version{{runs_of(epoch.size() == 2 ? epoch[0] : "0")}};
-  if (halves.empty() || halves.size() > 2 || !add_parts(halves[0], version.release) ||
-      (halves.size() == 2 && !add_parts(halves[1], version.local)))
-    return std::nullopt;
+
+  // [EPOCH!]RELEASE[+LOCAL]
+  const base::Strings around_epoch = base::split(text, "!");
+  if (around_epoch.empty() || around_epoch.size() > 2) return std::nullopt;
+  const std::string epoch = around_epoch.size() == 2 ? around_epoch[0] : "0";
+  if (!base::parse_integer(epoch)) return std::nullopt;
+  const base::Strings halves = base::split(around_epoch.back(), "+");
+  if (halves.empty() || halves.size() > 2) return std::nullopt;
+
+  CondaVersion version{{runs_of(epoch)}};
+  if (!add_parts(halves[0], version.release)) return std::nullopt;
+  if (halves.size() == 2 && !add_parts(halves[1], version.local)) return std::nullopt;
   return version;
 }
 
@@ -85,7 +89,8 @@ int compare_parts(const CondaParts& a, const CondaParts& b) {
     const CondaPart left = item_or_zero(a, i), right = item_or_zero(b, i);
     for (size_t j = 0; j < std::max(left.size(), right.size()); ++j) {
       const CondaRun one = item_or_zero(left, j), other = item_or_zero(right, j);
-      if (one != other) return one < other ? -1 : 1;
+      if (one < other) return -1;
+      if (other < one) return 1;
     }
   }
   return 0;
@@ -93,7 +98,8 @@ int compare_parts(const CondaParts& a, const CondaParts& b) {
 
 int compare_conda(const CondaVersion& a, const CondaVersion& b) {
   const int order = compare_parts(a.release, b.release);
-  return order != 0 ? order : compare_parts(a.local, b.local);
+  if (order != 0) return order;
+  return compare_parts(a.local, b.local);
 }
 
 // The last run of `start` may be the start of a word, but not of a number.
@@ -101,7 +107,7 @@ bool parts_begin_with(CondaParts parts, const CondaParts& start) {
   parts.resize(start.size());
   parts.back().resize(start.back().size());
   CondaRun& last = parts.back().back();
-  if (last.rank == CondaRun::Rank::word) last.text = last.text.substr(0, start.back().back().text.size());
+  if (last.kind == CondaRun::Kind::word) last.text = last.text.substr(0, start.back().back().text.size());
   return compare_parts(parts, start) == 0;
 }
 
@@ -115,7 +121,8 @@ std::optional<bool> relation_holds(const CondaVersion& have, const std::string& 
   const int order = compare_conda(have, want);
   if (operation == "=" || (operation.empty() && has_star)) return conda_begins_with(have, want);
   if (operation.empty() || operation == "==") return order == 0;
-  if (operation == "!=") return has_star ? !conda_begins_with(have, want) : order != 0;
+  if (operation == "!=" && has_star) return !conda_begins_with(have, want);
+  if (operation == "!=") return order != 0;
   if (operation == "<") return order < 0;
   if (operation == "<=") return order <= 0;
   if (operation == ">") return order > 0;
@@ -136,27 +143,36 @@ std::optional<bool> meets_conda_clause(std::string_view version, const std::stri
   return relation_holds(*have, clause.substr(0, start), *want, clause.ends_with('*'));
 }
 
-// "|" binds less tightly than ",". Takes its text off the front of `rest`.
-std::optional<bool> meets_conda_choices(std::string_view version, std::string_view& rest, int depth) {
+std::optional<bool> meets_conda_choices(std::string_view version, std::string_view& rest, int depth);
+
+// A term is one clause, or a constraint in parentheses. Takes its text off the front of `rest`.
+std::optional<bool> meets_conda_term(std::string_view version, std::string_view& rest, int depth) {
   constexpr int kDeepest = 16;
-  bool any = false;
-  for (bool all = true;; rest.remove_prefix(1)) {
-    std::optional<bool> met;
-    if (rest.starts_with('(') && depth < kDeepest) {
-      rest.remove_prefix(1);
-      met = meets_conda_choices(version, rest, depth + 1);
-      if (!rest.starts_with(')')) return std::nullopt;
-      rest.remove_prefix(1);
-    } else {
-      const std::string_view clause = rest.substr(0, rest.find_first_of(",|)"));
-      met = meets_conda_clause(version, base::trim(clause));
-      rest.remove_prefix(clause.size());
-    }
+  if (rest.starts_with('(') && depth < kDeepest) {
+    rest.remove_prefix(1);
+    const std::optional<bool> met = meets_conda_choices(version, rest, depth + 1);
+    if (!rest.starts_with(')')) return std::nullopt;
+    rest.remove_prefix(1);
+    return met;
+  }
+  const std::string_view clause = rest.substr(0, rest.find_first_of(",|)"));
+  rest.remove_prefix(clause.size());
+  return meets_conda_clause(version, base::trim(clause));
+}
+
+// Terms are joined by "," (and) and by "|" (or), which binds less tightly. Takes their text off the front of
+// `rest`.
+std::optional<bool> meets_conda_choices(std::string_view version, std::string_view& rest, int depth) {
+  bool meets_any_choice = false;
+  bool meets_this_choice = true;
+  for (;; rest.remove_prefix(1)) {
+    const std::optional<bool> met = meets_conda_term(version, rest, depth);
     if (!met) return std::nullopt;
-    all = all && *met;
+    meets_this_choice = meets_this_choice && *met;
     if (rest.starts_with(',')) continue;
-    any = std::exchange(all, true) || any;
-    if (!rest.starts_with('|')) return any;
+    meets_any_choice = meets_any_choice || meets_this_choice;
+    if (!rest.starts_with('|')) return meets_any_choice;
+    meets_this_choice = true;
   }
 }
 
@@ -164,7 +180,8 @@ std::optional<bool> meets_conda_choices(std::string_view version, std::string_vi
 
 std::optional<bool> meets_conda_constraint(std::string_view version, std::string_view constraint) {
   const std::optional<bool> met = meets_conda_choices(version, constraint, 0);
-  return constraint.empty() ? met : std::nullopt;
+  if (!constraint.empty()) return std::nullopt;  // some of it could not be read
+  return met;
 }
 
 }  // namespace torchguard::installs

@@ -17,7 +17,7 @@ constexpr size_t kUnitHeader = 16;
 constexpr size_t kLeastEntryHeader = 64;
 constexpr uint16_t kPtx = 1, kMachineCode = 2;
 constexpr uint64_t kLz4 = 0x2000, kZstd = 0x8000, kSuffixA = 0x100000, kSuffixF = 0x200000;
-// An empty unit has about 2 KB of machine code, and the least kernel about 3 KB.
+// A unit without kernels has about 2 KB of machine code, and one with the smallest kernel about 3 KB.
 constexpr uint64_t kLargestEmptyCode = 2560;
 constexpr uint64_t kLargestSearchedCode = 16 << 10;
 constexpr size_t kMostEntries = 1 << 20;
@@ -29,11 +29,56 @@ Value value_at(std::string_view bytes, size_t offset) {
   return value;
 }
 
+bool is_unit_header(std::string_view header) {
+  return header.size() >= kUnitHeader && value_at<uint32_t>(header, 0) == kUnitMagic &&
+         value_at<uint16_t>(header, 4) == 1 && value_at<uint16_t>(header, 6) == kUnitHeader;
+}
+
+// The fields that are understood in the header of a unit's entry.
+struct FatbinEntryHeader {
+  explicit FatbinEntryHeader(std::string_view bytes)
+      : kind(value_at<uint16_t>(bytes, 0)),
+        size(value_at<uint32_t>(bytes, 4)),
+        body_size(value_at<uint64_t>(bytes, 8)),
+        ptx(value_at<uint16_t>(bytes, 26), value_at<uint16_t>(bytes, 24)),
+        target(value_at<uint32_t>(bytes, 28)),
+        flags(value_at<uint64_t>(bytes, 40)),
+        unpacked_size(value_at<uint64_t>(bytes, 56)) {}
+
+  // `room` is the number of bytes that are left in the unit.
+  bool is_valid(uint64_t room) const {
+    if (kind != kPtx && kind != kMachineCode) return false;
+    return size >= kLeastEntryHeader && size <= room && body_size <= room - size && target <= 999;
+  }
+
+  GpuEntry entry() const {
+    GpuEntry result{
+        .is_ptx = kind == kPtx, .target = static_cast<int>(target), .is_zstd = (flags & kZstd) != 0};
+    if ((flags & kSuffixA) != 0) {
+      result.suffix = 'a';
+    } else if ((flags & kSuffixF) != 0) {
+      result.suffix = 'f';
+    }
+    if (result.is_ptx) result.ptx = ptx;
+    return result;
+  }
+
+  uint16_t kind;
+  uint64_t size;
+  uint64_t body_size;
+  TwoPartVersion ptx;
+  uint32_t target;
+  uint64_t flags;
+  uint64_t unpacked_size;
+};
+
 class FatbinReader {
  public:
   FatbinReader(const ReadBytes& read, DeviceCode& code) : read_(read), code_(code) {}
 
+  // False if the section is not in the known format.
   bool read_section(uint64_t at, uint64_t size) {
+    if (size > UINT64_MAX - at) return false;
     const uint64_t end = at + size;
     while (at < end) {
       const std::string header = read_(at, std::min<uint64_t>(kPaddingStep, end - at));
@@ -42,10 +87,8 @@ class FatbinReader {
       at += padding;
       if (padding > 0) continue;
       const auto body = value_at<uint64_t>(header, 8);
-      if (header.size() < kUnitHeader || value_at<uint32_t>(header, 0) != kUnitMagic ||
-          value_at<uint16_t>(header, 4) != 1 || value_at<uint16_t>(header, 6) != kUnitHeader ||
-          body > end - at - kUnitHeader || !read_unit(at + kUnitHeader, body))
-        return false;
+      if (!is_unit_header(header) || body > end - at - kUnitHeader) return false;
+      if (!read_unit(at + kUnitHeader, body)) return false;
       at += kUnitHeader + body;
     }
     return at == end;
@@ -58,33 +101,28 @@ class FatbinReader {
     GpuUnit unit;
     bool has_kernel = false;
     while (left > 0) {
-      const std::string header = read_(at, kLeastEntryHeader);
-      const auto kind = value_at<uint16_t>(header, 0);
-      const uint64_t header_size = value_at<uint32_t>(header, 4);
-      const auto body = value_at<uint64_t>(header, 8), flags = value_at<uint64_t>(header, 40);
-      const auto target = value_at<uint32_t>(header, 28);
-      if (header.size() < kLeastEntryHeader || (kind != kPtx && kind != kMachineCode) ||
-          header_size < kLeastEntryHeader || header_size > left || body > left - header_size ||
-          target > 999 || ++entries_ > kMostEntries)
+      const std::string bytes = read_(at, kLeastEntryHeader);
+      const FatbinEntryHeader header(bytes);
+      if (bytes.size() < kLeastEntryHeader || !header.is_valid(left) || ++entries_ > kMostEntries)
         return false;
-      GpuEntry& entry = unit.emplace_back(GpuEntry{
-          .is_ptx = kind == kPtx, .target = static_cast<int>(target), .is_zstd = (flags & kZstd) != 0});
-      if ((flags & (kSuffixA | kSuffixF)) != 0) entry.suffix = (flags & kSuffixA) != 0 ? 'a' : 'f';
-      if (entry.is_ptx) entry.ptx = {value_at<uint16_t>(header, 26), value_at<uint16_t>(header, 24)};
-      const bool is_packed = (flags & (kLz4 | kZstd)) != 0;
-      has_kernel = has_kernel || entry.is_ptx ||
-                   (is_packed ? value_at<uint64_t>(header, 56) > kLargestEmptyCode
-                              : holds_a_kernel(at + header_size, body));
-      at += header_size + body;
-      left -= header_size + body;
+      unit.push_back(header.entry());
+      has_kernel = has_kernel || holds_a_kernel(header, at + header.size);
+      at += header.size + header.body_size;
+      left -= header.size + header.body_size;
     }
-    if (has_kernel) code_.units.push_back(std::move(unit));
-    code_.placeholders += static_cast<size_t>(!has_kernel);
+    if (has_kernel) {
+      code_.units.push_back(std::move(unit));
+    } else {
+      ++code_.placeholders;
+    }
     return true;
   }
 
-  bool holds_a_kernel(uint64_t at, uint64_t size) const {
-    return size > kLargestSearchedCode || base::contains(read_(at, size), ".text.");
+  bool holds_a_kernel(const FatbinEntryHeader& header, uint64_t body_at) const {
+    if (header.kind == kPtx) return true;
+    if ((header.flags & (kLz4 | kZstd)) != 0) return header.unpacked_size > kLargestEmptyCode;
+    return header.body_size > kLargestSearchedCode ||
+           base::contains(read_(body_at, header.body_size), ".text.");
   }
 
   const ReadBytes& read_;
@@ -98,10 +136,23 @@ bool is_same_gpu(int a, int b) {
          });
 }
 
+// PTX without a suffix can be compiled for any later GPU.
+bool is_portable(const GpuEntry& entry) { return entry.is_ptx && entry.suffix == 0; }
+
+// Whether code for another target can serve this GPU. All but portable PTX is limited to its major version.
+bool is_forward_compatible(const GpuEntry& entry, int gpu) {
+  if (entry.target > gpu) return false;
+  if (is_portable(entry)) return true;
+  return entry.suffix != 'a' && entry.target / 10 == gpu / 10;
+}
+
 }  // namespace
 
 std::string GpuEntry::name() const {
-  return (is_ptx ? "compute_" : "sm_") + std::to_string(target) + std::string(suffix == 0 ? 0 : 1, suffix);
+  std::string text = is_ptx ? "compute_" : "sm_";
+  text += std::to_string(target);
+  if (suffix != 0) text += suffix;
+  return text;
 }
 
 base::Strings DeviceCode::targets() const {
@@ -133,9 +184,7 @@ DeviceCode read_device_code(const ReadBytes& read) {
   for (size_t index = 0; index < file.e_shnum; ++index) {
     const Elf64_Shdr one = section(index);
     const std::string_view name = names.c_str() + std::min<size_t>(one.sh_name, names.size());
-    if (name == ".nv_fatbin" &&
-        (one.sh_size > UINT64_MAX - one.sh_offset || !reader.read_section(one.sh_offset, one.sh_size)))
-      return {.is_known = false};
+    if (name == ".nv_fatbin" && !reader.read_section(one.sh_offset, one.sh_size)) return {.is_known = false};
     if (!name.starts_with(kAscendSection)) continue;
     const std::string_view rest = name.substr(kAscendSection.size());
     const std::string soc = soc_named(std::string(rest.substr(0, rest.find('.'))));
@@ -158,16 +207,13 @@ DeviceCode device_code_of(const std::string& path) {
 
 GpuFit fit_of(const GpuEntry& entry, int gpu, const Driver& driver) {
   const bool is_exact = is_same_gpu(entry.target, gpu);
-  const bool is_of_family = entry.target / 10 == gpu / 10 && entry.target <= gpu;
-  const bool is_portable = entry.is_ptx && entry.suffix == 0;
-  const bool fits = is_exact || (is_portable ? entry.target <= gpu : entry.suffix != 'a' && is_of_family);
-  if (!fits) return GpuFit::none;
+  if (!is_exact && !is_forward_compatible(entry, gpu)) return GpuFit::none;
   if ((entry.is_zstd && driver.lacks_zstd()) || (entry.is_ptx && driver.is_too_old_for_ptx(entry.ptx)))
     return GpuFit::needs_newer_driver;
+  if (is_exact || is_portable(entry)) return GpuFit::runs;
   const auto& tegra = device_tables().tegra;
-  return !is_exact && !is_portable && (base::includes(tegra, gpu) || base::includes(tegra, entry.target))
-             ? GpuFit::unsure
-             : GpuFit::runs;
+  if (base::includes(tegra, gpu) || base::includes(tegra, entry.target)) return GpuFit::unsure;
+  return GpuFit::runs;
 }
 
 GpuFit fit_of(const GpuUnit& unit, int gpu, const Driver& driver) {

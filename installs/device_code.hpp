@@ -2,8 +2,8 @@
 //
 // NVIDIA's is in the section .nv_fatbin: a run of units, one for each compiled source file. A unit has an
 // entry for each target, which is machine code or PTX. Their headers are never compressed, so nothing is
-// unpacked here. The format is not documented, so whatever is unexpected makes a file unknown, and never one
-// without code.
+// unpacked here. The format is not documented, so a file with anything unexpected counts as unknown, and
+// never as one without device code.
 #pragma once
 
 #include <functional>
@@ -27,8 +27,8 @@ using GpuUnit = std::vector<GpuEntry>;
 struct DeviceCode {
   bool is_known = true;
   std::vector<GpuUnit> units;
-  size_t placeholders = 0;  // units with no kernel, as a link adds one; they are not among `units`
-  base::Strings socs;       // of Ascend, that its sections are named for
+  size_t placeholders = 0;  // how many units have no kernel (linking adds one); not among `units`
+  base::Strings socs;       // the Ascend chips that it has kernels for
 
   // The names of all entries, each once and in order.
   base::Strings targets() const;

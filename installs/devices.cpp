@@ -98,15 +98,16 @@ std::optional<Driver> Driver::of_version(const std::string& version) {
 std::optional<Driver> Driver::of_file(const std::string& path) {
   constexpr std::string_view kStart = "libcuda.so.";
   const std::string name = base::base_name(path);
-  std::optional<Driver> driver =
-      name.starts_with(kStart) ? of_version(name.substr(kStart.size())) : std::nullopt;
+  if (!name.starts_with(kStart)) return std::nullopt;
+  std::optional<Driver> driver = of_version(name.substr(kStart.size()));
   if (driver) driver->file = path;
   return driver;
 }
 
 std::string Driver::label() const {
   if (!version.empty()) return "driver " + version;
-  return cuda ? "the driver for CUDA " + version_text(*cuda) : "the driver";
+  if (cuda) return "the driver for CUDA " + version_text(*cuda);
+  return "the driver";
 }
 
 bool Driver::is_too_old_for(int64_t cuda_major) const {
@@ -116,9 +117,9 @@ bool Driver::is_too_old_for(int64_t cuda_major) const {
 }
 
 bool Driver::is_too_old_for_ptx(const TwoPartVersion& ptx) const {
+  if (!cuda) return false;
   const auto& branches = device_tables().branches;
-  const auto row =
-      cuda ? std::ranges::lower_bound(branches, *cuda, {}, &DeviceTables::Branch::cuda) : branches.end();
+  const auto row = std::ranges::lower_bound(branches, *cuda, {}, &DeviceTables::Branch::cuda);
   return row != branches.end() && row->ptx < ptx;
 }
 
@@ -158,7 +159,8 @@ std::string soc_named(const std::string& text) {
   for (const auto& [soc, facts] : device_tables().ascend.socs) {
     if (name.starts_with(soc) && soc.size() > longest.size()) longest = soc;
   }
-  return longest.empty() || name.substr(longest.size()).starts_with('_') ? "" : longest;
+  if (name.substr(longest.size()).starts_with('_')) return "";
+  return longest;
 }
 
 }  // namespace torchguard::installs

@@ -55,7 +55,7 @@ const DeviceTables& device_tables();
 
 // NVIDIA's driver, as far as it is known.
 struct Driver {
-  // From a version such as "580.65.06" or "580"; nothing if the text is none.
+  // From a version such as "580.65.06" or "580"; nothing for any other text.
   static std::optional<Driver> of_version(const std::string& version);
   // From the real file behind libcuda.so.1. On WSL and Jetson its name does not tell.
   static std::optional<Driver> of_file(const std::string& path);
@@ -70,7 +70,7 @@ struct Driver {
   bool lacks_zstd() const { return cuda && *cuda < device_tables().zstd_cuda; }
 };
 
-// Negative, zero or positive, by as many parts as both have.
+// Negative, zero or positive. Only the parts that both versions have are compared.
 int compare_driver_versions(const std::string& a, const std::string& b);
 // The first branch that compiles this PTX, or "".
 std::string least_driver_for_ptx(const TwoPartVersion& ptx);

@@ -6,7 +6,8 @@
 
 namespace torchguard::installs {
 
-// An ordinary static has a lock, which a fork child could inherit held, and a destructor.
+// This avoids an ordinary static, which has a destructor, and a lock that could be held when the process
+// forks.
 const GuardFacts& guard_facts() {
   static constinit std::atomic<const GuardFacts*> known = nullptr;
   if (const GuardFacts* facts = known) return *facts;

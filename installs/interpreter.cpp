@@ -12,11 +12,15 @@ std::string version_in(const std::string& path) {
   const std::string name = base::base_name(path);
   const size_t start = name.find("python3.");
   if (start == std::string::npos) return "";
-  const size_t end = name.find_first_not_of("0123456789", start + 8);
-  return end == start + 8 ? "" : name.substr(start + 6, end == std::string::npos ? end : end - start - 6);
+  const size_t major = start + std::string_view("python").size();
+  const size_t minor = major + std::string_view("3.").size();
+  const size_t end = std::min(name.find_first_not_of("0123456789", minor), name.size());
+  if (end == minor) return "";
+  return name.substr(major, end - major);
 }
 
-// Its directory is python3.13t. conda's has that only, though its program is python3.13.
+// A free-threaded Python keeps its library in python3.13t. With conda that is the only sign, because the
+// program is still named python3.13.
 bool is_free_threaded(const std::string& path, const std::string& prefix, const std::string& version) {
   const std::string library = prefix + "/lib/python" + version;
   return base::contains(base::base_name(path), version + "t") ||
@@ -31,6 +35,50 @@ void add_site_candidates(const std::string& prefix, const std::string& python, I
         "/lib/" + python + "/site-packages", std::string("/lib/python3/dist-packages")}) {
     interpreter.site_candidates.push_back(base::escape_glob(prefix) + pattern);
   }
+}
+
+std::string grandparent_of(const std::string& file) {
+  return base::directory_name(base::directory_name(file));
+}
+
+bool has_any_flag(std::string_view flags, const char* letters) {
+  return flags.find_first_of(letters) != std::string_view::npos;
+}
+
+// With -E or -I, Python ignores its variables.
+std::string python_variable(const base::Environment& environment, std::string_view flags, const char* name) {
+  if (has_any_flag(flags, "EI")) return "";
+  return base::value_of(environment, name);
+}
+
+// `real` is `path` with its links resolved, and `venv_config` is the text of its pyvenv.cfg, if it has one.
+std::string base_prefix_of(const std::string& path, const std::string& real, const std::string& python_home,
+                           const std::string& venv_config) {
+  constexpr std::string_view kHome = "home = ";
+  std::string prefix = python_home.empty() ? grandparent_of(real) : base::split(python_home, ":")[0];
+  // In an environment made with --copies, the program is not a link, and only pyvenv.cfg names the base.
+  for (const std::string& line : base::split(venv_config, "\n")) {
+    if (line.starts_with(kHome) && base::same_file(prefix, grandparent_of(path)))
+      prefix = base::directory_name(base::trim(line.substr(kHome.size())));
+  }
+  return prefix;
+}
+
+// "python3.13t", or a pattern if the version is not known.
+std::string library_directory_name(const Interpreter& interpreter) {
+  if (interpreter.version.empty()) return "python3.*";
+  if (interpreter.is_free_threaded) return "python" + interpreter.version + "t";
+  return "python" + interpreter.version;
+}
+
+void add_user_site(const base::Environment& environment, std::string_view flags, const std::string& python,
+                   Interpreter& interpreter) {
+  if (has_any_flag(flags, "sI") || !python_variable(environment, flags, "PYTHONNOUSERSITE").empty()) return;
+  std::string user = base::value_of(environment, "PYTHONUSERBASE");
+  if (user.empty() && environment.contains("HOME")) user = environment.at("HOME") + "/.local";
+  if (user.empty()) return;
+  interpreter.user_site = user + "/lib/" + python + "/site-packages";
+  interpreter.site_candidates.push_back(base::escape_glob(user) + "/lib/" + python + "/site-packages");
 }
 
 }  // namespace
@@ -69,50 +117,31 @@ base::Strings Interpreter::import_path() const {
 
 Interpreter inspect_interpreter(const std::string& path, const base::Environment& environment,
                                 const std::string& version_hint, std::string_view flags) {
-  const auto has_flag = [&](const char* letters) {
-    return flags.find_first_of(letters) != std::string_view::npos;
-  };
-  const auto variable = [&](const char* name) {
-    return has_flag("EI") ? "" : base::value_of(environment, name);
-  };
-  const auto grandparent = [](const std::string& file) {
-    return base::directory_name(base::directory_name(file));
-  };
   const std::string real = base::real_path(path);
-  const std::string home = variable("PYTHONHOME");
-  const auto venv = base::read_file(grandparent(path) + "/pyvenv.cfg", 1 << 16);
-  std::string system_prefix = home.empty() ? grandparent(real) : base::split(home, ":")[0];
-  // With --copies, the program is no link to its base.
-  for (const std::string& line : base::split(venv.value_or(""), "\n")) {
-    if (line.starts_with("home = ") && base::same_file(system_prefix, grandparent(path)))
-      system_prefix = base::directory_name(base::trim(line.substr(7)));
-  }
+  const auto venv = base::read_file(grandparent_of(path) + "/pyvenv.cfg", 1 << 16);
 
   Interpreter interpreter;
-  interpreter.prefix = venv ? grandparent(path) : system_prefix;
-  interpreter.base_prefix = system_prefix;
+  interpreter.base_prefix =
+      base_prefix_of(path, real, python_variable(environment, flags, "PYTHONHOME"), venv.value_or(""));
+  interpreter.prefix = venv ? grandparent_of(path) : interpreter.base_prefix;
   const std::string& versioned = version_in(real).empty() ? version_hint : real;
   interpreter.version = version_in(versioned);
-  for (const std::string& entry : base::split(variable("PYTHONPATH"), ":")) {
+  for (const std::string& entry : base::split(python_variable(environment, flags, "PYTHONPATH"), ":")) {
     if (!entry.empty())
       interpreter.python_path.push_back(base::normal_path(base::join_path(base::current_directory(), entry)));
   }
-  interpreter.is_free_threaded =
-      !interpreter.version.empty() && is_free_threaded(versioned, system_prefix, interpreter.version);
-  if (has_flag("S")) return interpreter;
-  const std::string python = interpreter.version.empty()
-                                 ? "python3.*"
-                                 : "python" + interpreter.version + (interpreter.is_free_threaded ? "t" : "");
-  if (venv) add_site_candidates(interpreter.prefix, python, interpreter);
-  if (venv && !base::contains(base::replace_all(*venv, " ", ""), "include-system-site-packages=true"))
-    return interpreter;
-  std::string user = base::value_of(environment, "PYTHONUSERBASE");
-  if (user.empty() && environment.contains("HOME")) user = environment.at("HOME") + "/.local";
-  if (!user.empty() && variable("PYTHONNOUSERSITE").empty() && !has_flag("sI")) {
-    interpreter.user_site = user + "/lib/" + python + "/site-packages";
-    interpreter.site_candidates.push_back(base::escape_glob(user) + "/lib/" + python + "/site-packages");
+  interpreter.is_free_threaded = !interpreter.version.empty() &&
+                                 is_free_threaded(versioned, interpreter.base_prefix, interpreter.version);
+  if (has_any_flag(flags, "S")) return interpreter;
+
+  const std::string python = library_directory_name(interpreter);
+  if (venv) {
+    add_site_candidates(interpreter.prefix, python, interpreter);
+    if (!base::contains(base::replace_all(*venv, " ", ""), "include-system-site-packages=true"))
+      return interpreter;
   }
-  add_site_candidates(system_prefix, python, interpreter);
+  add_user_site(environment, flags, python, interpreter);
+  add_site_candidates(interpreter.base_prefix, python, interpreter);
   return interpreter;
 }
 
@@ -132,7 +161,8 @@ std::string executable_behind(const std::string& program, const base::Environmen
   base::Strings words = base::split(start.substr(2, start.find('\n') - 2), " \t\r");
   std::erase_if(words, [](const std::string& word) { return word.empty() || word.starts_with('-'); });
   if (words.empty()) return program;
-  return words[0].ends_with("/env") && words.size() > 1 ? find_program(words[1], environment) : words[0];
+  if (words[0].ends_with("/env") && words.size() > 1) return find_program(words[1], environment);
+  return words[0];
 }
 
 std::string python_constant(const std::string& file, const std::string& name) {
@@ -164,9 +194,9 @@ std::string torch_to_import(const std::string& requester, const base::Strings& i
   base::Strings near = base::ancestors(base::normal_path(requester));
   near.resize(std::min(near.size(), kDeepestPackage));
   for (const std::string& directory : near) {
-    // Among the interpreter's own directories, its order decides.
-    const auto is_it = [&](const std::string& site) { return base::same_file(site, directory); };
     if (!is_torch_package(base::join_path(directory, "torch"))) continue;
+    // If this directory is on the import path, the order of that path decides.
+    const auto is_it = [&](const std::string& site) { return base::same_file(site, directory); };
     if (std::any_of(import_path.begin(), import_path.end(), is_it)) break;
     // Anyone can make a torch/ in a directory such as /tmp.
     if (base::writable_by_others(base::real_path(base::join_path(directory, "torch/lib/x"))).empty())

@@ -14,7 +14,7 @@ struct Interpreter {
   std::string base_prefix;  // of a virtual environment's base; otherwise the prefix
   std::string user_site;    // "" if it uses none
 
-  // Those of them that exist.
+  // The site candidates that exist.
   base::Strings site_directories() const;
   // PYTHONPATH, then each site directory with those that its .pth files name.
   base::Strings import_path() const;

@@ -64,6 +64,7 @@ bool Need::is_met() const {
 
 std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts) {
   std::vector<Need> needs;
+  // Each is a package and one of its extras. The list grows as requirements ask for further extras.
   std::vector<std::pair<const Package*, std::string>> asked = {{&package, ""}};
   for (size_t next = 0; next < asked.size(); ++next) {
     const auto [by, extra] = asked[next];

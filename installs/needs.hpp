@@ -14,13 +14,13 @@ struct Need {
   bool is_met() const;
 };
 
-// Those that apply, without extras.
+// The requirements whose markers hold when no extra is asked for.
 std::vector<Requirement> requirements_of(const Package& package, const MarkerFacts& facts);
-// Those that only an extra asks for, by that extra.
+// The requirements that only an extra has, by the name of that extra.
 std::multimap<std::string, Requirement> extras_of(const Package& package, const MarkerFacts& facts);
 bool requires_any(const Package& package, const base::Strings& projects, const MarkerFacts& facts);
 
-// Also those that it takes on through an extra of another package.
+// The package's own requirements, and those of the extras that it asks of other packages.
 std::vector<Need> needs_of(const Package& package, const Sites& sites, const MarkerFacts& facts);
 std::vector<Need> unmet_requirements(const Package& package, const Sites& sites, const MarkerFacts& facts);
 // What the installed packages ask of the one with this name.

@@ -29,7 +29,7 @@ struct Package {
   std::string metadata;        // its dist-info directory, or its record in conda-meta
   std::string url;             // where it came from, if not from an index; for conda, the channel
   std::string build;           // conda's
-  const Site* site = nullptr;  // that has its dist-info, if one does
+  const Site* site = nullptr;  // the site that has its dist-info, or null
 
   bool is_half_removed = false;  // pip was stopped while it replaced this release
   Origin origin = Origin::index;
@@ -37,7 +37,10 @@ struct Package {
   PackageId id() const { return {name, version}; }
   std::string label() const { return id().label(); }
   bool is_wheel() const { return manager == Manager::pip || manager == Manager::uv; }
-  // An index's project of the same name may be a stranger, and would lack the user's changes.
+  // False for a package that conda installed, but that is known only by its dist-info.
+  bool has_conda_record() const { return manager == Manager::conda && !build.empty(); }
+  // Such a package must not be replaced from an index: the project of that name there may be unrelated, and
+  // would lack the user's changes.
   bool is_from_a_directory() const { return origin == Origin::directory || origin == Origin::editable; }
 };
 

@@ -12,7 +12,7 @@
 namespace torchguard::installs {
 
 // Packages by the paths of their libraries.
-struct Listing {
+struct OwnerTable {
   std::deque<Package> packages;
   std::unordered_map<std::string, Package*> owners;
   std::optional<std::map<std::string, Package*>> by_dist_info;  // conda's, by the name of that directory
@@ -31,20 +31,20 @@ std::string text_after(std::string_view text, std::string_view lead, std::string
 }
 
 // A record has megabytes of hashes, so only its lines that name a library are looked at.
-Listing list_conda(const std::string& prefix) {
-  Listing listing;
+OwnerTable list_conda(const std::string& prefix) {
+  OwnerTable table;
   for (const Package& found : conda_packages(prefix)) {
-    Package& package = listing.packages.emplace_back(found);
+    Package& package = table.packages.emplace_back(found);
     for_each_library_line(base::MappedFile(package.metadata).bytes(), [&](std::string_view line) {
       for (const std::string& text : base::split(line, "\"")) {
-        if (is_library_name(text)) listing.owners.emplace(base::join_path(prefix, text), &package);
+        if (is_library_name(text)) table.owners.emplace(base::join_path(prefix, text), &package);
       }
     });
   }
-  return listing;
+  return table;
 }
 
-// Only those directly in a site: a package may vendor others, with their metadata.
+// Only a dist-info directly in a site counts, because a package may vendor others with their metadata.
 std::map<std::string, Package*> list_dist_infos(std::deque<Package>& packages) {
   std::map<std::string, Package*> owners;
   for (Package& package : packages) {
@@ -60,8 +60,8 @@ std::map<std::string, Package*> list_dist_infos(std::deque<Package>& packages) {
   return owners;
 }
 
-Listing list_dpkg() {
-  Listing listing;
+OwnerTable list_dpkg() {
+  OwnerTable table;
   const std::string status = "\n" + base::read_file("/var/lib/dpkg/status").value_or("");
   std::map<std::string, std::string> versions;
   for (size_t at = 0; (at = status.find("\nPackage: ", at)) != std::string::npos; ++at) {
@@ -71,11 +71,11 @@ Listing list_dpkg() {
   for (const std::string& name : base::list_directory("/var/lib/dpkg/info")) {
     if (!name.ends_with(".list")) continue;
     const std::string plain = name.substr(0, std::min(name.find(':'), name.size() - 5));
-    Package& package = listing.packages.emplace_back(Package{plain, versions[plain], Manager::dpkg});
+    Package& package = table.packages.emplace_back(Package{plain, versions[plain], Manager::dpkg});
     for_each_library_line(base::MappedFile("/var/lib/dpkg/info/" + name).bytes(),
-                          [&](std::string_view line) { listing.owners.emplace(line, &package); });
+                          [&](std::string_view line) { table.owners.emplace(line, &package); });
   }
-  return listing;
+  return table;
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ class Installed::Owners {
     const std::lock_guard lock(mutex_);
     const base::Strings tops = top_modules(wheel);
     for (const std::string& prefix : base::ancestors(wheel.home)) {
-      for (const auto& [path, package] : conda_listing(prefix).owners) {
+      for (const auto& [path, package] : conda_table(prefix).owners) {
         if (package->version != wheel.version && base::site_directory(path) == wheel.home &&
             base::includes(tops, base::import_name(path)))
           return by_conda(path);
@@ -107,10 +107,10 @@ class Installed::Owners {
   const Package* conda_record_of(const Package& distribution) {
     const std::lock_guard lock(mutex_);
     for (const std::string& prefix : base::ancestors(distribution.home)) {
-      Listing& listing = conda_listing(prefix);
-      if (!listing.by_dist_info) listing.by_dist_info = list_dist_infos(listing.packages);
-      const auto found = listing.by_dist_info->find(base::base_name(distribution.metadata));
-      if (found == listing.by_dist_info->end()) continue;
+      OwnerTable& table = conda_table(prefix);
+      if (!table.by_dist_info) table.by_dist_info = list_dist_infos(table.packages);
+      const auto found = table.by_dist_info->find(base::base_name(distribution.metadata));
+      if (found == table.by_dist_info->end()) continue;
       if (found->second->url.empty()) found->second->url = read_conda_record(*found->second).channel;
       return found->second;
     }
@@ -118,9 +118,10 @@ class Installed::Owners {
   }
 
  private:
-  Listing& conda_listing(const std::string& prefix) {
-    const auto [listing, fresh] = conda_.try_emplace(prefix);
-    return fresh ? listing->second = list_conda(prefix) : listing->second;
+  OwnerTable& conda_table(const std::string& prefix) {
+    const auto [table, fresh] = conda_.try_emplace(prefix);
+    if (fresh) table->second = list_conda(prefix);
+    return table->second;
   }
 
   const Package* find(const std::string& path) {
@@ -131,7 +132,8 @@ class Installed::Owners {
       return conda;
     if (wheel != nullptr && wheel->is_wheel()) return wheel;
     if (const Package* system = by_system(path)) return system;
-    return wheel != nullptr ? wheel : by_directory(path);
+    if (wheel != nullptr) return wheel;
+    return by_directory(path);
   }
 
   const Package* by_record(const std::string& path) {
@@ -146,7 +148,7 @@ class Installed::Owners {
 
   const Package* by_conda(const std::string& path) {
     for (const std::string& prefix : base::ancestors(path)) {
-      Package* package = conda_listing(prefix).find(path);
+      Package* package = conda_table(prefix).find(path);
       if (package == nullptr) continue;
       if (package->url.empty()) package->url = read_conda_record(*package).channel;
       return package;
@@ -158,14 +160,16 @@ class Installed::Owners {
     if (!path.starts_with("/usr/") && !path.starts_with("/lib") && !path.starts_with("/opt/")) return nullptr;
     if (!dpkg_) dpkg_ = list_dpkg();
     // With a merged /usr, a package may list the file under either name.
-    for (const std::string& name :
-         {path, path.substr(path.starts_with("/usr/lib") ? 4 : 0), base::real_path(path)}) {
+    const std::string without_usr =
+        path.starts_with("/usr/lib") ? path.substr(std::string_view("/usr").size()) : path;
+    for (const std::string& name : {path, without_usr, base::real_path(path)}) {
       if (const Package* package = dpkg_->find(name)) return package;
     }
     return by_rpm(path);
   }
 
-  // Its database has had three formats, so rpm itself is asked. That would run outside a base::Root.
+  // Its database has had three formats, so rpm itself is asked. Inside a base::Root it is not, because
+  // it would answer for the host.
   const Package* by_rpm(const std::string& path) {
     constexpr int kMostQueries = 40;
     if (base::is_in_root() || !base::exists("/usr/bin/rpm") || !base::is_directory("/var/lib/rpm") ||
@@ -175,36 +179,37 @@ class Installed::Owners {
         "env -i /usr/bin/rpm --dbpath /var/lib/rpm -qf --qf 'rpm %{NAME} %{VERSION}-%{RELEASE} ' " +
         base::shell_quote(base::real_path(path)) + " 2>/dev/null";
     const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "re"), pclose);
+    if (!pipe) return nullptr;
     std::string answer(512, '\0');
-    answer.resize(pipe ? std::fread(answer.data(), 1, answer.size(), pipe.get()) : 0);
+    answer.resize(std::fread(answer.data(), 1, answer.size(), pipe.get()));
     const base::Strings words = base::split(answer, " ");
-    return words.size() > 3 && words[0] == "rpm"
-               ? &others_.emplace_back(Package{words[1], words[2], Manager::rpm})
-               : nullptr;
+    if (words.size() <= 3 || words[0] != "rpm") return nullptr;
+    return &others_.emplace_back(Package{words[1], words[2], Manager::rpm});
   }
 
   // Without a list of files, a package is known by its directory.
   const Package* by_directory(const std::string& path) {
     const std::string site = base::site_directory(path);
-    const std::string top = site.empty() || base::directory_name(path) == site
-                                ? ""
-                                : base::split(path.substr(site.size() + 1), "/").front();
-    if (const Package* named =
-            top.empty() ? nullptr : installed_.site(site).find(top.substr(0, top.find('.'))))
-      return named;
+    std::string top;  // the directory in the site that holds the file
+    if (!site.empty() && base::directory_name(path) != site)
+      top = base::split(path.substr(site.size() + 1), "/").front();
+    if (!top.empty()) {
+      if (const Package* named = installed_.site(site).find(top.substr(0, top.find('.')))) return named;
+    }
     for (const std::string& directory : base::ancestors(path)) {
       if (directory == site) break;
       const std::string version = python_constant(directory + "/version.py", "__version__");
       if (!version.empty()) return &others_.emplace_back(Package{base::base_name(directory), version});
     }
-    return top.empty() ? nullptr : &others_.emplace_back(Package{top});
+    if (top.empty()) return nullptr;
+    return &others_.emplace_back(Package{top});
   }
 
   Installed& installed_;
   std::mutex mutex_;
   std::unordered_map<std::string, const Package*> known_;
-  std::map<std::string, Listing> conda_;
-  std::optional<Listing> dpkg_;
+  std::map<std::string, OwnerTable> conda_;
+  std::optional<OwnerTable> dpkg_;
   std::deque<Package> others_;
   int rpm_queries_ = 0;
 };
@@ -258,14 +263,13 @@ const RecordedFile* Installed::broken_record(const std::string& path) {
   const Package* owner = owner_of(path);
   if (owner == nullptr || !owner->is_wheel()) return nullptr;  // conda rewrites files as it installs them
   const std::vector<const RecordedFile*> records = records_of(path);
-  const auto owned = std::find_if(records.begin(), records.end(),
-                                  [&](const RecordedFile* record) { return record->package == owner; });
-  if (owned == records.end()) return nullptr;
+  const auto found = std::ranges::find(records, owner, &RecordedFile::package);
+  if (found == records.end()) return nullptr;
+  const RecordedFile& own = **found;
   constexpr int64_t kLargestHashed = 64 << 20;  // a live finding must not keep the program waiting
-  if (was_changed_later(**owned) && !(*owned)->is_intact((*owned)->size <= kLargestHashed)) return *owned;
+  if (was_changed_later(own) && !own.is_intact(own.size <= kLargestHashed)) return &own;
   for (const RecordedFile* record : records) {
-    if (record->package->name != owner->name &&
-        (record->size != (*owned)->size || record->hash != (*owned)->hash))
+    if (record->package->name != owner->name && (record->size != own.size || record->hash != own.hash))
       return record;
   }
   return nullptr;

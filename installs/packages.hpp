@@ -15,7 +15,7 @@ class Installed {
   ~Installed();
 
   const Site& site(const std::string& directory);
-  // Null for a file of no known package. Of two wheels that list it, the one whose file it now is.
+  // Null for a file of no known package. If two wheels list the file, the one whose record matches it.
   const Package* owner_of(const std::string& path);
   // The conda package that a wheel was installed over, or null.
   const Package* conda_package_under(const Package& wheel);
@@ -23,7 +23,8 @@ class Installed {
   const Package* conda_record_of(const Package& distribution);
   // What each wheel that lists this file says of it.
   std::vector<const RecordedFile*> records_of(const std::string& path);
-  // A line for a wheel's file that another wheel has replaced or that has changed since; otherwise null.
+  // If a wheel's file has changed or was overwritten by another wheel, the RECORD line that it does not
+  // match; otherwise null.
   const RecordedFile* broken_record(const std::string& path);
 
  private:

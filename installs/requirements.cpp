@@ -8,6 +8,7 @@ namespace {
 constexpr std::string_view kNameCharacters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 
+// Evaluates an environment marker, such as `python_version < "3.11" and extra == "gpu"`, as it parses it.
 class Marker {
  public:
   Marker(std::string_view text, const MarkerFacts& facts, const std::string& extra)
@@ -25,7 +26,7 @@ class Marker {
                 {"platform_python_implementation", "CPython"},
                 {"extra", normal_name(extra)}} {}
 
-  bool holds() { return any_of(0) && !broken_ && base::trim(rest_).empty(); }
+  bool holds() { return any_of(0) && !is_unreadable_ && base::trim(rest_).empty(); }
 
  private:
   bool take(std::string_view word) {
@@ -33,6 +34,10 @@ class Marker {
     if (!rest_.starts_with(word)) return false;
     rest_.remove_prefix(word.size());
     return true;
+  }
+
+  void expect(std::string_view word) {
+    if (!is_unreadable_ && !take(word)) is_unreadable_ = true;
   }
 
   bool any_of(int depth) {
@@ -51,7 +56,7 @@ class Marker {
     constexpr int kDeepest = 32;
     if (depth < kDeepest && take("(")) {
       const bool result = any_of(depth + 1);
-      broken_ = broken_ || !take(")");
+      expect(")");
       return result;
     }
     variable_.clear();
@@ -62,13 +67,17 @@ class Marker {
       left = normal_name(left);
       right = normal_name(right);
     }
-    // Without the patch number, nothing can be said of another release of the same series.
-    broken_ = broken_ || (left == values_["python_version"] && left == values_["python_full_version"] &&
-                          right.starts_with(left + ".") && right != left + ".0" && right != left + ".*");
+    if (needs_unknown_patch_number(left, right)) is_unreadable_ = true;
     return relates(left, operation, right);
   }
 
-  // Only versions have an order. A kernel's release is mostly no version, and then meets no bound.
+  // If Python is only known to be 3.11, it cannot be compared with 3.11.4.
+  bool needs_unknown_patch_number(const std::string& left, const std::string& right) const {
+    if (left != values_.at("python_version") || left != values_.at("python_full_version")) return false;
+    return right.starts_with(left + ".") && right != left + ".0" && right != left + ".*";
+  }
+
+  // Only versions have an order. A kernel's release is seldom a valid version, and then meets no bound.
   bool relates(const std::string& left, const std::string& operation, const std::string& right) const {
     if (operation == "in" || operation == "not") return base::contains(right, left) == (operation == "in");
     const bool is_of_versions = variable_ == "platform_release" ||
@@ -83,7 +92,8 @@ class Marker {
     for (const char* operation : {"===", "==", "!=", "~=", "<=", ">=", "<", ">", "in"}) {
       if (take(operation)) return operation;
     }
-    broken_ = broken_ || !take("not") || !take("in");
+    expect("not");
+    expect("in");
     return "not";
   }
 
@@ -92,21 +102,21 @@ class Marker {
       if (!take(quote)) continue;
       std::string text(rest_.substr(0, rest_.find(quote)));
       rest_.remove_prefix(text.size());
-      broken_ = broken_ || !take(quote);
+      expect(quote);
       return text;
     }
     const std::string name(rest_.substr(0, rest_.find_first_not_of(kNameCharacters)));
     rest_.remove_prefix(name.size());
     variable_ = base::replace_all(name, ".", "_");
     std::string known = base::value_of(values_, variable_);
-    broken_ = broken_ || (known.empty() && variable_ != "extra");
+    if (known.empty() && variable_ != "extra") is_unreadable_ = true;
     return known;
   }
 
   std::string_view rest_;
   base::Environment values_;
   std::string variable_;  // of the present comparison
-  bool broken_ = false;
+  bool is_unreadable_ = false;
 };
 
 }  // namespace
@@ -129,10 +139,14 @@ std::optional<Requirement> Requirement::parse(std::string_view line) {
     rest = base::trim(rest.substr(close + 1));
   }
   const bool by_url = rest.starts_with('@');
-  const size_t marker = std::min(rest.find(by_url ? " ;" : ";"), rest.size());
-  if (marker < rest.size()) requirement.marker = base::trim(rest.substr(marker + (by_url ? 2 : 1)));
-  if (by_url) requirement.url = base::trim(rest.substr(1, marker - 1));
-  if (!by_url) requirement.specifier = rest.substr(0, marker);
+  const std::string_view separator = by_url ? " ;" : ";";  // a URL may have a semicolon of its own
+  const size_t marker = std::min(rest.find(separator), rest.size());
+  if (marker < rest.size()) requirement.marker = base::trim(rest.substr(marker + separator.size()));
+  if (by_url) {
+    requirement.url = base::trim(rest.substr(1, marker - 1));
+  } else {
+    requirement.specifier = rest.substr(0, marker);
+  }
   std::erase_if(requirement.specifier, [](char c) { return c == ' ' || c == '(' || c == ')'; });
   if (requirement.name.empty() || !satisfies("0", requirement.specifier)) return std::nullopt;
   return requirement;
@@ -140,7 +154,8 @@ std::optional<Requirement> Requirement::parse(std::string_view line) {
 
 std::string Requirement::argument() const {
   if (!url.empty()) return url;
-  return name + (extras.empty() ? "" : "[" + base::join(extras, ",") + "]") + specifier;
+  if (extras.empty()) return name + specifier;
+  return name + "[" + base::join(extras, ",") + "]" + specifier;
 }
 
 bool Requirement::applies(const MarkerFacts& facts, const std::string& extra) const {

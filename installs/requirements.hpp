@@ -18,10 +18,10 @@ struct MarkerFacts {
 };
 
 struct Requirement {
-  // Nothing if the line is none.
+  // Nothing if the line is not a requirement.
   static std::optional<Requirement> parse(std::string_view line);
 
-  std::string name;  // normal
+  std::string name;  // as normal_name gives it
   base::Strings extras;
   std::string specifier;  // without spaces
   std::string marker;

@@ -37,9 +37,9 @@ std::optional<Package> read_egg_link(const std::string& site, const std::string&
   const base::Strings lines = base::split(base::read_file(site + "/" + entry, 1 << 16).value_or(""), "\n");
   if (lines.empty() || !lines[0].starts_with('/')) return std::nullopt;
   const std::string name = normal_name(entry.substr(0, entry.rfind('.')));
+  const std::string relative = lines.size() > 1 ? lines[1] : ".";
+  const std::string project = base::normal_path(base::join_path(lines[0], relative));
   for (const std::string& info : base::expand_glob(base::escape_glob(lines[0]) + "/*.egg-info")) {
-    const std::string project =
-        base::normal_path(base::join_path(lines[0], lines.size() > 1 ? lines[1] : "."));
     Package package{name, "", Manager::pip, site, info, "file://" + base::replace_all(project, "%", "%25")};
     package.version = base::join(header_values(package, "Version"), "");
     package.origin = Origin::editable;
@@ -48,7 +48,8 @@ std::optional<Package> read_egg_link(const std::string& site, const std::string&
   return std::nullopt;
 }
 
-// An egg-info has them in a file of its own, where a line in brackets begins those of an extra or a marker.
+// An egg-info lists its requirements in requires.txt. Those after the first line in brackets belong to an
+// extra or a marker.
 base::Strings egg_requirements(const Package& package) {
   base::Strings lines = base::split(base::read_file(package.metadata + "/requires.txt").value_or(""), "\n");
   lines.erase(std::ranges::find_if(lines, [](const std::string& line) { return line.starts_with('['); }),
@@ -63,7 +64,8 @@ bool lists_module(const Package& package, const std::string& relative) {
     const std::string tops = base::read_file(package.metadata + "/top_level.txt", 1 << 16).value_or("");
     return base::includes(base::split(tops, "\r\n"), relative.substr(0, relative.find_first_of("/.")));
   }
-  const std::string start = relative + (relative.ends_with(".py") ? "," : "/");
+  const char next = relative.ends_with(".py") ? ',' : '/';
+  const std::string start = relative + next;
   return text.starts_with(start) || base::contains(text, "\n" + start);
 }
 
@@ -74,9 +76,44 @@ Manager manager_of(const std::string& info) {
   const std::string installer = base::trim(base::read_file(info + "/INSTALLER", 256).value_or(""));
   if (known.contains(installer)) return known.at(installer);
   // Debian keeps a RECORD from before it stripped the files, and no INSTALLER.
-  return installer.empty() && (info.starts_with("/usr/lib") || !base::exists(info + "/RECORD"))
-             ? Manager::none
-             : Manager::pip;
+  if (installer.empty() && (info.starts_with("/usr/lib") || !base::exists(info + "/RECORD")))
+    return Manager::none;
+  return Manager::pip;
+}
+
+// The package that an entry such as NAME-VERSION.dist-info describes. `entries` is the whole site, sorted.
+std::optional<Package> read_info_entry(const std::string& site, const std::string& entry,
+                                       const base::Strings& entries) {
+  if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) return std::nullopt;
+  const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");
+  if (parts.size() < 2) return std::nullopt;
+  const std::string name_and_version = parts[0] + "-" + parts[1];
+  // Some wheels carry the egg-info of their build along.
+  if (entry.ends_with(".egg-info") && base::exists(base::join_path(site, name_and_version + ".dist-info")))
+    return std::nullopt;
+  const std::string info = base::join_path(site, entry);
+  Package package{normal_name(parts[0]), parts[1], manager_of(info), site, info};
+  read_origin(package);
+  const std::string hook = "__editable__." + name_and_version + ".pth";  // as setuptools names it
+  if (std::ranges::binary_search(entries, hook)) package.origin = Origin::editable;
+  return package;
+}
+
+std::optional<Package> read_site_entry(const std::string& site, const std::string& entry,
+                                       const base::Strings& entries) {
+  if (entry.ends_with(".egg-link")) return read_egg_link(site, entry);
+  return read_info_entry(site, entry, entries);
+}
+
+// In seconds and nanoseconds.
+std::pair<int64_t, int64_t> modification_time(const struct stat& status) {
+  return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+std::pair<int64_t, int64_t> installation_time(const Package& package) {
+  const auto status = base::status(package.metadata);
+  if (!status) return {0, 0};
+  return modification_time(*status);
 }
 
 // `between` is called after each piece.
@@ -117,7 +154,7 @@ std::optional<RecordedFile> parse_record(const Package& package, std::string_vie
 
 }  // namespace
 
-// A piece at a time, so that the pages of a large file do not all count as ours.
+// Pages are released as they are hashed, so that a large file does not swell this process's memory.
 std::string digest_of(const std::string& path) {
   const base::MappedFile file(path);
   return as_recorded(sha256_of(file.bytes(), [&] { file.release_pages(); }));
@@ -141,8 +178,9 @@ bool is_library_name(std::string_view path) {
 }
 
 void for_each_library_line(std::string_view text, const std::function<void(std::string_view)>& visit) {
-  while (const auto* found =
-             text.empty() ? nullptr : static_cast<const char*>(memmem(text.data(), text.size(), ".so", 3))) {
+  while (!text.empty()) {
+    const auto* found = static_cast<const char*>(memmem(text.data(), text.size(), ".so", 3));
+    if (found == nullptr) return;
     const size_t start = text.rfind('\n', found - text.data()) + 1;
     const size_t end = std::min(text.find('\n', found - text.data()), text.size());
     visit(text.substr(start, end - start));
@@ -151,47 +189,41 @@ void for_each_library_line(std::string_view text, const std::function<void(std::
 }
 
 Site::Site(const std::string& directory) {
-  std::vector<Package> set_aside;
+  std::vector<Package> leftovers;
   const base::Strings entries = base::list_directory(directory);
   for (const std::string& entry : entries) {
-    if (auto linked = entry.ends_with(".egg-link") ? read_egg_link(directory, entry) : std::nullopt)
-      packages_.emplace_back(std::move(*linked)).site = this;
-    if (!entry.ends_with(".dist-info") && !entry.ends_with(".egg-info")) continue;
-    const std::string info = base::join_path(directory, entry);
-    const base::Strings parts = base::split(entry.substr(0, entry.rfind('.')), "-");  // NAME-VERSION
-    if (parts.size() < 2) continue;
-    // Some wheels carry the egg-info of their build along.
-    if (entry.ends_with(".egg-info") &&
-        base::exists(base::join_path(directory, parts[0] + "-" + parts[1] + ".dist-info")))
-      continue;
-    Package package{normal_name(parts[0]), parts[1], manager_of(info), directory, info, "", "", this};
-    read_origin(package);
-    const std::string hook = "__editable__." + parts[0] + "-" + parts[1] + ".pth";  // as setuptools names it
-    if (std::ranges::binary_search(entries, hook)) package.origin = Origin::editable;
-    entry.starts_with('~') ? set_aside.push_back(package) : packages_.push_back(package);
+    std::optional<Package> package = read_site_entry(directory, entry, entries);
+    if (!package) continue;
+    package->site = this;
+    if (entry.starts_with('~') && !entry.ends_with(".egg-link")) {
+      leftovers.push_back(std::move(*package));
+    } else {
+      packages_.push_back(std::move(*package));
+    }
   }
   for (const Package& package : packages_) by_name_.emplace(package.name, &package);
-  // pip renames torch to "~orch" while it replaces it. Such a leftover matters only if nothing took its
-  // place, and the package is half there or still required.
-  for (Package& package : set_aside) {
-    package.name = normal_name(base::join(header_values(package, "Name"), ""));
-    package.is_half_removed = true;
-    const auto is_there = [&](const std::string& top) { return base::exists(directory + "/" + top); };
-    if (!package.name.empty() && find(package.name) == nullptr &&
-        (std::ranges::any_of(top_modules(package), is_there) || !needs_for(package.name, {this}, {}).empty()))
-      by_name_.emplace(package.name, &packages_.emplace_back(package));
-  }
+  for (Package& package : leftovers) add_half_removed(std::move(package));
+}
+
+// pip renames torch to "~orch" while it replaces it. Such a leftover matters only if nothing took its place,
+// and the package is half there or still required.
+void Site::add_half_removed(Package package) {
+  package.name = normal_name(base::join(header_values(package, "Name"), ""));
+  package.is_half_removed = true;
+  if (package.name.empty() || find(package.name) != nullptr) return;
+  const auto is_there = [&](const std::string& top) { return base::exists(package.home + "/" + top); };
+  if (std::ranges::none_of(top_modules(package), is_there) && needs_for(package.name, {this}, {}).empty())
+    return;
+  const Package& added = packages_.emplace_back(std::move(package));
+  by_name_.emplace(added.name, &added);
 }
 
 const Package* Site::find(const std::string& name) const {
   const Package* found = nullptr;
-  const auto age = [](const Package& package) {
-    const auto status = base::status(package.metadata);
-    return status ? std::pair(status->st_mtim.tv_sec, status->st_mtim.tv_nsec) : std::pair(0L, 0L);
-  };
   for (auto [entry, last] = by_name_.equal_range(normal_name(name)); entry != last; ++entry) {
     // `pip install --target` leaves the metadata of what it replaces.
-    if (found == nullptr || age(*entry->second) >= age(*found)) found = entry->second;
+    if (found == nullptr || installation_time(*entry->second) >= installation_time(*found))
+      found = entry->second;
   }
   return found;
 }
@@ -210,7 +242,8 @@ const Package* Site::owner_of_module(const std::string& relative) const {
   for (const Package& package : packages_) {
     if (lists_module(package, relative)) return find(package.name);
   }
-  return namesake != nullptr && namesake->origin != Origin::editable ? namesake : nullptr;
+  if (namesake == nullptr || namesake->origin == Origin::editable) return nullptr;
+  return namesake;
 }
 
 const std::vector<Requirement>& Site::requirements(const Package& package) const {
@@ -227,15 +260,17 @@ const std::vector<Requirement>& Site::requirements(const Package& package) const
 
 const std::multimap<std::string, RecordedFile>& Site::libraries() const {
   std::call_once(indexed_, [&] {
-    for (const Package& package : packages_) {
-      for_each_library_line(base::MappedFile(package.metadata + "/RECORD").bytes(),
-                            [&](std::string_view line) {
-                              const std::optional<RecordedFile> file = parse_record(package, line);
-                              if (file && is_library_name(file->path)) libraries_.emplace(file->path, *file);
-                            });
-    }
+    for (const Package& package : packages_) index_libraries_of(package);
   });
   return libraries_;
+}
+
+void Site::index_libraries_of(const Package& package) const {
+  const base::MappedFile record(package.metadata + "/RECORD");
+  for_each_library_line(record.bytes(), [&](std::string_view line) {
+    const std::optional<RecordedFile> file = parse_record(package, line);
+    if (file && is_library_name(file->path)) libraries_.emplace(file->path, *file);
+  });
 }
 
 std::vector<const RecordedFile*> Site::records_of(const std::string& path) const {
@@ -252,9 +287,9 @@ bool has_plain_linux_tag(const Package& package) {
 }
 
 base::Strings header_values(const Package& package, const std::string& header) {
-  const std::string& info = package.metadata;
-  const std::string name = info.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA";
-  const base::MappedFile file(base::is_directory(info) ? info + name : info);
+  std::string path = package.metadata;  // an egg-info may be the file itself
+  if (base::is_directory(path)) path += path.ends_with(".egg-info") ? "/PKG-INFO" : "/METADATA";
+  const base::MappedFile file(path);
   const std::string lead = header + ":";
   base::Strings values;
   for (std::string_view rest = file.bytes(); !rest.empty();) {
@@ -266,7 +301,7 @@ base::Strings header_values(const Package& package, const std::string& header) {
   return values;
 }
 
-// Its address has "%2B" for "+", and so on.
+// The URL is percent-encoded: it has "%2B" for "+", and so on.
 std::string source_path(const Package& package) {
   std::string_view url = package.url;
   if (!url.starts_with("file://")) return "";
@@ -275,8 +310,13 @@ std::string source_path(const Package& package) {
     unsigned code = 0;
     const bool escaped = url.size() >= 3 && url[0] == '%' &&
                          std::from_chars(&url[1], url.data() + 3, code, 16).ptr == url.data() + 3;
-    path += escaped ? static_cast<char>(code) : url[0];
-    url.remove_prefix(escaped ? 3 : 1);
+    if (escaped) {
+      path += static_cast<char>(code);
+      url.remove_prefix(3);
+    } else {
+      path += url[0];
+      url.remove_prefix(1);
+    }
   }
   return path;
 }
@@ -316,9 +356,7 @@ base::Strings top_modules(const Package& package) {
 
 bool was_changed_later(const RecordedFile& record) {
   const auto file = base::status(record.path), list = base::status(record.package->metadata + "/RECORD");
-  return !file || !list ||
-         std::pair(file->st_mtim.tv_sec, file->st_mtim.tv_nsec) >
-             std::pair(list->st_mtim.tv_sec, list->st_mtim.tv_nsec);
+  return !file || !list || modification_time(*file) > modification_time(*list);
 }
 
 const Package* find_package(const std::string& name, const Sites& sites) {

@@ -21,10 +21,9 @@ struct RecordedFile {
   bool is_intact(bool by_hash) const;
 };
 
+// Requirements and RECORDs are read only when they are asked for. Safe from several threads.
 class Site {
  public:
-  // It is read only as far as it is asked about. Safe from several threads.
-
   explicit Site(const std::string& directory);
 
   const std::deque<Package>& packages() const { return packages_; }
@@ -33,7 +32,7 @@ class Site {
   std::vector<const Package*> replaced_by(const Package& package) const;
   // The package that installed a Python file or a directory, by its path below the site; or null.
   const Package* owner_of_module(const std::string& relative) const;
-  // With those of its extras, and those that do not apply.
+  // All of them, including those of its extras and those whose markers do not hold.
   const std::vector<Requirement>& requirements(const Package& package) const;
 
   // By path. Only native libraries are kept.
@@ -41,6 +40,9 @@ class Site {
   std::vector<const RecordedFile*> records_of(const std::string& path) const;
 
  private:
+  void add_half_removed(Package package);
+  void index_libraries_of(const Package& package) const;
+
   std::deque<Package> packages_;
   std::multimap<std::string, const Package*> by_name_;
   mutable std::mutex mutex_;
@@ -62,10 +64,11 @@ bool is_library_name(std::string_view path);
 // Visits each line of `text` that may name a native library.
 void for_each_library_line(std::string_view text, const std::function<void(std::string_view)>& visit);
 
-// `pip install --target` and conda leave the records of what they replace.
+// False for the record of a replaced release, which `pip install --target` and conda leave behind.
 bool is_current(const Package& package);
 
-// A wheel that was compiled here has that, and so have a vendor's, and some of PyPI's that were only renamed.
+// Whether its tag is linux_* rather than manylinux. That is so for a wheel that was compiled here, for a
+// vendor's, and for some on PyPI whose file was only renamed.
 bool has_plain_linux_tag(const Package& package);
 // The values of one header of its METADATA, such as "Requires-Python".
 base::Strings header_values(const Package& package, const std::string& header);

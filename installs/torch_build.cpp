@@ -9,9 +9,10 @@
 namespace torchguard::installs {
 namespace {
 
-// Those of PyPI's with a plain linux tag all bring their own CUDA.
+// A torch from PyPI with a plain linux tag always brings its own CUDA, so one that does not is a vendor's.
 bool is_beside_a_vendors_torch(const Package& package) {
-  const Package* torch = package.site == nullptr ? nullptr : package.site->find("torch");
+  if (package.site == nullptr) return false;
+  const Package* torch = package.site->find("torch");
   if (torch == nullptr || !has_plain_linux_tag(*torch)) return false;
   const auto is_of_cuda = [](const Requirement& wanted) {
     return base::matches_any({"nvidia-*", "cuda-*"}, wanted.name);
@@ -44,13 +45,15 @@ std::string local_part(const std::string& version) {
 std::optional<std::string> index_of(const Package& package) {
   const std::string local = local_part(package.version);
   if (!package.url.empty()) return std::nullopt;
-  if (local.empty())
-    return has_plain_linux_tag(package) && is_beside_a_vendors_torch(package) ? std::nullopt
-                                                                              : std::optional("");
+  if (local.empty()) {
+    if (has_plain_linux_tag(package) && is_beside_a_vendors_torch(package)) return std::nullopt;
+    return "";
+  }
   const Catalogue::Index& index = catalogue().index;
   if (!base::matches_any(index.packages, package.name) || !base::matches_any(index.builds, local))
     return std::nullopt;
-  return index.url + (base::contains(package.version, ".dev") ? "nightly/" : "") + local;
+  if (base::contains(package.version, ".dev")) return index.url + "nightly/" + local;
+  return index.url + local;
 }
 
 }  // namespace torchguard::installs

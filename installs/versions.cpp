@@ -85,14 +85,50 @@ std::optional<bool> meets(std::string_view text, const std::string& clause) {
   const auto want = Version::parse(operand);
   if (!have || !want) return std::nullopt;
   const int order = compare(want->local.empty() ? without_local(*have) : *have, *want);
-  if (operation == "==" || operation == "!=")
-    return (is_prefix ? begins_with(*have, *want, want->release.size()) : order == 0) == (operation == "==");
+  if (operation == "==" || operation == "!=") {
+    const bool matches = is_prefix ? begins_with(*have, *want, want->release.size()) : order == 0;
+    return matches == (operation == "==");
+  }
   if (operation == "~=") return order >= 0 && begins_with(*have, *want, want->release.size() - 1);
   if (operation == "<=") return order <= 0;
   if (operation == ">=") return order >= 0;
   if (operation == "<") return compare(*have, lowest_excluded(*want)) < 0;
   if (operation == ">") return order > 0 && !is_post_release_of(*have, *want);
   return std::nullopt;
+}
+
+std::optional<std::pair<char, int64_t>> take_pre_release(VersionText& reader) {
+  if (const auto alpha = reader.part({"alpha", "a"})) return std::pair('a', *alpha);
+  if (const auto beta = reader.part({"beta", "b"})) return std::pair('b', *beta);
+  if (const auto candidate = reader.part({"preview", "pre", "rc", "c"})) return std::pair('r', *candidate);
+  return std::nullopt;
+}
+
+// Reads what follows the "+". False if it is not well formed.
+bool parse_local_part(std::string_view text, Version& version) {
+  for (const std::string& part : base::split(text, ".-_")) {
+    if (part.empty() || part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
+      return false;
+    if (const auto value = base::parse_integer(part)) {
+      version.local.emplace_back(*value);
+    } else {
+      version.local.emplace_back(part);
+    }
+  }
+  return !text.empty();
+}
+
+// Orders the versions of one release: 1.dev0 < 1a1 < 1rc1 < 1 and 1.post0.
+std::pair<char, int64_t> stage_of(const Version& version) {
+  if (version.pre) return *version.pre;
+  if (version.dev && !version.post) return {'0', 0};
+  return {'z', 0};
+}
+
+auto sort_key(Version version) {
+  while (!version.release.empty() && version.release.back() == 0) version.release.pop_back();
+  return std::tuple(version.epoch, version.release, stage_of(version), version.post.value_or(-1),
+                    version.dev.value_or(INT64_MAX), version.local);
 }
 
 }  // namespace
@@ -107,53 +143,36 @@ std::optional<Version> Version::parse(std::string_view text) {
     number = reader.number();
   }
   for (; number; number = reader.number(".")) version.release.push_back(*number);
-  if (const auto alpha = reader.part({"alpha", "a"})) {
-    version.pre = {'a', *alpha};
-  } else if (const auto beta = reader.part({"beta", "b"})) {
-    version.pre = {'b', *beta};
-  } else if (const auto candidate = reader.part({"preview", "pre", "rc", "c"})) {
-    version.pre = {'r', *candidate};
-  }
+  version.pre = take_pre_release(reader);
   version.post = reader.number("-");
   if (!version.post) version.post = reader.part({"post", "rev", "r"});
   version.dev = reader.part({"dev"});
-  if (version.release.empty() || !(reader.rest().empty() || (reader.take("+") && !reader.rest().empty())))
-    return std::nullopt;
-  for (const std::string& part : base::split(reader.rest(), ".-_")) {
-    if (part.empty() || part.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
-      return std::nullopt;
-    if (const auto value = base::parse_integer(part)) {
-      version.local.emplace_back(*value);
-    } else {
-      version.local.emplace_back(part);
-    }
-  }
+  if (version.release.empty()) return std::nullopt;
+  if (reader.rest().empty()) return version;
+  if (!reader.take("+") || !parse_local_part(reader.rest(), version)) return std::nullopt;
   return version;
 }
 
 int compare(const Version& a, const Version& b) {
-  const auto key = [](Version version) {
-    while (!version.release.empty() && version.release.back() == 0) version.release.pop_back();
-    // 1.dev0 < 1a1 < 1rc1 < 1 < 1.post0
-    const std::pair<char, int64_t> stage =
-        version.pre.value_or(std::pair(version.dev && !version.post ? '0' : 'z', 0));
-    return std::tuple(version.epoch, version.release, stage, version.post.value_or(-1),
-                      version.dev.value_or(INT64_MAX), version.local);
-  };
-  return key(a) < key(b) ? -1 : static_cast<int>(key(b) < key(a));
+  const auto first = sort_key(a), second = sort_key(b);
+  if (first < second) return -1;
+  if (second < first) return 1;
+  return 0;
 }
 
 std::optional<bool> satisfies(std::string_view version, std::string_view specifier) {
   bool all = true;
   for (const std::string& clause : base::split(specifier, ",")) {
-    const std::optional<bool> met = base::trim(clause).empty() ? true : meets(version, base::trim(clause));
+    const std::string trimmed = base::trim(clause);
+    if (trimmed.empty()) continue;
+    const std::optional<bool> met = meets(version, trimmed);
     if (!met) return std::nullopt;
     all = all && *met;
   }
   return all;
 }
 
-// If any version does, one at a bound or just above one does.
+// If any version meets the specifier, then so does one at or just above a bound, so only those are tried.
 bool can_be_met(std::string_view specifier) {
   base::Strings candidates = {"0"};
   for (const std::string& clause : base::split(specifier, ",")) {

@@ -20,9 +20,14 @@ bool is_up_to(const std::string& tag, const std::string& lead, const WheelHost& 
 bool fits_python(const std::string& python, const std::string& abi, const WheelHost& host) {
   const std::string own = "cp" + base::replace_all(host.python, ".", "");
   if (abi == "none") return python == own || python == "py3" || is_up_to(python, "py", host);
-  if (abi == (host.is_free_threaded ? "abi3t" : "abi3")) return is_up_to(python, "cp", host);
-  if (host.is_free_threaded) return python == own && abi == own + "t";
-  return python == own && abi == own + (is_at_least(host.python, "3.8") ? "" : "m");
+  if (host.is_free_threaded) {
+    if (abi == "abi3t") return is_up_to(python, "cp", host);
+    return python == own && abi == own + "t";
+  }
+  if (abi == "abi3") return is_up_to(python, "cp", host);
+  if (python != own) return false;
+  if (is_at_least(host.python, "3.8")) return abi == own;
+  return abi == own + "m";
 }
 
 bool fits_platform(const std::string& tag, const WheelHost& host) {
