@@ -1,7 +1,6 @@
 #include "tool/process/death.hpp"
 
 #include <csignal>
-#include <utility>
 
 #include "installs/catalogue.hpp"
 #include "tool/common/basics.hpp"
@@ -14,7 +13,8 @@ std::string signal_name(int signal) {
       {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"},
       {SIGABRT, "SIGABRT"}, {SIGTRAP, "SIGTRAP"}, {SIGKILL, "SIGKILL"}, {SIGTERM, "SIGTERM"},
       {SIGINT, "SIGINT"},   {SIGHUP, "SIGHUP"},   {SIGPIPE, "SIGPIPE"}};
-  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
+  if (names.contains(signal)) return names.at(signal);
+  return "signal " + std::to_string(signal);
 }
 
 bool is_runtime_frame(const Frame& frame) {
@@ -23,14 +23,14 @@ bool is_runtime_frame(const Frame& frame) {
 
 bool Death::is_crash() const { return is_crash_signal(signal); }
 
-// A constructor that merely calls exit() has it on the stack too.
+// It must be a crash, because a constructor that merely calls exit() has that on its stack too.
 bool Death::is_at_exit() const {
   return is_crash() && std::ranges::any_of(stack, [](const Frame& frame) {
            return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
          });
 }
 
-// Also under an alias, such as cfree or __libc_free.
+// Only the end of the name is compared, so that aliases such as cfree and __libc_free count.
 bool Death::is_directly_in(std::string_view function) const {
   return std::any_of(stack.begin(), std::find_if_not(stack.begin(), stack.end(), is_runtime_frame),
                      [&](const Frame& frame) { return frame.function.ends_with(function); });
@@ -45,9 +45,10 @@ std::string Death::stack_line() const {
   Strings parts;
   std::string module;
   for (const Frame& frame : frames_below_runtime()) {
-    if (parts.size() < kShown && !is_runtime_frame(frame) &&
-        std::exchange(module, frame.module) != frame.module)
-      parts.push_back(frame.text());
+    if (parts.size() == kShown) break;
+    if (is_runtime_frame(frame) || frame.module == module) continue;
+    module = frame.module;
+    parts.push_back(frame.text());
   }
   return base::join(parts, " <- ");
 }

@@ -11,7 +11,7 @@ struct Death {
   std::vector<Frame> stack{};         // empty if nobody saw it
   const trace::Load* load = nullptr;  // the one that it ended in
   std::string exception{};            // what ended a Python program, if `doctor` saw that
-  int waited = 0;                     // seconds, if `doctor` killed it for taking them
+  int waited = 0;                     // the seconds after which `doctor` killed it, if it did
 
   bool is_crash() const;
   bool is_at_exit() const;

@@ -25,14 +25,19 @@ Outcome Ending::outcome() const {
   if (!status && signal == 0) return Outcome::unknown;
   if (status == 0) return Outcome::finished;
   const int64_t cause = status ? int64_t{*status} - 128 : signal;
-  return cause == SIGTERM || cause == SIGINT ? Outcome::stopped : Outcome::failed;
+  if (cause == SIGTERM || cause == SIGINT) return Outcome::stopped;
+  return Outcome::failed;
 }
 
 std::string Ending::text() const {
-  const std::string how = status        ? "exit status " + std::to_string(*status)
-                          : signal != 0 ? signal_name(signal)
-                                        : "no exit recorded";
-  return loading.empty() ? how : how + " while loading " + loading;
+  std::string how = "no exit recorded";
+  if (status) {
+    how = "exit status " + std::to_string(*status);
+  } else if (signal != 0) {
+    how = signal_name(signal);
+  }
+  if (!loading.empty()) how += " while loading " + loading;
+  return how;
 }
 
 bool is_cut_in_a_load(const trace::Log& log) {

@@ -27,7 +27,7 @@ struct Ending {
 // Whether a load that has no end in the log may only have lost its record.
 bool is_cut_in_a_load(const trace::Log& log);
 
-// Only a process of this machine can be seen to.
+// Always false for a process of another machine, which cannot be looked at.
 bool is_still_running(const trace::Log& log);
 
 }  // namespace torchguard::tool

@@ -6,31 +6,33 @@ namespace torchguard::tool {
 namespace {
 
 // Python's own modules, and code without a file: frozen modules, strings, and Cython's sources.
-bool is_nobodys(const World& world, const std::string& file) {
+bool is_stdlib_or_fileless(const World& world, const std::string& file) {
   if (!file.ends_with(".py") || !base::exists(world.located(file))) return true;
   return base::site_directory(file).empty() &&
          base::matches_any({base::escape_glob(world.interpreter().base_prefix) + "/lib*/python3*"}, file);
 }
 
-struct Descent {
+// The innermost frames of a traceback, up to the first that is in no installed package.
+struct InstalledFrames {
   std::vector<FailedImport::Step> steps;
-  bool has_users_code = false;
+  bool reaches_user_code = false;
 };
 
-Descent descent_of(const World& world, const Traceback& traceback) {
-  Descent descent;
+InstalledFrames installed_frames_of(const World& world, const Traceback& traceback) {
+  InstalledFrames installed;
   for (auto frame = traceback.frames.rbegin(); frame != traceback.frames.rend(); ++frame) {
-    if (is_nobodys(world, frame->file)) continue;
+    if (is_stdlib_or_fileless(world, frame->file)) continue;
     const std::string file = base::normal_path(world.located(frame->file));
     const installs::Package* package = package_of_path(world, file);
-    descent.has_users_code = package == nullptr;
-    if (descent.has_users_code) break;
-    descent.steps.push_back({{file, frame->function, frame->source}, package});
+    installed.reaches_user_code = package == nullptr;
+    if (installed.reaches_user_code) break;
+    installed.steps.push_back({{file, frame->function, frame->source}, package});
   }
-  return descent;
+  return installed;
 }
 
-// A package that is run, as with `python -m`, works on the user's arguments in its main module.
+// A package that is run, as with `python -m`, works on the user's arguments in its main module. Those frames
+// are renamed, so that a failure there does not pass for a failed import.
 void mark_main_module(std::vector<Traceback>& chain) {
   if (chain.empty()) return;
   const std::vector<Traceback::Frame>& frames = chain[0].frames;
@@ -46,7 +48,8 @@ void mark_main_module(std::vector<Traceback>& chain) {
 
 std::string module_not_found(const Traceback& traceback) {
   const Strings parts = base::split(traceback.message, "'");
-  return parts.size() > 2 && parts[0] == "No module named " ? parts[1] : "";
+  if (parts.size() > 2 && parts[0] == "No module named ") return parts[1];
+  return "";
 }
 
 }  // namespace
@@ -56,10 +59,10 @@ FailedImport::FailedImport(Process& process)
   std::vector<Traceback> chain = parse_tracebacks(process.death.exception);
   mark_main_module(chain);
   for (const Traceback& traceback : chain) {
-    const Descent descent = descent_of(world, traceback);
+    const InstalledFrames installed = installed_frames_of(world, traceback);
     if (missing_module.empty()) missing_module = module_not_found(traceback);
-    if (descent.steps.empty() && descent.has_users_code) break;
-    steps.insert(steps.begin(), descent.steps.begin(), descent.steps.end());
+    if (installed.steps.empty() && installed.reaches_user_code) break;
+    steps.insert(steps.begin(), installed.steps.begin(), installed.steps.end());
   }
   for (const Step& step : steps) base::add_once(packages, step.package);
 }

@@ -1,7 +1,7 @@
 // An exception that ended a Python program, with the installed packages whose code it came through.
 //
-// Whatever the user's own code raises is the user's. So only the frames below the last of that code count,
-// and none at all if the last exception was raised there.
+// No package is blamed for what the user's own code raises. So only the frames that were called from the
+// innermost frame of the user's code count, and none at all if the last exception was raised in that code.
 #pragma once
 
 #include "tool/process/process.hpp"

@@ -9,22 +9,30 @@ FailedLoad::FailedLoad(Process& process, const trace::Load& load)
 
 FailedLoad::FailedLoad(Process& process, const trace::Load& load, loader::LoadError error)
     : process(process), log(process.log), load(load), error(std::move(error)) {
-  std::set<trace::ObjectId> seen = {0};
   for (const trace::Planned& entry : load.open.predicted) {
-    const trace::Object* loaded = entry.object != 0 ? &log.object(entry.object) : nullptr;
-    members.push_back({entry.name, loaded != nullptr ? loaded->path : entry.path,
-                       loaded != nullptr ? trace::Step::loaded : entry.found_by, &entry, loaded,
-                       entry.by.value_or(-1)});
-    seen.insert(entry.object);
+    Member member{entry.name, entry.path, entry.found_by, &entry, nullptr, entry.by.value_or(-1)};
+    if (entry.object != 0) {
+      member.loaded = &log.object(entry.object);
+      member.path = member.loaded->path;
+      member.found_by = trace::Step::loaded;
+    }
+    members.push_back(std::move(member));
   }
-  // A prediction stops at what is already loaded.
+  add_dependencies_of_loaded_members();
+}
+
+// A prediction stops at a library that is already loaded, so what that one needs comes from the log.
+void FailedLoad::add_dependencies_of_loaded_members() {
+  std::set<trace::ObjectId> seen = {0};
+  for (const trace::Planned& entry : load.open.predicted) seen.insert(entry.object);
   for (size_t i = 0; i < members.size(); ++i) {
     const trace::Object* parent = members[i].loaded;
-    for (const trace::ObjectId id : parent != nullptr ? parent->needs : std::vector<trace::ObjectId>()) {
+    if (parent == nullptr) continue;
+    for (const trace::ObjectId id : parent->needs) {
       const trace::Object& object = log.object(id);
-      if (seen.insert(object.id).second)
-        members.push_back(
-            {object.name, object.path, trace::Step::loaded, nullptr, &object, static_cast<int>(i)});
+      if (!seen.insert(object.id).second) continue;
+      members.push_back(
+          {object.name, object.path, trace::Step::loaded, nullptr, &object, static_cast<int>(i)});
     }
   }
 }
@@ -39,7 +47,8 @@ const Member* FailedLoad::member(const std::string& name_or_path) const {
 std::string FailedLoad::blamed() const {
   const Member* entry = member(error.object);
   if (entry != nullptr && !entry->path.empty()) return entry->path;
-  return error.object.empty() || error.object == "dlopen" ? load.target() : error.object;
+  if (error.object.empty() || error.object == "dlopen") return load.target();
+  return error.object;
 }
 
 std::vector<const trace::Object*> FailedLoad::global_scope() const {
@@ -92,12 +101,17 @@ loader::ObjectPtr FailedLoad::model_of(int index) const {
 
 loader::ObjectPtr FailedLoad::requester_of(const Member& member) const { return model_of(member.needed_by); }
 
+bool FailedLoad::is_needed_by(const Member& member, int index) const {
+  if (index == member.needed_by) return true;
+  return index >= 0 && !members[index].path.empty() &&
+         base::includes(model_of(index)->elf.needed, member.name);
+}
+
 Strings FailedLoad::hidden_copies(const Member& member) const {
   Strings copies;
   for (int i = -1; i < static_cast<int>(members.size()); ++i) {
-    const bool is_user = i == member.needed_by || (i >= 0 && !members[i].path.empty() &&
-                                                   base::includes(model_of(i)->elf.needed, member.name));
-    for (const std::string& path : is_user ? process.copies_on_path(member.name, model_of(i)) : Strings()) {
+    if (!is_needed_by(member, i)) continue;
+    for (const std::string& path : process.copies_on_path(member.name, model_of(i))) {
       if (!base::same_file(path, process.world.located(member.path))) base::add_once(copies, path);
     }
   }
@@ -121,17 +135,21 @@ std::string FailedLoad::how_it_came(const Member& member) const {
     chain.push_back(link->path);
     if (link->opened) break;
   }
-  const trace::Step step = member.loaded->search_step();
-  return "loaded first, through " + step_phrase(step) + (chain.empty() ? "" : ", for " + chain_text(chain));
+  std::string text = "loaded first, through " + step_phrase(member.loaded->search_step());
+  if (!chain.empty()) text += ", for " + chain_text(chain);
+  return text;
 }
 
 std::string chain_text(const Strings& paths) {
+  constexpr size_t kLongest = 5;
   Strings parts;
   for (size_t i = 0; i < paths.size(); ++i) {
     if (i == 0 || i + 1 == paths.size()) {
       parts.push_back(shown(paths[i]));
-    } else if (i <= 3) {
-      parts.push_back(i < 3 || paths.size() == 5 ? base::base_name(paths[i]) : "...");
+    } else if (i < kLongest - 2 || paths.size() <= kLongest) {
+      parts.push_back(base::base_name(paths[i]));
+    } else if (i == kLongest - 2) {
+      parts.emplace_back("...");
     }
   }
   return base::join(parts, " <- ");
@@ -139,8 +157,9 @@ std::string chain_text(const Strings& paths) {
 
 std::string shown(const std::string& path) {
   if (!path.starts_with('/')) return path;
-  const std::string normal = base::normal_path(path);
-  return normal == path || !base::exists(path) || base::same_file(path, normal) ? normal : path;
+  std::string normal = base::normal_path(path);
+  if (normal == path || !base::exists(path) || base::same_file(path, normal)) return normal;
+  return path;
 }
 
 }  // namespace torchguard::tool

@@ -46,7 +46,7 @@ class FailedLoad {
   const std::string& user_of(const Member& member) const {
     return member.needed_by >= 0 ? members[member.needed_by].path : log.object(load.open.caller).path;
   }
-  // The model of that.
+  // The same object, as the simulation models it.
   loader::ObjectPtr requester_of(const Member& member) const;
 
   // Loadable copies of a member, other than itself, on the search path of anything that needs it.
@@ -55,10 +55,13 @@ class FailedLoad {
   // The members that were not found.
   std::vector<const Member*> missing() const;
 
-  // "through LD_LIBRARY_PATH", or "loaded earlier, for libfoo.so".
+  // "found through LD_LIBRARY_PATH", or "loaded first, through RPATH, for libfoo.so".
   std::string how_it_came(const Member& member) const;
 
  private:
+  void add_dependencies_of_loaded_members();
+  // In both, `index` is that of a member, or -1 for the caller of dlopen.
+  bool is_needed_by(const Member& member, int index) const;
   loader::ObjectPtr model_of(int index) const;
 
   mutable std::map<int, loader::ObjectPtr> models_;

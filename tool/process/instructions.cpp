@@ -2,14 +2,15 @@
 
 namespace torchguard::tool {
 
-// udf, or ud2 and ud1.
+// The instruction is udf on aarch64, and ud2 or ud1 on x86_64.
 bool is_deliberate_trap(Process& process, const Frame& innermost) {
   const std::string_view code = process.library(innermost.module).image().bytes(innermost.offset, 4);
   if (process.log.process.arch == "aarch64") return code.ends_with(std::string_view("\0\0", 2));
   return code.starts_with("\x0f\x0b") || code.starts_with("\x0f\xb9");
 }
 
-// bl; or a call to the PLT, or through the GOT as with -fno-plt. A caller's offset is its call's last byte.
+// On aarch64 the instruction is bl. On x86_64 it is a call to the PLT, or through the GOT as with -fno-plt.
+// A caller's offset is that of the last byte of its call.
 bool calls_by_name(Process& process, const Frame& caller) {
   constexpr size_t kLongestCall = 6;
   const std::string_view code =

@@ -3,9 +3,18 @@
 #include <dlfcn.h>
 
 namespace torchguard::tool {
+namespace {
+
+// The root of the dlopen that first brought the object in; null for a start-up object.
+const loader::Object* first_group_of(const loader::Object& object) {
+  if (object.groups.empty()) return nullptr;
+  return object.groups[0].lock().get();
+}
+
+}  // namespace
 
 LinkMap::LinkMap(Process& process, const trace::Load* unfinished) : process(process), scopes_(process) {
-  note_arrivals(nullptr);
+  record_load(nullptr);
   for (const trace::Load& load : process.log.loads) {
     if (load.failed()) continue;
     if (&load == unfinished && process.log.object_at(load.target()) == nullptr) {
@@ -13,34 +22,47 @@ LinkMap::LinkMap(Process& process, const trace::Load* unfinished) : process(proc
     } else {
       scopes_.advance_to(load.open.id + 1);
     }
-    note_arrivals(&load);
+    record_load(&load);
   }
   scopes_.advance_to(Scopes::kEnd);
-  note_arrivals(nullptr);
+  record_load(nullptr);
   loaded_ = libraries_of(scopes_.space().objects());
 }
 
-void LinkMap::note_arrivals(const trace::Load* load) {
+void LinkMap::record_load(const trace::Load* load) {
+  assign_scopes(add_new_libraries(load));
+  if (load != nullptr && (load->open.flags & RTLD_GLOBAL) != 0) record_promotions(load);
+}
+
+// The objects that are not known yet are at the end of the namespace.
+std::vector<LinkMap::Library*> LinkMap::add_new_libraries(const trace::Load* load) {
   const loader::Namespace& space = scopes_.space();
-  std::vector<Library*> arrivals;
+  std::vector<Library*> added;
   for (auto object = space.objects().rbegin(); object != space.objects().rend(); ++object) {
     const auto [entry, is_new] = known_.try_emplace(object->get());
     if (!is_new) break;
     const trace::Object& record = scopes_.record(*object);
     const std::string& path = (*object)->path;
-    entry->second = {*object, &process.library(process.has(path) ? path : ""),
-                     base::base_name(record.name.empty() ? path : record.name), record.role, load};
-    arrivals.push_back(&entry->second);
+    const std::string& name = record.name.empty() ? path : record.name;
+    const std::string unchanged_file = process.has(path) ? path : "";
+    entry->second = {*object, &process.library(unchanged_file), base::base_name(name), record.role, load};
+    added.push_back(&entry->second);
   }
-  std::map<const loader::Object*, std::shared_ptr<const Libraries>> scopes;  // by group
-  for (Library* library : arrivals) {
-    const auto& groups = library->object->groups;
-    auto& scope = scopes[groups.empty() ? nullptr : groups[0].lock().get()];
-    if (!scope) scope = std::make_shared<Libraries>(libraries_of(space.scope_of(*library->object)));
+  return added;
+}
+
+// The libraries of one dlopen share a scope.
+void LinkMap::assign_scopes(const std::vector<Library*>& libraries) {
+  std::map<const loader::Object*, std::shared_ptr<const Libraries>> by_group;
+  for (Library* library : libraries) {
+    auto& scope = by_group[first_group_of(*library->object)];
+    if (!scope) scope = std::make_shared<Libraries>(libraries_of(scopes_.space().scope_of(*library->object)));
     library->scope = scope;
   }
-  if (load == nullptr || (load->open.flags & RTLD_GLOBAL) == 0) return;
-  for (const loader::ObjectPtr& object : space.global_scope()) {
+}
+
+void LinkMap::record_promotions(const trace::Load* load) {
+  for (const loader::ObjectPtr& object : scopes_.space().global_scope()) {
     const auto library = known_.find(object.get());
     if (library != known_.end() && !object->at_start && library->second.promotion == nullptr)
       library->second.promotion = load;
@@ -74,12 +96,12 @@ const LinkMap::Libraries& LinkMap::closure(const Library& library) {
 }
 
 const LinkMap::Library& LinkMap::root_of(const Library& library) const {
-  const auto& groups = library.object->groups;
-  const auto root = known_.find(groups.empty() ? nullptr : groups[0].lock().get());
-  return root != known_.end() ? root->second : *loaded_.front();
+  const auto root = known_.find(first_group_of(*library.object));
+  if (root == known_.end()) return *loaded_.front();
+  return root->second;
 }
 
-LinkMap::Definition LinkMap::first_definition(const Libraries& places, const loader::SymbolName& name) {
+LinkMap::SymbolDefinition LinkMap::first_definition(const Libraries& places, const loader::SymbolName& name) {
   for (const Library* library : places) {
     if (const Elf64_Sym* symbol = library->file->symbols().find(name)) return {library, symbol};
   }

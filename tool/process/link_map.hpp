@@ -23,7 +23,7 @@ class LinkMap {
   };
   using Libraries = std::vector<const Library*>;
 
-  struct Definition {
+  struct SymbolDefinition {
     const Library* library = nullptr;
     const Elf64_Sym* symbol = nullptr;
   };
@@ -42,10 +42,14 @@ class LinkMap {
   // The library whose dlopen brought it in; for a start-up object, the program.
   const Library& root_of(const Library& library) const;
 
-  static Definition first_definition(const Libraries& places, const loader::SymbolName& name);
+  static SymbolDefinition first_definition(const Libraries& places, const loader::SymbolName& name);
 
  private:
-  void note_arrivals(const trace::Load* load);
+  // Takes in what `scopes_` has gained. `load` is null for objects that no logged load brought.
+  void record_load(const trace::Load* load);
+  std::vector<Library*> add_new_libraries(const trace::Load* load);
+  void assign_scopes(const std::vector<Library*>& libraries);
+  void record_promotions(const trace::Load* load);
   Libraries libraries_of(const std::vector<loader::ObjectPtr>& objects) const;
 
   Scopes scopes_;

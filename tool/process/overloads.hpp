@@ -11,7 +11,7 @@ struct Overload {
   std::string demangled;
 };
 
-// From the load's scope, the likest first.
+// Those in the load's scope, the most similar first.
 std::vector<Overload> overloads_of_missing_symbol(const FailedLoad& failure);
 
 }  // namespace torchguard::tool

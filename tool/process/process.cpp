@@ -8,8 +8,8 @@ namespace torchguard::tool {
 
 bool Process::lacks_files() {
   for (const trace::Load& load : log.loads) {
-    for (const trace::Planned& entry :
-         load.succeeded() ? std::vector<trace::Planned>() : load.open.predicted) {
+    if (load.succeeded()) continue;
+    for (const trace::Planned& entry : load.open.predicted) {
       if (!entry.path.empty() && !base::exists(world.located(entry.path))) return true;
     }
   }
@@ -29,7 +29,8 @@ bool Process::has(const std::string& path) {
       if (entry.path == path) logged = entry.build_id;
     }
   }
-  return known->second = logged.empty() || logged == loader::read_elf_info(library(path).image()).build_id;
+  known->second = logged.empty() || logged == loader::read_elf_info(library(path).image()).build_id;
+  return known->second;
 }
 
 const installs::Package* Process::owner(const std::string& path) {
@@ -38,7 +39,8 @@ const installs::Package* Process::owner(const std::string& path) {
   const std::string file = world.located(path);
   if (!file.ends_with(".py") && !base::is_directory(file)) return world.owner_of(file);
   const installs::Package* package = package_of_path(world, file);
-  return package == nullptr ? nullptr : &as_installed(world, *package);
+  if (package == nullptr) return nullptr;
+  return &as_installed(world, *package);
 }
 
 const installs::Package* Process::distribution(const std::string& path) {
@@ -46,13 +48,14 @@ const installs::Package* Process::distribution(const std::string& path) {
   const installs::Package* package = owner(path);
   if (package == nullptr || package->is_wheel()) return package;
   const std::string site = base::site_directory(base::normal_path(world.located(path)));
-  return site.empty() ? nullptr
-                      : world.disk().installed.site(site).find(base::import_name(world.located(path)));
+  if (site.empty()) return nullptr;
+  return world.disk().installed.site(site).find(base::import_name(world.located(path)));
 }
 
 std::string Process::label_of(const std::string& path) {
   const installs::Package* package = distribution(path);
-  return package != nullptr && !package->version.empty() ? package->label() : base::base_name(path);
+  if (package == nullptr || package->version.empty()) return base::base_name(path);
+  return package->label();
 }
 
 const Strings& Process::directories() {
@@ -90,7 +93,8 @@ loader::ObjectPtr Process::model_of(trace::ObjectId id, Models& models) const {
         loader::make_object(record.path, {}, trace::elf_info_of(record), world.platform(), log.process.cwd);
     if (!record.opened) model->parent = models[record.needed_by];
   }
-  return models[id] ? models[id] : models[id] = std::make_shared<loader::Object>();
+  if (!models[id]) models[id] = std::make_shared<loader::Object>();  // the log has no such object
+  return models[id];
 }
 
 loader::ObjectPtr Process::make_model(const trace::Planned& entry) {

@@ -1,6 +1,5 @@
 // A process as every diagnosis sees it: its loads, how it ended, and the world that it ran in. One that ran
-// gives its log; one that is only worked out on paper (paper_run.hpp) gives the log that it would have
-// written.
+// gives its log; a simulated one (simulated_run.hpp) gives the log that it would have written.
 #pragma once
 
 #include "tool/process/death.hpp"
@@ -61,10 +60,10 @@ class Process {
 // "LD_LIBRARY_PATH", "ld.so.cache", and so on, for a found_by value.
 std::string step_phrase(trace::Step found_by);
 
-// Unless the list has that file, under any path.
+// Adds the file unless the list already has it, under any path.
 void add_file_once(Strings& files, const std::string& file);
 
-// As the caller of a dlopen: the program's own text asked, as against a library on its own account.
+// Whether a dlopen from this caller was asked for by the program or its Python code, and not by a library.
 bool is_the_program_itself(const trace::Object& caller);
 
 }  // namespace torchguard::tool

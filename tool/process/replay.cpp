@@ -24,7 +24,10 @@ void Replay::run(const trace::Load& load) {
     if (!entry.path.empty() && entry.damage.empty())
       in_use_.try_emplace(entry.name, entry.path, entry.build_id);
   }
-  if (load.open.call == trace::Call::exec) return start(true);
+  if (load.open.call == trace::Call::exec) {
+    start(true);
+    return;
+  }
   run_until(load.open.id);
   open(load, true);
   if (load.open.link_namespace != 0) note({{.text = "a load into another namespace is not simulated"}});
@@ -45,31 +48,41 @@ void Replay::run_until(trace::EventId event) {
   close_until(event);
 }
 
-void Replay::start(bool is_target) {
+// The files that the policy chose for the program's start.
+loader::Pins Replay::start_pins() const {
   loader::Pins pins;
   for (const auto& [id, object] : log_.objects) {
     if (object.at_start() && object.step == trace::Step::policy) pins[object.name] = object.path;
   }
-  for (const trace::Load& load : log_.loads) {  // a start on paper that failed has no objects
+  for (const trace::Load& load : log_.loads) {  // a simulated start that failed has no objects
     for (const trace::Planned& entry : load.open.predicted) {
       if (load.open.call == trace::Call::exec && entry.found_by == trace::Step::policy)
         pins[entry.name] = entry.path;
     }
   }
-  loader::Prediction prediction = run_.predict_start(pins);
+  return pins;
+}
+
+// The objects that the changed LD_PRELOAD names, and the logged one did not.
+std::vector<loader::ObjectPtr> Replay::added_preloads() {
+  const Strings logged = list_entries(log_.process.environment, "LD_PRELOAD");
+  std::vector<loader::ObjectPtr> added;
+  for (const std::string& name : list_entries(run_.log().process.environment, "LD_PRELOAD")) {
+    const loader::ObjectPtr object = simulation().space().find(name);
+    if (object && !base::includes(logged, name)) added.push_back(object);
+  }
+  return added;
+}
+
+void Replay::start(bool is_target) {
+  loader::Prediction prediction = run_.predict_start(start_pins());
   const Checks checks = checks_for(prediction, is_target);
   const SimulatedLoad started = run_.start(std::move(prediction), checks);
   note(started.failures);
   if (is_target) note_failing_calls(started);
 
   // LD_PRELOAD reaches every child process, so a new entry must not rely on this program's symbols.
-  const Strings logged_preloads = list_entries(log_.process.environment, "LD_PRELOAD");
-  std::vector<loader::ObjectPtr> added;
-  for (const std::string& name : list_entries(run_.log().process.environment, "LD_PRELOAD")) {
-    const loader::ObjectPtr object = simulation().space().find(name);
-    if (object && !base::includes(logged_preloads, name)) added.push_back(object);
-  }
-  if (failures_.empty()) note(simulation().reliance_on_others(added));
+  if (failures_.empty()) note(simulation().reliance_on_others(added_preloads()));
   // A fork child's log does not say how its inherited objects were opened.
   for (const auto& [id, object] : log_.objects) {
     if (object.inherited && object.opened)
@@ -84,9 +97,9 @@ void Replay::open(const trace::Load& load, bool is_target) {
   for (const trace::Decision& decision : log_.decisions) {
     if (decision.action == trace::Action::redirected) pins[decision.name] = decision.chosen;
   }
-  loader::Prediction prediction = simulation().predict_open(
-      base::contains(name, "/") && !name.starts_with('$') ? process_.world.located(name) : name,
-      object_for(load.open.caller), pins);
+  const bool is_plain_path = base::contains(name, "/") && !name.starts_with('$');
+  const std::string request = is_plain_path ? process_.world.located(name) : name;
+  loader::Prediction prediction = simulation().predict_open(request, object_for(load.open.caller), pins);
   const Checks checks = checks_for(prediction, is_target);
   const SimulatedLoad opened = run_.open(std::move(prediction), load.open.flags, checks);
   note(opened.failures);
@@ -97,36 +110,44 @@ loader::ObjectPtr Replay::object_for(trace::ObjectId id) {
   return simulation().space().find(base::file_id(log_.object(id).realpath));
 }
 
-// Until a load maps a file that the log did not, all is known to work.
+// Loads are known to work, and need no checks, until one maps a file that is not in the log.
 Checks Replay::checks_for(const loader::Prediction& prediction, bool is_target) {
   note_swaps(prediction);
   for (const loader::Resolution& resolution : prediction) {
-    differs_ = differs_ ||
-               (resolution.fresh && resolution.object->file && !logged_.contains(resolution.object->file));
+    if (resolution.fresh && resolution.object->file && !logged_.contains(resolution.object->file))
+      differs_ = true;
   }
-  return (is_target || differs_) && failures_.empty() ? Checks::all : Checks::none;
+  if (failures_.empty() && (is_target || differs_)) return Checks::all;
+  return Checks::none;
 }
 
 void Replay::note(const loader::Failures& failures) {
   failures_.insert(failures_.end(), failures.begin(), failures.end());
 }
 
-// What lies beside the file at fault came the same way, and may go with it.
+// The file that the logged run used where this resolution maps another; nothing if there is no such change.
+std::optional<std::string> Replay::file_replaced_by(const loader::Resolution& resolution,
+                                                    bool is_root) const {
+  if (!resolution.fresh || !resolution.object->file) return std::nullopt;
+  const loader::Object& object = *resolution.object;
+  const bool is_by_path = base::contains(resolution.name, "/");
+  if (is_by_path && (is_root || logged_.contains(object.file))) return std::nullopt;
+  const auto used = in_use_.find(is_by_path ? object.elf.soname : resolution.name);
+  if (used == in_use_.end()) return std::nullopt;
+  const auto& [path, build] = used->second;
+  if (base::file_id(process_.world.located(path)) == object.file) return std::nullopt;
+  if (!build.empty() && build == object.elf.build_id) return std::nullopt;
+  return path;
+}
+
 void Replay::note_swaps(const loader::Prediction& prediction) {
   for (const loader::Resolution& resolution : prediction) {
-    if (!resolution.fresh || !resolution.object->file) continue;
-    const loader::Object& object = *resolution.object;
-    const auto used =
-        in_use_.find(base::contains(resolution.name, "/") ? object.elf.soname : resolution.name);
-    if (used == in_use_.end() || (base::contains(resolution.name, "/") && logged_.contains(object.file)))
-      continue;
-    const auto& [path, build] = used->second;
-    const bool is_same = base::file_id(process_.world.located(path)) == object.file ||
-                         (!build.empty() && build == object.elf.build_id);
-    const bool is_by_path = base::contains(resolution.name, "/") && &resolution == prediction.data();
-    if (!is_same && !is_by_path &&
-        (at_fault_.empty() || base::directory_name(path) != base::directory_name(at_fault_)))
-      base::add_once(swapped_, path);
+    const std::optional<std::string> replaced =
+        file_replaced_by(resolution, &resolution == prediction.data());
+    if (!replaced) continue;
+    // A file beside the one at fault was found the same way, so it may be replaced along with that one.
+    if (!at_fault_.empty() && base::directory_name(*replaced) == base::directory_name(at_fault_)) continue;
+    base::add_once(swapped_, *replaced);
   }
 }
 

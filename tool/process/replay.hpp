@@ -1,4 +1,4 @@
-// Runs a process again on paper, perhaps with other variables. A fix that fails here is not offered.
+// Runs a process again in the simulation, perhaps with other variables. A fix that fails here is not offered.
 #pragma once
 
 #include "tool/process/simulated_run.hpp"
@@ -20,7 +20,7 @@ class Replay {
 
   // The start, then the loads that succeeded and the closes, up to just before this event.
   void run_until(trace::EventId event);
-  // Then `load` itself, and the calls that it leaves for later if it got as far as those.
+  // The same up to `load`, and then that load. If it succeeded in the log, its lazy calls are checked too.
   void run(const trace::Load& load);
 
   void open(const trace::Load& load, bool is_target);
@@ -31,10 +31,13 @@ class Replay {
 
  private:
   void start(bool is_target);
+  loader::Pins start_pins() const;
+  std::vector<loader::ObjectPtr> added_preloads();
 
   loader::ObjectPtr object_for(trace::ObjectId id);
   Checks checks_for(const loader::Prediction& prediction, bool is_target);
   void note(const loader::Failures& failures);
+  std::optional<std::string> file_replaced_by(const loader::Resolution& resolution, bool is_root) const;
   void note_swaps(const loader::Prediction& prediction);
   void note_failing_calls(const SimulatedLoad& load);
 
@@ -42,7 +45,7 @@ class Replay {
   const trace::Log& log_;
   SimulatedRun run_;
   std::set<base::FileId> logged_;
-  bool differs_ = false;
+  bool differs_ = false;  // whether a load has mapped a file that is not in the log
   loader::Failures failures_;
   std::string at_fault_;
   std::map<std::string, std::pair<std::string, std::string>> in_use_;  // the path and build of each name

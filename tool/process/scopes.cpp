@@ -1,6 +1,17 @@
 #include "tool/process/scopes.hpp"
 
 namespace torchguard::tool {
+namespace {
+
+// The object that the prediction maps anew from this path, or null.
+loader::ObjectPtr fresh_object_at(const loader::Prediction& prediction, const std::string& path) {
+  for (const loader::Resolution& resolution : prediction) {
+    if (resolution.fresh && resolution.object->path == path) return resolution.object;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 Scopes::Scopes(Process& process) : process_(process), log_(process.log) {
   for (const trace::Object* object : log_.libraries()) {
@@ -45,61 +56,70 @@ void Scopes::open(trace::ObjectId root, int flags) {
   if (is_loaded(root)) space_.opened(model(root), flags);
 }
 
-// No event brings these, but ids are given in the order of loading.
+// No event of the log loads an object that bypassed the guard. Ids follow the order of loading, and so tell
+// when it came.
 void Scopes::add_bypassed(trace::ObjectId below) {
   while (!bypassed_.empty() && *bypassed_.begin() < below)
     open(bypassed_.extract(bypassed_.begin()).value(), 0);
 }
 
+void Scopes::apply(const trace::Close& close) {
+  for (const trace::ObjectId id : close.unloaded) {
+    if (loaded_.erase(id) == 0) continue;
+    space_.remove(model(id));
+    model(id)->leads_group = false;
+  }
+}
+
+void Scopes::apply(const trace::Load& load) {
+  // A load that never ended may have mapped its objects all the same.
+  const trace::Object* root = load.result ? &log_.object(load.result->object) : log_.object_at(load.target());
+  if (root == nullptr) return;
+  add_bypassed(root->id);
+  open(root->id, load.open.flags);
+}
+
 void Scopes::advance_to(trace::EventId event) {
-  for (; !events_.empty() && events_.begin()->first < event; events_.erase(events_.begin())) {
-    if (const auto* const* close = std::get_if<const trace::Close*>(&events_.begin()->second)) {
-      for (const trace::ObjectId id : (*close)->unloaded) {
-        if (loaded_.erase(id) == 0) continue;
-        space_.remove(model(id));
-        model(id)->leads_group = false;
-      }
-      continue;
-    }
-    const trace::Load& load = *std::get<const trace::Load*>(events_.begin()->second);
-    // A load that never ended may have mapped its objects all the same.
-    const trace::Object* root =
-        load.result ? &log_.object(load.result->object) : log_.object_at(load.target());
-    if (root == nullptr) continue;
-    add_bypassed(root->id);
-    open(root->id, load.open.flags);
+  while (!events_.empty() && events_.begin()->first < event) {
+    std::visit([this](const auto* next) { this->apply(*next); }, events_.begin()->second);
+    events_.erase(events_.begin());
   }
   if (event == kEnd) add_bypassed(INT32_MAX);
+}
+
+// Fills in the object and the search's result for an entry that the load maps anew.
+void Scopes::resolve_fresh(const trace::Load& load, const trace::Planned& entry,
+                           loader::Resolution& resolution) {
+  const trace::Object* mapped = load.succeeded() ? log_.object_at(entry.path) : nullptr;
+  if (mapped != nullptr) {
+    resolution.object = model(mapped->id);
+  } else {
+    resolution.object = process_.make_model(entry);
+  }
+  resolution.fresh = true;
+  if (entry.by) resolution.object->parent = resolution.requester;
+  loader::Place place{entry.found_by};
+  if (entry.found_by == trace::Step::rpath || entry.found_by == trace::Step::runpath)
+    place = process_.world.search().place_of(entry.path, entry.name, *resolution.requester);
+  resolution.search.winner = {entry.path, place,
+                              std::make_shared<loader::Probe>(loader::Probe{trace::Verdict::usable})};
 }
 
 loader::Prediction Scopes::prediction_of(const trace::Load& load) {
   loader::Prediction prediction;
   for (const trace::Planned& entry : load.open.predicted) {
-    loader::Resolution resolution{entry.name,
-                                  entry.by ? prediction[*entry.by].object : model(load.open.caller)};
-    if (!resolution.requester) break;  // the log is damaged
+    const loader::ObjectPtr requester = entry.by ? prediction[*entry.by].object : model(load.open.caller);
+    if (!requester) break;  // the log is damaged
+    loader::Resolution resolution{entry.name, requester};
     for (const trace::Passed& lost : entry.passed) {
       resolution.search.passed.push_back(
           {lost.path, {lost.found_by}, std::make_shared<loader::Probe>(loader::Probe{lost.verdict})});
     }
-    const auto is_earlier = [&](const loader::Resolution& other) {
-      return other.fresh && other.object->path == entry.path;
-    };
     if (entry.object != 0) {
       resolution.object = model(entry.object);
-    } else if (const auto earlier = std::ranges::find_if(prediction, is_earlier);
-               earlier != prediction.end()) {
-      resolution.object = earlier->object;
-    } else if (!entry.missing()) {
-      const trace::Object* mapped = load.succeeded() ? log_.object_at(entry.path) : nullptr;
-      resolution.object = mapped != nullptr ? model(mapped->id) : process_.make_model(entry);
-      resolution.fresh = true;
-      if (entry.by) resolution.object->parent = resolution.requester;
-      loader::Place place{entry.found_by};
-      if (entry.found_by == trace::Step::rpath || entry.found_by == trace::Step::runpath)
-        place = process_.world.search().place_of(entry.path, entry.name, *resolution.requester);
-      resolution.search.winner = {entry.path, place,
-                                  std::make_shared<loader::Probe>(loader::Probe{trace::Verdict::usable})};
+    } else {
+      resolution.object = fresh_object_at(prediction, entry.path);
+      if (!resolution.object && !entry.missing()) resolve_fresh(load, entry, resolution);
     }
     prediction.push_back(std::move(resolution));
   }

@@ -13,7 +13,7 @@ class Scopes {
  public:
   static constexpr trace::EventId kEnd = INT64_MAX;
 
-  // As it started.
+  // Begins with the objects that the process had at its start.
   explicit Scopes(Process& process);
 
   // Goes on to just before this event.
@@ -34,6 +34,9 @@ class Scopes {
   bool add(const trace::Object& record);
   void open(trace::ObjectId root, int flags);
   void add_bypassed(trace::ObjectId below);
+  void apply(const trace::Close& close);
+  void apply(const trace::Load& load);
+  void resolve_fresh(const trace::Load& load, const trace::Planned& entry, loader::Resolution& resolution);
 
   Process& process_;
   const trace::Log& log_;

@@ -38,6 +38,39 @@ void collect_logs(const std::string& directory, int depth, std::set<base::FileId
   }
 }
 
+bool is_parent_or_child(const trace::Process& known, const trace::Process& other) {
+  if (other.host != known.host) return false;
+  if (other.started < known.started) return other.pid == known.parent;
+  return other.parent == known.pid;
+}
+
+// Whether `other` belongs to the same run as `known`, which is one of `members`.
+bool is_of_same_run(const trace::Process& known, const trace::Process& other,
+                    const std::vector<const trace::Log*>& members) {
+  if (!known.run.empty()) return other.run == known.run;
+  if (!other.run.empty() || !is_parent_or_child(known, other)) return false;
+  // In containers, separate runs get the same small pids.
+  return std::ranges::none_of(members, [&](const trace::Log* member) {
+    return member->process.pid == other.pid && member->process.host == other.host;
+  });
+}
+
+// The paths of the last log and of the others of its run, in the order of `logs`.
+Strings logs_of_last_run(const std::vector<trace::Log>& logs) {
+  std::vector<const trace::Log*> members = {&logs.back()};
+  std::set<const trace::Log*> taken = {&logs.back()};
+  for (size_t next = 0; next < members.size();) {  // the list grows as it is gone through
+    const trace::Process& known = members[next++]->process;
+    for (auto newest = logs.rbegin(); newest != logs.rend(); ++newest) {
+      const trace::Log& log = *newest;
+      if (is_of_same_run(known, log.process, members) && taken.insert(&log).second) members.push_back(&log);
+    }
+  }
+  Strings paths;
+  for (const trace::Log* log : taken) paths.push_back(log->path);
+  return paths;
+}
+
 // The newest log and its relatives: the same `torchguard run`, or processes linked by parentage.
 Strings latest_run(Strings paths) {
   constexpr ptrdiff_t kMostConsidered = 4096;
@@ -52,37 +85,69 @@ Strings latest_run(Strings paths) {
       unreadable.push_back(path);
     }
   }
-  std::vector<const trace::Log*> family = {&logs.back()};
-  std::set<const trace::Log*> taken = {&logs.back()};
-  for (size_t next = 0; next < family.size();) {  // relatives extend the list
-    const trace::Process& known = family[next++]->process;
-    for (auto newest = logs.rbegin(); newest != logs.rend(); ++newest) {
-      const trace::Log& log = *newest;
-      const trace::Process& other = log.process;
-      const bool is_relative =
-          other.host == known.host &&
-          (other.started < known.started ? other.pid == known.parent : other.parent == known.pid);
-      // In containers, separate runs get the same small pids.
-      const auto has_its_pid = [&](const trace::Log* member) {
-        return member->process.pid == other.pid && member->process.host == other.host;
-      };
-      const bool related = known.run.empty()
-                               ? other.run.empty() && is_relative && std::ranges::none_of(family, has_its_pid)
-                               : other.run == known.run;
-      if (related && taken.insert(&log).second) family.push_back(&log);
-    }
-  }
-  paths.clear();
-  for (const trace::Log* log : taken) paths.push_back(log->path);
+  Strings selected = logs_of_last_run(logs);
   // A full disk leaves logs with not even a first record. Only their names can tell that they are of this
   // run.
   const std::string& run = logs.back().process.run;
-  const std::string oldest = base::base_name(paths.front());
+  const std::string oldest = base::base_name(selected.front());
   for (const std::string& path : unreadable) {
     const std::string name = base::base_name(path);
-    if (run.empty() ? name > oldest : trace::is_log_of_run(name, run)) paths.push_back(path);
+    const bool is_of_this_run = run.empty() ? name > oldest : trace::is_log_of_run(name, run);
+    if (is_of_this_run) selected.push_back(path);
   }
+  return selected;
+}
+
+[[noreturn]] void throw_no_log(const std::string& directory) {
+  std::string message = "there is no log";
+  if (!directory.empty()) message += " in " + directory;
+  throw NoLogs(
+      message +
+      ": the guard did not run, or could not write there. Try: torchguard run -- python3 -c 'import torch'");
+}
+
+Strings logs_named_by(const std::string& argument) {
+  if (!base::exists(argument)) throw NoLogs("cannot read " + argument + ": " + base::error_text(errno));
+  if (!base::is_directory(argument)) return {argument};
+  Strings paths = logs_in(argument);
+  if (paths.empty()) throw_no_log(argument);
   return paths;
+}
+
+Strings logs_of_latest_run() {
+  const std::string directory = log_directory();
+  if (directory.empty()) throw_no_log(directory);
+  const Strings paths = logs_in(directory);
+  if (paths.empty()) throw_no_log(directory);
+  const std::string without_log =
+      base::read_file(base::join_path(directory, trace::kNoLogFile), 256).value_or("");
+  if (without_log > base::base_name(paths.back())) {
+    throw NoLogs(
+        "the latest run left no log: its command did not run under the guard. "
+        "To read an earlier one, name its file in " +
+        directory);
+  }
+  return latest_run(paths);
+}
+
+// Runs `work` on several threads at once. Each takes the index of its next log from `next`.
+void read_in_parallel(const std::function<void()>& work, const std::atomic<size_t>& next, size_t total) {
+  std::vector<std::future<void>> workers(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8));
+  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+  for (ProgressLine progress;
+       workers[0].wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout;)
+    progress.show(fmt::format("torchguard: reading log {} of {}", std::min(next.load(), total), total));
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+void tell_notes_about_logs(const Strings& errors, const std::vector<Strings>& notes) {
+  constexpr size_t kMostShown = 10;
+  Strings remarks = errors;
+  for (const Strings& some : notes) remarks.insert(remarks.end(), some.begin(), some.end());
+  for (size_t i = 0; i < remarks.size() && i < kMostShown; ++i) tell("note: " + remarks[i]);
+  if (remarks.size() > kMostShown)
+    tell("note: " + base::count_of(remarks.size() - kMostShown, "more note") +
+         " about logs that are not whole");
 }
 
 }  // namespace
@@ -101,27 +166,8 @@ Strings logs_in(const std::string& directory) {
 }
 
 Strings select_logs(const std::string& argument) {
-  if (!argument.empty() && !base::exists(argument))
-    throw NoLogs("cannot read " + argument + ": " + base::error_text(errno));
-  if (!argument.empty() && !base::is_directory(argument)) return {argument};
-  const std::string directory = argument.empty() ? log_directory() : argument;
-  Strings paths = directory.empty() ? Strings() : logs_in(directory);
-  if (paths.empty()) {
-    throw NoLogs("there is no log" + (directory.empty() ? "" : " in " + directory) +
-                 ": the guard did not run, or could not write there. Try: torchguard run -- python3 -c "
-                 "'import torch'");
-  }
-  if (!argument.empty()) return paths;
-  const std::string without_log =
-      base::read_file(base::join_path(directory, trace::kNoLogFile), 256).value_or("");
-  if (without_log > base::base_name(paths.back())) {
-    throw NoLogs(
-        "the latest run left no log: its command did not run under the guard. To read an earlier one, name "
-        "its "
-        "file in " +
-        directory);
-  }
-  return latest_run(paths);
+  if (argument.empty()) return logs_of_latest_run();
+  return logs_named_by(argument);
 }
 
 Strings select_logs(const Strings& arguments) {
@@ -152,42 +198,32 @@ Strings for_each_log(const Strings& paths, trace::Depth depth,
   if (paths.size() == 1) {
     work();
   } else {
-    std::vector<std::future<void>> workers(std::clamp<size_t>(std::thread::hardware_concurrency(), 1, 8));
-    for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
-    for (ProgressLine progress;
-         workers[0].wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout;)
-      progress.show(
-          fmt::format("torchguard: reading log {} of {}", std::min(next.load(), paths.size()), paths.size()));
-    for (std::future<void>& worker : workers) worker.get();
+    read_in_parallel(work, next, paths.size());
   }
   std::erase(errors, "");
   if (!errors.empty() && errors.size() == paths.size()) throw BadInput(errors[0]);
-  Strings remarks = errors;
-  for (const Strings& some : notes) remarks.insert(remarks.end(), some.begin(), some.end());
-  for (size_t i = 0; i < remarks.size() && i < 10; ++i) tell("note: " + remarks[i]);
-  if (remarks.size() > 10)
-    tell("note: " + base::count_of(remarks.size() - 10, "more note") + " about logs that are not whole");
+  tell_notes_about_logs(errors, notes);
   return errors;
 }
 
 trace::Log main_log(const Strings& paths, trace::Depth depth) {
-  const auto weights = map_logs(paths, trace::Depth::objects, [](trace::Log& log) {
+  const auto summaries = map_logs(paths, trace::Depth::objects, [](trace::Log& log) {
     log.notes.clear();
     const bool failed = trace::has_error(log.findings);
     return std::tuple(failed, ProcessSketch::of(log), log.path);
   });
   const bool any_failed =
-      std::ranges::any_of(weights, [](const auto& weight) { return std::get<bool>(weight); });
+      std::ranges::any_of(summaries, [](const auto& summary) { return std::get<bool>(summary); });
   std::vector<ProcessSketch> sketches;
   Strings candidates;
-  for (const auto& [failed, process, path] : weights) {
+  for (const auto& [failed, process, path] : summaries) {
     if (failed != any_failed) continue;
     sketches.push_back(process);
     candidates.push_back(path);
   }
-  return std::move(map_logs({candidates[main_process(sketches)]}, depth, [](const trace::Log& log) {
-                     return log;
-                   }).front());
+  const std::string& main = candidates[main_process(sketches)];
+  std::vector<trace::Log> logs = map_logs({main}, depth, [](const trace::Log& log) { return log; });
+  return std::move(logs.front());
 }
 
 }  // namespace torchguard::tool

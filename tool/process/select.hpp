@@ -32,13 +32,13 @@ Strings for_each_log(const Strings& paths, trace::Depth depth,
 // What `reduce` keeps of each readable log, in order. Only a few logs are in memory at once.
 template <class Reduce>
 auto map_logs(const Strings& paths, trace::Depth depth, const Reduce& reduce, Strings* unreadable = nullptr) {
-  using Result = std::invoke_result_t<Reduce, trace::Log&>;
-  std::vector<std::optional<Result>> slots(paths.size());
+  using Reduced = std::invoke_result_t<Reduce, trace::Log&>;
+  std::vector<std::optional<Reduced>> slots(paths.size());
   const Strings errors =
       for_each_log(paths, depth, [&](size_t index, trace::Log& log) { slots[index] = reduce(log); });
   if (unreadable != nullptr) *unreadable = errors;
-  std::vector<Result> results;
-  for (std::optional<Result>& slot : slots) {
+  std::vector<Reduced> results;
+  for (std::optional<Reduced>& slot : slots) {
     if (slot) results.push_back(std::move(*slot));
   }
   return results;

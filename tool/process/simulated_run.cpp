@@ -32,11 +32,12 @@ SimulatedLoad SimulatedRun::start(loader::Prediction prediction, Checks checks) 
 }
 
 SimulatedLoad SimulatedRun::open(loader::Prediction prediction, int flags, Checks checks) {
-  const bool is_allowed = enforce(prediction, flags);
-  SimulatedLoad load =
-      is_allowed
-          ? simulation_.open(std::move(prediction), flags, checks)
-          : SimulatedLoad{prediction, {{.object = prediction[0].name, .text = "refused by the policy"}}};
+  if (!enforce(prediction, flags)) {
+    SimulatedLoad refused{prediction, {{.object = prediction[0].name, .text = "refused by the policy"}}};
+    record(refused, trace::Call::dlopen, flags);
+    return refused;
+  }
+  SimulatedLoad load = simulation_.open(std::move(prediction), flags, checks);
   record(load, trace::Call::dlopen, flags);
   return load;
 }
@@ -83,31 +84,38 @@ void SimulatedRun::record(const SimulatedLoad& load, trace::Call call, int flags
   if (!is_start && log_.loads.back().failed()) log_.loads.pop_back();
   if (base::is_within(load.prediction.front().name, log_.torch.directory)) log_.torch.loaded = true;
   trace::Load& logged = log_.loads.emplace_back();
-  logged.open = {.id = std::ssize(log_.loads),
-                 .call = call,
-                 .name = load.prediction.front().name,
-                 .flags = flags,
-                 .caller = is_start ? 0 : id_of(load.prediction.front().requester)};
+  logged.open = {
+      .id = std::ssize(log_.loads), .call = call, .name = load.prediction.front().name, .flags = flags};
+  if (!is_start) logged.open.caller = id_of(load.prediction.front().requester);
   logged.open.predicted =
       trace::planned_records(load.prediction, [&](const loader::ObjectPtr& object) { return id_of(object); });
+  record_objects(load, logged.open);
+  if (is_start) return;
+  if (load.failures.empty()) {
+    logged.result = {.load = logged.open.id, .object = id_of(load.root())};
+    steps_.push_back({load.root()->path, flags});
+    return;
+  }
+  logged.result = {.load = logged.open.id, .object = 0};
+  logged.result->error = load.failures[0].message();
+  logged.result->static_tls = static_tls();
+}
+
+// A load that failed leaves no objects, except for the program itself.
+void SimulatedRun::record_objects(const SimulatedLoad& load, const trace::Open& call) {
   for (const loader::Resolution& resolution : load.prediction) {
     if (resolution.fresh && (load.failures.empty() || resolution.object == world_.search().executable()))
-      record_object(resolution, logged.open);
+      record_object(resolution, call);
   }
+  // What each one needs can be recorded only once they all have ids.
   for (const loader::Resolution& resolution : load.prediction) {
     if (!resolution.fresh || id_of(resolution.object) == 0) continue;
     for (const std::string& name : resolution.object->elf.needed)
       log_.objects[id_of(resolution.object)].needs.push_back(id_of(simulation_.space().find(name)));
   }
-  if (is_start) return;
-  logged.result = {.load = logged.open.id, .object = load.failures.empty() ? id_of(load.root()) : 0};
-  if (load.failures.empty()) return steps_.push_back({load.root()->path, flags});
-  logged.result->error = load.failures[0].message();
-  logged.result->static_tls = static_tls();
 }
 
 void SimulatedRun::record_object(const loader::Resolution& resolution, const trace::Open& call) {
-  const bool is_start = call.call == trace::Call::exec;
   const auto id = static_cast<trace::ObjectId>(log_.objects.size() + 1);
   trace::Object& object = log_.objects[id];
   object.needed_by = id_of(resolution.requester);
@@ -116,10 +124,14 @@ void SimulatedRun::record_object(const loader::Resolution& resolution, const tra
   object.realpath = world_.real_path(object.path);
   object.name = resolution.name;
   object.role = resolution.object == world_.search().executable() ? trace::Role::program : trace::Role::none;
-  object.opened = !is_start && resolution.name == call.name;
-  object.load = is_start ? 0 : call.id;
   object.step = resolution.step();
-  object.found_by = is_start ? trace::Step::startup : object.step;
+  if (call.call == trace::Call::exec) {
+    object.found_by = trace::Step::startup;
+  } else {
+    object.found_by = object.step;
+    object.opened = resolution.name == call.name;
+    object.load = call.id;
+  }
   trace::describe_object(resolution.object->elf, object);
 }
 

@@ -1,5 +1,5 @@
 // A process that is worked out from files and never runs, with the log that it would have written. So a
-// failure on paper goes through the same diagnoses as one that happened.
+// simulated failure goes through the same diagnoses as one that happened.
 #pragma once
 
 #include <set>
@@ -21,9 +21,10 @@ using Steps = std::vector<Step>;
 
 class SimulatedRun {
  public:
-  // Before its start.
+  // A run that has not started yet.
   explicit SimulatedRun(World world);
-  // Started, and past these loads. They are taken to have worked, so that one fault hides no other.
+  // A run that has started and made these loads. They are taken to have worked, so that one fault hides no
+  // other.
   SimulatedRun(World world, const Steps& first);
 
   // Each adds a load to the log, and on success its objects. A failed dlopen stays only until the next.
@@ -37,7 +38,7 @@ class SimulatedRun {
   loader::Simulation& simulation() { return simulation_; }
   // The dlopens that worked.
   const Steps& steps() const { return steps_; }
-  // As it is now. It must not outlive the next load.
+  // The run so far. The result must not be used after the next load.
   Process process() const { return {log_, world_}; }
   const trace::Log& log() const { return log_; }
 
@@ -45,6 +46,7 @@ class SimulatedRun {
   trace::ObjectId id_of(const loader::ObjectPtr& object) const;
   bool enforce(loader::Prediction& prediction, int& flags);
   void record(const SimulatedLoad& load, trace::Call call, int flags);
+  void record_objects(const SimulatedLoad& load, const trace::Open& call);
   void record_object(const loader::Resolution& resolution, const trace::Open& call);
   trace::StaticTls static_tls() const;
 

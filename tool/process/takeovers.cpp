@@ -5,9 +5,9 @@
 namespace torchguard::tool {
 namespace {
 
-using Definition = LinkMap::Definition;
+using SymbolDefinition = LinkMap::SymbolDefinition;
 
-bool is_writable(const Definition& definition) {
+bool is_writable(const SymbolDefinition& definition) {
   const Elf64_Sym& symbol = *definition.symbol;
   if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS) return true;
   bool writable = false;
@@ -20,7 +20,7 @@ bool is_writable(const Definition& definition) {
 }
 
 // An object with a constructor starts as zeros, and its library registers a destructor for it.
-bool may_be_constructed(const Definition& definition) {
+bool may_be_constructed(const SymbolDefinition& definition) {
   const loader::LibraryFile& file = *definition.library->file;
   const Elf64_Sym& symbol = *definition.symbol;
   return ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && file.image().bytes(symbol.st_value, 1).empty() &&
@@ -29,8 +29,9 @@ bool may_be_constructed(const Definition& definition) {
 
 bool has_binding(const Elf64_Sym& symbol, int binding) { return ELF64_ST_BIND(symbol.st_info) == binding; }
 
-// Those of its relocations, once each, but for the ones that cannot be taken over.
-std::vector<size_t> open_references(const loader::LibraryFile& file) {
+// The indexes of the symbols that a file's relocations name, once each, without those that cannot be taken
+// over.
+std::vector<size_t> interposable_references(const loader::LibraryFile& file) {
   const loader::Relocations relocations(file.image());
   std::vector<size_t> indexes;
   std::vector<bool> seen;
@@ -52,7 +53,7 @@ std::vector<size_t> open_references(const loader::LibraryFile& file) {
 
 // The compiler makes a symbol unique for every static of an inline function or template, and merging them
 // is what it is for. It matters only for state that is shared across loads, and for std:: only in a runtime.
-bool is_ordinary_merge(std::string_view name, const Definition& bound, const Definition& own) {
+bool is_ordinary_merge(std::string_view name, const SymbolDefinition& bound, const SymbolDefinition& own) {
   if (name.starts_with("_ZTI") || name.starts_with("_ZTS") || name.starts_with("_ZGV"))
     return true;  // type data, guards
   if (!has_binding(*own.symbol, STB_GNU_UNIQUE)) return false;
@@ -61,16 +62,22 @@ bool is_ordinary_merge(std::string_view name, const Definition& bound, const Def
           !own.library->file->defines(loader::SymbolName("__cxa_throw")));
 }
 
+Takeover::Kind takeover_kind_of(const SymbolDefinition& definition) {
+  if (!is_writable(definition)) return Takeover::Kind::code;
+  if (has_binding(*definition.symbol, STB_GNU_UNIQUE)) return Takeover::Kind::unique;
+  return Takeover::Kind::variable;
+}
+
 class TakeoverSearch {
  public:
   explicit TakeoverSearch(LinkMap& map) : map_(map) {}
 
   void add_references_of(const LinkMap::Library& user) {
     const loader::SymbolTable& table = user.file->symbols();
-    for (const size_t index : open_references(*user.file)) {
+    for (const size_t index : interposable_references(*user.file)) {
       const char* text = table.string(table.at(index)->st_name);
       const loader::SymbolName name(text, table.version_of(index));
-      Definition bound = LinkMap::first_definition(*user.scope, name);
+      SymbolDefinition bound = LinkMap::first_definition(*user.scope, name);
       if (bound.library == nullptr) continue;
       if (has_binding(*bound.symbol, STB_GNU_UNIQUE)) bound = unique_.try_emplace(text, bound).first->second;
       if (bound.library != &user) add(user, text, bound, LinkMap::first_definition(map_.closure(user), name));
@@ -81,8 +88,9 @@ class TakeoverSearch {
   std::vector<Takeover> found;
 
  private:
-  void add(const LinkMap::Library& user, std::string_view name, const Definition& bound,
-           const Definition& own) {
+  // `bound` is the definition that the reference went to, and `own` the first among the user's dependencies.
+  void add(const LinkMap::Library& user, std::string_view name, const SymbolDefinition& bound,
+           const SymbolDefinition& own) {
     // The linker's own marks, such as _end, have no type or no size.
     if (own.library == nullptr || own.library == bound.library || has_binding(*own.symbol, STB_WEAK) ||
         own.symbol->st_size == 0 || is_ordinary_merge(name, bound, own))
@@ -94,16 +102,15 @@ class TakeoverSearch {
     if (is_new) found.push_back({bound.library, own.library});
     Takeover& takeover = found[entry->second];
     base::add_once(takeover.users, &user);
-    takeover.symbols[name] = !is_writable(own)                          ? Takeover::Kind::code
-                             : has_binding(*own.symbol, STB_GNU_UNIQUE) ? Takeover::Kind::unique
-                                                                        : Takeover::Kind::variable;
-    if (takeover.symbols[name] == Takeover::Kind::variable && &user == own.library &&
-        may_be_constructed(own) && may_be_constructed(bound))
+    const Takeover::Kind kind = takeover_kind_of(own);
+    takeover.symbols[name] = kind;
+    if (kind == Takeover::Kind::variable && &user == own.library && may_be_constructed(own) &&
+        may_be_constructed(bound))
       takeover.constructed_twice.emplace_back(name);
   }
 
   LinkMap& map_;
-  std::unordered_map<std::string_view, Definition> unique_;
+  std::unordered_map<std::string_view, SymbolDefinition> unique_;
   std::map<std::pair<const void*, const void*>, size_t> pairs_;
 };
 

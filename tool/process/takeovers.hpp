@@ -1,5 +1,6 @@
-// A takeover is a reference that went to another library than the first which defines the symbol among its
-// user's own dependencies. Healthy processes have several, so one is never a fault by itself.
+// A takeover is symbol interposition: a reference was bound to another library than the first of its user's
+// own dependencies that defines the symbol. Healthy processes have several, so one is never a fault by
+// itself.
 //
 // Definitions that are meant to be merged are left out. A unique symbol has one definition in
 // the whole process, whatever the scopes: the first that anyone was bound to.
@@ -9,7 +10,7 @@
 
 namespace torchguard::tool {
 
-// All those from one library to another.
+// All the symbols that one library took over from another.
 struct Takeover {
   enum class Kind { code, variable, unique };  // constants count as code
 

@@ -7,12 +7,14 @@ namespace {
 
 constexpr std::string_view kFrameLead = "  File \"";
 
-// File "PATH", line 3, in NAME. That of a syntax error names no function.
+// The line is `File "PATH", line 3, in NAME`. For a syntax error it names no function.
 Traceback::Frame parse_frame(const std::string& line) {
   const size_t end = std::max(line.rfind('"'), kFrameLead.size());
-  const size_t name = line.find(", in ", end);
-  return {line.substr(kFrameLead.size(), end - kFrameLead.size()),
-          name == std::string::npos ? "<module>" : base::trim(line.substr(name + 5))};
+  Traceback::Frame frame{line.substr(kFrameLead.size(), end - kFrameLead.size()), "<module>"};
+  constexpr std::string_view kFunctionLead = ", in ";
+  if (const size_t lead = line.find(kFunctionLead, end); lead != std::string::npos)
+    frame.function = base::trim(line.substr(lead + kFunctionLead.size()));
+  return frame;
 }
 
 void add_line(const std::string& line, Traceback& traceback) {
