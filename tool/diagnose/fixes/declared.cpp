@@ -9,16 +9,22 @@
 namespace torchguard::tool {
 namespace {
 
-// As libcudf.so is of libcudf-cu12, and libQt5Core.so.5 of PyQt5-Qt5.
+std::string without_lib_prefix(const std::string& name) {
+  return name.starts_with("lib") ? name.substr(3) : name;
+}
+
+// Whether a library is named after a project, as libcudf.so is after libcudf-cu12, and libQt5Core.so.5 after
+// PyQt5-Qt5.
 bool is_named_after(const std::string& project, const std::string& library) {
-  const auto bare = [](const std::string& name) { return name.substr(name.starts_with("lib") ? 3 : 0); };
-  const std::string stem = bare(installs::normal_name(base::library_stem(library)));
+  const std::string stem = without_lib_prefix(installs::normal_name(base::library_stem(library)));
   return std::ranges::any_of(base::split(installs::normal_name(project), "-"), [&](const std::string& word) {
-    return bare(word).size() >= 3 && stem.starts_with(bare(word));
+    const std::string bare = without_lib_prefix(word);
+    return bare.size() >= 3 && stem.starts_with(bare);
   });
 }
 
-// A part that was split off from its package, as NAME-core is, has libraries of any name.
+// Whether installing this requirement could bring the library. A part that was split off from its package,
+// such as NAME-core, may have libraries of any name.
 bool may_bring(const installs::Need& need, const std::string& library) {
   const installs::Family& family = installs::family_of(library);
   if (family.is_in_wheel(need.requirement.name)) return true;
@@ -39,9 +45,38 @@ Requirements from_match_specs(const Strings& specs) {
 }
 
 Strings unmet_depends_of(const installs::Package* package) {
-  return package != nullptr && package->manager == installs::Manager::conda && !package->build.empty()
-             ? installs::unmet_depends(*package)
-             : Strings();
+  if (package == nullptr || !package->has_conda_record()) return {};
+  return installs::unmet_depends(*package);
+}
+
+// Whether nothing is installed for this requirement, and it is a wheel of native libraries or a meta-package.
+bool is_absent_library_wheel(const installs::Need& need) {
+  if (need.installed != nullptr) return false;
+  if (!need.requirement.extras.empty()) return true;
+  return std::ranges::any_of(installs::catalogue().families, [&](const installs::Family& family) {
+    return family.is_in_wheel(need.requirement.name);
+  });
+}
+
+// If `by` requires another release of `owner`, which is the package of `file`.
+std::optional<WrongRelease> release_ruled_out_by(Process& process, const installs::Package* by,
+                                                 const installs::Package& owner, const std::string& file) {
+  const auto statement = [&](const std::string& wanted) {
+    return by->label() + " requires " + wanted + ", and " + owner.version + " is installed";
+  };
+  for (const std::string& spec : unmet_depends_of(by)) {
+    if (name_in(spec) != owner.name) continue;
+    return WrongRelease{file, statement(spec),
+                        conda_fix(process.world, *by, Install::Aim::resolve, from_match_specs({spec}))};
+  }
+  for (const installs::Need& unmet : process.world.unmet_requirements(by)) {
+    if (unmet.installed == nullptr || unmet.installed != process.distribution(file)) continue;
+    const installs::Requirement wanted =
+        installs::releases_of(unmet.requirement.name, unmet.requirement.specifier);
+    return WrongRelease{file, statement(unmet.requirement.text()),
+                        install_beside(process, *unmet.installed, {wanted})};
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -53,14 +88,9 @@ std::vector<installs::Need> absent_wheels(Process& process, const std::string& n
     std::vector<installs::Need> absent = process.world.unmet_requirements(package);
     if (std::ranges::none_of(absent, [&](const installs::Need& need) { return may_bring(need, name); }))
       continue;
-    // Its other wheels of libraries would be missed next.
+    // Its other absent wheels of libraries stay in the list, because they would be missed next.
     std::erase_if(absent, [&](const installs::Need& need) {
-      const auto is_its_wheel = [&](const installs::Family& family) {
-        return family.is_in_wheel(need.requirement.name);
-      };
-      return !may_bring(need, name) && (need.installed != nullptr ||
-                                        (need.requirement.extras.empty() &&
-                                         std::ranges::none_of(installs::catalogue().families, is_its_wheel)));
+      return !may_bring(need, name) && !is_absent_library_wheel(need);
     });
     return absent;
   }
@@ -73,8 +103,12 @@ void add_absent_wheels(Process& process, const std::vector<installs::Need>& abse
   Requirements requirements;
   bool through_extras = false;
   for (const installs::Need& unmet : absent) {
-    names.push_back(unmet.installed == nullptr ? unmet.requirement.name : unmet.requirement.text());
-    if (unmet.installed != nullptr) fault.add("installed", unmet.installed->label());
+    if (unmet.installed == nullptr) {
+      names.push_back(unmet.requirement.name);
+    } else {
+      names.push_back(unmet.requirement.text());
+      fault.add("installed", unmet.installed->label());
+    }
     requirements.push_back(unmet.requirement);
     through_extras = through_extras || !unmet.requirement.extras.empty();
   }
@@ -100,24 +134,10 @@ std::optional<WrongRelease> wrong_release(const FailedLoad& failure, const std::
   Process& process = failure.process;
   const installs::Package* torch = process.world.torch().package;
   for (const std::string& file : {provider, user}) {
-    const installs::Package* wrong = process.owner(file);
-    if (wrong == nullptr || process.world.is_torch_file(file)) continue;
-    const auto statement = [&](const installs::Package& by, const std::string& wanted) {
-      return by.label() + " requires " + wanted + ", and " + wrong->version + " is installed";
-    };
+    const installs::Package* owner = process.owner(file);
+    if (owner == nullptr || process.world.is_torch_file(file)) continue;
     for (const installs::Package* by : {process.owner(user), process.owner(failure.load.target()), torch}) {
-      for (const std::string& spec : unmet_depends_of(by)) {
-        if (name_in(spec) == wrong->name)
-          return WrongRelease{file, statement(*by, spec),
-                              conda_fix(process.world, *by, Install::Aim::resolve, from_match_specs({spec}))};
-      }
-      for (const installs::Need& unmet : process.world.unmet_requirements(by)) {
-        if (unmet.installed != nullptr && unmet.installed == process.distribution(file))
-          return WrongRelease{
-              file, statement(*by, unmet.requirement.text()),
-              install_beside(process, *unmet.installed,
-                             {installs::releases_of(unmet.requirement.name, unmet.requirement.specifier)})};
-      }
+      if (std::optional<WrongRelease> wrong = release_ruled_out_by(process, by, *owner, file)) return wrong;
     }
   }
   return std::nullopt;

@@ -11,11 +11,11 @@ namespace torchguard::tool {
 std::vector<installs::Need> absent_wheels(Process& process, const std::string& name, const std::string& user);
 void add_absent_wheels(Process& process, const std::vector<installs::Need>& absent, Fault& fault);
 
-// For a library that conda should have installed for `user`. Returns whether it is one.
+// If conda should have installed this library for `user`, adds the fix and returns true.
 bool add_absent_depends(Process& process, const std::string& name, const std::string& user, Fault& fault);
 
-// For two files that do not fit each other: a package of the load asks for another release of the package of
-// one.
+// An explanation for two files that do not fit each other: one of them belongs to a package of which the load
+// requires another release.
 struct WrongRelease {
   std::string file;  // of those two
   std::string statement;

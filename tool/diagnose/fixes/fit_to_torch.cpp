@@ -18,16 +18,19 @@ bool is_in_torchs_index(const installs::Package& package) {
   return base::matches_any(installs::catalogue().index.packages, package.name);
 }
 
-// The first is a command wherever there is a safe one.
+// Puts a rebuild and the wheel from an index in order. The first fix is a command wherever there is a safe
+// one.
 Fixes builds_that_fit(Process& process, const installs::Package& package, const std::string& file,
                       const std::optional<Fix>& from_index) {
   const bool wants_another = !unmet_torch_requirement(process, &package).empty();
-  if (wants_another && !package.is_from_a_directory()) return from_index ? Fixes{*from_index} : Fixes();
+  const bool can_rebuild = !wants_another || package.is_from_a_directory();
+  std::optional<Fix> from_source;
+  if (can_rebuild) from_source = rebuild_own(process, &package, file);
   Fixes fixes;
-  std::optional<Fix> from_source = rebuild_own(process, &package, file);
   if (from_source) fixes.push_back(*from_source);
   if (from_index) fixes.push_back(*from_index);
-  if (from_source) return fixes;
+  if (from_source || !can_rebuild) return fixes;
+  // Nothing shows that it was compiled here, so a rebuild comes last.
   from_source = rebuild(process.world, package);
   if (!from_source) return fixes;
   from_source->remark = "if it was built from source; if it is a vendor's, ask the vendor's index";
@@ -35,42 +38,46 @@ Fixes builds_that_fit(Process& process, const installs::Package& package, const 
   return fixes;
 }
 
+// Installs one of these releases of the package, and keeps torch as it is. Nothing if no command is safe.
+std::optional<Fix> install_with_torch_pinned(const World& world, const installs::Package& package,
+                                             const std::string& releases, Install::Aim aim,
+                                             const std::string& index) {
+  const Requirements wanted = {installs::releases_of(package.name, releases),
+                               installs::releases_of("torch", "==" + world.torch().version)};
+  Fix fix = wheel_fix(world, package, aim, wanted, index);
+  if (fix.all<Install>().empty()) return std::nullopt;
+  return fix;
+}
+
 std::optional<Fix> wheel_that_fits(Process& process, const installs::Package& package, Age age) {
-  using Aim = Install::Aim;
   const World& world = process.world;
   const installs::TorchBuild& torch = world.torch();
   if (!package.is_wheel() || package.is_from_a_directory()) return std::nullopt;
-  const bool wants_another = !unmet_torch_requirement(process, &package).empty();
-
   if (!torch.is_from_an_index() || package.home != torch.package->home) return std::nullopt;
   const std::string index = installs::index_of(*torch.package).value_or("");
   if (!index.empty() && !is_in_torchs_index(package)) return std::nullopt;
-  const auto one_of = [&](const std::string& releases, Aim aim) -> std::optional<Fix> {
-    Fix fix = wheel_fix(
-        world, package, aim,
-        {installs::releases_of(package.name, releases), installs::releases_of("torch", "==" + torch.version)},
-        index);
-    return fix.all<Install>().empty() ? std::nullopt : std::optional(fix);
-  };
+
   const std::string matching = installs::companion_releases(package.name, torch.version);
   if (!matching.empty() && installs::satisfies(package.version, matching) == false)
-    return one_of(matching, Aim::resolve);
+    return install_with_torch_pinned(world, package, matching, Install::Aim::resolve, index);
   // Its releases say which torch they are for, so the installer can pick the one that fits.
-  if (wants_another) return one_of("", Aim::upgrade);
+  if (!unmet_torch_requirement(process, &package).empty())
+    return install_with_torch_pinned(world, package, "", Install::Aim::upgrade, index);
   if (is_in_torchs_index(package) && installs::index_of(package) != index)
-    return wheel_fix(world, package, Aim::swap,
+    return wheel_fix(world, package, Install::Aim::swap,
                      {installs::releases_of(package.name, "==" + public_version(package))}, index);
-  if (age == Age::may_be_too_old) return index.empty() ? upgrade(process, &package) : std::nullopt;
-  std::optional<Fix> earlier = age == Age::too_new && matching.empty() && installs::index_of(package)
-                                   ? one_of("<" + public_version(package), Aim::resolve)
-                                   : std::nullopt;
+  if (age == Age::may_be_too_old && index.empty()) return upgrade(process, &package);
+  if (age != Age::too_new || !matching.empty() || !installs::index_of(package)) return std::nullopt;
+  std::optional<Fix> earlier =
+      install_with_torch_pinned(world, package, "<" + public_version(package), Install::Aim::resolve, index);
   if (earlier) earlier->remark = "it may take a still earlier release";
   return earlier;
 }
 
 std::optional<Fix> conda_build_that_fits(Process& process, const std::string& file) {
   const Strings& files = process.world.torch_files();
-  const installs::Package* torch = files.empty() ? nullptr : process.owner(files[0]);
+  if (files.empty()) return std::nullopt;
+  const installs::Package* torch = process.owner(files[0]);
   const installs::Package* owner = process.owner(file);
   if (torch == nullptr || owner == nullptr || torch->manager != installs::Manager::conda ||
       owner->manager != installs::Manager::conda)
@@ -79,14 +86,25 @@ std::optional<Fix> conda_build_that_fits(Process& process, const std::string& fi
                    {installs::releases_of(owner->name), conda_pin(*torch)});
 }
 
-// It is in words: other packages may be built for the present torch without saying so.
+// This is advice and not a command, because other packages may be built for the present torch without saying
+// so.
 std::optional<Fix> torch_that_fits(Process& process, const installs::Package& package, Age age) {
-  const std::string wanted = unmet_torch_requirement(process, &package);
+  std::string wanted = unmet_torch_requirement(process, &package);
   if (!process.world.torch().is_from_an_index() || (wanted.empty() && age != Age::too_new))
     return std::nullopt;
-  return advice("or keep " + package.label() + ", and install " +
-                (wanted.empty() ? "a later torch" : wanted) +
+  if (wanted.empty()) wanted = "a later torch";
+  return advice("or keep " + package.label() + ", and install " + wanted +
                 " and the releases of its other extensions for that");
+}
+
+Fix advise_build_for(const installs::TorchBuild& torch, const installs::Package& package) {
+  const bool is_a_vendors =
+      torch.package != nullptr && torch.package->is_wheel() && !torch.is_from_an_index();
+  if (is_a_vendors)
+    return advice("build " + package.name + " from source, or get it from the maker of this " +
+                  torch.label() + "; PyPI's does not fit it");
+  return advice("install the " + package.name + " that was built for " + torch.label() +
+                ", or rebuild it from source");
 }
 
 }  // namespace
@@ -105,13 +123,7 @@ Fixes fit_to_torch(Process& process, const installs::Package* package, const std
   Fixes fixes = builds_that_fit(process, *package, file, wheel_that_fits(process, *package, age));
   if (const std::optional<Fix> from_conda = conda_build_that_fits(process, file))
     fixes.push_back(*from_conda);
-  const bool is_a_vendors =
-      torch.package != nullptr && torch.package->is_wheel() && !torch.is_from_an_index();
-  fixes.push_back(advice(is_a_vendors
-                             ? "build " + package->name + " from source, or get it from the maker of this " +
-                                   torch.label() + "; PyPI's does not fit it"
-                             : "install the " + package->name + " that was built for " + torch.label() +
-                                   ", or rebuild it from source"));
+  fixes.push_back(advise_build_for(torch, *package));
   if (const std::optional<Fix> other = torch_that_fits(process, *package, age)) fixes.push_back(*other);
   return fixes;
 }

@@ -1,4 +1,4 @@
-// Fixes for a package that does not fit the installed torch. The package moves first, and torch last.
+// Fixes for a package that does not fit the installed torch. Those that change torch come last.
 #pragma once
 
 #include "tool/diagnose/fixes/change.hpp"

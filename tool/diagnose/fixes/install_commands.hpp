@@ -7,8 +7,8 @@
 
 namespace torchguard::tool {
 
-// The wheel that torch needs and that owns some of the same files as `package`, which torch does not need; or
-// null.
+// If torch does not need `package`, but needs another wheel that owns some of the same files, that wheel;
+// otherwise null.
 const installs::Package* torchs_rival_of(Process& process, const installs::Package& package);
 
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.

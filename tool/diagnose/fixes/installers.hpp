@@ -14,7 +14,7 @@ bool is_of_another_python(const World& world, const std::string& site);
 std::optional<Installer> wheel_installer(const World& world, const std::string& site,
                                          installs::Manager manager);
 
-// An install where `neighbour` is. It is in words if no command is safe.
+// An install where `neighbour` is. If no command is safe, the fix is advice.
 Fix wheel_fix(const World& world, const installs::Package& neighbour, Install::Aim aim,
               const Requirements& what, const std::string& index = "");
 Fix conda_fix(const World& world, const installs::Package& neighbour, Install::Aim aim,

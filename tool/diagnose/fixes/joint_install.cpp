@@ -57,7 +57,7 @@ void merge_into(Install& joint, const Install& more) {
                         [](const auto& wanted) { return wanted.name != "torch"; });
 }
 
-// False if it cannot go with those that are there.
+// False if the new installs contradict those that `joint` already has.
 bool add_to_joint(std::vector<Install>& joint, const std::vector<Install>& more) {
   for (const Install& install : more) {
     if (std::ranges::any_of(joint, std::bind_front(contradict, install))) return false;

@@ -1,4 +1,5 @@
-// Packages that are moved one at a time can undo each other, and each command costs the user a round.
+// Installs that are run one at a time can undo each other, and after each the user must run the program
+// again.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"

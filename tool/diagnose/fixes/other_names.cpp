@@ -17,7 +17,7 @@ Strings searched_for(const FailedLoad& failure, const Member& member) {
   return directories;
 }
 
-// One that lacks that name only.
+// A usable file in the directory whose SONAME is `name`, if nothing there has that name; otherwise "".
 std::string file_with_soname(const World& world, const std::string& directory, const std::string& name) {
   if (base::link_status(base::join_path(directory, name))) return "";
   const std::string start = base::join_path(directory, name.substr(0, name.rfind(".so")));
@@ -31,6 +31,11 @@ std::string file_with_soname(const World& world, const std::string& directory, c
 Fix restore_link(const std::string& file, const std::string& name, Fault& fault) {
   fault.explain("The link that gives " + base::base_name(file) + " its name is gone.");
   return command_fix({"ln", "-s", base::base_name(file), base::join_path(base::directory_name(file), name)});
+}
+
+bool defines_what_is_missing(const loader::LibraryFile& library, const loader::LoadError& error) {
+  if (error.symbol.empty()) return library.symbols().defines_version(error.version.c_str());
+  return library.defines(loader::SymbolName(error.symbol.c_str()));
 }
 
 }  // namespace
@@ -49,15 +54,10 @@ bool add_lost_link(const FailedLoad& failure, const Member& missing, Fault& faul
 bool add_lost_link_to_better_copy(const FailedLoad& failure, const std::string& provider, Fault& fault) {
   const Member* member = failure.member(provider);
   if (member == nullptr) return false;
-  const loader::LoadError& error = failure.error;
   for (const std::string& directory : searched_for(failure, *member)) {
     const std::string file = file_with_soname(failure.process.world, directory, member->name);
     if (base::same_file(directory, base::directory_name(provider))) break;
-    if (file.empty()) continue;
-    const loader::LibraryFile& library = failure.process.library(file);
-    if (error.symbol.empty() ? !library.symbols().defines_version(error.version.c_str())
-                             : !library.defines(loader::SymbolName(error.symbol.c_str())))
-      continue;
+    if (file.empty() || !defines_what_is_missing(failure.process.library(file), failure.error)) continue;
     fault.add_file("right copy", file);
     fault.fixes.insert(fault.fixes.begin(), restore_link(file, member->name, fault));
     return true;
@@ -65,12 +65,13 @@ bool add_lost_link_to_better_copy(const FailedLoad& failure, const std::string& 
   return false;
 }
 
-// Once it is loaded, it answers to its SONAME.
+// Preloading works, because the loader knows a loaded library by its SONAME.
 bool add_renamed_copy(const FailedLoad& failure, const std::string& name, Fault& fault) {
   Process& process = failure.process;
   for (const std::string& directory : process.directories()) {
     const std::string file = file_with_soname(process.world, directory, name);
-    const Fixes fixes = file.empty() ? Fixes() : that_work(process, failure.load, {preload(process, {file})});
+    if (file.empty()) continue;
+    const Fixes fixes = that_work(process, failure.load, {preload(process, {file})});
     if (fixes.empty()) continue;
     fault.add_file("it is at", file);
     fault.fixes.push_back(fixes[0]);
@@ -99,7 +100,8 @@ Fix link_as(const std::string& file, const std::string& name, const Strings& sea
   const std::string directory = base::directory_name(file);
   Fix fix = command_fix({"ln", "-s", base::base_name(file), base::join_path(directory, name)});
   if (std::ranges::any_of(searched, std::bind_front(base::same_file, directory))) return fix;
-  // In words, since a trial of the variable without the link would only fail.
+  // This is advice and not a change of the variable, since a trial of the variable without the link would
+  // only fail.
   return fix.followed_by(advice("put " + base::shell_quote(directory) + " on " + variable));
 }
 

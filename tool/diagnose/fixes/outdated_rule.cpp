@@ -43,14 +43,14 @@ void add_mended_rule(Process& process, const trace::Decision& decision, Fault& f
   const std::vector<policy::Rule> rules =
       policy != nullptr ? policy->rules : policy_of_run(process.log).rules;
   const auto rule = std::ranges::find(rules, decision.rule, &policy::Rule::place);
-  // What a `never` keeps out was meant to be.
+  // A rule with a `never` keeps files out on purpose.
   if (rule == rules.end() || rule->from.empty() || !rule->never.empty()) return;
   Strings from = rule->from;
   std::erase_if(from, [&](const std::string& path) { return base::glob_match(directory, path); });
   from.push_back(directory);
   fault.explain("This copy is the environment's own, so the rule may be older than its packages.");
-  fault.fixes.push_back(advice("to allow it, change the rule at " + rule->place + " to: from = " +
-                               (from.size() == 1 ? toml_string(from[0]) : "[" + toml_items(from) + "]")));
+  const std::string value = from.size() == 1 ? toml_string(from[0]) : "[" + toml_items(from) + "]";
+  fault.fixes.push_back(advice("to allow it, change the rule at " + rule->place + " to: from = " + value));
 }
 
 }  // namespace torchguard::tool

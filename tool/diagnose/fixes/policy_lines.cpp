@@ -10,7 +10,9 @@ std::string string_or_list(const Strings& items) {
 }
 
 Strings rule_members(const policy::Rule& rule, OneLibrary form) {
-  Strings members = {"library = " + (form == OneLibrary::as_list ? toml_list : string_or_list)(rule.library)};
+  const std::string library =
+      form == OneLibrary::as_list ? toml_list(rule.library) : string_or_list(rule.library);
+  Strings members = {"library = " + library};
   if (!rule.whose.empty()) members.push_back("for = " + string_or_list(rule.whose));
   if (!rule.from.empty()) members.push_back("from = " + string_or_list(rule.from));
   if (!rule.never.empty()) members.push_back("never = " + string_or_list(rule.never));
@@ -25,7 +27,7 @@ Strings rule_members(const policy::Rule& rule, OneLibrary form) {
 
 }  // namespace
 
-// With brackets, since a policy allows no backslash.
+// Special characters are escaped with brackets, since a policy allows no backslash.
 std::string literal_pattern(const std::string& text) {
   return base::replace_all(base::replace_all(base::replace_all(text, "[", "[[]"), "*", "[*]"), "?", "[?]");
 }

@@ -19,7 +19,7 @@ std::optional<Fix> rebuild_from_directory(const World& world, const installs::Pa
   return fix;
 }
 
-// Its assertions and its debug data name the files that it was compiled from.
+// A library's assertions and debug data name the files that it was compiled from.
 bool names_a_local_build(const World& world, const std::string& file) {
   const base::MappedFile mapped(world.located(file));
   Strings signs = installs::catalogue().sdist_directories;
@@ -39,14 +39,37 @@ bool is_in_cache(const World& world, const installs::BuildCache& cache, const st
   });
 }
 
-// A variable may name a directory that holds other things, so a directory goes only if it is plainly a
-// build's.
+// What to remove from the cache. A variable may name a directory that holds other things, so a whole
+// directory is removed only if it is plainly that of this file's build.
 std::string entry_of(const installs::BuildCache& cache, const std::string& file) {
   std::string directory = base::directory_name(file);
   const bool is_its_build = base::base_name(file).starts_with(base::base_name(directory)) &&
                             base::exists(directory + "/build.ninja") &&
                             base::expand_glob(base::escape_glob(directory) + "/*.py").empty();
-  return cache.whole_directory && is_its_build ? directory : file;
+  if (cache.whole_directory && is_its_build) return directory;
+  return file;
+}
+
+// The cache that holds this file, or null.
+const installs::BuildCache* build_cache_of(const World& world, const std::string& file) {
+  for (const installs::BuildCache& cache : installs::catalogue().caches) {
+    if (is_in_cache(world, cache, file)) return &cache;
+  }
+  return nullptr;
+}
+
+// If the cached file is not the culprit, its removal comes last: the real fault would stop the new build too.
+// It also comes after a change in the order of imports.
+void offer_cache_removal(const std::string& entry, bool is_culprit, Fixes& fixes) {
+  const auto is_only_advice = [](const Fix& fix) { return fix.all<Advice>().size() == fix.changes.size(); };
+  const auto reorders_imports = [](const Fix& fix) { return !fix.all<ImportFirst>().empty(); };
+  if (is_culprit) std::erase_if(fixes, is_only_advice);
+  const Fix removal{{SetAside{entry}}};
+  if (is_culprit && std::ranges::none_of(fixes, reorders_imports)) {
+    fixes.insert(fixes.begin(), removal);
+  } else {
+    fixes.push_back(removal);
+  }
 }
 
 }  // namespace
@@ -64,7 +87,8 @@ std::optional<Fix> rebuild(const World& world, const installs::Package& package)
 }
 
 std::optional<Fix> rebuild_own(Process& process, const installs::Package* package, const std::string& file) {
-  std::optional<Fix> fix = package == nullptr ? std::nullopt : rebuild(process.world, *package);
+  if (package == nullptr) return std::nullopt;
+  std::optional<Fix> fix = rebuild(process.world, *package);
   if (fix && !package->is_from_a_directory() && !names_a_local_build(process.world, file))
     return std::nullopt;
   return fix;
@@ -74,20 +98,10 @@ void add_cache_entry(Process& process, Fault& fault) {
   if (!process.world.is_here() || fault.code == Code::static_tls || fault.code == Code::map_failed) return;
   for (const std::string& name : Strings{fault.culprit} + fault.files) {
     const std::string file = base::normal_path(process.world.located(name));
-    const auto& caches = installs::catalogue().caches;
-    const auto cache = std::ranges::find_if(
-        caches, [&](const installs::BuildCache& one) { return is_in_cache(process.world, one, file); });
-    if (cache == caches.end() || !base::link_status(file) || !base::site_directory(file).empty()) continue;
+    const installs::BuildCache* cache = build_cache_of(process.world, file);
+    if (cache == nullptr || !base::link_status(file) || !base::site_directory(file).empty()) continue;
     fault.explain(base::base_name(file) + " is in " + cache->name + ", and is built again if it is removed.");
-    if (name == fault.culprit)
-      std::erase_if(fault.fixes,
-                    [](const Fix& fix) { return fix.all<Advice>().size() == fix.changes.size(); });
-    // What is wrong with another file would stop the new build too, unless that needs other things.
-    const bool comes_first = name == fault.culprit && std::ranges::none_of(fault.fixes, [](const Fix& fix) {
-                               return !fix.all<ImportFirst>().empty();
-                             });
-    fault.fixes.insert(comes_first ? fault.fixes.begin() : fault.fixes.end(),
-                       {{SetAside{entry_of(*cache, file)}}});
+    offer_cache_removal(entry_of(*cache, file), name == fault.culprit, fault.fixes);
     return;
   }
 }

@@ -7,7 +7,8 @@
 
 namespace torchguard::tool {
 
-// Whether this record's wheel is the one to bring back a file that is gone. Of two that own it, torch's is.
+// Whether this record's wheel is the one to bring back a file that is gone. If two wheels own the file, that
+// is the one that torch needs.
 bool should_restore(Process& process, const installs::RecordedFile& lost);
 // A wheel's record of a library of this name that is gone, or null.
 const installs::RecordedFile* lost_file(Process& process, const std::string& name);
@@ -27,7 +28,8 @@ void add_environment_script(const std::string& copy, Fault& fault);
 // What the catalogue says of a library of which there is no copy.
 void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault);
 
-// Whether a wheel that lacks this library could bring it along. A vendor's or a driver's it cannot.
+// Whether a wheel that lacks this library could bring it along. It could not if the library is a vendor's,
+// a driver's or torch's.
 bool may_be_bundled(const std::string& name);
 
 }  // namespace torchguard::tool

@@ -5,9 +5,17 @@
 namespace torchguard::tool {
 namespace {
 
+// The absolute path without "..", unless that would name another file.
 std::string tidy(const Process& process, const std::string& path) {
-  const std::string normal = base::normal_path(process.world.located(path));
-  return base::exists(path) && !base::same_file(path, normal) ? process.world.located(path) : normal;
+  std::string normal = base::normal_path(process.world.located(path));
+  if (base::exists(path) && !base::same_file(path, normal)) return process.world.located(path);
+  return normal;
+}
+
+std::string first_obstacle_text(const Obstacles& obstacles) {
+  if (!obstacles.other.empty()) return obstacles.other;
+  if (!obstacles.missing.empty()) return base::list_some(obstacles.missing) + " would be missing";
+  return "it would also replace " + base::list_some(obstacles.swapped);
 }
 
 Fix put_first(const Process& process, const std::string& name, Strings paths) {
@@ -37,7 +45,8 @@ Fix preload(const Process& process, const Strings& files) {
     return base::matches_any({"*.cpython-*", "*.abi3.so"}, name) ||
            process.world.files().at(path).defines(loader::SymbolName(entry.c_str()));
   };
-  return std::ranges::any_of(files, is_module) ? Fix() : put_first(process, "LD_PRELOAD", files);
+  if (std::ranges::any_of(files, is_module)) return {};
+  return put_first(process, "LD_PRELOAD", files);
 }
 
 Fix stop_preloading(const Process& process, const std::string& file) {
@@ -57,7 +66,8 @@ Fixes ways_to_replace(const Process& process, const std::string& bad, const std:
   const bool is_system = base::includes(process.log.process.loader.default_directories, directory + "/");
   Fixes fixes = {stop_preloading(process, bad), take_off_library_path(process, bad),
                  preload(process, {good})};
-  fixes.insert(is_system ? fixes.end() : fixes.begin() + 1, put_first_on_library_path(process, {directory}));
+  const auto position = is_system ? fixes.end() : fixes.begin() + 1;
+  fixes.insert(position, put_first_on_library_path(process, {directory}));
   std::erase_if(fixes, [](const Fix& fix) { return fix.empty(); });
   return fixes;
 }
@@ -67,12 +77,11 @@ Obstacles replay(Process& process, const trace::Load& load, const Fix& fix, cons
   again.run(load);
   Obstacles obstacles = again.obstacles();
   const std::string text = record_of(fix).text;
-  const std::string why = !obstacles.other.empty() ? obstacles.other
-                          : !obstacles.missing.empty()
-                              ? base::list_some(obstacles.missing) + " would be missing"
-                              : "it would also replace " + base::list_some(obstacles.swapped);
-  reason(obstacles.none() ? "  fix works in the simulation: " + text
-                          : "  fix rejected: " + text + ": " + why);
+  if (obstacles.none()) {
+    reason("  fix works in the simulation: " + text);
+  } else {
+    reason("  fix rejected: " + text + ": " + first_obstacle_text(obstacles));
+  }
   return obstacles;
 }
 
