@@ -34,15 +34,19 @@ struct DuplicateList {
 LoadedCopy loaded_copy(Process& process, const trace::Object& object) {
   const installs::PackageId package = package_in(process, object.path);
   const Importer importer = importer_of(process, object.path, askers_of(process.log, object));
-  return {shown(object.path), package.name, package.version,
-          importer.chain.empty() ? "" : shown(importer.chain[0]), importer.text()};
+  LoadedCopy copy{.path = shown(object.path),
+                  .package = package.name,
+                  .version = package.version,
+                  .imported_by = importer.text()};
+  if (!importer.chain.empty()) copy.needed_by = shown(importer.chain[0]);
+  return copy;
 }
 
 std::vector<Duplicate> duplicates_in(Process process, const std::string& name) {
   std::map<std::string, std::map<std::string, const trace::Object*>> by_stem;  // and then by file
   for (const trace::Object* object : process.log.libraries()) {
     const std::string stem = plain_stem(object->soname.starts_with("lib") ? object->soname : object->path);
-    // Many packages have a module of one name, and those are no copies.
+    // Many packages have extension modules of the same name, which are not copies of each other.
     if (stem.starts_with("lib") && !base::contains(stem, ".cpython-") && !stem.ends_with(".abi3"))
       by_stem[stem].emplace(object->realpath, object);
   }
@@ -61,8 +65,9 @@ std::vector<Duplicate> duplicates_in(Process process, const std::string& name) {
 std::string duplicate_text(const Duplicate& duplicate) {
   std::string text = line("{}: {} copies", duplicate.name, duplicate.copies.size());
   for (const LoadedCopy& copy : duplicate.copies) {
-    text += line("  {}{}", copy.path,
-                 copy.package.empty() ? "" : "  " + installs::PackageId{copy.package, copy.version}.label());
+    std::string heading = copy.path;
+    if (!copy.package.empty()) heading += "  " + installs::PackageId{copy.package, copy.version}.label();
+    text += line("  {}", heading);
     if (!copy.needed_by.empty()) text += line("    needed by:   {}", base::base_name(copy.needed_by));
     if (!copy.imported_by.empty()) text += line("    imported by: {}", copy.imported_by);
   }
@@ -73,16 +78,19 @@ std::string duplicate_text(const Duplicate& duplicate) {
 
 void list_duplicates(const Strings& logs, const std::string& name, const std::string& format) {
   const auto disk = std::make_shared<Disk>();
+  auto by_log = map_logs(logs, trace::Depth::objects,
+                         [&](const trace::Log& log) { return duplicates_in(Process(log, disk), name); });
   DuplicateList list;
   std::set<std::string> seen;
-  for (std::vector<Duplicate>& some : map_logs(logs, trace::Depth::objects, [&](const trace::Log& log) {
-         return duplicates_in(Process(log, disk), name);
-       })) {
+  for (std::vector<Duplicate>& some : by_log) {
     for (Duplicate& duplicate : some) {
       if (seen.insert(trace::to_json(duplicate)).second) list.duplicates.push_back(std::move(duplicate));
     }
   }
-  if (format == "json") return print(trace::to_json(list));
+  if (format == "json") {
+    print(trace::to_json(list));
+    return;
+  }
   if (list.duplicates.empty()) print("no process loaded two copies of a library\n");
   for (const Duplicate& duplicate : list.duplicates) print(duplicate_text(duplicate));
 }

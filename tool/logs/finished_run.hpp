@@ -12,14 +12,14 @@ struct FinishedRun {
   Strings logs;
   size_t libraries = 0;
   size_t incomplete_logs = 0;
-  bool has_failed_loads = false;  // of files that were there
+  bool has_failed_loads = false;  // of files that exist
   bool loaded_torch = false;
   trace::Process python;  // the last interpreter among them
 };
 
-// What `doctor` knows besides.
+// What `doctor` knows about a run, beyond its logs.
 struct DoctorsFacts {
-  std::string exception{};  // that ended the program
+  std::string exception{};  // the Python exception that ended the program
   bool has_trials = false;
 };
 

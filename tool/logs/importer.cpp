@@ -8,6 +8,7 @@
 namespace torchguard::tool {
 namespace {
 
+// A Python file that calls ctypes, cffi or the like to open a library.
 struct OpeningCode {
   std::string path;
   std::string text;
@@ -40,9 +41,9 @@ const std::vector<OpeningCode>& opening_code_in(const std::string& directory) {
   return entry->second;
 }
 
-// By its file's name, or as find_library takes it.
+// Whether the code mentions the library, by its file's name or in the short form that find_library takes.
 bool names_library(const std::string& code, const std::string& stem) {
-  const std::string bare = stem.substr(stem.starts_with("lib") ? 3 : 0);
+  const std::string bare = stem.starts_with("lib") ? stem.substr(3) : stem;
   const auto has = [&](const std::string& text) { return base::contains(code, text); };
   return has(stem + ".") || has('"' + stem + '"') || has("'" + stem + "'") ||
          has("find_library(\"" + bare + '"') || has("find_library('" + bare + "'");
@@ -58,12 +59,14 @@ std::string label_of_code(Process& process, const std::string& file) {
   return top;
 }
 
-// A package that opens libraries opens its own. Of others that name this one, those that are known to have
-// been imported come first.
+// If the library's own package has code that opens libraries, that package is taken to have opened it.
+// Otherwise the packages whose code names the library are listed, preferring those known to be imported.
 std::string package_that_opens(Process& process, const std::string& library) {
-  const std::string site = base::site_directory(library);
-  std::string own = site.empty() ? "" : package_in(process, library).label();
-  if (!site.empty() && !opening_code_in(site + "/" + base::import_name(library)).empty()) return own;
+  std::string own;
+  if (const std::string site = base::site_directory(library); !site.empty()) {
+    own = package_in(process, library).label();
+    if (!opening_code_in(site + "/" + base::import_name(library)).empty()) return own;
+  }
   Strings imported, others;
   for (const std::string& directory : process.world.sites()) {
     if (base::site_directory(directory + "/x").empty()) continue;
@@ -72,12 +75,13 @@ std::string package_that_opens(Process& process, const std::string& library) {
       const auto is_its = [&](const trace::Object* object) {
         return base::import_name(object->path) == base::import_name(code.path);
       };
-      base::add_once(std::ranges::any_of(process.log.libraries(), is_its) ? imported : others,
-                     label_of_code(process, code.path));
+      Strings& list = std::ranges::any_of(process.log.libraries(), is_its) ? imported : others;
+      base::add_once(list, label_of_code(process, code.path));
     }
   }
-  if (imported.empty() && others.empty()) return own;
-  return "probably " + base::join(imported.empty() ? others : imported, " or ");
+  if (!imported.empty()) return "probably " + base::join(imported, " or ");
+  if (!others.empty()) return "probably " + base::join(others, " or ");
+  return own;
 }
 
 bool is_foreign_function_interface(const std::string& path) {
@@ -88,7 +92,8 @@ bool is_foreign_function_interface(const std::string& path) {
 
 std::string Importer::text() const {
   if (!by_ctypes) return package;
-  return (package.empty() ? "Python code" : package) + ", through ctypes or cffi";
+  const std::string opener = package.empty() ? "Python code" : package;
+  return opener + ", through ctypes or cffi";
 }
 
 Strings askers_of(const trace::Log& log, const trace::Object& object) {
@@ -99,11 +104,14 @@ Strings askers_of(const trace::Log& log, const trace::Object& object) {
 
 Importer importer_of(Process& process, const std::string& path, const Strings& askers) {
   const trace::Log& log = process.log;
-  std::string root = path;
-  for (auto asker = askers.begin(); asker != askers.end() && process.world.is_python(); root = *asker++) {
-    const trace::Object *caller = log.object_at(*asker), *callee = log.object_at(root);
-    if (caller == nullptr || !is_the_program_itself(*caller) || (callee != nullptr && !callee->opened))
-      continue;
+  if (askers.empty() || !process.world.is_python()) return {askers};
+  // Walks up the chain to the first library, `root`, that the interpreter itself opened.
+  for (auto asker = askers.begin(); asker != askers.end(); ++asker) {
+    const std::string& root = asker == askers.begin() ? path : *std::prev(asker);
+    const trace::Object* caller = log.object_at(*asker);
+    const trace::Object* callee = log.object_at(root);
+    if (caller == nullptr || !is_the_program_itself(*caller)) continue;
+    if (callee != nullptr && !callee->opened) continue;
     const Strings between(askers.begin(), asker);
     if (is_foreign_function_interface(*asker))
       return {between, package_that_opens(process, process.world.located(root)), true};

@@ -18,6 +18,7 @@ struct Importer {
 // that ctypes or cffi opened, the package is inferred from the text of the installed code.
 Importer importer_of(Process& process, const std::string& path, const Strings& askers);
 
+// The paths of the object that needed or opened this one, of the one that needed that, and so on.
 Strings askers_of(const trace::Log& log, const trace::Object& object);
 
 }  // namespace torchguard::tool

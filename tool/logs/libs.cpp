@@ -38,6 +38,12 @@ struct LibraryList {
   TORCHGUARD_FIELDS(libraries, not_loaded)
 };
 
+// Whether the user's `filter` selects a library. One that was not found has a name and no path.
+bool is_selected(Process& process, const std::string& filter, const std::string& name,
+                 const std::string& path) {
+  return filter.empty() || is_named_by(process, path.empty() ? name : path, filter);
+}
+
 LibraryList entries_of(Process process, const std::string& name) {
   const trace::Log& log = process.log;
   LibraryList list;
@@ -50,7 +56,7 @@ LibraryList entries_of(Process process, const std::string& name) {
   }
   for (const UnloadedFile& file : unloaded_files(log)) {
     const trace::Planned& entry = *file.entry;
-    if (!name.empty() && !is_named_by(process, entry.path.empty() ? entry.name : entry.path, name)) continue;
+    if (!is_selected(process, name, entry.name, entry.path)) continue;
     list.not_loaded.push_back(
         {entry.name, entry.path, entry.found_by, entry.build_id, file.needed_by, why_unloaded(*file.load)});
   }
@@ -74,16 +80,22 @@ LibraryList merged(std::vector<LibraryList> lists) {
   return all;
 }
 
+std::string package_suffix(Process& process, const TreeRow& row) {
+  if (row.path.empty()) return "";
+  const std::string package = package_in(process, row.as_logged).label();
+  return package.empty() ? "" : "  " + package;
+}
+
+// The name of the process, and its tree.
 std::pair<std::string, std::string> tree_text(Process process, const std::string& name) {
   const trace::Log& log = process.log;
   std::string text;
   for (TreeRow& row : load_tree(log)) {
-    if (!name.empty() && !is_named_by(process, row.path.empty() ? row.name : row.path, name)) continue;
+    if (!is_selected(process, name, row.name, row.path)) continue;
     if (!name.empty()) row.depth = 0;
     const std::string indent(2 * row.depth, ' ');
-    const std::string package = row.path.empty() ? "" : package_in(process, row.as_logged).label();
-    text += line("{}{} => {}  [{}]{}", indent, row.name, row.path.empty() ? "not found" : row.path,
-                 row.reason, package.empty() ? "" : "  " + package);
+    text += line("{}{} => {}  [{}]{}", indent, row.name, row.path_text(), row.reason,
+                 package_suffix(process, row));
     if (!row.error.empty()) text += line("{}  error: {}", indent, row.error);
   }
   return {log.who(), text};
@@ -92,12 +104,16 @@ std::pair<std::string, std::string> tree_text(Process process, const std::string
 }  // namespace
 
 void list_libraries(const LogOptions& options) {
+  // A single argument is either a log or the name of a package or library.
   const bool is_log =
       options.log.empty() && (base::exists(options.name) || base::contains(options.name, "/") ||
                               base::contains(options.name, ".jsonl"));
   const std::string name = is_log ? "" : options.name;
   const Strings paths = select_logs(is_log ? options.name : options.log);
-  if (options.duplicates) return list_duplicates(paths, name, options.format);
+  if (options.duplicates) {
+    list_duplicates(paths, name, options.format);
+    return;
+  }
   const auto disk = std::make_shared<Disk>();
   const auto require = [&](bool matched) {
     if (!matched && !name.empty())

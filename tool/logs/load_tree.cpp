@@ -1,5 +1,6 @@
 #include "tool/logs/load_tree.hpp"
 
+#include <iterator>
 #include <set>
 
 #include "tool/process/failed_load.hpp"
@@ -9,32 +10,43 @@ namespace {
 
 constexpr size_t kDeepest = 40;
 
+std::string how_it_was_loaded(const trace::Object& object) {
+  if (object.opened && object.found_by == trace::Step::path) return "dlopen";
+  std::string reason;
+  if (!object.at_start()) {
+    reason = step_phrase(object.found_by);
+  } else if (object.role == trace::Role::none) {
+    reason = "at start, " + step_phrase(object.step);
+  } else {
+    reason = base::name_of(object.role);
+  }
+  return object.opened ? "dlopen, " + reason : reason;
+}
+
 TreeRow row_for(const trace::Object& object, size_t depth) {
-  std::string reason = step_phrase(object.found_by);
-  if (object.at_start())
-    reason = object.role == trace::Role::none ? "at start, " + step_phrase(object.step)
-                                              : base::name_of(object.role);
-  if (object.opened) reason = object.found_by == trace::Step::path ? "dlopen" : "dlopen, " + reason;
-  if (object.bypassed) reason += ", not through a hook";
-  return {depth,
-          base::base_name(object.name.empty() ? object.path : object.name),
-          shown(object.path),
-          reason,
-          false,
-          object.found_by == trace::Step::policy,
-          object.path};
+  const std::string& name = object.name.empty() ? object.path : object.name;
+  TreeRow row{.depth = depth,
+              .name = base::base_name(name),
+              .path = shown(object.path),
+              .reason = how_it_was_loaded(object),
+              .by_policy = object.found_by == trace::Step::policy,
+              .as_logged = object.path};
+  if (object.bypassed) row.reason += ", not through a hook";
+  return row;
 }
 
 TreeRow row_for(const UnloadedFile& file) {
   const trace::Planned& entry = *file.entry;
   TreeRow row{
-      file.depth, base::base_name(entry.name), entry.path.empty() ? "" : shown(entry.path), "", true, false,
-      entry.path};
+      .depth = file.depth, .name = base::base_name(entry.name), .failed = true, .as_logged = entry.path};
+  if (!entry.path.empty()) row.path = shown(entry.path);
   if (file.depth == 0) {
     row.reason = "failed, for " + base::base_name(file.needed_by);
     row.error = why_unloaded(*file.load);
+  } else if (entry.missing()) {
+    row.reason = "in a load that failed";
   } else {
-    row.reason = (entry.missing() ? "" : step_phrase(entry.found_by) + ", ") + "in a load that failed";
+    row.reason = step_phrase(entry.found_by) + ", in a load that failed";
   }
   return row;
 }
@@ -79,10 +91,13 @@ std::vector<TreeRow> load_tree(const trace::Log& log) {
   std::vector<TreeRow> rows;
   std::vector<std::pair<const trace::Object*, size_t>> stack;
   const auto push_children = [&](trace::ObjectId parent, size_t depth) {
-    for (auto [first, last] = children.equal_range(parent); first != last;)
-      stack.emplace_back((--last)->second, depth);
+    // In reverse, so that the first child is popped first.
+    const auto [first, last] = children.equal_range(parent);
+    for (auto child = std::make_reverse_iterator(last); child != std::make_reverse_iterator(first); ++child)
+      stack.emplace_back(child->second, depth);
   };
-  for (push_children(0, 0); !stack.empty();) {
+  push_children(0, 0);
+  while (!stack.empty()) {
     const auto [object, depth] = stack.back();
     stack.pop_back();
     rows.push_back(row_for(*object, depth));

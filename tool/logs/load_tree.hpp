@@ -10,10 +10,12 @@ struct TreeRow {
   std::string name;
   std::string path;  // "" if it was not found
   std::string reason;
-  bool failed = false;  // it is part of a load that did
+  bool failed = false;  // it is part of a load that failed
   bool by_policy = false;
-  std::string as_logged{};  // the path, before it was made plain
-  std::string error{};      // of that load, in its first row
+  std::string as_logged{};  // the path as the log has it
+  std::string error{};      // of the failed load, in its first row
+
+  std::string path_text() const { return path.empty() ? "not found" : path; }
 };
 
 // A file that a load would have mapped, had it worked.
@@ -24,7 +26,7 @@ struct UnloadedFile {
   std::string needed_by;
 };
 
-// Of the loads that failed or that the process died in, each once, and depth first.
+// The files of the loads that failed or that the process died in: each load once, and depth first.
 std::vector<UnloadedFile> unloaded_files(const trace::Log& log);
 std::string why_unloaded(const trace::Load& load);
 

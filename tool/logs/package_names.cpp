@@ -5,20 +5,22 @@
 namespace torchguard::tool {
 namespace {
 
-// The library itself, or failing that, one that has taken its place.
+// The installed package that owns the library. If the file is gone, the owner of a library that has taken its
+// place.
 const installs::Package* present_owner(installs::Installed& installed, const std::string& path) {
   if (base::exists(path)) {
     const installs::Package* owner = installed.owner_of(path);
+    if (owner == nullptr || owner->manager != installs::Manager::conda) return owner;
     // conda's libcblas is only a link, and the code is that of another package.
-    const bool may_be_link = owner != nullptr && owner->manager == installs::Manager::conda;
-    const installs::Package* target = may_be_link ? installed.owner_of(base::real_path(path)) : nullptr;
+    const installs::Package* target = installed.owner_of(base::real_path(path));
     return target != nullptr ? target : owner;
   }
-  const std::string directory = base::escape_glob(base::directory_name(path));
-  const std::string pattern =
-      base::site_directory(path).empty() ? base::escape_glob(base::library_stem(path)) + ".so*" : "*.so*";
-  const Strings others = base::expand_glob(directory + "/" + pattern);
-  return others.empty() ? nullptr : installed.owner_of(others[0]);
+  // In site-packages a directory belongs to one package, so any library in it will do.
+  std::string pattern = "*.so*";
+  if (base::site_directory(path).empty()) pattern = base::escape_glob(base::library_stem(path)) + ".so*";
+  const Strings others = base::expand_glob(base::escape_glob(base::directory_name(path)) + "/" + pattern);
+  if (others.empty()) return nullptr;
+  return installed.owner_of(others[0]);
 }
 
 std::string version_among(const trace::Packages& listed, const std::string& package) {
@@ -28,7 +30,8 @@ std::string version_among(const trace::Packages& listed, const std::string& pack
   return "";
 }
 
-// A name in one environment says nothing of a file of another, or of the system.
+// Whether a log's list of packages applies to the file. A package of the same name in another environment, or
+// in the system, may have another version.
 bool covers(const trace::Packages& listed, const std::string& path, const installs::Package* owner) {
   if (!listed.directory.ends_with("/conda-meta")) {
     return base::is_within(path, base::normal_path(listed.directory)) ||
@@ -95,17 +98,20 @@ std::string logged_version(const trace::Log& log, const std::string& package) {
 installs::PackageId package_in(Process& process, const std::string& path) {
   const std::string normal = base::normal_path(process.world.located(path));
   const installs::Package* owner = present_owner(process.world.disk().installed, normal);
-  const Strings names = {owner != nullptr ? owner->name : "", base::import_name(normal)};
-  for (const std::string& name : names) {
+  const std::string module = base::import_name(normal);
+  const std::string owner_name = owner != nullptr ? owner->name : "";
+  for (const std::string& name : {owner_name, module}) {
+    if (name.empty()) continue;
     for (const trace::Packages& listed : process.log.packages) {
-      if (name.empty() || !covers(listed, normal, owner)) continue;
+      if (!covers(listed, normal, owner)) continue;
       const std::string package = installs::normal_name(name);
       if (std::string version = version_among(listed, package); !version.empty())
         return {package, std::move(version)};
     }
   }
-  if (owner == nullptr) return {names.back()};
-  return {owner->name, is_the_logged_build(process, path) ? owner->version : ""};
+  if (owner == nullptr) return {module};
+  if (!is_the_logged_build(process, path)) return {owner->name};
+  return {owner->name, owner->version};
 }
 
 bool is_named_by(Process& process, const std::string& path, const std::string& word) {

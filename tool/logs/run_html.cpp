@@ -17,18 +17,19 @@ std::string tree_html(const trace::Log& log) {
       "aria-label=\"Search the load tree\">"
       "<span id=\"hits\" class=\"dim\" aria-live=\"polite\"></span>\n<div id=\"tree\">\n";
   for (const TreeRow& row : load_tree(log)) {
+    std::string reason = row.reason;
+    if (!row.error.empty()) reason += ": " + row.error;
     out += fmt::format(
         "<div data-depth=\"{0}\" class=\"{1}\" style=\"padding-left:{0}em\"><b>{2}</b> {3} <span "
         "class=\"dim\">({4})</span></div>\n",
-        row.depth, class_of(row), markup_text(row.name),
-        markup_text(row.path.empty() ? "not found" : row.path),
-        markup_text(row.reason + (row.error.empty() ? "" : ": " + row.error)));
+        row.depth, class_of(row), markup_text(row.name), markup_text(row.path_text()), markup_text(reason));
   }
   return out + "</div>\n";
 }
 
 std::string static_tls_html(const trace::Log& log) {
-  std::optional<trace::StaticTls> area = log.exit ? log.exit->static_tls : std::nullopt;
+  std::optional<trace::StaticTls> area;
+  if (log.exit) area = log.exit->static_tls;
   for (const trace::Load& load : log.loads) {
     if (load.outcome().static_tls) area = load.outcome().static_tls;
   }
@@ -39,10 +40,11 @@ std::string static_tls_html(const trace::Log& log) {
     out += fmt::format(R"(<span style="flex-grow:{0}" title="{1}: {0} bytes">{1} {0}</span>)", holder.size,
                        markup_text(base::base_name(log.object(holder.object).path)));
   }
+  const char* about = area->exact ? "" : "about ";
   return out + fmt::format(
                    "<span class=\"free\" style=\"flex-grow:{0}\" title=\"{0} bytes free\">{1}{0} bytes "
                    "free</span></div>\n",
-                   area->free, area->exact ? "" : "about ");
+                   area->free, about);
 }
 
 std::string times_html(const trace::Log& log) {

@@ -8,9 +8,12 @@
 namespace torchguard::tool {
 namespace {
 
+// The bindings from one library to another.
 struct Edge {
   std::set<std::string> symbols;
-  uint64_t count = 0;
+  uint64_t count = 0;  // of the bindings that were logged without names
+
+  uint64_t total() const { return std::max<uint64_t>(count, symbols.size()); }
 };
 
 // By the real paths of user and provider.
@@ -34,14 +37,18 @@ void add_edges(const trace::Log& log, Edges& edges) {
   const auto add = [&](trace::ObjectId from, trace::ObjectId to, const Strings& names, uint64_t count) {
     Edge& edge = edges[{log.object(from).realpath, log.object(to).realpath}];
     edge.symbols.insert(names.begin(), names.end());
-    if (names.empty()) edge.count = std::max(edge.count, counts[&edge] += count);
+    if (!names.empty()) return;
+    // Bindings without names are summed within a log. Of several logs, the largest sum counts.
+    counts[&edge] += count;
+    edge.count = std::max(edge.count, counts[&edge]);
   };
   for (const trace::Bindings& bindings : log.bindings)
     add(bindings.from, bindings.to, bindings.symbols, bindings.count);
   // Like LD_DEBUG, count a dlsym as a binding of the object that was searched.
   for (const trace::Lookup& lookup : log.lookups) {
-    if (lookup.provider != 0)
-      add(lookup.handle != 0 ? lookup.handle : lookup.caller, lookup.provider, {lookup.symbol}, 1);
+    if (lookup.provider == 0) continue;
+    const trace::ObjectId searched = lookup.handle != 0 ? lookup.handle : lookup.caller;
+    add(searched, lookup.provider, {lookup.symbol}, 1);
   }
 }
 
@@ -86,23 +93,26 @@ void print_takeover(const TakeoverEntry& entry) {
   print(line("  used by: {}", base::list_some(users)) + line("  such as: {}", base::list_some(examples)));
 }
 
-void print_takeovers(const LogOptions& options) {
-  const TakeoverList list = takeovers_of(main_log(select_logs(options.log), trace::Depth::events));
-  if (options.format == "json") print(trace::to_json(list));
-  if (options.format == "text" && list.takeovers.empty()) print("no takeovers\n");
-  for (const TakeoverEntry& entry : list.takeovers) {
-    if (options.format == "text") print_takeover(entry);
-    if (options.format != "tsv") continue;
-    for (const std::string& symbol : entry.symbols)
-      print(base::printable(entry.displaced) + "\t" + base::printable(symbol) + "\t" +
-            base::printable(entry.provider) + "\n");
+void print_takeover_tsv(const TakeoverEntry& entry) {
+  for (const std::string& symbol : entry.symbols) {
+    print(base::printable(entry.displaced) + "\t" + base::printable(symbol) + "\t" +
+          base::printable(entry.provider) + "\n");
   }
 }
 
-}  // namespace
+void print_takeovers(const LogOptions& options) {
+  const TakeoverList list = takeovers_of(main_log(select_logs(options.log), trace::Depth::events));
+  if (options.format == "json") {
+    print(trace::to_json(list));
+  } else if (options.format == "tsv") {
+    for (const TakeoverEntry& entry : list.takeovers) print_takeover_tsv(entry);
+  } else if (options.format == "text") {
+    if (list.takeovers.empty()) print("no takeovers\n");
+    for (const TakeoverEntry& entry : list.takeovers) print_takeover(entry);
+  }
+}
 
-void list_symbols(const LogOptions& options) {
-  if (options.takeovers) return print_takeovers(options);
+Edges read_edges(const LogOptions& options) {
   Edges edges;
   std::mutex mutex;
   Strings gaps;
@@ -115,22 +125,47 @@ void list_symbols(const LogOptions& options) {
   });
   if (!has_bindings) throw BadInput(gaps[0] + "; run it again without that, or try --takeovers");
   for (const std::string& gap : gaps) tell("note: " + gap);
+  return edges;
+}
 
+void print_edges_json(const Edges& edges) {
   EdgeList list;
+  for (const auto& [ends, edge] : edges)
+    list.bindings.push_back(
+        {ends.first, ends.second, edge.total(), {edge.symbols.begin(), edge.symbols.end()}});
+  print(trace::to_json(list));
+}
+
+void print_edges_tsv(const Edges& edges) {
   for (const auto& [ends, edge] : edges) {
-    const uint64_t count = std::max<uint64_t>(edge.count, edge.symbols.size());
-    if (options.format == "json")
-      list.bindings.push_back({ends.first, ends.second, count, {edge.symbols.begin(), edge.symbols.end()}});
-    if (options.format == "text")
-      print(line("{} -> {}: {}", ends.first, ends.second, base::count_of(count, "symbol")));
     const std::string from = base::printable(ends.first) + "\t";
     const std::string to = "\t" + base::printable(ends.second) + "\n";
-    for (const std::string& symbol : edge.symbols) {
-      if (options.format == "text") print(line("  {}", demangle(symbol)));
-      if (options.format == "tsv") print(from + base::printable(symbol).append(to));
-    }
+    for (const std::string& symbol : edge.symbols) print(from + base::printable(symbol).append(to));
   }
-  if (options.format == "json") print(trace::to_json(list));
+}
+
+void print_edges_text(const Edges& edges) {
+  for (const auto& [ends, edge] : edges) {
+    print(line("{} -> {}: {}", ends.first, ends.second, base::count_of(edge.total(), "symbol")));
+    for (const std::string& symbol : edge.symbols) print(line("  {}", demangle(symbol)));
+  }
+}
+
+}  // namespace
+
+void list_symbols(const LogOptions& options) {
+  if (options.takeovers) {
+    print_takeovers(options);
+    return;
+  }
+  const Edges edges = read_edges(options);
+  if (options.format == "json") {
+    print_edges_json(edges);
+  } else if (options.format == "tsv") {
+    print_edges_tsv(edges);
+  } else if (options.format == "text") {
+    print_edges_text(edges);
+  }
 }
 
 }  // namespace torchguard::tool

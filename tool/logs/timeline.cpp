@@ -34,19 +34,21 @@ ProcessEvents events_of(const trace::Log& log) {
   for (const trace::Load& load : log.loads) {
     // The end of a deferred load was seen at some later hook, so only its start is a fact.
     const bool timed = load.result && !load.open.deferred;
-    TraceEvent event{base::base_name(load.target()),
-                     base::name_of(load.open.call),
-                     timed ? "X" : "i",
-                     load.open.time,
-                     timed ? load.duration() : 0,
-                     0,
-                     load.open.thread,
-                     {}};
+    TraceEvent event{.name = base::base_name(load.target()),
+                     .cat = base::name_of(load.open.call),
+                     .ts = load.open.time,
+                     .tid = load.open.thread};
     event.args = {{"path", load.target()},
                   {"caller", log.object(load.open.caller).path},
                   {"loaded", base::list_some(brought[load.open.id], 50)}};
     if (load.failed()) event.args["error"] = load.outcome().error;
-    if (!timed) event.args["duration"] = "not observed";
+    if (timed) {
+      event.ph = "X";  // a complete event
+      event.dur = load.duration();
+    } else {
+      event.ph = "i";  // an instant
+      event.args["duration"] = "not observed";
+    }
     result.events.push_back(std::move(event));
   }
   return result;

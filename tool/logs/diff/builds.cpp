@@ -16,6 +16,7 @@ struct ByAllMembers {
   }
 };
 
+// Equal builds share one object, which lives as long as the tool runs.
 const Build* kept_once(Build build) {
   static std::mutex mutex;
   static std::set<Build, ByAllMembers> kept;
@@ -23,6 +24,9 @@ const Build* kept_once(Build build) {
   return &*kept.insert(std::move(build)).first;
 }
 
+bool ended_badly(const trace::Log& log) { return !log.exit || log.exit->failed(); }
+
+// Whether the load crashed, was refused, or failed in a way that was reported.
 bool matters(const trace::Log& log, const trace::Load& load) {
   const auto is_its = [&](const trace::Finding& finding) {
     return finding.is_error() && finding.event == load.open.id;
@@ -70,7 +74,8 @@ bool BuildIdentity::matches(const BuildIdentity& other) const {
 std::string BuildIdentity::text() const {
   if (!build_id.empty()) return build_id;
   if (is_damaged) return "size " + std::to_string(size) + " and damaged";
-  return "size " + std::to_string(size) + (sample.empty() ? "" : ", sample " + sample);
+  if (sample.empty()) return "size " + std::to_string(size);
+  return "size " + std::to_string(size) + ", sample " + sample;
 }
 
 bool Build::is_part_of(const Build& other) const {
@@ -83,64 +88,80 @@ bool Build::is_part_of(const Build& other) const {
 std::string Build::text() const {
   if (ids.empty()) return "not found";
   Strings parts;
-  for (const BuildIdentity& id : ids)
-    parts.push_back(id.build_id.empty() ? id.text() : "build " + id.build_id.substr(0, 12));
-  return path + " (" + base::list_some(parts, 2) + ", through " + step_phrase(found_by) +
-         (only_tried ? ", in a load that failed)" : ")");
+  for (const BuildIdentity& id : ids) {
+    if (id.build_id.empty()) {
+      parts.push_back(id.text());
+    } else {
+      parts.push_back("build " + id.build_id.substr(0, 12));
+    }
+  }
+  std::string details = base::list_some(parts, 2) + ", through " + step_phrase(found_by);
+  if (only_tried) details += ", in a load that failed";
+  return path + " (" + details + ")";
 }
 
 Builds::Builds(const trace::Log& log)
     : cut_short(Ending::of(log).outcome() == Outcome::stopped || !log.damage.empty()),
       is_log_cut(!log.damage.empty()) {
   const CondaEnvironment* conda = conda_environment_of(log);
-  const auto note_culprit = [&](const std::string& name, const std::string& path) {
-    const auto blames_it = [&](const trace::Finding& finding) {
-      return !finding.is_note() && (finding.culprit == name || finding.culprit == base::normal_path(path));
-    };
-    if (std::ranges::any_of(log.findings, blames_it)) base::add_once(culprits, name);
-  };
   for (const trace::Object* object : log.libraries()) {
-    last_ =
-        portable_name(object->name, object->role == trace::Role::program ? object->realpath : object->path);
-    add({last_,
-         {BuildIdentity::of(*object)},
-         object->realpath,
-         object->path,
-         object->search_step(),
-         false,
-         object->id,
-         conda});
-    note_culprit(last_, object->path);
+    const std::string& path = object->role == trace::Role::program ? object->realpath : object->path;
+    last_ = portable_name(object->name, path);
+    add({.name = last_,
+         .ids = {BuildIdentity::of(*object)},
+         .path = object->realpath,
+         .as_found = object->path,
+         .found_by = object->search_step(),
+         .order = object->id,
+         .conda = conda});
+    note_if_blamed(log, last_, object->path);
   }
+  add_failed_loads(log, conda);
+}
+
+void Builds::add_failed_loads(const trace::Log& log, const CondaEnvironment* conda) {
   std::set<std::optional<std::string>> loaded;
   for (const trace::Load& load : log.loads) {
     if (load.succeeded()) loaded.insert(load.open.name);
   }
-  const bool ended_badly = !log.exit || log.exit->failed();
   for (const trace::Load& load : log.loads) {
     if (loaded.contains(load.open.name)) continue;
     const bool mattered = matters(log, load);
-    if (!mattered && !load.failed()) continue;
-    cut_short = cut_short || (mattered && ended_badly);
-    for (const trace::Planned& entry : load.open.predicted) {
-      if (entry.object != 0 || (entry.found_by == trace::Step::loaded && !entry.path.empty())) continue;
-      const std::string name = portable_name(entry.name, entry.path);
-      Build build{name,
-                  {},
-                  entry.path,
-                  entry.path,
-                  entry.found_by,
-                  !(mattered && (ended_badly || entry.missing())),
-                  Build::kUnordered,
-                  conda};
-      if (!entry.missing()) build.ids = {BuildIdentity::of(entry)};
-      add(std::move(build));
-      note_culprit(name, entry.path);
-    }
+    if (mattered && ended_badly(log)) cut_short = true;
+    if (mattered || load.failed()) add_files_of(log, load, mattered, conda);
   }
 }
 
-// Of two under one name, what counts for more stays; if they count alike, both files do.
+// Adds the files that a failed load would have mapped, and the names that it did not find.
+void Builds::add_files_of(const trace::Log& log, const trace::Load& load, bool mattered,
+                          const CondaEnvironment* conda) {
+  for (const trace::Planned& entry : load.open.predicted) {
+    const bool was_loaded =
+        entry.object != 0 || (entry.found_by == trace::Step::loaded && !entry.path.empty());
+    if (was_loaded) continue;
+    const std::string name = portable_name(entry.name, entry.path);
+    const bool was_needed = mattered && (ended_badly(log) || entry.missing());
+    Build build{.name = name,
+                .path = entry.path,
+                .as_found = entry.path,
+                .found_by = entry.found_by,
+                .only_tried = !was_needed,
+                .conda = conda};
+    if (!entry.missing()) build.ids = {BuildIdentity::of(entry)};
+    add(std::move(build));
+    note_if_blamed(log, name, entry.path);
+  }
+}
+
+void Builds::note_if_blamed(const trace::Log& log, const std::string& name, const std::string& path) {
+  const auto blames_it = [&](const trace::Finding& finding) {
+    return !finding.is_note() && (finding.culprit == name || finding.culprit == base::normal_path(path));
+  };
+  if (std::ranges::any_of(log.findings, blames_it)) base::add_once(culprits, name);
+}
+
+// Of two builds under one name, one that was needed wins over one that was only tried, and then one that was
+// found over one that was not. In a tie the name keeps the files of both.
 void Builds::add(Build build) {
   const auto place = std::ranges::lower_bound(sorted_, build.name, {}, &Build::name);
   if (place == sorted_.end() || (*place)->name != build.name) {
@@ -161,7 +182,8 @@ void Builds::add(Build build) {
 
 const Build* Builds::find(const std::string& name) const {
   const auto place = std::ranges::lower_bound(sorted_, name, {}, &Build::name);
-  return place != sorted_.end() && (*place)->name == name ? *place : nullptr;
+  if (place == sorted_.end() || (*place)->name != name) return nullptr;
+  return *place;
 }
 
 bool Builds::has_passed(const Build& library, const Builds& other) const {

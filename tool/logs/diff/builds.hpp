@@ -32,6 +32,7 @@ struct CondaEnvironment {
   base::Environment versions;
 };
 
+// What one process had under one library name.
 struct Build {
   static constexpr int kUnordered = INT_MAX;
 
@@ -40,9 +41,9 @@ struct Build {
   std::string path;                // without links, if it was loaded
   std::string as_found;            // the path that the search gave
   trace::Step found_by{};
-  bool only_tried = false;                  // by a load that failed, and that the process did without
+  bool only_tried = false;                  // it was part of a failed load that the process survived
   int order = kUnordered;                   // of loading
-  const CondaEnvironment* conda = nullptr;  // that holds it
+  const CondaEnvironment* conda = nullptr;  // the environment of its process
 
   // Whether each file here is one of the other's.
   bool is_part_of(const Build& other) const;
@@ -62,22 +63,26 @@ class Builds {
   // Includes what a failed load would have mapped.
   explicit Builds(const trace::Log& log);
 
-  Strings culprits;         // of its findings, by name
+  Strings culprits;         // the names of the libraries that its findings blame
   bool cut_short = false;   // it failed or was stopped, so it may lack a library only for that reason
-  bool is_log_cut = false;  // which has the same effect
+  bool is_log_cut = false;  // its log is incomplete, which also makes it `cut_short`
 
   const std::vector<const Build*>& all() const { return sorted_; }
   const Build* find(const std::string& name) const;
-  // Whether it got as far as the point at which `other` loaded one of its libraries.
+  // Whether this process got past the point at which `other` loaded `library`.
   bool has_passed(const Build& library, const Builds& other) const;
 
   void add_worker(const Builds& worker);
 
  private:
   void add(Build build);
+  void add_failed_loads(const trace::Log& log, const CondaEnvironment* conda);
+  void add_files_of(const trace::Log& log, const trace::Load& load, bool mattered,
+                    const CondaEnvironment* conda);
+  void note_if_blamed(const trace::Log& log, const std::string& name, const std::string& path);
 
   std::vector<const Build*> sorted_;  // by name
-  std::string last_;                  // that it loaded
+  std::string last_;                  // the name of the last library that it loaded
 };
 
 // "libc10.so"; for a module whose file name others share, "torchvision/_C.so".

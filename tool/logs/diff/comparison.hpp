@@ -34,7 +34,7 @@ struct VersionChange {
   std::string before;  // "" if it was not installed
   std::string after;
   size_t libraries = 0;
-  std::vector<int> odd_ranks;  // between jobs, unless all ranks have it
+  std::vector<int> odd_ranks;  // between two jobs: the ranks that have the change, unless all do
   TORCHGUARD_FIELDS(name, before, after, libraries, odd_ranks)
 
   // "pillow 13.0.0 → 11.3.0", or "pillow 13.0.0 is new".
@@ -45,7 +45,7 @@ struct RankGroup {
   std::vector<int> ranks;
   TORCHGUARD_FIELDS(ranks)
 
-  std::vector<size_t> differences;  // which of the comparison's it has
+  std::vector<size_t> differences;  // indices into Comparison::differences
 };
 
 struct Comparison {

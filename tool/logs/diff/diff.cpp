@@ -14,8 +14,10 @@ void print_difference(const Difference& difference, bool of_ranks) {
   for (const std::string& entry : difference.added) print(line("  added:   {}", shown_entry(entry)));
   for (const std::string& entry : difference.removed) print(line("  removed: {}", shown_entry(entry)));
   if (!difference.added.empty() || !difference.removed.empty()) return;
-  if (!difference.before.empty()) print(line("  {} {}", of_ranks ? "most:" : "was:", difference.before));
-  if (!difference.after.empty()) print(line("  {} {}", of_ranks ? "here:" : "now:", difference.after));
+  const char* before_label = of_ranks ? "most:" : "was:";
+  const char* after_label = of_ranks ? "here:" : "now:";
+  if (!difference.before.empty()) print(line("  {} {}", before_label, difference.before));
+  if (!difference.after.empty()) print(line("  {} {}", after_label, difference.after));
 }
 
 void print_comparison(Comparison comparison, bool of_ranks) {
@@ -23,8 +25,9 @@ void print_comparison(Comparison comparison, bool of_ranks) {
   print(line("{}", comparison.summary));
   if (!comparison.packages.empty()) print("\n");
   for (const VersionChange& change : comparison.packages) {
-    print(line("{}, {}{}", change.text(), base::count_of(change.libraries, "library", "libraries"),
-               change.odd_ranks.empty() ? "" : ", in " + rank_numbers(change.odd_ranks)));
+    std::string text = change.text() + ", " + base::count_of(change.libraries, "library", "libraries");
+    if (!change.odd_ranks.empty()) text += ", in " + rank_numbers(change.odd_ranks);
+    print(line("{}", text));
   }
   std::erase_if(comparison.differences,
                 [](const Difference& difference) { return !difference.package.empty(); });
@@ -46,8 +49,7 @@ Comparison compare_within(const Strings& paths) {
   if (roster.main().ranks.empty()) {
     throw BadInput(
         "these logs have no rank (RANK, SLURM_PROCID or OMPI_COMM_WORLD_RANK); to compare two runs, give "
-        "both: "
-        "torchguard diff A B");
+        "both: torchguard diff A B");
   }
   Comparison result = compare_ranks(roster, cohorts_of(roster));
   if (!result.missing_ranks.empty())
@@ -62,9 +64,12 @@ Comparison compare_within(const Strings& paths) {
 
 bool diff_logs(const LogOptions& options) {
   const bool of_ranks = options.other_log.empty();
-  const Comparison comparison = of_ranks
-                                    ? compare_within(select_logs(options.log))
-                                    : compare_jobs(select_logs(options.log), select_logs(options.other_log));
+  Comparison comparison;
+  if (of_ranks) {
+    comparison = compare_within(select_logs(options.log));
+  } else {
+    comparison = compare_jobs(select_logs(options.log), select_logs(options.other_log));
+  }
   if (options.format == "json") {
     print(trace::to_json(comparison));
   } else {

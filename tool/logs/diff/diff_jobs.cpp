@@ -8,8 +8,9 @@
 namespace torchguard::tool {
 namespace {
 
-struct Side {
-  Side(Roster& roster, const Strings& paths) {
+// One of the two jobs. A run that is no job has a single cohort.
+struct ComparedJob {
+  ComparedJob(Roster& roster, const Strings& paths) {
     if (roster.main().ranks.size() < 2) {
       const trace::Log main = main_log(paths, trace::Depth::events);
       cohorts.push_back({{}, Builds(main)});
@@ -30,11 +31,11 @@ struct Side {
   std::vector<Cohort> cohorts;
   Strings logs;  // of each cohort's first rank
   std::map<int, size_t> by_rank;
-  size_t usual = 0;
+  size_t usual = 0;  // the largest cohort
 };
 
-// Gathers the comparisons of some ranks each into one.
-class Gathered {
+// Merges comparisons, each of which holds for some of the ranks, into one.
+class ComparisonMerger {
  public:
   void add(const Comparison& part, const std::vector<int>& ranks) {
     for (const Difference& difference : part.differences) {
@@ -56,9 +57,11 @@ class Gathered {
     for (auto& [key, difference] : differences_) {
       std::ranges::sort(difference.odd_ranks);
       difference.hosts = job.hosts_of(difference.odd_ranks);
-      difference.summary +=
-          ", in " +
-          (difference.odd_ranks.size() == compared ? "every rank" : job.ranks_text(difference.odd_ranks));
+      if (difference.odd_ranks.size() == compared) {
+        difference.summary += ", in every rank";
+      } else {
+        difference.summary += ", in " + job.ranks_text(difference.odd_ranks);
+      }
       result.differences.push_back(std::move(difference));
     }
     std::ranges::stable_sort(result.differences, {}, [](const Difference& difference) {
@@ -69,12 +72,15 @@ class Gathered {
       if (change.odd_ranks.size() == compared) change.odd_ranks.clear();
       result.packages.push_back(std::move(change));
     }
-    for (const auto& [note, ranks] : notes_)
-      result.notes.push_back(
-          ranks.size() == compared ? note : note + " (" + rank_numbers({ranks.begin(), ranks.end()}) + ")");
-    result.summary = result.differences.empty()
-                         ? fmt::format("no differences: each of {} ranks loaded the same builds", compared)
-                         : fmt::format("{} ranks compared; {}", compared, result.count_text());
+    for (const auto& [note, ranks] : notes_) {
+      std::string& text = result.notes.emplace_back(note);
+      if (ranks.size() != compared) text += " (" + rank_numbers({ranks.begin(), ranks.end()}) + ")";
+    }
+    if (result.differences.empty()) {
+      result.summary = fmt::format("no differences: each of {} ranks loaded the same builds", compared);
+    } else {
+      result.summary = fmt::format("{} ranks compared; {}", compared, result.count_text());
+    }
     return result;
   }
 
@@ -84,17 +90,13 @@ class Gathered {
   std::map<std::string, std::set<int>> notes_;
 };
 
-// Those that left a log in only one of the jobs, though both had them.
-void add_missing_ranks(const Roster& before, const Roster& after, Comparison& result) {
-  for (const auto& [own, other] : {std::pair(&before, &after), std::pair(&after, &before)}) {
-    std::vector<int> ranks = own->main().missing_ranks;
-    std::erase_if(ranks, [job = other](int rank) { return !job->main().ranks.contains(rank); });
-    if (ranks.empty() || own->main().ranks.size() < 2) continue;
-    result.summary +=
-        "; " + rank_numbers(ranks) + " left no log in the " + (own == &before ? "first" : "second") + " job";
-    result.missing_ranks.insert(result.missing_ranks.end(), ranks.begin(), ranks.end());
-  }
-  std::ranges::sort(result.missing_ranks);
+// Adds the ranks that left no log in `job`, but did in `other`. `ordinal` is "first" or "second".
+void add_missing_ranks(const Roster& job, const Roster& other, const char* ordinal, Comparison& result) {
+  std::vector<int> ranks = job.main().missing_ranks;
+  std::erase_if(ranks, [&](int rank) { return !other.main().ranks.contains(rank); });
+  if (ranks.empty() || job.main().ranks.size() < 2) return;
+  result.summary += "; " + rank_numbers(ranks) + " left no log in the " + ordinal + " job";
+  result.missing_ranks.insert(result.missing_ranks.end(), ranks.begin(), ranks.end());
 }
 
 }  // namespace
@@ -106,24 +108,26 @@ Comparison compare_jobs(const Strings& before, const Strings& after) {
                      now = main_log(after, trace::Depth::bindings);
     return compare_runs(old, now, Builds(old), Builds(now));
   }
-  const Side old(earlier, before), now(later, after);
+  const ComparedJob old(earlier, before), now(later, after);
   const Roster& job = later.main().ranks.size() < 2 ? earlier : later;
   std::map<std::pair<size_t, size_t>, std::vector<int>> pairs;
   for (const auto& [rank, processes] : job.main().ranks)
     pairs[{old.cohort_of(rank), now.cohort_of(rank)}].push_back(rank);
 
-  Gathered gathered;
+  ComparisonMerger merger;
   trace::Log first, second;
   for (const auto& [pair, ranks] : pairs) {
     if (first.path != old.logs[pair.first])
       first = trace::read_log(old.logs[pair.first], trace::Depth::bindings);
     if (second.path != now.logs[pair.second])
       second = trace::read_log(now.logs[pair.second], trace::Depth::bindings);
-    gathered.add(compare_runs(first, second, old.cohorts[pair.first].builds, now.cohorts[pair.second].builds),
-                 ranks);
+    merger.add(compare_runs(first, second, old.cohorts[pair.first].builds, now.cohorts[pair.second].builds),
+               ranks);
   }
-  Comparison result = gathered.result(job, job.main().ranks.size());
-  add_missing_ranks(earlier, later, result);
+  Comparison result = merger.result(job, job.main().ranks.size());
+  add_missing_ranks(earlier, later, "first", result);
+  add_missing_ranks(later, earlier, "second", result);
+  std::ranges::sort(result.missing_ranks);
   if (earlier.main().size() != later.main().size() &&
       std::min(earlier.main().ranks.size(), later.main().ranks.size()) > 1)
     result.notes.push_back(fmt::format("the first job had {} ranks, and the second {}", earlier.main().size(),

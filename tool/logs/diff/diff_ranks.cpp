@@ -9,7 +9,7 @@ namespace {
 
 // The cohorts that have one build of a library, or that lack it.
 struct BuildGroup {
-  const Build* build = nullptr;  // of the first
+  const Build* build = nullptr;  // that of the first cohort
   bool has_it = true;
   std::vector<size_t> cohorts{};
   size_t ranks = 0;
@@ -25,17 +25,39 @@ DifferenceKind kind_of(const BuildGroup& odd, const BuildGroup& usual) {
 const char* verb_for(const BuildGroup& odd, const BuildGroup& usual) {
   if (odd.is_unfound()) return " did not find ";
   if (!odd.has_it) return " did not load ";
-  if (!usual.has_it) return odd.build->only_tried ? " failed to load " : " also loaded ";
-  return odd.ranks == 1 ? " has another " : " have another ";
+  if (usual.has_it) return odd.ranks == 1 ? " has another " : " have another ";
+  return odd.build->only_tried ? " failed to load " : " also loaded ";
+}
+
+// The group with the same build, or null. A cohort that ended early may have only some of the group's files.
+BuildGroup* matching_group(std::vector<BuildGroup>& groups, const Build& build, bool ended_early) {
+  for (BuildGroup& group : groups) {
+    if (build.is_same(*group.build)) return &group;
+  }
+  if (!ended_early || build.ids.empty()) return nullptr;
+  for (BuildGroup& group : groups) {
+    if (build.is_part_of(*group.build)) return &group;
+  }
+  return nullptr;
+}
+
+// A failed try counts as lacking the library if it found no file, or the same file that others did load.
+bool counts_as_lacking(const Build& build, const BuildGroup* match) {
+  if (!build.only_tried) return false;
+  if (match == nullptr) return build.ids.empty();
+  return !match->build->only_tried;
 }
 
 class RankComparison {
  public:
   RankComparison(const Roster& roster, const std::vector<Cohort>& cohorts)
-      : roster_(roster), cohorts_(cohorts), differences_of_(cohorts.size()), is_excused_(cohorts.size()) {}
+      : roster_(roster),
+        cohorts_(cohorts),
+        differences_of_(cohorts.size()),
+        ended_too_early_(cohorts.size()) {}
 
   Comparison result() {
-    std::map<std::string_view, Holders> holders;
+    std::map<std::string_view, CohortBuilds> holders;
     for (size_t index = 0; index < cohorts_.size(); ++index) {
       for (const Build* build : cohorts_[index].builds.all()) holders[build->name].emplace_back(index, build);
     }
@@ -56,19 +78,20 @@ class RankComparison {
       result.differences.push_back(std::move(difference));
     }
     result.groups = groups();
-    add_excuse(result.notes);
+    note_early_endings(result.notes);
     return result;
   }
 
  private:
-  using Holders = std::vector<std::pair<size_t, const Build*>>;
+  // The cohorts that have a library of one name, each with its build.
+  using CohortBuilds = std::vector<std::pair<size_t, const Build*>>;
 
   void join(BuildGroup& group, size_t index) const {
     group.cohorts.push_back(index);
     group.ranks += cohorts_[index].ranks.size();
   }
 
-  std::vector<BuildGroup> groups_of(Holders holders) {
+  std::vector<BuildGroup> groups_of(CohortBuilds holders) {
     // Those that loaded it come first, and those with most files under the name.
     std::ranges::stable_sort(holders, std::greater(), [](const auto& holder) {
       return std::pair(!holder.second->only_tried, holder.second->ids.size());
@@ -80,34 +103,32 @@ class RankComparison {
     std::vector<bool> is_placed(cohorts_.size());
     for (const auto& [index, held] : holders) {
       const Build& build = *held;
-      const bool may_be_partial = cohorts_[index].builds.cut_short && !build.ids.empty();
-      auto group =
-          std::ranges::find_if(alike, [&](const BuildGroup& one) { return build.is_same(*one.build); });
-      if (group == alike.end() && may_be_partial)
-        group =
-            std::ranges::find_if(alike, [&](const BuildGroup& one) { return build.is_part_of(*one.build); });
+      BuildGroup* match = matching_group(alike, build, cohorts_[index].builds.cut_short);
       is_placed[index] = true;
-      if (build.only_tried && (group == alike.end() ? build.ids.empty() : !group->build->only_tried)) {
+      if (counts_as_lacking(build, match)) {
         if (lacking.cohorts.empty()) lacking.build = &build;
         join(lacking, index);
+      } else if (match != nullptr) {
+        join(*match, index);
       } else {
-        join(group != alike.end() ? *group : alike.emplace_back(BuildGroup{&build}), index);
+        join(alike.emplace_back(BuildGroup{&build}), index);
       }
     }
     for (size_t index = 0; index < cohorts_.size(); ++index) {
       if (is_placed[index]) continue;
       if (cohorts_[index].builds.has_passed(example, cohorts_[holders[0].first].builds)) {
-        lacking.build = nullptr;  // they did not all try
+        lacking.build = nullptr;  // not all of these cohorts tried to load it
         join(lacking, index);
       } else {
-        is_excused_[index] = true;
+        ended_too_early_[index] = true;
       }
     }
     if (lacking.ranks > 0) alike.push_back(std::move(lacking));
     return alike;
   }
 
-  // In a tie, the odd ones are those that failed, or else the later.
+  // The group with the greatest weight is the majority. In a tie, a group that did not fail wins, and then
+  // the one with the lowest rank; `~` reverses the order without overflow.
   std::tuple<size_t, bool, int> weight(const BuildGroup& group) const {
     const int first = cohorts_[*std::ranges::min_element(group.cohorts)].ranks[0];
     return {group.ranks, roster_.outcome_of(first) != Outcome::failed, ~first};
@@ -150,10 +171,10 @@ class RankComparison {
     return groups;
   }
 
-  void add_excuse(Strings& notes) const {
+  void note_early_endings(Strings& notes) const {
     std::vector<int> ranks;
     for (size_t index = 0; index < cohorts_.size(); ++index) {
-      if (is_excused_[index])
+      if (ended_too_early_[index])
         ranks.insert(ranks.end(), cohorts_[index].ranks.begin(), cohorts_[index].ranks.end());
     }
     std::ranges::sort(ranks);
@@ -165,7 +186,7 @@ class RankComparison {
   const Roster& roster_;
   const std::vector<Cohort>& cohorts_;
   std::vector<std::vector<size_t>> differences_of_;
-  std::vector<bool> is_excused_;
+  std::vector<bool> ended_too_early_;  // by cohort: it never reached some library that others loaded
 };
 
 }  // namespace

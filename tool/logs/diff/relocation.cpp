@@ -28,7 +28,8 @@ std::optional<size_t> content_without_prefix(const Build& build, const std::stri
     return entry->second;
   std::string bytes = base::replace_all(std::string(base::MappedFile(build.path).bytes()), prefix, "");
   std::erase(bytes, '\0');
-  return entry->second = std::hash<std::string>()(bytes);
+  entry->second = std::hash<std::string>()(bytes);
+  return entry->second;
 }
 
 bool has_same_version(const Build& first, const Build& second) {
@@ -53,7 +54,8 @@ bool is_relocated_copy(const Build& first, const Build& second) {
   if (here.empty() || there.empty() || here == there) return false;
   const std::optional<size_t> own = content_without_prefix(first, here),
                               its = content_without_prefix(second, there);
-  return own && its ? own == its : has_same_version(first, second);
+  if (own && its) return own == its;
+  return has_same_version(first, second);
 }
 
 }  // namespace torchguard::tool

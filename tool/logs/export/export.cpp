@@ -92,11 +92,23 @@ std::string row_of_process(const Roster& roster, size_t index, const trace::Log&
   const Participant& one = roster.processes[index];
   const Ending& ending = roster.ending_of(index);
   const trace::Process& facts = log.process;
-  return row_tail(ProcessRow{role_of(one), utc_text(one.started), one.pid, one.parent, one.forked,
-                             ending.outcome(), ending.text(), one.load_microseconds, facts.user,
-                             facts.program, facts.prefix, facts.python,
-                             log.torch.loaded ? log.torch.directory : "", facts.arch, facts.glibc,
-                             base::join_path(base::current_directory(), one.path)});
+  ProcessRow row{.role = role_of(one),
+                 .started = utc_text(one.started),
+                 .pid = one.pid,
+                 .parent = one.parent,
+                 .forked = one.forked,
+                 .outcome = ending.outcome(),
+                 .ending = ending.text(),
+                 .load_microseconds = one.load_microseconds,
+                 .user_name = facts.user,
+                 .program = facts.program,
+                 .prefix = facts.prefix,
+                 .python = facts.python,
+                 .arch = facts.arch,
+                 .glibc = facts.glibc,
+                 .log = base::join_path(base::current_directory(), one.path)};
+  if (log.torch.loaded) row.torch = log.torch.directory;
+  return row_tail(row);
 }
 
 // What a fork child inherited is among its parent's rows.
@@ -116,8 +128,9 @@ Strings rows_of_findings(Process& process, size_t logs_of_run) {
   Strings rows;
   for (const Fault& fault : faults_of(process, examination_of(process.log, logs_of_run))) {
     const trace::Finding finding = finding_of(fault);
-    rows.push_back(row_tail(FindingRow{finding.code, finding.severity, finding.culprit, finding.summary,
-                                       finding.fixes.empty() ? "" : finding.fixes[0].text}));
+    FindingRow row{finding.code, finding.severity, finding.culprit, finding.summary};
+    if (!finding.fixes.empty()) row.fix = finding.fixes[0].text;
+    rows.push_back(row_tail(row));
   }
   return rows;
 }
@@ -149,8 +162,10 @@ bool export_tables(const ExportOptions& options) {
   Tables tables(options.directory, seen, processes.front().started, processes.back().started);
   std::mutex mutex;
   std::map<std::string, std::vector<Participant>> jobs;
-  for (Participant& one : processes)
-    jobs[one.job.empty() ? "run " + one.run : one.job].push_back(std::move(one));
+  for (Participant& one : processes) {
+    const std::string job = one.job.empty() ? "run " + one.run : one.job;
+    jobs[job].push_back(std::move(one));
+  }
   const auto disk = std::make_shared<Disk>();
   for (auto& [id, some] : jobs) {
     Roster roster(std::move(some), Roster::every_path);

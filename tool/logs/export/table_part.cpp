@@ -48,7 +48,8 @@ void for_each_row(const std::string& path, const std::function<void(const std::s
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw BadInput("cannot read " + path + ": " + base::error_text(errno));
   std::string row;
-  for (std::array<char, 4096> block{}; gzgets(file.get(), block.data(), block.size()) != nullptr;) {
+  std::array<char, 4096> block{};
+  while (gzgets(file.get(), block.data(), block.size()) != nullptr) {
     row += block.data();
     if (row.ends_with('\n')) visit(std::exchange(row, {}));
   }

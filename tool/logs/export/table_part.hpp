@@ -32,7 +32,7 @@ class TablePart {
   size_t rows_ = 0;
 };
 
-// Each with its line break. Throws BadInput unless the whole part can be read.
+// Visits each row, with its line break. Throws BadInput unless the whole part can be read.
 void for_each_row(const std::string& path, const std::function<void(const std::string&)>& visit);
 
 }  // namespace torchguard::tool

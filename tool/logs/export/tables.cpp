@@ -59,7 +59,13 @@ bool Tables::is_ours(std::string_view row) const {
 // next export then mends what an interrupted one has left.
 void Tables::take_rows_out_of(const std::string& name) const {
   size_t ours = 0, others = 0;
-  for_each_row(path_of("processes", name), [&](const std::string& row) { ++(is_ours(row) ? ours : others); });
+  for_each_row(path_of("processes", name), [&](const std::string& row) {
+    if (is_ours(row)) {
+      ++ours;
+    } else {
+      ++others;
+    }
+  });
   if (ours == 0) return;
   for (const char* table : {"libraries", "findings", "processes"}) {
     const std::string path = path_of(table, name);

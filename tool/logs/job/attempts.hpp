@@ -18,7 +18,7 @@ struct RankInAttempt {
   };
 
   size_t leader = 0;  // the process that does the work
-  Ending ending;      // its, or else that of a script around it which did not finish
+  Ending ending;      // the leader's, or else that of a script around it which did not finish
   std::vector<size_t> processes;
   std::vector<Predecessor> predecessors;
 };
@@ -34,14 +34,14 @@ struct Attempt {
   std::vector<int> missing_ranks;
 
   size_t size() const { return ranks.size() + missing_ranks.size(); }
-  // The gravest of its ranks'. One without a log counts as unknown.
+  // The worst outcome among its ranks. A rank without a log counts as unknown.
   Outcome outcome() const;
 };
 
 // Oldest first. Gives each process its rank and attempt.
 std::vector<Attempt> find_attempts(std::vector<Participant>& processes);
 
-// The one that the verdict is about: of the last job's steps, that which ended worst, and then the largest.
+// The attempt that the verdict is about: of the last job's steps, the one that ended worst, then the largest.
 size_t main_attempt(const std::vector<Attempt>& attempts);
 
 }  // namespace torchguard::tool

@@ -1,9 +1,9 @@
 // The summary is the first of these that holds:
-//   a rank failed                        that rank, its host, and its first error or else how it ended
-//   a rank vanished, and has an error    the same
-//   some finding is an error             that, after what is known of the ranks
-//   ranks have different builds          that, likewise
-//   otherwise                            what is known of the ranks, and any warning
+//   a rank failed                           that rank, its host, and its first error or else how it ended
+//   a rank has an error and no exit record  the same
+//   some finding is an error                that, after what is known of the ranks
+//   ranks have different builds             that, likewise
+//   otherwise                               what is known of the ranks, and any warning
 // If a rank of another job, step or attempt failed, the summary goes on to say so.
 #include "tool/logs/job/job_verdict.hpp"
 
@@ -15,7 +15,7 @@
 namespace torchguard::tool {
 namespace {
 
-// That of the rank's own process, or else of a worker or a predecessor.
+// The first error of the rank's own process, or else of a worker or a predecessor; "" if there is none.
 std::string first_error(const Roster& roster, const RankInAttempt& rank, const std::vector<Faults>& by_kind) {
   std::vector<size_t> order = {rank.leader};
   order.insert(order.end(), rank.processes.rbegin(), rank.processes.rend());
@@ -34,12 +34,9 @@ std::vector<RankEnding> endings_of(const Roster& roster, const Attempt& attempt,
   for (const auto& [number, rank] : attempt.ranks) {
     const Ending& ending = rank.ending;
     const Outcome outcome = ending.outcome();
-    RankEnding own{outcome,
-                   {},
-                   {},
-                   ending.text(),
-                   outcome <= Outcome::unknown ? first_error(roster, rank, by_kind) : "",
-                   ending.signal != 0};
+    RankEnding own{.outcome = outcome, .ending = ending.text(), .by_signal = ending.signal != 0};
+    if (outcome == Outcome::failed || outcome == Outcome::unknown)
+      own.cause = first_error(roster, rank, by_kind);
     alike.try_emplace({own.ending, own.cause}, own).first->second.ranks.push_back(number);
   }
   std::vector<RankEnding> endings;
@@ -54,18 +51,20 @@ std::vector<RankEnding> endings_of(const Roster& roster, const Attempt& attempt,
 }
 
 std::string reason_of(const RankEnding& ending) {
-  if (ending.outcome == Outcome::failed && ending.cause.empty())
-    return (ending.by_signal ? "killed by " : "") + ending.ending + "; no finding explains that";
-  return ending.cause.empty() ? ending.ending : ending.cause + " (" + ending.ending + ")";
+  if (!ending.cause.empty()) return ending.cause + " (" + ending.ending + ")";
+  if (ending.outcome != Outcome::failed) return ending.ending;
+  const std::string how = ending.by_signal ? "killed by " + ending.ending : ending.ending;
+  return how + "; no finding explains that";
 }
 
 std::string state_of_ranks(const AttemptVerdict& job, const std::string& where) {
   const std::string doubt = "the logs cannot tell whether a rank failed" + where + ", since ";
   if (!job.missing_ranks.empty()) return doubt + rank_numbers(job.missing_ranks) + " left no log";
   if (!job.unknown.empty()) return doubt + "no exit is recorded for " + rank_numbers(job.unknown);
-  if (!job.stopped.empty())
-    return "no rank failed" + where + ", but " + rank_numbers(job.stopped) +
-           (job.stopped.size() == 1 ? " was" : " were") + " stopped";
+  if (!job.stopped.empty()) {
+    const char* verb = job.stopped.size() == 1 ? " was" : " were";
+    return "no rank failed" + where + ", but " + rank_numbers(job.stopped) + verb + " stopped";
+  }
   if (job.size == 1) return "the only rank finished" + where;
   return fmt::format("all {} ranks finished{}", job.size, where);
 }
@@ -77,16 +76,19 @@ std::string state_of_loads(const std::vector<Reported>& findings, const Comparis
   if (has_other_build && !has_error(findings)) return builds.differences[0].summary;
   if (findings.empty() || findings[0].is_note())
     return incomplete_logs == 0 ? "no load went wrong" : doubt_about(incomplete_logs);
-  return findings[0].summary +
-         (findings[0].ranks.empty() ? "" : " (" + rank_numbers(findings[0].ranks) + ")");
+  const Reported& first = findings[0];
+  if (first.ranks.empty()) return first.summary;
+  return first.summary + " (" + rank_numbers(first.ranks) + ")";
 }
 
 std::string ending_text(const RankEnding& ending, const Attempt& attempt) {
-  return ranks_on(ending.ranks, ending.hosts) + (ending.outcome == Outcome::failed ? " failed" : "") +
-         in_attempt(attempt) + ": " + reason_of(ending);
+  std::string text = ranks_on(ending.ranks, ending.hosts);
+  if (ending.outcome == Outcome::failed) text += " failed";
+  return text + in_attempt(attempt) + ": " + reason_of(ending);
 }
 
-bool has_origin(const AttemptVerdict& verdict) {
+// Whether the trouble can be put down to some ranks, which are then those of the first ending.
+bool blames_ranks(const AttemptVerdict& verdict) {
   return verdict.endings[0].outcome == Outcome::failed || !verdict.endings[0].cause.empty();
 }
 
@@ -98,25 +100,25 @@ AttemptVerdict verdict_on_attempt(const Roster& roster, const Attempt& attempt,
                          .size = attempt.size(),
                          .missing_ranks = attempt.missing_ranks,
                          .endings = endings_of(roster, attempt, by_kind)};
+  // In the order of the values of Outcome.
   const std::array lists = {&verdict.failed, &verdict.unknown, &verdict.stopped, &verdict.finished};
   for (const auto& [number, rank] : attempt.ranks)
     lists.at(static_cast<size_t>(rank.ending.outcome()))->push_back(number);
   const RankEnding& first = verdict.endings[0];
   verdict.summary = state_of_ranks(verdict, in_attempt(attempt));
-  if (has_origin(verdict)) verdict.summary = ending_text(first, attempt);
+  if (blames_ranks(verdict)) verdict.summary = ending_text(first, attempt);
   return verdict;
 }
 
-// The ranks that did not finish and were started again, with no variable to tell that, as attempts of their
-// own.
-std::vector<Attempt> first_tries(const Attempt& attempt) {
+// Some launchers start a rank again without counting that in a variable. The earlier starts that did not
+// finish are made into attempts of their own here.
+std::vector<Attempt> implicit_attempts(const Attempt& attempt) {
+  std::string name = "an earlier attempt";
+  if (!attempt.name.empty()) name += " before " + attempt.name;
   std::vector<Attempt> tries;
   for (const auto& [number, rank] : attempt.ranks) {
     for (size_t i = 0; i < rank.predecessors.size(); ++i) {
-      if (i == tries.size()) {
-        tries.push_back({"an earlier attempt" + (attempt.name.empty() ? "" : " before " + attempt.name),
-                         attempt.job, attempt.step});
-      }
+      if (i == tries.size()) tries.push_back({name, attempt.job, attempt.step});
       const auto& [process, ending] = rank.predecessors[i];
       if (ending.outcome() != Outcome::finished) tries[i].ranks[number] = {process, ending, {process}};
     }
@@ -125,64 +127,98 @@ std::vector<Attempt> first_tries(const Attempt& attempt) {
   return tries;
 }
 
-// Each way in which a rank failed gets a line. Of the rest, a few are enough.
+void add_failure_rows(const AttemptVerdict& verdict, const Attempt& attempt, JobVerdict& job) {
+  for (const RankEnding& ending : verdict.endings) {
+    if (ending.outcome == Outcome::failed) job.rows.push_back({"also", ending_text(ending, attempt)});
+  }
+}
+
+// Each way in which a rank failed gets a row. Of the attempts in which all ranks finished, a few are enough.
 void add_other_attempts(const Roster& roster, const std::vector<Faults>& by_kind, JobVerdict& job) {
   constexpr size_t kMostHarmless = 4;
   size_t harmless = 0;
   Strings failures;
   const auto add = [&](const Attempt& attempt) {
     const AttemptVerdict& other = job.others.emplace_back(verdict_on_attempt(roster, attempt, by_kind));
-    if (other.failed.empty() && (other.finished.size() < other.size || ++harmless <= kMostHarmless))
-      job.rows.push_back({"also", other.summary});
-    if (other.failed.empty()) return;
-    failures.push_back(rank_numbers(other.failed) + " failed" + in_attempt(attempt));
-    for (const RankEnding& ending : other.endings) {
-      if (ending.outcome == Outcome::failed) job.rows.push_back({"also", ending_text(ending, attempt)});
+    if (!other.failed.empty()) {
+      failures.push_back(rank_numbers(other.failed) + " failed" + in_attempt(attempt));
+      add_failure_rows(other, attempt, job);
+      return;
     }
+    const bool is_harmless = other.finished.size() >= other.size;
+    if (is_harmless) ++harmless;
+    if (!is_harmless || harmless <= kMostHarmless) job.rows.push_back({"also", other.summary});
   };
   for (const Attempt& attempt : roster.attempts) {
-    std::ranges::for_each(first_tries(attempt), add);
+    std::ranges::for_each(implicit_attempts(attempt), add);
     if (&attempt != &roster.main()) add(attempt);
   }
   if (harmless > kMostHarmless)
     job.rows.push_back({"also", fmt::format("in {} more, all ranks finished", harmless - kMostHarmless)});
-  if (!failures.empty())
-    job.summary += (job.failed.empty() ? ", but " : "; and ") + base::list_some(failures, 2);
+  if (failures.empty()) return;
+  job.summary += job.failed.empty() ? ", but " : "; and ";
+  job.summary += base::list_some(failures, 2);
 }
 
-void add_rows(const Roster& roster, JobVerdict& job, size_t told) {
+// A row for each of the first few endings with this outcome, and one row for all the rest.
+void add_outcome_rows(const Roster& roster, Outcome outcome, JobVerdict& job) {
   constexpr size_t kMostOfAnOutcome = 3;
-  for (const Outcome outcome : {Outcome::failed, Outcome::stopped, Outcome::unknown}) {
-    std::vector<int> rest;
-    size_t count = 0;
-    for (size_t index = told; index < job.endings.size(); ++index) {
-      const RankEnding& ending = job.endings[index];
-      if (ending.outcome != outcome) continue;
-      if (++count > kMostOfAnOutcome) {
-        rest.insert(rest.end(), ending.ranks.begin(), ending.ranks.end());
-      } else {
-        job.rows.push_back(
-            {base::name_of(outcome), roster.ranks_text(ending.ranks) + ": " + reason_of(ending)});
-      }
+  const size_t first = blames_ranks(job) ? 1 : 0;  // the summary has the first ending then
+  std::vector<int> rest;
+  size_t count = 0;
+  for (size_t index = first; index < job.endings.size(); ++index) {
+    const RankEnding& ending = job.endings[index];
+    if (ending.outcome != outcome) continue;
+    if (++count > kMostOfAnOutcome) {
+      rest.insert(rest.end(), ending.ranks.begin(), ending.ranks.end());
+    } else {
+      job.rows.push_back(
+          {base::name_of(outcome), roster.ranks_text(ending.ranks) + ": " + reason_of(ending)});
     }
-    std::ranges::sort(rest);
-    if (!rest.empty())
-      job.rows.push_back({base::name_of(outcome), roster.ranks_text(rest) + ": in other ways"});
   }
+  std::ranges::sort(rest);
+  if (!rest.empty())
+    job.rows.push_back({base::name_of(outcome), roster.ranks_text(rest) + ": in other ways"});
+}
+
+void add_rows(const Roster& roster, JobVerdict& job) {
+  for (const Outcome outcome : {Outcome::failed, Outcome::stopped, Outcome::unknown})
+    add_outcome_rows(roster, outcome, job);
   if (!job.missing_ranks.empty()) job.rows.push_back({"no log", rank_numbers(job.missing_ranks)});
   if (!job.finished.empty() && job.finished.size() < job.size)
     job.rows.push_back({"finished", rank_numbers(job.finished)});
-  if (!job.failed.empty() && job.endings[0].cause.empty() &&
-      job.failed.size() + job.unknown.size() + job.missing_ranks.size() > 1)
+  const bool is_unexplained = !job.failed.empty() && job.endings[0].cause.empty();
+  const size_t suspects = job.failed.size() + job.unknown.size() + job.missing_ranks.size();
+  if (is_unexplained && suspects > 1) {
     job.rows.push_back(
         {"order",
          "the logs cannot tell which rank went first; one may have failed because another had gone"});
+  }
+}
+
+// Lists in the finding the processes of these kinds, and their ranks.
+void add_processes(const Roster& roster, const std::vector<size_t>& kinds, Reported& finding) {
+  std::vector<size_t> indices;
+  for (const size_t kind : kinds)
+    indices.insert(indices.end(), roster.kinds[kind].begin(), roster.kinds[kind].end());
+  std::ranges::sort(indices);
+  std::set<std::string_view> named;
+  std::set<int> ranks;
+  for (const size_t index : indices) {
+    const Participant& process = roster.processes[index];
+    if (process.rank) ranks.insert(*process.rank);
+    if (named.insert(process.who).second) finding.processes.push_back(process.who);
+  }
+  finding.ranks.assign(ranks.begin(), ranks.end());
+  if (roster.main().ranks.size() > 1 || roster.attempts.size() > 1) finding.where = roster.names_of(kinds);
 }
 
 }  // namespace
 
 std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<Faults>& by_kind) {
-  std::vector<Faults> merged;  // a list of one for each key, since there can be many thousands
+  // add_fault searches its whole list, and there can be many thousands of faults. So each key has its own
+  // list.
+  std::vector<Faults> merged;
   std::map<std::pair<Code, std::string_view>, size_t> places;
   std::map<std::tuple<Code, std::string_view, Severity>, std::vector<size_t>> kinds_with;
   const auto key_of = [](const Fault& fault) {
@@ -191,7 +227,8 @@ std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<
   for (size_t kind = 0; kind < by_kind.size(); ++kind) {
     for (const Fault& fault : by_kind[kind]) {
       const auto [place, fresh] = places.try_emplace(fault.key(), merged.size());
-      add_fault(fresh ? merged.emplace_back() : merged[place->second], fault);
+      if (fresh) merged.emplace_back();
+      add_fault(merged[place->second], fault);
       kinds_with[key_of(fault)].push_back(kind);
     }
   }
@@ -199,23 +236,8 @@ std::vector<Reported> gathered_findings(const Roster& roster, const std::vector<
   for (Faults& one : merged) faults.push_back(std::move(one[0]));
   sort_by_severity(faults);
   std::vector<Reported> findings = reported(faults);
-  for (size_t i = 0; i < faults.size(); ++i) {
-    std::vector<size_t> indices;
-    for (const size_t kind : kinds_with[key_of(faults[i])])
-      indices.insert(indices.end(), roster.kinds[kind].begin(), roster.kinds[kind].end());
-    std::ranges::sort(indices);
-    Reported& finding = findings[i];
-    std::set<std::string_view> named;
-    std::set<int> ranks;
-    for (const size_t index : indices) {
-      const Participant& process = roster.processes[index];
-      if (process.rank) ranks.insert(*process.rank);
-      if (named.insert(process.who).second) finding.processes.push_back(process.who);
-    }
-    finding.ranks.assign(ranks.begin(), ranks.end());
-    if (roster.main().ranks.size() > 1 || roster.attempts.size() > 1)
-      finding.where = roster.names_of(kinds_with[key_of(faults[i])]);
-  }
+  for (size_t i = 0; i < faults.size(); ++i)
+    add_processes(roster, kinds_with[key_of(faults[i])], findings[i]);
   return findings;
 }
 
@@ -223,14 +245,14 @@ JobVerdict job_verdict(const Roster& roster, const std::vector<Faults>& by_kind,
                        const std::vector<Reported>& findings, const Comparison& builds,
                        size_t incomplete_logs) {
   JobVerdict job{verdict_on_attempt(roster, roster.main(), by_kind)};
-  add_rows(roster, job, has_origin(job) ? 1 : 0);
+  add_rows(roster, job);
   add_other_attempts(roster, by_kind, job);
-  if (!has_origin(job)) job.summary += "; " + state_of_loads(findings, builds, incomplete_logs);
+  if (!blames_ranks(job)) job.summary += "; " + state_of_loads(findings, builds, incomplete_logs);
   if (roster.main().ranks.size() > 1) {
-    const size_t more = builds.differences.size();
-    job.rows.push_back(
-        {"builds",
-         builds.summary + (more > 1 ? fmt::format("; `torchguard diff` has {} more", more - 1) : "")});
+    std::string text = builds.summary;
+    if (builds.differences.size() > 1)
+      text += fmt::format("; `torchguard diff` has {} more", builds.differences.size() - 1);
+    job.rows.push_back({"builds", text});
   }
   return job;
 }

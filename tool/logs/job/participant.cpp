@@ -17,8 +17,9 @@ trace::Time time_in_loads(const trace::Log& log) {
   return total;
 }
 
-// A finding about a load would name the process's own paths. A name that the search did not find has none,
-// unless the search is relative.
+// Whether a finding about a failed load would name paths that are particular to this process, so that it
+// cannot share its diagnosis with others. A bare name that was not found has no such path, unless the search
+// path has a relative entry.
 bool needs_own_paths(const trace::Log& log) {
   const auto is_relative = [](const std::string& entry) {
     return !entry.starts_with('/') && !entry.starts_with('$');
@@ -78,10 +79,11 @@ Participant participant_of(trace::Log& log, bool is_whole) {
 }  // namespace
 
 std::vector<Participant> read_participants(const Strings& paths, trace::Depth depth, Strings& unreadable) {
-  const bool is_whole = paths.size() == 1 || depth == trace::Depth::bindings;  // the one may be a pipe
+  // A single log may be a pipe, which can be read only once.
+  const bool is_whole = paths.size() == 1 || depth == trace::Depth::bindings;
+  const trace::Depth first_depth = is_whole ? depth : trace::Depth::outline;
   std::vector<Participant> processes = map_logs(
-      paths, is_whole ? depth : trace::Depth::outline,
-      [&](trace::Log& log) { return participant_of(log, is_whole); }, &unreadable);
+      paths, first_depth, [&](trace::Log& log) { return participant_of(log, is_whole); }, &unreadable);
   std::ranges::stable_sort(processes, {},
                            [](const Participant& one) { return std::tie(one.started, one.host, one.pid); });
   return processes;

@@ -29,21 +29,21 @@ struct Participant {
   trace::Time load_microseconds = 0;
   Ending ending;
   std::vector<trace::Rank> ranks;  // by each launcher's variables
-  std::optional<int> own_rank;     // that of `who`
+  std::optional<int> own_rank;     // the rank that the log itself gives
   uint64_t fingerprint = 0;
-  Strings own_libraries;              // whose directories that leaves out
-  std::string parent_path;            // of the log that a brief one continues
-  std::shared_ptr<trace::Log> whole;  // of one that is not read twice
+  Strings own_libraries;              // libraries whose directories the fingerprint leaves out
+  std::string parent_path;            // the parent's log, if this log only continues it
+  std::shared_ptr<trace::Log> whole;  // the whole log, if it is not to be read again
 
   // Worked out by the roster.
-  size_t kind = 0;
+  size_t kind = 0;          // an index into Roster::kinds
   std::optional<int> rank;  // in its attempt; a launcher has none
   size_t attempt = 0;
   bool leads = false;  // it is or was its rank's own process, and no worker
   bool is_presumed_stopped = false;
 };
 
-// Oldest first. At `Depth::bindings`, which no fingerprint covers, each is of a kind of its own.
+// Oldest first. At `Depth::bindings`, which no fingerprint covers, each process is a kind of its own.
 std::vector<Participant> read_participants(const Strings& paths, trace::Depth depth, Strings& unreadable);
 
 }  // namespace torchguard::tool

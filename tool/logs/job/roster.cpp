@@ -13,15 +13,15 @@ namespace torchguard::tool {
 
 Roster::Roster(std::vector<Participant> participants, const PathMatters& matters)
     : processes(std::move(participants)) {
-  sort_out(matters);
+  classify(matters);
 }
 
 Roster::Roster(const Strings& paths, trace::Depth depth, const PathMatters& matters)
     : processes(read_participants(paths, depth, unreadable)) {
-  sort_out(matters);
+  classify(matters);
 }
 
-void Roster::sort_out(const PathMatters& matters) {
+void Roster::classify(const PathMatters& matters) {
   attempts = find_attempts(processes);
   if (!attempts.empty()) main_ = main_attempt(attempts);
   for (Participant& process : processes) {
@@ -32,7 +32,7 @@ void Roster::sort_out(const PathMatters& matters) {
       process.who = fmt::format("process {} on {}", process.pid, process.host);
     }
   }
-  presume_stops();
+  mark_presumed_stops();
   find_kinds(matters);
   if (processes.size() > 1)
     reason(fmt::format("{} processes are of {}; each is examined once", processes.size(),
@@ -51,9 +51,10 @@ const Ending& Roster::ending_of(size_t process) const {
   return rank.leader == process ? rank.ending : one.ending;
 }
 
-// Once a rank has failed, the launcher stops the rest; a command that is stopped takes its children along.
-// All that mostly leaves no record. A log that just stops in a load is then no evidence against that library.
-void Roster::presume_stops() {
+// Once a rank has failed, the launcher stops the rest, and a command that is stopped takes its children
+// along. Such processes mostly leave no exit record. If the log of one ends in a load, that is no evidence
+// against the library.
+void Roster::mark_presumed_stops() {
   const auto ending_of_rank = [&](const Participant& process) {
     return attempts[process.attempt].ranks.at(*process.rank).ending;
   };
@@ -69,9 +70,9 @@ void Roster::presume_stops() {
   }
   for (Participant& process : processes) {
     if (process.ending.outcome() != Outcome::unknown) continue;
-    process.is_presumed_stopped =
-        stopped_runs.contains(process.run) || (process.rank && cut_short.contains(process.attempt) &&
-                                               ending_of_rank(process).outcome() != Outcome::failed);
+    const bool stopped_by_launcher = process.rank && cut_short.contains(process.attempt) &&
+                                     ending_of_rank(process).outcome() != Outcome::failed;
+    process.is_presumed_stopped = stopped_by_launcher || stopped_runs.contains(process.run);
   }
 }
 
@@ -120,9 +121,9 @@ void Roster::for_each_kind(const std::function<void(size_t, Process&, trace::Log
     }
   }
   if (paths.empty()) return;
-  unreadable = unreadable + for_each_log(paths, trace::Depth::events, [&](size_t index, trace::Log& log) {
-                 examine(to_read[index], log);
-               });
+  const Strings problems = for_each_log(paths, trace::Depth::events,
+                                        [&](size_t index, trace::Log& log) { examine(to_read[index], log); });
+  unreadable = unreadable + problems;
 }
 
 Strings Roster::hosts_of(const std::vector<int>& some, const Attempt& attempt) const {
@@ -142,8 +143,11 @@ std::string Roster::names_of(const std::vector<size_t>& some_kinds) const {
   for (const size_t kind : some_kinds) {
     for (const size_t index : kinds[kind]) {
       const Participant& process = processes[index];
-      if (process.rank) by_attempt[process.attempt].insert(*process.rank);
-      if (!process.rank) others.push_back(fmt::format("process {} on {}", process.pid, process.host));
+      if (process.rank) {
+        by_attempt[process.attempt].insert(*process.rank);
+      } else {
+        others.push_back(fmt::format("process {} on {}", process.pid, process.host));
+      }
     }
   }
   Strings parts;
@@ -173,15 +177,17 @@ std::string Roster::mixture() const {
 }
 
 std::string ranks_on(const std::vector<int>& sorted, const Strings& hosts) {
+  constexpr size_t kMostNamed = 4;
   if (hosts.empty()) return rank_numbers(sorted);
-  return rank_numbers(sorted) + " on " +
-         (hosts.size() > 4 ? base::count_of(hosts.size(), "host") : base::join(hosts, ", "));
+  if (hosts.size() > kMostNamed) return rank_numbers(sorted) + " on " + base::count_of(hosts.size(), "host");
+  return rank_numbers(sorted) + " on " + base::join(hosts, ", ");
 }
 
 std::string in_attempt(const Attempt& attempt) { return attempt.name.empty() ? "" : " in " + attempt.name; }
 
 std::string rank_numbers(const std::vector<int>& sorted) {
-  return (sorted.size() == 1 ? "rank " : "ranks ") + ranges_text(sorted);
+  const char* noun = sorted.size() == 1 ? "rank " : "ranks ";
+  return noun + ranges_text(sorted);
 }
 
 }  // namespace torchguard::tool

@@ -19,7 +19,8 @@ std::string in_attempt(const Attempt& attempt);
 
 class Roster {
  public:
-  // Whether it matters to the command where an own library lies (trace/fingerprint.hpp).
+  // Whether the command must tell processes apart by the path of one of their `own_libraries`, which the
+  // fingerprint leaves out (trace/fingerprint.hpp).
   using PathMatters = std::function<bool(const Participant&, const std::string& path)>;
   static bool every_path(const Participant& /*process*/, const std::string& /*path*/) { return true; }
 
@@ -37,10 +38,10 @@ class Roster {
   const Attempt& main() const;
   const Participant& leader_of(int rank) const { return processes[main().ranks.at(rank).leader]; }
   Outcome outcome_of(int rank) const { return main().ranks.at(rank).ending.outcome(); }
-  // As its rank ended, if it is that rank's own process.
+  // How a process ended. For the leader of a rank, this is how the rank ended.
   const Ending& ending_of(size_t process) const;
 
-  // Those of these ranks, each once.
+  // The hosts of these ranks, each once.
   Strings hosts_of(const std::vector<int>& some) const { return hosts_of(some, main()); }
   Strings hosts_of(const std::vector<int>& some, const Attempt& attempt) const;
   // "ranks 0-3, 7 on node01, node02".
@@ -50,12 +51,12 @@ class Roster {
   // A sentence if the logs are of several of the scheduler's jobs, and otherwise "".
   std::string mixture() const;
 
-  // Calls `visit` from several threads. What it leaves of the log's notes is printed.
+  // Calls `visit` from several threads. Any notes that it leaves in the log are printed.
   void for_each_kind(const std::function<void(size_t kind, Process&, trace::Log&)>& visit);
 
  private:
-  void sort_out(const PathMatters& matters);
-  void presume_stops();
+  void classify(const PathMatters& matters);
+  void mark_presumed_stops();
   void find_kinds(const PathMatters& matters);
 
   size_t main_ = 0;

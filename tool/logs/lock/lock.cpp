@@ -10,11 +10,11 @@
 namespace torchguard::tool {
 namespace {
 
-// What one kind of process has for a lock.
+// What one kind of process adds to a lock.
 struct Contribution {
   Lock libraries;
-  std::string objection;  // to its log
-  std::string error;      // of its run
+  std::string objection;  // why its log cannot be used; "" if it can
+  std::string error;      // the first error of its run; "" if there is none
 };
 
 Contribution contribution_of(Process& process, const policy::Policy& policy, const std::string& project) {
@@ -22,9 +22,11 @@ Contribution contribution_of(Process& process, const policy::Policy& policy, con
   Contribution own;
   if (!log.damage.empty()) own.objection = log.path + " is incomplete: " + log.damage;
   if (!log.lacks_parent.empty()) own.objection = log.lacks_parent;
-  const Faults faults = faults_of(process, {.ignores = policy.file.empty() ? nullptr : &policy.ignores});
+  Examination how;
+  if (!policy.file.empty()) how.ignores = &policy.ignores;
+  const Faults faults = faults_of(process, how);
   if (has_error(faults)) own.error = trace::headline(finding_of(faults[0]));
-  for (const Origin& origin : origins_in(process, project)) {
+  for (const LibraryOrigin& origin : origins_in(process, project)) {
     if (trace::ignore_for(policy.ignores, Code::lock_mismatch, shown(origin.object->path)) != nullptr)
       continue;
     if (origin.is_unknown)
@@ -34,7 +36,7 @@ Contribution contribution_of(Process& process, const policy::Policy& policy, con
   return own;
 }
 
-// A damaged one is simply replaced.
+// None if there is no lock or a damaged one, which is simply replaced.
 std::optional<Lock> earlier_lock(const std::string& path) {
   try {
     return read_lock(path);
@@ -98,8 +100,8 @@ bool write_lock(const LockOptions& options) {
   if (earlier) {
     for (const std::string& change : review_lines(compare_locks(*earlier, lock))) print(line("{}", change));
   }
-  print(line("{} {}: {}", is_new ? "wrote" : "kept", path,
-             base::count_of(lock.size(), "library", "libraries")));
+  const char* verb = is_new ? "wrote" : "kept";
+  print(line("{} {}: {}", verb, path, base::count_of(lock.size(), "library", "libraries")));
   return true;
 }
 

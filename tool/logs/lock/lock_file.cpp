@@ -45,6 +45,11 @@ LockedLibrary locked_library(const std::string& path, const toml::node& node) {
   return library;
 }
 
+std::string origin_keys(const LockedLibrary& library) {
+  if (library.package.empty()) return "from = " + toml_string(library.from);
+  return "package = " + toml_string(library.package) + ", version = " + toml_string(library.version);
+}
+
 }  // namespace
 
 std::string LockedLibrary::origin() const {
@@ -54,8 +59,8 @@ std::string LockedLibrary::origin() const {
 
 std::string lock_path(const PolicyChoice& choice) {
   const std::string policy = find_policy(choice).file;
-  return base::join_path(policy.empty() ? base::current_directory() : base::directory_name(policy),
-                         "torchguard.lock");
+  const std::string directory = policy.empty() ? base::current_directory() : base::directory_name(policy);
+  return base::join_path(directory, "torchguard.lock");
 }
 
 Lock read_lock(const std::string& path) {
@@ -78,12 +83,8 @@ std::string lock_text(const Lock& lock) {
       "# The native libraries that this project loads. Written by `torchguard lock`.\nversion = "
       "{}\nlibraries = [\n",
       kLockVersion);
-  for (const LockedLibrary& library : lock) {
-    const std::string origin = library.package.empty() ? "from = " + toml_string(library.from)
-                                                       : "package = " + toml_string(library.package) +
-                                                             ", version = " + toml_string(library.version);
-    text += "  { name = " + toml_string(library.name) + ", " + origin + " },\n";
-  }
+  for (const LockedLibrary& library : lock)
+    text += "  { name = " + toml_string(library.name) + ", " + origin_keys(library) + " },\n";
   return text + "]\n";
 }
 

@@ -28,10 +28,10 @@ struct LockedLibrary {
 };
 using Lock = std::set<LockedLibrary>;
 
-// Beside the policy, or else here.
+// The lock lies beside the policy, or in the working directory if there is no policy.
 std::string lock_path(const PolicyChoice& choice);
 
-// The one error that writing the lock again must not get round.
+// The lock is of a later format. Unlike a damaged lock, it must not be overwritten.
 struct NewerLock : BadInput {
   using BadInput::BadInput;
 };

@@ -17,7 +17,7 @@ class LockGate {
 
   // Adds a fault for each library that is new or from another origin. Safe from several threads.
   void judge(Process& process, const std::vector<trace::Ignore>& ignores, Faults& faults);
-  // Of all that was judged, without what is ignored.
+  // The lock against the libraries of all judged processes, leaving out those that the policy ignores.
   Comparison comparison() const;
 
  private:

@@ -11,10 +11,10 @@
 namespace torchguard::tool {
 namespace {
 
-struct Answer {
+struct ProcessAnswer {
   std::string process;
-  std::vector<LibraryStory> libraries;
-  std::vector<SymbolStory> symbols;
+  std::vector<LibraryExplanation> libraries;
+  std::vector<SymbolExplanation> symbols;
   Strings notes;
   TORCHGUARD_FIELDS(process, libraries, symbols, notes)
 
@@ -23,59 +23,80 @@ struct Answer {
   bool empty() const { return libraries.empty() && symbols.empty(); }
 };
 
-struct Answers {
-  std::vector<Answer> answers;
+struct WhyAnswers {
+  std::vector<ProcessAnswer> answers;
   Strings suggestions;
   TORCHGUARD_FIELDS(answers, suggestions)
 };
 
-std::string library_text(const LibraryStory& story) {
-  std::string text = story.path.empty() ? line("{} was not found", story.name)
-                                        : line("{} => {}, through {}", base::base_name(story.name),
-                                               shown(story.path), step_phrase(story.found_by));
-  if (!story.package.empty())
-    text += line("  package: {}", installs::PackageId{story.package, story.version}.label());
-  if (!story.asked_by_libraries.empty())
-    text += line("  asked for by: {}", chain_text(story.asked_by_libraries));
-  if (!story.imported_by.empty()) text += line("  imported by: {}", story.imported_by);
-  Strings others;
-  for (const std::string& path : story.also_needed_by) others.push_back(base::base_name(path));
-  if (!others.empty()) text += line("  also needed by: {}", base::list_some(others, 5));
-  if (!story.error.empty())
-    text += line("  the load did not succeed, so this search is predicted: {}", story.error);
-  size_t unreached = 0;
-  for (const CandidateStory& candidate : story.candidates) {
-    unreached += static_cast<size_t>(candidate.fate == CandidateFate::not_reached);
-    if (candidate.fate == CandidateFate::not_reached) continue;
-    text +=
-        line("  {:14}{}[{}]{}", candidate.outcome, candidate.path.empty() ? "" : shown(candidate.path) + "  ",
-             candidate.source, candidate.detail.empty() ? "" : ": " + candidate.detail);
-  }
-  return unreached == 0 ? text
-                        : text + line("  {:14}{}", "not reached", base::count_of(unreached, "more place"));
+std::string library_heading(const LibraryExplanation& library) {
+  if (library.path.empty()) return line("{} was not found", library.name);
+  return line("{} => {}, through {}", base::base_name(library.name), shown(library.path),
+              step_phrase(library.found_by));
 }
 
-std::string symbol_text(const SymbolStory& story, bool knows_bindings) {
-  constexpr size_t kShownUsers = 8;
-  std::string text =
-      line("{}{}", story.demangled, story.demangled == story.symbol ? "" : "  [" + story.symbol + "]");
-  for (const SymbolUse& use : story.uses) {
-    text += use.provider.empty() ? "  not found\n" : line("  provided by: {}", shown(use.provider));
-    for (const std::string& path : use.displaced) text += line("    a takeover, in place of {}", shown(path));
-    for (size_t i = 0; i < use.users.size() && i < kShownUsers; ++i)
-      text += line("    for {}", shown(use.users[i]));
-    if (use.users.size() > kShownUsers) text += line("    and {} more", use.users.size() - kShownUsers);
+std::string candidate_line(const SearchCandidate& candidate) {
+  std::string text;
+  if (!candidate.path.empty()) text = shown(candidate.path) + "  ";
+  text += "[" + candidate.source + "]";
+  if (!candidate.detail.empty()) text += ": " + candidate.detail;
+  return line("  {:14}{}", candidate.outcome, text);
+}
+
+std::string search_text(const std::vector<SearchCandidate>& candidates) {
+  std::string text;
+  size_t unreached = 0;
+  for (const SearchCandidate& candidate : candidates) {
+    if (candidate.state == CandidateState::not_reached) {
+      ++unreached;
+    } else {
+      text += candidate_line(candidate);
+    }
   }
-  if (story.uses.empty() && knows_bindings) text += "  no other object is bound to it\n";
-  for (const std::string& path : story.other_definers)
-    text += line("  {}: {}", story.uses.empty() ? "defined in" : "also defined in", shown(path));
+  if (unreached > 0) text += line("  {:14}{}", "not reached", base::count_of(unreached, "more place"));
   return text;
 }
 
-std::string answer_text(const Answer& answer) {
+std::string library_text(const LibraryExplanation& library) {
+  std::string text = library_heading(library);
+  if (!library.package.empty())
+    text += line("  package: {}", installs::PackageId{library.package, library.version}.label());
+  if (!library.asked_by_libraries.empty())
+    text += line("  asked for by: {}", chain_text(library.asked_by_libraries));
+  if (!library.imported_by.empty()) text += line("  imported by: {}", library.imported_by);
+  Strings others;
+  for (const std::string& path : library.also_needed_by) others.push_back(base::base_name(path));
+  if (!others.empty()) text += line("  also needed by: {}", base::list_some(others, 5));
+  if (!library.error.empty())
+    text += line("  the load did not succeed, so this search is predicted: {}", library.error);
+  return text + search_text(library.candidates);
+}
+
+std::string use_text(const SymbolUse& use) {
+  constexpr size_t kShownUsers = 8;
+  std::string text = use.provider.empty() ? "  not found\n" : line("  provided by: {}", shown(use.provider));
+  for (const std::string& path : use.displaced) text += line("    a takeover, in place of {}", shown(path));
+  for (size_t i = 0; i < use.users.size() && i < kShownUsers; ++i)
+    text += line("    for {}", shown(use.users[i]));
+  if (use.users.size() > kShownUsers) text += line("    and {} more", use.users.size() - kShownUsers);
+  return text;
+}
+
+std::string symbol_text(const SymbolExplanation& symbol, bool knows_bindings) {
+  std::string heading = symbol.demangled;
+  if (symbol.demangled != symbol.symbol) heading += "  [" + symbol.symbol + "]";
+  std::string text = line("{}", heading);
+  for (const SymbolUse& use : symbol.uses) text += use_text(use);
+  if (symbol.uses.empty() && knows_bindings) text += "  no other object is bound to it\n";
+  const char* label = symbol.uses.empty() ? "defined in" : "also defined in";
+  for (const std::string& path : symbol.other_definers) text += line("  {}: {}", label, shown(path));
+  return text;
+}
+
+std::string answer_text(const ProcessAnswer& answer) {
   constexpr size_t kShownSymbols = 40;
   std::string text;
-  for (const LibraryStory& story : answer.libraries) text += library_text(story);
+  for (const LibraryExplanation& library : answer.libraries) text += library_text(library);
   for (size_t i = 0; i < answer.symbols.size() && i < kShownSymbols; ++i)
     text += symbol_text(answer.symbols[i], answer.knows_bindings);
   if (answer.symbols.size() > kShownSymbols)
@@ -84,12 +105,12 @@ std::string answer_text(const Answer& answer) {
   return text;
 }
 
-Answer answer_from(Process process, const std::string& query, bool with_symbols) {
+ProcessAnswer answer_from(Process process, const std::string& query, bool with_symbols) {
   const trace::Log& log = process.log;
-  Answer answer{log.who(), library_stories(process, query)};
+  ProcessAnswer answer{log.who(), explain_libraries(process, query, NameMatch::exact)};
   if (with_symbols && (answer.libraries.empty() || base::has_wildcard(query)))
-    answer.symbols = symbol_stories(process, query);
-  if (answer.empty()) answer.libraries = library_stories(process, query, true);
+    answer.symbols = explain_symbols(process, query);
+  if (answer.empty()) answer.libraries = explain_libraries(process, query, NameMatch::loose);
   if (!answer.empty() && process.lacks_files()) {
     answer.notes.emplace_back(
         "not all of the libraries are on this machine, so other copies and definers may be missing here");
@@ -119,24 +140,28 @@ Strings near_names(const trace::Log& log, const std::string& query) {
 bool answer_why(const LogOptions& options) {
   const Strings paths = select_logs(options.log);
   const bool with_symbols = !base::contains(options.name, ".so");
-  Answers result;
+  WhyAnswers result;
   const auto disk = std::make_shared<Disk>();
-  result.answers = map_logs(
-      paths, with_symbols ? trace::Depth::bindings : trace::Depth::events,
-      [&](const trace::Log& log) { return answer_from(Process(log, disk), options.name, with_symbols); });
-  std::erase_if(result.answers, [](const Answer& answer) { return answer.empty(); });
+  const trace::Depth depth = with_symbols ? trace::Depth::bindings : trace::Depth::events;
+  result.answers = map_logs(paths, depth, [&](const trace::Log& log) {
+    return answer_from(Process(log, disk), options.name, with_symbols);
+  });
+  std::erase_if(result.answers, [](const ProcessAnswer& answer) { return answer.empty(); });
   if (result.answers.empty()) {
     const trace::Log main = main_log(paths, trace::Depth::bindings);
     if (with_symbols && !main.lack_of_bindings().empty()) tell("note: " + main.lack_of_bindings());
     result.suggestions = near_names(main, options.name);
-    tell("no library or symbol of this run matches " + options.name +
-         (result.suggestions.empty() ? "" : "; did you mean " + base::join(result.suggestions, ", ") + "?"));
+    std::string message = "no library or symbol of this run matches " + options.name;
+    if (!result.suggestions.empty())
+      message += "; did you mean " + base::join(result.suggestions, ", ") + "?";
+    tell(message);
   }
   if (options.format == "json") {
     print(trace::to_json(result));
   } else {
     std::vector<std::pair<std::string, std::string>> texts;
-    for (const Answer& answer : result.answers) texts.emplace_back(answer.process, answer_text(answer));
+    for (const ProcessAnswer& answer : result.answers)
+      texts.emplace_back(answer.process, answer_text(answer));
     print_by_process(texts);
   }
   return !result.answers.empty();

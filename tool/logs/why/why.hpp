@@ -5,40 +5,41 @@
 
 namespace torchguard::tool {
 
-enum class CandidateFate { lost, absent, chosen, hidden, not_reached };
-TORCHGUARD_NAMES(CandidateFate, "", "absent", "chosen", "hidden", "not-reached")
+// What became of one place in the search. `hidden` is a file that exists, but comes after the end of the
+// search.
+enum class CandidateState { rejected, absent, chosen, hidden, not_reached };
+TORCHGUARD_NAMES(CandidateState, "", "absent", "chosen", "hidden", "not-reached")
 
-struct CandidateStory {
+struct SearchCandidate {
   std::string path;
   trace::Step found_by{};
   std::string source;   // "RUNPATH of libfoo.so"
-  std::string outcome;  // the name of `fate`, or of the verdict of one that lost
+  std::string outcome;  // the name of `state`, or the reason for which it was rejected
   std::string detail;
-  CandidateFate fate = CandidateFate::lost;
+  CandidateState state = CandidateState::rejected;
   TORCHGUARD_FIELDS(path, found_by, source, outcome, detail)
 
-  CandidateStory& ends_as(CandidateFate value) {
-    fate = value;
+  void set_state(CandidateState value) {
+    state = value;
     outcome = base::name_of(value);
-    return *this;
   }
 };
 
-struct LibraryStory {
+struct LibraryExplanation {
   std::string name;
   std::string path;  // empty if it was not found
   trace::Step found_by{};
   Strings asked_by;  // nearest first
   Strings also_needed_by;
   std::string error;  // of the load, if that failed; the search is then a prediction
-  std::vector<CandidateStory> candidates;
+  std::vector<SearchCandidate> candidates;
   std::string package;
   std::string version;
   std::string imported_by;
   TORCHGUARD_FIELDS(name, path, found_by, asked_by, also_needed_by, error, candidates, package, version,
                     imported_by)
 
-  Strings asked_by_libraries;  // the same without the interpreter's part, if `imported_by` stands for that
+  Strings asked_by_libraries;  // `asked_by` without the part that `imported_by` stands for
 };
 
 struct SymbolUse {
@@ -48,7 +49,7 @@ struct SymbolUse {
   TORCHGUARD_FIELDS(provider, users, displaced)
 };
 
-struct SymbolStory {
+struct SymbolExplanation {
   std::string symbol;
   std::string demangled;
   std::vector<SymbolUse> uses;
@@ -56,8 +57,13 @@ struct SymbolStory {
   TORCHGUARD_FIELDS(symbol, demangled, uses, other_definers)
 };
 
-// `loosely`, the query is a package, a product or a part of a file's name.
-std::vector<LibraryStory> library_stories(Process& process, const std::string& query, bool loosely = false);
-std::vector<SymbolStory> symbol_stories(Process& process, const std::string& query);
+enum class NameMatch {
+  exact,  // the query is a name, a path or a glob
+  loose,  // it is a package, a product or a part of a file's name
+};
+
+std::vector<LibraryExplanation> explain_libraries(Process& process, const std::string& query,
+                                                  NameMatch match);
+std::vector<SymbolExplanation> explain_symbols(Process& process, const std::string& query);
 
 }  // namespace torchguard::tool

@@ -40,24 +40,69 @@ class SymbolQuery {
  private:
   std::string text_;
   bool is_glob_;
-  std::string marker_;
+  std::string marker_;  // a word that every matching symbol contains
 };
 
-void add_use(SymbolStory& story, const std::string& provider, const std::string& user) {
-  auto use = std::ranges::find(story.uses, provider, &SymbolUse::provider);
-  if (use == story.uses.end()) use = story.uses.insert(use, {provider, {}});
+using ExplanationsBySymbol = std::map<std::string, SymbolExplanation>;
+
+void add_use(SymbolExplanation& explanation, const std::string& provider, const std::string& user) {
+  auto use = std::ranges::find(explanation.uses, provider, &SymbolUse::provider);
+  if (use == explanation.uses.end()) use = explanation.uses.insert(use, {provider, {}});
   base::add_once(use->users, user);
 }
 
-void mark_takeovers(Process& process, std::map<std::string, SymbolStory>& stories) {
+void add_bindings(const trace::Log& log, const SymbolQuery& wanted, ExplanationsBySymbol& explanations) {
+  for (const trace::Bindings& bindings : log.bindings) {
+    for (const std::string& symbol : bindings.symbols) {
+      if (wanted.matches(symbol))
+        add_use(explanations[symbol], log.object(bindings.to).path, log.object(bindings.from).path);
+    }
+  }
+}
+
+void add_lookups(const trace::Log& log, const SymbolQuery& wanted, ExplanationsBySymbol& explanations) {
+  for (const trace::Lookup& lookup : log.lookups) {
+    if (!wanted.matches(lookup.symbol)) continue;
+    std::string how = base::name_of(lookup.call);
+    if (lookup.handle != 0) how += " in " + base::base_name(log.object(lookup.handle).path);
+    if (lookup.inferred) how += ", inferred";
+    add_use(explanations[lookup.symbol], log.object(lookup.provider).path,
+            log.object(lookup.caller).path + " (" + how + ")");
+  }
+}
+
+void add_undefined_symbols(const trace::Log& log, const SymbolQuery& wanted,
+                           ExplanationsBySymbol& explanations) {
+  for (const trace::Load& load : log.loads) {
+    const loader::LoadError error = loader::parse_load_error(load.outcome().english_error());
+    if (!error.symbol.empty() && wanted.matches(error.symbol))
+      add_use(explanations[error.symbol], "", error.object);
+  }
+}
+
+// Adds the libraries that define a symbol, but provided it to nothing.
+void add_other_definers(Process& process, const SymbolQuery& wanted, ExplanationsBySymbol& explanations) {
+  for (const trace::Object* object : process.log.libraries()) {
+    if (!process.has(object->realpath)) continue;
+    for (const loader::Export& offered : process.library(object->realpath).exports()) {
+      if (!wanted.matches(offered.name)) continue;
+      SymbolExplanation& explanation = explanations[std::string(offered.name)];
+      const auto is_provider = [&](const SymbolUse& use) { return use.provider == object->path; };
+      if (std::ranges::none_of(explanation.uses, is_provider))
+        base::add_once(explanation.other_definers, object->path);
+    }
+  }
+}
+
+void mark_takeovers(Process& process, ExplanationsBySymbol& explanations) {
   const auto is_contested = [](const auto& entry) {
     return entry.second.uses.size() + entry.second.other_definers.size() > 1;
   };
-  if (process.log.process.forked || std::ranges::none_of(stories, is_contested)) return;
+  if (process.log.process.forked || std::ranges::none_of(explanations, is_contested)) return;
   LinkMap map(process, nullptr);
   for (const Takeover& takeover : takeovers_in(map)) {
-    for (auto& [symbol, story] : stories) {
-      for (SymbolUse& use : story.uses) {
+    for (auto& [symbol, explanation] : explanations) {
+      for (SymbolUse& use : explanation.uses) {
         if (use.provider == takeover.provider->path() && takeover.symbols.contains(symbol))
           base::add_once(use.displaced, takeover.displaced->path());
       }
@@ -67,48 +112,22 @@ void mark_takeovers(Process& process, std::map<std::string, SymbolStory>& storie
 
 }  // namespace
 
-std::vector<SymbolStory> symbol_stories(Process& process, const std::string& query) {
-  const trace::Log& log = process.log;
+std::vector<SymbolExplanation> explain_symbols(Process& process, const std::string& query) {
   const SymbolQuery wanted(query);
-  std::map<std::string, SymbolStory> stories;
-  for (const trace::Bindings& bindings : log.bindings) {
-    for (const std::string& symbol : bindings.symbols) {
-      if (wanted.matches(symbol))
-        add_use(stories[symbol], log.object(bindings.to).path, log.object(bindings.from).path);
-    }
-  }
-  for (const trace::Lookup& lookup : log.lookups) {
-    if (!wanted.matches(lookup.symbol)) continue;
-    const std::string how =
-        base::name_of(lookup.call) +
-        (lookup.handle != 0 ? " in " + base::base_name(log.object(lookup.handle).path) : "") +
-        (lookup.inferred ? ", inferred" : "");
-    add_use(stories[lookup.symbol], log.object(lookup.provider).path,
-            log.object(lookup.caller).path + " (" + how + ")");
-  }
-  for (const trace::Load& load : log.loads) {
-    const loader::LoadError error = loader::parse_load_error(load.outcome().english_error());
-    if (!error.symbol.empty() && wanted.matches(error.symbol))
-      add_use(stories[error.symbol], "", error.object);
-  }
-  for (const trace::Object* object : log.libraries()) {
-    if (!process.has(object->realpath)) continue;
-    for (const loader::Export& offered : process.library(object->realpath).exports()) {
-      if (!wanted.matches(offered.name)) continue;
-      SymbolStory& story = stories[std::string(offered.name)];
-      const auto is_provider = [&](const SymbolUse& use) { return use.provider == object->path; };
-      if (std::ranges::none_of(story.uses, is_provider)) base::add_once(story.other_definers, object->path);
-    }
-  }
-  mark_takeovers(process, stories);
-  std::vector<SymbolStory> result;
-  for (auto& [symbol, story] : stories) {
-    story.symbol = symbol;
-    story.demangled = demangle(symbol);
-    result.push_back(std::move(story));
+  ExplanationsBySymbol explanations;
+  add_bindings(process.log, wanted, explanations);
+  add_lookups(process.log, wanted, explanations);
+  add_undefined_symbols(process.log, wanted, explanations);
+  add_other_definers(process, wanted, explanations);
+  mark_takeovers(process, explanations);
+  std::vector<SymbolExplanation> result;
+  for (auto& [symbol, explanation] : explanations) {
+    explanation.symbol = symbol;
+    explanation.demangled = demangle(symbol);
+    result.push_back(std::move(explanation));
   }
   std::stable_partition(result.begin(), result.end(),
-                        [](const SymbolStory& story) { return !story.uses.empty(); });
+                        [](const SymbolExplanation& explanation) { return !explanation.uses.empty(); });
   return result;
 }
 
