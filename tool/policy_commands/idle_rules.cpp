@@ -16,7 +16,8 @@ void add_names_in(const Strings& directories, LibraryNames& names) {
   }
 }
 
-// Those that its packages have or ask for, and those that the loader's search could find.
+// The libraries that the environment's packages have or ask for, and those that the loader's search could
+// find.
 LibraryNames libraries_of(const World& world) {
   LibraryNames names;
   const Inventory inventory(world, {});
@@ -45,7 +46,8 @@ std::string likely_spelling(const std::string& pattern, const LibraryNames& name
   for (const std::string& name : names) stems.insert(base::library_stem(name));
   const Strings near =
       base::nearest(base::library_stem(pattern.substr(0, pattern.find('*'))), {stems.begin(), stems.end()});
-  return near.empty() ? "" : "; did you mean `" + near[0] + ".so*`?";
+  if (near.empty()) return "";
+  return "; did you mean `" + near[0] + ".so*`?";
 }
 
 class RuleCheck {
@@ -54,9 +56,9 @@ class RuleCheck {
       : rule_(rule), variables_(variables), faults_(faults) {}
 
   void against(LibraryNames names) {
-    existing("for", rule_.whose);
-    const Strings sources = existing("from", rule_.from);
-    add_names_in(existing("never", rule_.never), names);
+    expand_or_warn("for", rule_.whose);
+    const Strings sources = expand_or_warn("from", rule_.from);
+    add_names_in(expand_or_warn("never", rule_.never), names);
     LibraryNames supplied;
     add_names_in(sources, supplied);
     // A library that is forbidden everywhere ought to be absent.
@@ -64,9 +66,9 @@ class RuleCheck {
     for (const std::string& pattern : rule_.library) {
       if (has_match(supplied, pattern)) continue;
       if (!has_match(names, pattern)) {
-        const std::string near = likely_spelling(pattern, supplied);
-        warn("`" + pattern + "` matches no library of this environment" +
-             (near.empty() ? likely_spelling(pattern, names) : near));
+        std::string hint = likely_spelling(pattern, supplied);
+        if (hint.empty()) hint = likely_spelling(pattern, names);
+        warn("`" + pattern + "` matches no library of this environment" + hint);
       } else if (!sources.empty()) {
         warn("no directory of `from` has a library that matches `" + pattern + "`");
       }
@@ -78,8 +80,9 @@ class RuleCheck {
     faults_.push_back({Code::policy_invalid, kUnsound, rule_.place + ": " + text, rule_.place});
   }
 
-  // One that exists is enough, since the others may be for other machines.
-  Strings existing(const std::string& key, const Strings& paths) {
+  // Expands the paths of one key, and warns if none exists. One is enough, since the others may be for other
+  // machines.
+  Strings expand_or_warn(const std::string& key, const Strings& paths) {
     Strings found, reasons;
     for (const std::string& path : paths) {
       const policy::Expansion expansion = policy::expand_path(path, variables_);

@@ -1,4 +1,5 @@
-// Rules that are valid, and can match nothing in one environment: a slip in a name is silent otherwise.
+// Finds rules that are valid but can match nothing in an environment. A misspelt name would otherwise go
+// unnoticed.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"

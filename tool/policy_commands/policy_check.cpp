@@ -26,11 +26,17 @@ std::string error_with_excerpt(const policy::InvalidPolicy& error) {
   std::string indent;
   for (size_t at = 0, column = 1; at < excerpt.size() && column < error.column; ++column) {
     const size_t length = std::max<size_t>(base::utf8_length(std::string_view(excerpt).substr(at)), 1);
-    indent +=
-        length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3 ? "  " : " ";  // CJK is two cells wide
+    const bool is_cjk = length == 3 && static_cast<unsigned char>(excerpt[at]) >= 0xe3;
+    indent += is_cjk ? "  " : " ";  // those characters are two cells wide
     at += length;
   }
   return text + line("  {}", excerpt) + "  " + indent + "^\n";
+}
+
+std::string presets_and_profiles(const policy::Policy& policy) {
+  std::string text = policy.presets.empty() ? "no presets" : "presets " + base::join(policy.presets, ", ");
+  if (!policy.profiles.empty()) text += "; profiles " + base::join(policy.profiles, ", ");
+  return text;
 }
 
 }  // namespace
@@ -42,10 +48,10 @@ bool check_policy(const PolicyOptions& options) {
         "there is no torchguard.toml here or above; name a file, or write one with `torchguard policy init`");
   if (!base::read_file(found.file, 1))
     throw BadInput("cannot read " + found.file + ": " + base::error_text(errno));
-  const std::vector<policy::Rule>& rules = found.policy.rules;
-  Validity validity{!found.error && found.distrust.empty(), found.file,
-                    static_cast<size_t>(std::ranges::count_if(
-                        rules, [](const policy::Rule& rule) { return rule.preset.empty(); }))};
+  const auto is_own = [](const policy::Rule& rule) { return rule.preset.empty(); };
+  Validity validity{.valid = !found.error && found.distrust.empty(),
+                    .file = found.file,
+                    .rules = static_cast<size_t>(std::ranges::count_if(found.policy.rules, is_own))};
   const policy::InvalidPolicy error =
       found.error.value_or(policy::InvalidPolicy(found.file + " would not be used, because " +
                                                  found.distrust + "; " + policy::how_to_trust(found.file)));
@@ -61,11 +67,8 @@ bool check_policy(const PolicyOptions& options) {
     print(trace::to_json(validity));
   } else if (validity.valid) {
     for (const trace::Finding& finding : validity.findings) print(trace::finding_text(finding) + "\n");
-    const Strings& profiles = found.policy.profiles;
-    print(line(
-        "{} is valid: {}, {}{}", found.file, base::count_of(validity.rules, "rule"),
-        found.policy.presets.empty() ? "no presets" : "presets " + base::join(found.policy.presets, ", "),
-        profiles.empty() ? "" : "; profiles " + base::join(profiles, ", ")));
+    print(line("{} is valid: {}, {}", found.file, base::count_of(validity.rules, "rule"),
+               presets_and_profiles(found.policy)));
   } else {
     print(error_with_excerpt(error));
   }

@@ -15,7 +15,7 @@ namespace torchguard::tool {
 namespace {
 
 // Why a library gets a rule.
-enum class Ground { cuda_wheel, accelerator, redirected, start_up, library_path };
+enum class RuleMotive { cuda_wheel, accelerator, redirected, start_up, library_path };
 
 constexpr const char* kUnnamedDirectory = "${env:MY_LIBRARIES}";
 
@@ -26,41 +26,45 @@ const trace::Decision* redirect_of(const trace::Log& log, const trace::Object& o
   return found == log.decisions.end() ? nullptr : &*found;
 }
 
-// A package's private copy under a hashed name cannot be mistaken for another.
-std::optional<Ground> ground_for(const trace::Log& log, const trace::Object& object) {
+// None if the library needs no rule.
+std::optional<RuleMotive> motive_for(const trace::Log& log, const trace::Object& object) {
   const std::string name = base::base_name(object.name);
+  // The presets cover torch, and a private copy under a hashed name cannot be mistaken for another.
   if (base::includes(log.torch.files, object.realpath) || base::has_hashed_name(name)) return std::nullopt;
   const installs::Family& family = installs::family_of(name);
   const bool is_in_site =
       !log.torch.directory.empty() &&
       base::is_within(base::normal_path(object.path), base::directory_name(log.torch.directory));
-  if (family.is_of_cuda() && is_in_site) return Ground::cuda_wheel;
-  if (family.one_install || family.is_of_cuda() || !family.script.empty()) return Ground::accelerator;
-  if (const trace::Decision* redirect = redirect_of(log, object))
-    return redirect->preset.empty() ? std::optional(Ground::redirected) : std::nullopt;
+  if (family.is_of_cuda() && is_in_site) return RuleMotive::cuda_wheel;
+  if (family.one_install || family.is_of_cuda() || !family.script.empty()) return RuleMotive::accelerator;
+  if (const trace::Decision* redirect = redirect_of(log, object)) {
+    if (!redirect->preset.empty()) return std::nullopt;  // the preset will do so again
+    return RuleMotive::redirected;
+  }
   if (object.search_step() != trace::Step::ld_library_path) return std::nullopt;
-  return object.at_start() ? Ground::start_up : Ground::library_path;
+  return object.at_start() ? RuleMotive::start_up : RuleMotive::library_path;
 }
 
-std::string reason_for(Ground ground, const trace::Log& log, const trace::Object& first,
+std::string reason_for(RuleMotive motive, const trace::Log& log, const trace::Object& first,
                        const std::string& directory) {
-  const std::string product = installs::product_of(first.path);
-  switch (ground) {
-    case Ground::cuda_wheel:
+  std::string product = installs::product_of(first.path);
+  if (product.empty()) product = "the accelerator's libraries";
+  switch (motive) {
+    case RuleMotive::cuda_wheel:
       return "torch is tested with its own CUDA wheels, so no toolkit may replace them";
-    case Ground::accelerator:
-      return (product.empty() ? "the accelerator's libraries" : product) + " worked as installed in " +
-             directory + ", and must not be mixed with another install";
-    case Ground::redirected:
+    case RuleMotive::accelerator:
+      return product + " worked as installed in " + directory +
+             ", and must not be mixed with another install";
+    case RuleMotive::redirected:
       if (const std::string& reason = redirect_of(log, first)->reason; !reason.empty()) return reason;
       return "the search led to another copy than the one in " + directory;
-    case Ground::start_up:
+    case RuleMotive::start_up:
       return "the program starts with the copy in " + directory + " only if LD_LIBRARY_PATH has it";
     default: return "only LD_LIBRARY_PATH led to the copy in " + directory;
   }
 }
 
-// Any version of the library, unless the run had another from somewhere else.
+// A pattern for every version of the library, unless the run also loaded a version from another directory.
 std::string pattern_for(const trace::Log& log, const trace::Object& object) {
   const std::string name = base::base_name(object.name);
   const std::string pattern = name.substr(0, name.find(".so")) + ".so*";
@@ -122,26 +126,31 @@ class PolicyDraft {
   void add(const trace::Object& object) {
     const std::string path = portable(object.path);
     const bool is_preload = object.role == trace::Role::preload;
-    if (is_preload && !path.empty()) return base::add_once(preloads_, path);
-    const std::optional<Ground> ground = is_preload ? Ground::start_up : ground_for(log_, object);
-    if (!ground) return;
+    if (is_preload && !path.empty()) {
+      base::add_once(preloads_, path);
+      return;
+    }
+    const std::optional<RuleMotive> motive = is_preload ? RuleMotive::start_up : motive_for(log_, object);
+    if (!motive) return;
     std::string directory = lasting_directory(log_, object.path);
     if (directory.empty()) directory = base::directory_name(path);
     if (path.empty()) directory = kUnnamedDirectory;
-    const auto [entry, fresh] = rules_.try_emplace({*ground, ground == Ground::cuda_wheel ? "" : directory});
-    if (fresh) entry->second = empty_rule(*ground, reason_for(*ground, log_, object, directory));
+    // All CUDA wheels share one rule. Otherwise each directory has its own.
+    const std::string group = motive == RuleMotive::cuda_wheel ? "" : directory;
+    const auto [entry, fresh] = rules_.try_emplace({*motive, group});
+    if (fresh) entry->second = empty_rule(*motive, reason_for(*motive, log_, object, directory));
     base::add_once(entry->second.library, pattern_for(log_, object));
     base::add_once(entry->second.from, directory);
   }
 
-  policy::Rule empty_rule(Ground ground, std::string reason) const {
-    policy::Rule rule{.allow_bundled = ground == Ground::cuda_wheel, .reason = std::move(reason)};
-    if (ground == Ground::cuda_wheel) {
+  policy::Rule empty_rule(RuleMotive motive, std::string reason) const {
+    policy::Rule rule{.allow_bundled = motive == RuleMotive::cuda_wheel, .reason = std::move(reason)};
+    if (motive == RuleMotive::cuda_wheel) {
       for (const std::string& wheels : installs::catalogue().places.wheel_sets)
         rule.from.push_back("${SITE}" + wheels);
     }
     // Each tool that Python starts links such libraries too, and has another ${PREFIX}.
-    if (ground == Ground::start_up && base::base_name(log_.process.program).starts_with("python"))
+    if (motive == RuleMotive::start_up && base::base_name(log_.process.program).starts_with("python"))
       rule.whose = {"${PREFIX}/bin/python*"};
     return rule;
   }
@@ -149,7 +158,7 @@ class PolicyDraft {
   const trace::Log& log_;
   std::vector<NamedRoot> roots_;
   Strings preloads_;
-  std::map<std::pair<Ground, std::string>, policy::Rule> rules_;
+  std::map<std::pair<RuleMotive, std::string>, policy::Rule> rules_;
 };
 
 }  // namespace

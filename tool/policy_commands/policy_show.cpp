@@ -46,28 +46,52 @@ struct ShownPolicy {
                     environment_files, enabled)
 };
 
+ShownPath shown_path(const std::string& path, const policy::Variables& variables) {
+  const policy::Expansion expansion = policy::expand_path(path, variables);
+  if (!expansion.usable()) {
+    if (expansion.needs_torch) return {path, {}, "idle: no torch was found"};
+    return {path, {}, expansion.unset + " is not set"};
+  }
+  Strings matches = base::expand_glob(expansion.pattern);
+  if (matches.empty()) return {path, {base::unescape_glob(expansion.pattern)}, "not on this machine"};
+  return {path, std::move(matches), ""};
+}
+
 std::vector<ShownPath> shown_paths(const Strings& paths, const policy::Variables& variables) {
   std::vector<ShownPath> result;
-  for (const std::string& path : paths) {
-    const policy::Expansion expansion = policy::expand_path(path, variables);
-    ShownPath& entry = result.emplace_back(
-        ShownPath{path, expansion.usable() ? base::expand_glob(expansion.pattern) : Strings(), ""});
-    if (!expansion.usable()) {
-      entry.remark = expansion.needs_torch ? "idle: no torch was found" : expansion.unset + " is not set";
-    } else if (entry.expanded.empty()) {
-      entry.expanded = {base::unescape_glob(expansion.pattern)};
-      entry.remark = "not on this machine";
-    }
-  }
+  for (const std::string& path : paths) result.push_back(shown_path(path, variables));
   return result;
+}
+
+base::Environment shown_variables(const policy::Policy& policy, const policy::Variables& variables) {
+  const std::string site = variables.torch.empty() ? "" : base::directory_name(variables.torch);
+  const std::string policy_directory = policy.file.empty() ? "" : variables.policy_directory;
+  return {{"TORCH", variables.torch},
+          {"SITE", site},
+          {"PREFIX", variables.prefix},
+          {"ARCH", variables.arch},
+          {"POLICY_DIR", policy_directory}};
 }
 
 void print_paths(const char* label, const std::vector<ShownPath>& paths) {
   for (const ShownPath& path : paths) {
-    const std::string value = path.expanded.empty() ? path.written : base::list_some(path.expanded, 2);
-    print(line("  {:9}{}{}{}", label, value, value == path.written ? "" : "  <- " + path.written,
-               path.remark.empty() ? "" : "  (" + path.remark + ")"));
+    std::string text = path.expanded.empty() ? path.written : base::list_some(path.expanded, 2);
+    if (text != path.written) text += "  <- " + path.written;
+    if (!path.remark.empty()) text += "  (" + path.remark + ")";
+    print(line("  {:9}{}", label, text));
   }
+}
+
+void print_rule(const ShownRule& rule) {
+  print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
+  print_paths("for", rule.whose);
+  print_paths("from", rule.from);
+  print_paths("never", rule.never);
+  if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
+  if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
+  if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
+  if (rule.required) print("  required\n");
+  if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
 }
 
 void print_policy(const ShownPolicy& shown, const std::string& python) {
@@ -86,17 +110,7 @@ void print_policy(const ShownPolicy& shown, const std::string& python) {
   if (shown.static_tls != 0) print(line("static_tls: {}", base::count_of(shown.static_tls, "byte")));
   for (const trace::Ignore& ignore : shown.ignore)
     print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
-  for (const ShownRule& rule : shown.rules) {
-    print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
-    print_paths("for", rule.whose);
-    print_paths("from", rule.from);
-    print_paths("never", rule.never);
-    if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
-    if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
-    if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
-    if (rule.required) print("  required\n");
-    if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
-  }
+  for (const ShownRule& rule : shown.rules) print_rule(rule);
 }
 
 }  // namespace
@@ -112,16 +126,11 @@ void show_policy(const PolicyOptions& options) {
   shown.static_tls = policy.static_tls;
   shown.environment_files = policy.environment_files;
   shown.enabled = is_enabled(python);
-  shown.variables = {{"TORCH", variables.torch},
-                     {"SITE", variables.torch.empty() ? "" : base::directory_name(variables.torch)},
-                     {"PREFIX", variables.prefix},
-                     {"ARCH", variables.arch},
-                     {"POLICY_DIR", policy.file.empty() ? "" : variables.policy_directory}};
+  shown.variables = shown_variables(policy, variables);
   for (const policy::PreloadFile& file : policy::resolve_preloads(policy, variables)) {
-    shown.preload.push_back(
-        {file.path,
-         {file.path},
-         file.objection.empty() ? file.place : file.place + "; not used: " + file.objection});
+    std::string remark = file.place;
+    if (!file.objection.empty()) remark += "; not used: " + file.objection;
+    shown.preload.push_back({file.path, {file.path}, remark});
   }
   for (const policy::Rule& rule : policy.rules) {
     shown.rules.push_back({rule.place, rule.library, shown_paths(rule.from, variables),
