@@ -6,8 +6,9 @@ namespace torchguard::tool {
 namespace {
 
 Certainty certainty_in(const Reach& reach, const NativeFile& file) {
-  return std::max(file.role == FileRole::library ? Certainty::never : reach.of_module(stem_of(file)),
-                  reach.of_library(base::base_name(file.path)));
+  const Certainty as_library = reach.of_library(base::base_name(file.path));
+  if (file.role == FileRole::library) return as_library;
+  return std::max(reach.of_module(stem_of(file)), as_library);
 }
 
 // The packages that hold it, outermost first.
@@ -20,7 +21,7 @@ Strings packages_above(const NativeFile& file) {
   return directories;
 }
 
-// A package's own, and then those of its public subpackages.
+// These modules, followed by the public modules below them, breadth first.
 Strings public_modules_below(Strings stems) {
   constexpr size_t kMost = 5000;
   for (size_t next = 0; next < stems.size() && stems.size() < kMost; ++next) {
@@ -81,18 +82,17 @@ Reach PackageCode::reach_of(const Strings& homes, const Strings& tops) {
 }
 
 const Reach& PackageCode::on_import(const NativePackage& package) {
-  const auto known = on_import_.find(&package);
-  return (known != on_import_.end()
-              ? known
-              : on_import_.emplace(&package, reach_of(homes_of(package), tops_of(package))).first)
-      ->second;
+  if (const auto known = on_import_.find(&package); known != on_import_.end()) return known->second;
+  return on_import_.emplace(&package, reach_of(homes_of(package), tops_of(package))).first->second;
 }
 
 const Reach& PackageCode::around(const NativeFile& file) {
   const Strings above = packages_above(file);
   if (above.size() < 2) return on_import(*file.package);
   const auto [entry, is_new] = around_.try_emplace(above.back(), on_import(*file.package));
-  for (const std::string& package : is_new ? above : Strings()) entry->second.import(package);
+  if (is_new) {
+    for (const std::string& package : above) entry->second.import(package);
+  }
   return entry->second;
 }
 
@@ -100,29 +100,34 @@ Certainty PackageCode::certainty_of(const NativeFile& file) {
   return file.site.empty() ? Certainty::never : certainty_in(on_import(*file.package), file);
 }
 
-std::string PackageCode::public_module_needing(const NativeFile& file) {
-  if (file.site.empty()) return "";
-  const auto [users, is_new] = public_users_.try_emplace(file.package);
-  if (is_new) {
-    Reach reach = on_import(*file.package);
-    for (const std::string& stem : public_modules_below(tops_of(*file.package))) {
-      reach.import(stem);
-      for (const NativeFile* other : file.package->files) {
-        // Strings are gone through only after a module that has the library's name.
-        const PythonFiles::File* text =
-            other->role == FileRole::library
-                ? files_.at(base::is_directory(stem) ? stem + "/__init__.py" : stem + ".py")
-                : nullptr;
-        const bool is_needed = text != nullptr ? base::contains(text->text, other->module_name()) &&
-                                                     certainty_in(reach, *other) == Certainty::always
-                                               : other->role != FileRole::library &&
-                                                     reach.of_module(stem_of(*other)) == Certainty::always;
-        if (is_needed && base::is_within(stem, other->site))
-          users->second.try_emplace(other, base::replace_all(stem.substr(other->site.size() + 1), "/", "."));
-      }
+// Whether `reach`, which has just imported the module at `stem`, cannot do without the file.
+bool PackageCode::is_needed_after(const Reach& reach, const std::string& stem, const NativeFile& file) {
+  if (file.role != FileRole::library) return reach.of_module(stem_of(file)) == Certainty::always;
+  // Going through all strings is slow, so that is done only after a module that has the library's name.
+  const PythonFile* source = files_.at(base::is_directory(stem) ? stem + "/__init__.py" : stem + ".py");
+  return source != nullptr && base::contains(source->text, file.module_name()) &&
+         certainty_in(reach, file) == Certainty::always;
+}
+
+PackageCode::ModuleByFile PackageCode::find_public_users(const NativePackage& package) {
+  ModuleByFile users;
+  Reach reach = on_import(package);
+  for (const std::string& stem : public_modules_below(tops_of(package))) {
+    reach.import(stem);
+    for (const NativeFile* file : package.files) {
+      if (is_needed_after(reach, stem, *file) && base::is_within(stem, file->site))
+        users.try_emplace(file, base::replace_all(stem.substr(file->site.size() + 1), "/", "."));
     }
   }
-  return users->second.contains(&file) ? users->second.at(&file) : "";
+  return users;
+}
+
+std::string PackageCode::public_module_needing(const NativeFile& file) {
+  if (file.site.empty()) return "";
+  const auto [entry, is_new] = public_users_.try_emplace(file.package);
+  ModuleByFile& users = entry->second;
+  if (is_new) users = find_public_users(*file.package);
+  return users.contains(&file) ? users.at(&file) : "";
 }
 
 const installs::Package* PackageCode::dependent_needing(const NativeFile& file) {

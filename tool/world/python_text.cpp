@@ -1,41 +1,97 @@
 #include "tool/world/python_text.hpp"
 
-#include <utility>
-
-#include "base/paths.hpp"
-#include "tool/common/basics.hpp"
+#include <array>
 
 namespace torchguard::tool {
 namespace {
 
-bool is_in_word(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
-         static_cast<unsigned char>(c) >= 0x80;
-}
-bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\f'; }
-bool is_quote(char c) { return c == '"' || c == '\''; }
-size_t quote_length(std::string_view text, size_t at) {
-  return text.substr(at, 3) == std::string(3, text[at]) ? 3 : 1;
-}
-
-// The place after the string that starts here. One that is not closed ends with its line.
-size_t skip_string(std::string_view text, size_t at) {
-  const std::string_view quote = text.substr(at, quote_length(text, at));
-  at += quote.size();
-  // Most of a package's text is docstrings, and most of those have no escape.
-  if (const size_t end = quote.size() == 3 ? text.find(quote, at) : at;
-      end < text.size() && text[end - 1] != '\\')
-    at = end;
-  for (; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
-    if (text[at] == quote[0] && text.substr(at).starts_with(quote)) return at + quote.size();
-    if (text[at] == '\n' && quote.size() == 1) break;
+// A scan reads many megabytes of Python, so characters are classified by table.
+class CharacterSet {
+ public:
+  constexpr explicit CharacterSet(std::string_view members) {
+    for (const unsigned char c : members) has_[c] = true;
   }
-  return std::min(at, text.size());
+  constexpr CharacterSet with(std::string_view members) const {
+    CharacterSet larger = *this;
+    for (const unsigned char c : members) larger.has_[c] = true;
+    return larger;
+  }
+  constexpr CharacterSet with_non_ascii() const {
+    CharacterSet larger = *this;
+    for (size_t c = 0x80; c < has_.size(); ++c) larger.has_[c] = true;
+    return larger;
+  }
+
+  bool has(char c) const { return has_[static_cast<unsigned char>(c)]; }
+  // The position of the first member from `at` on, or else the size of the text.
+  size_t find(std::string_view text, size_t at) const {
+    if (at >= text.size()) return text.size();
+    return std::find_if(text.begin() + at, text.end(), [this](char c) { return has(c); }) - text.begin();
+  }
+  // The same for the first character that is not a member.
+  size_t skip(std::string_view text, size_t at) const {
+    while (at < text.size() && has(text[at])) ++at;
+    return at;
+  }
+
+ private:
+  std::array<bool, 256> has_{};
+};
+
+constexpr CharacterSet kIdentifierCharacters =
+    CharacterSet("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_").with_non_ascii();
+constexpr CharacterSet kDottedNameCharacters = kIdentifierCharacters.with(".");
+constexpr CharacterSet kIndentation(" \t\r\f");
+constexpr CharacterSet kBetweenTokens = kIndentation.with("\n\v\\");
+constexpr CharacterSet kSpecialInString("\"'\\\n");
+constexpr CharacterSet kSpecialInStatement = kSpecialInString.with("()[]{}#:;");
+
+size_t end_of_line(std::string_view text, size_t at) { return std::min(text.find('\n', at), text.size()); }
+
+bool is_triple_quote(std::string_view text, size_t at) {
+  return at + 2 < text.size() && text[at + 1] == text[at] && text[at + 2] == text[at];
 }
 
-// At a line break, a comment, a semicolon, or the colon of a compound statement.
-size_t statement_end(std::string_view text, size_t at, bool is_compound) {
-  for (int depth = 0; at < text.size(); ++at) {
+// Each of these returns the position after the string that starts at `at`.
+size_t skip_triple_quoted(std::string_view text, size_t at) {
+  const std::string_view quotes = text.substr(at, 3);
+  at += quotes.size();
+  // Most of a package's text is docstrings, and escapes matter only if one stands before the closing quotes.
+  if (const size_t end = text.find(quotes, at); end < text.size() && text[end - 1] != '\\')
+    return end + quotes.size();
+  for (; at < text.size(); ++at) {
+    if (text[at] == quotes[0] && is_triple_quote(text, at)) return at + quotes.size();
+    if (text[at] == '\\') ++at;
+  }
+  return text.size();
+}
+
+// A string that is not closed ends with its line.
+size_t skip_single_quoted(std::string_view text, size_t at) {
+  const char quote = text[at];
+  while ((at = kSpecialInString.find(text, at + 1)) < text.size()) {
+    if (text[at] == quote) return at + 1;
+    if (text[at] == '\n') return at;
+    if (text[at] == '\\') ++at;
+  }
+  return text.size();
+}
+
+size_t skip_string(std::string_view text, size_t at) {
+  return is_triple_quote(text, at) ? skip_triple_quoted(text, at) : skip_single_quoted(text, at);
+}
+
+bool is_compound(std::string_view statement) {
+  const std::string_view word = first_word_of(statement);
+  return word == "if" || word == "elif" || word == "else" || word == "try" || word == "except" ||
+         word == "finally" || word == "for" || word == "while" || word == "with" || word == "def" ||
+         word == "class" || word == "async";
+}
+
+// A statement ends at a line break, a comment, a semicolon, or the colon of a compound statement.
+size_t statement_end(std::string_view text, size_t start) {
+  int depth = 0;  // of brackets
+  for (size_t at = start; (at = kSpecialInStatement.find(text, at)) < text.size(); ++at) {
     switch (text[at]) {
       case '"':
       case '\'': at = skip_string(text, at) - 1; break;
@@ -48,121 +104,160 @@ size_t statement_end(std::string_view text, size_t at, bool is_compound) {
       case '\\': at += text.substr(at + 1).starts_with("\r\n") ? 2 : 1; break;
       case '#':
         if (depth <= 0) return at;
-        at = std::min(text.find('\n', at), text.size());
+        at = end_of_line(text, at);
         break;
       case ':':
-        if (!is_compound) break;
-        [[fallthrough]];
-      case ';':
-      case '\n':
-        if (depth <= 0) return at;
+        if (depth <= 0 && is_compound(text.substr(start))) return at;
         break;
-      default: break;
+      default:  // a semicolon or a line break
+        if (depth <= 0) return at;
     }
   }
   return text.size();
 }
 
-std::optional<bool> term_holds(const std::vector<Token>& tokens) {
-  static const Strings kOfTheSystem = {"*platform*", "*os.name", "*system*", "*uname*"};
-  static const Strings kOurs = {"linux*", "posix", "*_linux", "cpython"};
-  static const Strings kOthers = {"win*",  "nt",       "darwin",     "mac*",  "*bsd*",   "cygwin",
-                                  "ios",   "android",  "emscripten", "wasi",  "sunos*",  "aix",
-                                  "java*", "pypy",     "*_windows",  "*_win", "*_win32", "*_macos",
-                                  "*_mac", "*_darwin", "*_osx",      "*_pypy"};
-  bool is_about_it = false, names_ours = false, names_another = false, is_negated = false;
-  for (const Token& token : tokens) {
+// Each of these takes a name or a string in lower case.
+bool asks_for_the_system(std::string_view name) {
+  return base::contains(name, "platform") || base::contains(name, "system") ||
+         base::contains(name, "uname") || name.ends_with("os.name");
+}
+
+bool names_this_system(std::string_view name) {
+  return name.starts_with("linux") || name.ends_with("_linux") || name == "posix" || name == "cpython";
+}
+
+bool names_another_system(std::string_view name) {
+  using Names = std::initializer_list<std::string_view>;
+  static const Names kWhole = {"nt",         "darwin", "cygwin", "ios", "android",
+                               "emscripten", "wasi",   "aix",    "pypy"};
+  static const Names kLastParts = {"_windows", "_win",    "_win32", "_macos",
+                                   "_mac",     "_darwin", "_osx",   "_pypy"};
+  const std::string_view last_part = name.substr(std::min(name.rfind('_'), name.size()));
+  return name.starts_with("win") || name.starts_with("mac") || name.starts_with("sunos") ||
+         name.starts_with("java") || base::contains(name, "bsd") || base::includes(kWhole, name) ||
+         base::includes(kLastParts, last_part);
+}
+
+// A term is a part of a condition without `and` and `or`. A flag counts by its name, as IS_WINDOWS does, and
+// a string counts if the system is compared with it.
+std::optional<bool> term_holds(std::span<const Token> term) {
+  bool is_about_the_system = false;
+  bool names_ours = false;
+  bool names_another = false;
+  bool is_negated = false;
+  for (const Token& token : term) {
+    if (token.kind == Token::Kind::other) {
+      if (token.text == "!") is_negated = !is_negated;
+      continue;
+    }
     const std::string text = base::lower_case(std::string(token.text));
-    is_negated ^= token.kind != Token::Kind::string && (text == "not" || text == "!");
-    // A flag counts by its name, as IS_WINDOWS does, and a string if the system is compared with it.
-    const bool is_word = token.kind == Token::Kind::word;
-    const bool is_flag = is_word && !base::matches_any(kOfTheSystem, text);
-    const bool is_never = token.text == "False" || text.ends_with("type_checking") || text == "__main__";
-    names_ours = names_ours || ((is_flag || !is_word) && base::matches_any(kOurs, text));
-    const bool is_another = is_never || ((is_flag || !is_word) && base::matches_any(kOthers, text));
+    if (token.is_word() && text == "not") is_negated = !is_negated;
+    // What is never true during an import counts as another system.
+    if (token.text == "False" || text.ends_with("type_checking") || text == "__main__")
+      is_about_the_system = names_another = true;
+    if (token.is_word() && asks_for_the_system(text)) {
+      is_about_the_system = true;
+      continue;
+    }
+    const bool is_another = names_another_system(text);
     names_another = names_another || is_another;
-    is_about_it = is_about_it || is_never || (is_word && (!is_flag || is_another || names_ours));
+    names_ours = names_ours || names_this_system(text);
+    if (token.is_word() && (is_another || names_ours)) is_about_the_system = true;
   }
-  if (!is_about_it || !(names_ours || names_another)) return std::nullopt;
+  if (!is_about_the_system || !(names_ours || names_another)) return std::nullopt;
   return names_ours != is_negated;
+}
+
+// In this order, `and` is the minimum and `or` the maximum.
+enum class Truth { no, unknown, yes };
+
+Truth truth_of(std::span<const Token> term) {
+  const std::optional<bool> holds = term_holds(term);
+  if (!holds) return Truth::unknown;
+  return *holds ? Truth::yes : Truth::no;
 }
 
 }  // namespace
 
-std::string_view Statement::keyword() const {
-  return text.substr(0, std::ranges::find_if_not(text, is_in_word) - text.begin());
+std::string_view first_word_of(std::string_view text) {
+  return text.substr(0, kIdentifierCharacters.skip(text, 0));
 }
 
-std::vector<Statement> statements_of(std::string_view source) {
-  constexpr std::array<std::string_view, 12> kCompound = {"if",  "elif",  "else", "try", "except", "finally",
-                                                          "for", "while", "with", "def", "class",  "async"};
+// This and tokens_of are flattened because their helpers run for every few characters.
+[[gnu::flatten]] std::vector<Statement> statements_of(std::string_view source) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
   std::vector<Statement> statements;
-  std::vector<size_t> open;
+  std::vector<size_t> open;  // the statements whose blocks may go on, outermost first
   size_t indent = 0;
   bool starts_line = true;
-  for (size_t at = source.starts_with("\xef\xbb\xbf") ? 3 : 0; at < source.size();) {
-    const size_t start = std::find_if_not(source.begin() + at, source.end(), is_blank) - source.begin();
-    if (starts_line) indent = start - at;
-    if (start == source.size() || source[start] == '\n' || source[start] == '#') {
-      at = std::min(source.find('\n', start), source.size()) + 1;
+  for (size_t at = 0; at < source.size();) {
+    const size_t start = kIndentation.skip(source, at);
+    if (start == source.size()) break;
+    if (source[start] == '\n' || source[start] == '#') {
+      at = source[start] == '\n' ? start + 1 : end_of_line(source, start);
       starts_line = true;
       continue;
     }
-    const size_t end =
-        statement_end(source, start, base::includes(kCompound, Statement{source.substr(start)}.keyword()));
+    if (starts_line) indent = start - at;
+    starts_line = false;
     for (; !open.empty() && statements[open.back()].indent >= indent; open.pop_back())
       statements[open.back()].end = statements.size();
     open.push_back(statements.size());
-    statements.push_back({source.substr(start, end - start), 0, indent});
-    const char after = end < source.size() ? source[end] : '\n';
-    indent += after == ':' ? 1 : 0;
-    starts_line = false;
-    at = end + (after == ':' || after == ';' ? 1 : 0);
+    at = statement_end(source, start);
+    statements.push_back({source.substr(start, at - start), 0, indent});
+    if (at == source.size()) break;
+    if (source[at] == ':') ++indent;  // for a block on the same line
+    if (source[at] == ':' || source[at] == ';') ++at;
   }
   for (const size_t index : open) statements[index].end = statements.size();
   return statements;
 }
 
-std::vector<Token> tokens_of(std::string_view statement) {
+[[gnu::flatten]] std::vector<Token> tokens_of(std::string_view statement) {
+  constexpr size_t kUsualCount = 32;
   std::vector<Token> tokens;
-  for (size_t at = 0; at < statement.size();) {
-    const size_t start = at++;
+  tokens.reserve(kUsualCount);
+  for (size_t at = 0; (at = kBetweenTokens.skip(statement, at)) < statement.size();) {
+    const size_t start = at;
     const char c = statement[start];
-    if (is_quote(c)) {
-      // What stands right before it is a prefix, such as f.
-      if (start > 0 && is_in_word(statement[start - 1]) && tokens.back().text.size() <= 2) tokens.pop_back();
-      const size_t quote = quote_length(statement, start);
+    if (kDottedNameCharacters.has(c)) {
+      at = kDottedNameCharacters.skip(statement, start);
+      tokens.push_back({Token::Kind::word, {&statement[start], at - start}});
+    } else if (c == '"' || c == '\'') {
+      // A short word right before a string is its prefix, such as f.
+      if (start > 0 && kIdentifierCharacters.has(statement[start - 1]) && tokens.back().text.size() <= 2)
+        tokens.pop_back();
+      const size_t quotes = is_triple_quote(statement, start) ? 3 : 1;
       at = skip_string(statement, start);
-      tokens.push_back({Token::Kind::string,
-                        statement.substr(start + quote, std::max(at - start, 2 * quote) - 2 * quote)});
-    } else if (is_in_word(c) || c == '.') {
-      while (at < statement.size() && (is_in_word(statement[at]) || statement[at] == '.')) ++at;
-      tokens.push_back({Token::Kind::word, statement.substr(start, at - start)});
+      const size_t length = std::max(at - start, 2 * quotes) - 2 * quotes;
+      tokens.push_back({Token::Kind::string, statement.substr(start + quotes, length)});
     } else if (c == '#') {
-      at = std::min(statement.find('\n', at), statement.size());
-    } else if (std::isspace(c) == 0 && c != '\\') {
-      tokens.push_back({Token::Kind::other, statement.substr(start, 1)});
+      at = end_of_line(statement, start);
+    } else {
+      tokens.push_back({Token::Kind::other, {&statement[at++], 1}});
     }
   }
   return tokens;
 }
 
-std::optional<bool> condition_holds(std::string_view statement) {
-  // `and` binds more tightly than `or`, and brackets are left aside. 1 is unknown, between false and true.
-  int any = 0, all = 2;
-  std::vector<Token> term;
-  std::vector<Token> tokens = tokens_of(statement);
-  tokens.push_back({Token::Kind::word, "or"});
-  for (const Token& token : tokens) {
-    if (token.kind != Token::Kind::word || (token.text != "and" && token.text != "or")) {
-      term.push_back(token);
-      continue;
-    }
-    const std::optional<bool> holds = term_holds(std::exchange(term, {}));
-    all = std::min(all, holds ? 2 * static_cast<int>(*holds) : 1);
-    if (token.text == "or") any = std::max(any, std::exchange(all, 2));
+// `and` binds more tightly than `or`. Brackets are ignored.
+std::optional<bool> condition_holds(std::span<const Token> tokens) {
+  Truth whole = Truth::no;
+  Truth conjunction = Truth::yes;
+  size_t term_start = 0;
+  for (size_t i = 0; i <= tokens.size(); ++i) {
+    const bool ends_conjunction = i == tokens.size() || (tokens[i].is_word() && tokens[i].text == "or");
+    const bool ends_term = ends_conjunction || (tokens[i].is_word() && tokens[i].text == "and");
+    if (!ends_term) continue;
+    conjunction = std::min(conjunction, truth_of(tokens.subspan(term_start, i - term_start)));
+    term_start = i + 1;
+    if (!ends_conjunction) continue;
+    whole = std::max(whole, conjunction);
+    conjunction = Truth::yes;
   }
-  return any == 1 ? std::nullopt : std::optional(any == 2);
+  if (whole == Truth::unknown) return std::nullopt;
+  return whole == Truth::yes;
 }
 
 }  // namespace torchguard::tool

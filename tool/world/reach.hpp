@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <set>
+#include <unordered_map>
 
 #include "tool/common/basics.hpp"
 #include "tool/world/python_text.hpp"
@@ -15,23 +16,24 @@ namespace torchguard::tool {
 enum class Certainty {
   never,
   tried,      // inside a `try` that would swallow its failure
-  sometimes,  // under a condition that cannot be told
+  sometimes,  // under a condition whose value is not known
   always,     // if it fails, the import does
+};
+
+struct PythonFile {
+  std::string path;
+  std::string text;
+  std::vector<Statement> statements;
 };
 
 // Each file is read once.
 class PythonFiles {
  public:
-  struct File {
-    std::string text;
-    std::vector<Statement> statements;
-  };
-
-  // Null if there is none.
-  const File* at(const std::string& path);
+  // Null if there is no such file.
+  const PythonFile* at(const std::string& path);
 
  private:
-  std::map<std::string, std::unique_ptr<File>> files_;
+  std::unordered_map<std::string, std::unique_ptr<PythonFile>> files_;
 };
 
 // A search for a library by a literal name, with the alternatives that the same function or module has.
@@ -52,52 +54,72 @@ class Reach {
   void import(const std::string& stem, Certainty certainty = Certainty::always);
 
   Certainty of_module(const std::string& stem) const;
-  // Of a library's file name in a string, if the code also opens libraries. It is `always` only within that
-  // call.
+  // How surely a string with this library's name is reached, if the code opens libraries at all. It is
+  // `always` only if the string is in the call that opens one.
   Certainty of_library(const std::string& name) const;
-  // Whether a function that may be called later has the name, in a file that opens libraries.
+  // Whether a file that opens libraries has the name anywhere, even in a function that was not called.
   bool names_for_later(const std::string& name) const;
-  // At any certainty. Also those beyond the homes.
+  // Whether this top-level module is imported at any certainty. It need not be below the homes.
   bool imports(const std::string& top_name) const { return top_names_.contains(top_name); }
   bool opens_libraries() const;
   std::vector<LibraryRequest> requests() const;
 
  private:
-  struct Block {
-    const PythonFiles::File* file;
-    std::string path;
+  // The statements of a module or of a function's body.
+  struct CodeBlock {
+    const PythonFile* file;
     size_t begin;
     size_t end;
   };
-  // A module or a function that is being gone through.
-  struct Body {
-    const Block& block;
-    int depth;  // of calls
+  // What is known while one such block is followed.
+  struct BlockState {
+    CodeBlock block;
+    int call_depth;
     LibraryRequest request{};
-    Strings loop_strings{};
+    std::vector<std::string_view> loop_strings{};              // those in the headers of `for` loops
     std::map<std::string_view, std::string_view> constants{};  // variables that were given a string
   };
+  // How surely the next statement of a sequence is reached.
+  struct ControlFlow {
+    Certainty of_next;
+    Certainty of_else;                       // if that is an `elif` or an `else`
+    Certainty of_except = Certainty::tried;  // if it is an `except`
+  };
+  struct CallSite {
+    std::string_view function;                // without what precedes its last dot
+    std::string_view next;                    // the token after the opening bracket
+    std::optional<std::string_view> literal;  // the first argument, if that is one string
+  };
 
-  void run(const Block& block, Certainty certainty, int depth);
-  // Returns whether it may have left the function.
-  bool run_statements(Body& body, size_t begin, size_t end, Certainty certainty);
+  void run(CodeBlock block, Certainty certainty, int call_depth);
+  // Returns whether the statements may have left the function.
+  bool run_statements(BlockState& state, size_t begin, size_t end, Certainty certainty);
+  // These three run a statement without its block, and return how surely that block is entered.
+  Certainty run_statement(BlockState& state, size_t index, std::string_view keyword, ControlFlow& flow);
+  Certainty run_condition(BlockState& state, size_t index, Certainty certainty, ControlFlow& flow);
+  Certainty run_try(const PythonFile& file, size_t index, ControlFlow& flow) const;
   bool imports_what_is_absent(const Statement& statement) const;
-  void define(const Block& block, size_t index, std::string_view owner);
-  void run_import(const Body& body, const std::vector<Token>& tokens, Certainty certainty);
-  void run_expression(Body& body, const std::vector<Token>& tokens, Certainty certainty);
-  void call(const Body& body, std::string_view name, Certainty certainty);
-  std::string import_dotted(const std::string& importer, std::string_view name, Certainty certainty);
+  void define(const PythonFile& file, size_t index, std::string_view class_name);
+  void run_import(const PythonFile& importer, const std::vector<Token>& tokens, Certainty certainty);
+  std::string import_dotted(const PythonFile& importer, std::string_view name, Certainty certainty);
+  std::string site_with_home(std::string_view top_name) const;
+  void run_expression(BlockState& state, const std::vector<Token>& tokens, Certainty certainty);
+  static CallSite call_at(const std::vector<Token>& tokens, size_t index);
+  // Returns whether it is a call that opens a library.
+  bool run_call(BlockState& state, const CallSite& call, Certainty certainty);
+  void request_constant(const BlockState& state, const CallSite& call, Certainty certainty);
+  void enter_function(const BlockState& caller, std::string_view name, Certainty certainty);
 
   PythonFiles& files_;
   Strings import_path_;
   Strings homes_;
-  std::map<std::string, Certainty> modules_;
+  std::unordered_map<std::string, Certainty> modules_;  // by stem
   std::set<std::string, std::less<>> top_names_;
-  std::multimap<std::string_view, Block> functions_;
-  std::map<const Statement*, Certainty> called_;
-  std::map<std::string_view, Certainty> strings_;
-  std::set<const PythonFiles::File*> read_;
-  std::map<const void*, LibraryRequest> requests_;
+  std::unordered_map<std::string_view, std::vector<CodeBlock>> functions_;  // by name
+  std::unordered_map<const Statement*, Certainty> called_;  // by the first statement of each function
+  std::vector<std::pair<std::string_view, Certainty>> strings_;
+  std::set<const PythonFile*> read_;
+  std::map<const void*, LibraryRequest> requests_;  // by the place in the code that makes each
   bool has_opened_ = false;
 };
 
