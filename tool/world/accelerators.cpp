@@ -28,8 +28,9 @@ void add_pci_device(const std::string& directory, Accelerators& found) {
       if (soc.pci == device) base::add_once(found.socs, name);
     }
   } else if (number_in_file(directory + "/class") >> 16 == kDisplayClass) {
-    for (const std::vector<int64_t>& run : device_tables().nvidia_pci) {
-      if (run.at(0) <= device && device <= run.at(1)) base::add_once(found.gpus, static_cast<int>(run.at(2)));
+    for (const std::vector<int64_t>& row : device_tables().nvidia_pci) {
+      // Each row has the first and last device of a range, and their compute capability.
+      if (row.at(0) <= device && device <= row.at(1)) base::add_once(found.gpus, static_cast<int>(row.at(2)));
     }
   }
 }
@@ -44,13 +45,13 @@ std::string version_of_kernel_module() {
   return "";
 }
 
-// Its file begins "# R36 (release)".
+// A Jetson's release file begins "# R36 (release)".
 std::optional<Driver> driver_of_jetson() {
   const Strings words = base::split(base::read_file("/etc/nv_tegra_release", 256).value_or(""), " ");
-  const std::string cuda = words.size() > 1 && words[1].starts_with('R')
-                               ? base::value_of(device_tables().jetson_cuda, words[1].substr(1))
-                               : "";
-  return cuda.empty() ? std::nullopt : std::optional(Driver{.cuda = installs::two_part_version(cuda)});
+  if (words.size() < 2 || !words[1].starts_with('R')) return std::nullopt;
+  const std::string cuda = base::value_of(device_tables().jetson_cuda, words[1].substr(1));
+  if (cuda.empty()) return std::nullopt;
+  return Driver{.cuda = installs::two_part_version(cuda)};
 }
 
 const Accelerators& devices_of_this_machine() {
@@ -68,7 +69,7 @@ const Accelerators& devices_of_this_machine() {
   return here;
 }
 
-// A Jetson's system tells its driver, unless a later one was put in front of that.
+// On a Jetson the system's release implies the driver, unless this is a forward-compatibility driver.
 void add_driver_at(const std::string& real_path, bool is_this_machine, Accelerators& accelerators) {
   if (real_path.empty() || installs::is_stub_path(real_path)) return;
   std::optional<Driver> driver = Driver::of_file(real_path);
@@ -117,7 +118,7 @@ void name_accelerators(const Strings& devices, const Strings& drivers) {
   g_named_accelerators = named;
 }
 
-// Whoever names a device or a driver means another machine, of which this one's says nothing.
+// A user who names a device or a driver means another machine, so this machine's hardware is ignored.
 Accelerators accelerators_for(const World& world) {
   const Accelerators& named = g_named_accelerators;
   if (named.is_device_named || named.is_driver_named || base::is_in_root()) return named;

@@ -22,8 +22,8 @@ struct Accelerators {
 // From here on, every scan is for a machine with these. Throws BadInput.
 void name_accelerators(const Strings& devices, const Strings& drivers);
 
-// What is named, and for the rest this machine's, with the driver that a program of this world would load. An
-// image has none of its own.
+// Those that the user named. If none were, this machine's, with the driver that a program of this world would
+// load. An image has none of its own.
 Accelerators accelerators_for(const World& world);
 
 // Those of the machine that a log is from. Only its driver is in the log; more is known if it is this

@@ -20,9 +20,9 @@ Strings place_of(ProjectTool tool, const Strings& keys) {
     group = tool == ProjectTool::pdm ? after("dev-dependencies") : "dev";
   if (extra.empty() && group.empty()) return {};
   if (tool == ProjectTool::pixi) return {"--feature", extra + group};
-  if (tool == ProjectTool::pdm)
-    return group.empty() ? Strings{"--group", extra} : Strings{"--dev", "--group", group};
-  return group.empty() ? Strings{"--optional", extra} : Strings{"--group", group};
+  if (group.empty()) return {tool == ProjectTool::pdm ? "--group" : "--optional", extra};
+  if (tool == ProjectTool::pdm) return {"--dev", "--group", group};
+  return {"--group", group};
 }
 
 class DeclarationFinder {
@@ -45,12 +45,15 @@ class DeclarationFinder {
   }
 
  private:
-  void walk(const toml::table& table, const Strings& keys) {
+  // Whether the table at these keys maps the names of wheels to their ranges.
+  bool is_table_of_ranges(const Strings& keys) const {
+    if (keys.empty() || keys.back() == "optional-dependencies" || base::includes(keys, "pdm")) return false;
     // In pixi's own tables, plain `dependencies` are conda's.
-    const bool has_names =
-        !keys.empty() &&
-        keys.back().ends_with(project_.tool == ProjectTool::pixi ? "pypi-dependencies" : "dependencies") &&
-        keys.back() != "optional-dependencies" && !base::includes(keys, "pdm");
+    return keys.back().ends_with(project_.tool == ProjectTool::pixi ? "pypi-dependencies" : "dependencies");
+  }
+
+  void walk(const toml::table& table, const Strings& keys) {
+    const bool has_names = is_table_of_ranges(keys);
     for (const auto& [key, value] : table) {
       const Strings inner = keys + Strings{std::string(key.str())};
       if (has_names) {
@@ -97,7 +100,7 @@ class DeclarationFinder {
   const std::string& name_;
   const installs::MarkerFacts& facts_;
   std::string text_;
-  Strings member_;
+  Strings member_;  // the options of `add` that choose this member of a workspace
   std::vector<Declaration> found_;
 };
 

@@ -80,9 +80,12 @@ void add_guard(EnvironmentEdit& edit) {
   if (path.find_first_of(":;$") != std::string::npos)
     throw BadInput("the loader cannot preload " + path + ": move it to a path without `:`, `;` or `$`");
   // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
-  const bool by_name = base::contains(path, " ");
-  add_to_preloads(edit, {by_name ? base::base_name(path) : path});
-  if (by_name) edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
+  if (base::contains(path, " ")) {
+    add_to_preloads(edit, {base::base_name(path)});
+    edit.put_first("LD_LIBRARY_PATH", {base::directory_name(path)});
+  } else {
+    add_to_preloads(edit, {path});
+  }
 }
 
 Strings add_preloads(EnvironmentEdit& edit, const policy::Policy& policy, const std::string& python) {
@@ -105,8 +108,8 @@ std::string add_static_tls(EnvironmentEdit& edit, const policy::Policy& policy, 
   const std::string tunables = base::value_of(edit.result(), "GLIBC_TUNABLES");
   if (loader::TlsLimits::of({.has_tls_tunables = true}, tunables).optional < policy.static_tls)
     edit.set_tunable("glibc.rtld.optional_static_tls", std::to_string(policy.static_tls));
-  // On aarch64 any library with TLS may take from that room, though it could do without. The room for
-  // more namespaces is only for those that cannot.
+  // On aarch64 any library with TLS may use up the optional static TLS, though it could do without. What
+  // glibc reserves for more namespaces goes only to libraries that must have static TLS.
   if (loader::kHostMachine == EM_AARCH64 && !base::contains(tunables, "glibc.rtld.nns="))
     edit.set_tunable("glibc.rtld.nns", "16");
   if (platform_of(python).has_tls_tunables) return "";

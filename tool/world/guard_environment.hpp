@@ -26,7 +26,7 @@ policy::Discovered find_policy(const PolicyChoice& choice, const std::string& pr
 // The same, but an unusable file is an error and one that is not trusted is reported.
 policy::Policy usable_policy(const PolicyChoice& choice, const std::string& prefix = "");
 
-// For a gate, which would be silently off if it passed for want of its policy. Throws BadInput.
+// Throws BadInput if the policy is not trusted. A check that passed without its policy would be silently off.
 void refuse_distrusted_policy(const PolicyChoice& choice);
 
 // What the policy's variables would mean to this interpreter.

@@ -20,6 +20,18 @@ std::string tag_of(const std::string& path) {
   return tag == "abi3" || tag.starts_with("cpython-") || tag.starts_with("pypy") ? tag : "";
 }
 
+// Whether an interpreter whose own tag is `own`, such as "cpython-311", imports a module with this tag.
+bool is_tag_accepted(const std::string& tag, const std::string& own) {
+  if (tag == "abi3" || own.empty() || tag == own) return true;
+  return (tag.starts_with(own + "-") || tag.starts_with(own + "m-")) && base::contains(tag, "linux");
+}
+
+// Such a link would make every other package a part of the one that holds it.
+bool is_link_to_ancestor(const std::string& directory) {
+  return !base::link_target(directory).empty() &&
+         base::is_within(base::real_path(base::directory_name(directory)), base::real_path(directory));
+}
+
 }  // namespace
 
 bool is_torch_library(const std::string& name) {
@@ -47,16 +59,7 @@ Inventory::Inventory(const World& world, Strings names)
       standard_modules_(standard_modules_of(world.facts().interpreter)) {
   if (!world.facts().python.empty())
     abi_tag_ = "cpython-" + base::replace_all(abi_version_of(world.facts().interpreter), ".", "");
-  // An editable install's namespace is a plain directory of its project, known only by the install's name.
-  for (const installs::Site* site : world.installs()) {
-    for (const installs::Package& package : site->packages()) {
-      if (package.origin != installs::Origin::editable) continue;
-      namespaces_.insert(base::split(package.name, "-").front());
-      for (const std::string& top :
-           base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n"))
-        namespaces_.insert(top);
-    }
-  }
+  note_editable_namespaces();
   for (const std::string& site : world.import_path()) add_site(site);
   if (!standard_modules_.empty()) add_tree(standard_modules_, standard_modules_);
   add_prefix_libraries();
@@ -64,6 +67,19 @@ Inventory::Inventory(const World& world, Strings names)
     if (names_.empty() ||
         std::ranges::any_of(names_, [&](const std::string& name) { return entry.second.is_called(name); }))
       chosen_.push_back(&entry.second);
+  }
+}
+
+// An editable install's namespace is a plain directory of its project, known only by the install's name.
+void Inventory::note_editable_namespaces() {
+  for (const installs::Site* site : world_.installs()) {
+    for (const installs::Package& package : site->packages()) {
+      if (package.origin != installs::Origin::editable) continue;
+      namespaces_.insert(base::split(package.name, "-").front());
+      for (const std::string& top :
+           base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n"))
+        namespaces_.insert(top);
+    }
   }
 }
 
@@ -84,9 +100,9 @@ std::vector<std::pair<std::string, const installs::RecordedFile*>> Inventory::re
   for (const std::string& directory : world_.import_path()) {
     for (const auto& [real_path, record] : world_.disk().installed.site(directory).libraries()) {
       const installs::Package* package = record.package;
-      std::string path = base::is_within(real_path, package->home)
-                             ? directory + real_path.substr(package->home.size())
-                             : real_path;
+      std::string path = real_path;
+      if (base::is_within(real_path, package->home))
+        path = directory + real_path.substr(package->home.size());
       const auto holds_it = [&](const std::string& top) { return base::is_within(path, top); };
       if (package->is_wheel() && std::ranges::none_of(hidden_, holds_it) &&
           (is_chosen(package->name) || is_chosen(top_name(path)) ||
@@ -150,16 +166,7 @@ void Inventory::add_editable_packages(const std::string& finder) {
 void Inventory::add_tree(const std::string& top, const std::string& site) {
   for (std::deque<std::string> pending = {top}; !pending.empty(); pending.pop_front()) {
     const std::string& directory = pending.front();
-    const auto status = base::status(directory);
-    if (!status && errno != ENOENT && errno != ENOTDIR) unreadable_[directory] = errno;
-    if (!status || !S_ISDIR(status->st_mode) || !visited_.insert(base::FileId::of(*status)).second) continue;
-    // A link back up would make every other package a part of this one.
-    if (!base::link_target(directory).empty() &&
-        base::is_within(base::real_path(base::directory_name(directory)), base::real_path(directory)))
-      continue;
-    const auto entries = base::directory_entries(directory);
-    if (!entries) unreadable_[directory] = errno;
-    for (const base::DirectoryEntry& entry : entries.value_or(std::vector<base::DirectoryEntry>())) {
+    for (const base::DirectoryEntry& entry : visit(directory)) {
       const bool is_library = installs::is_library_name(entry.name);
       if ((entry.is_regular && !is_library) || entry.name == "__pycache__") continue;
       std::string path = base::join_path(directory, entry.name);
@@ -170,6 +177,18 @@ void Inventory::add_tree(const std::string& top, const std::string& site) {
       }
     }
   }
+}
+
+// The entries of a directory, at the first visit only.
+std::vector<base::DirectoryEntry> Inventory::visit(const std::string& directory) {
+  const auto status = base::status(directory);
+  if (!status && errno != ENOENT && errno != ENOTDIR) unreadable_[directory] = errno;
+  if (!status || !S_ISDIR(status->st_mode)) return {};
+  if (!visited_.insert(base::FileId::of(*status)).second || is_link_to_ancestor(directory)) return {};
+  auto entries = base::directory_entries(directory);
+  if (entries) return std::move(*entries);
+  unreadable_[directory] = errno;
+  return {};
 }
 
 // conda keeps its libraries in the prefix, and so do some wheels, such as MKL's.
@@ -208,37 +227,41 @@ void Inventory::add_file(const std::string& path, const std::string& site) {
 FileRole Inventory::role_of(const NativeFile& file) const {
   if (file.site.empty()) return FileRole::library;
   const std::string name = file.module_name();
-  const auto has_entry = [&] {
+  const auto has_init_function = [&] {
     const std::string entry = "PyInit_" + name;
     return loader::LibraryFile(file.path).defines(loader::SymbolName(entry.c_str()));
   };
   if (const std::string tag = tag_of(file.path); !tag.empty()) {
-    const std::string& own = abi_tag_;
-    const bool fits =
-        tag == "abi3" || own.empty() || tag == own ||
-        ((tag.starts_with(own + "-") || tag.starts_with(own + "m-")) && base::contains(tag, "linux"));
-    if (fits) return FileRole::module;
+    if (is_tag_accepted(tag, abi_tag_)) return FileRole::module;
     // torch.ops.load_library opens a file of operators by its path, whatever its tag.
-    return file.is_usable() && file.links_torch() && !has_entry() ? FileRole::library
-                                                                  : FileRole::other_python;
+    if (file.is_usable() && file.links_torch() && !has_init_function()) return FileRole::library;
+    return FileRole::other_python;
   }
   if (base::base_name(file.path) != name + ".so") return FileRole::library;
   if (!file.is_usable()) return name.starts_with('_') ? FileRole::module : FileRole::library;
-  return has_entry() ? FileRole::module : FileRole::library;
+  return has_init_function() ? FileRole::module : FileRole::library;
+}
+
+// The package of a file, still without its files.
+NativePackage Inventory::identify_package(const NativeFile& file) const {
+  if (!file.site.empty() && file.site == standard_modules_) return {"python", world_.facts().python};
+  NativePackage package;
+  if (const installs::Package* owner = world_.owner_of(file.path)) {
+    package = {owner->name, owner->version, owner};
+  } else {
+    const std::string below =
+        file.site.empty() ? base::base_name(file.path) : file.path.substr(file.site.size() + 1);
+    package.name = below.substr(0, below.find_first_of("/."));
+  }
+  // auditwheel puts the libraries of NAME in NAME.libs.
+  constexpr std::string_view kSuffix = ".libs";
+  if (package.name.ends_with(kSuffix)) package.name.resize(package.name.size() - kSuffix.size());
+  return package;
 }
 
 NativePackage& Inventory::package_for(const NativeFile& file) {
-  NativePackage found{"python", world_.facts().python};
-  if (file.site.empty() || file.site != standard_modules_) {
-    const installs::Package* owner = world_.owner_of(file.path);
-    const std::string below =
-        file.site.empty() ? base::base_name(file.path) : file.path.substr(file.site.size() + 1);
-    found = owner != nullptr ? NativePackage{owner->name, owner->version, owner}
-                             : NativePackage{below.substr(0, below.find_first_of("/."))};
-    // auditwheel puts the libraries of NAME in NAME.libs.
-    if (found.name.ends_with(".libs")) found.name.resize(found.name.size() - 5);
-  }
-  return packages_.try_emplace(found.label(), found).first->second;
+  const NativePackage package = identify_package(file);
+  return packages_.try_emplace(package.label(), package).first->second;
 }
 
 const NativeFile* Inventory::at(const std::string& path) const {

@@ -50,8 +50,8 @@ class Inventory {
     std::string installed;
   };
 
-  // It has every package, since files lean on others'. Those that `names` are for, or else all, are the
-  // chosen.
+  // It lists every package, since the files of one depend on those of others. The chosen packages are those
+  // in `names`, or all if that is empty.
   Inventory(const World& world, Strings names);
   Inventory(const Inventory&) = delete;
   Inventory& operator=(const Inventory&) = delete;
@@ -70,19 +70,22 @@ class Inventory {
   const std::map<std::string, int>& unreadable() const { return unreadable_; }
 
   const NativeFile* at(const std::string& path) const;
-  // The usable files that would answer to this name, once they are loaded.
+  // The usable files that have this name as their SONAME.
   std::vector<const NativeFile*> answering_to(const std::string& name) const;
   // Whether any file has this one among its dependencies.
   bool is_linked(const NativeFile& file) const;
 
  private:
+  void note_editable_namespaces();
   void add_site(const std::string& site);
   bool is_hidden(const std::string& path, const std::string& site);
   void add_editable_packages(const std::string& finder);
-  void add_tree(const std::string& path, const std::string& site);
+  void add_tree(const std::string& top, const std::string& site);
+  std::vector<base::DirectoryEntry> visit(const std::string& directory);
   void add_prefix_libraries();
   void add_file(const std::string& path, const std::string& site);
   FileRole role_of(const NativeFile& file) const;
+  NativePackage identify_package(const NativeFile& file) const;
   NativePackage& package_for(const NativeFile& file);
 
   const World& world_;

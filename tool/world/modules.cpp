@@ -14,7 +14,7 @@ std::string module_in(const std::string& entry, const std::string& name) {
 }
 
 std::string find_module(const World& world, const std::string& name) {
-  std::string bare_directory;  // a namespace, which a real package further on beats
+  std::string bare_directory;  // a namespace package, which loses to a regular package in a later entry
   for (const std::string& entry : world.import_path()) {
     std::string path = module_in(entry, name);
     if (path.empty()) continue;
@@ -29,9 +29,8 @@ const installs::Package* package_of_path(const World& world, const std::string& 
   for (const std::string& entry : world.sites()) {
     if (path != entry && base::is_within(path, entry) && entry.size() > site.size()) site = entry;
   }
-  const installs::Package* owner =
-      site.empty() ? nullptr
-                   : world.disk().installed.site(site).owner_of_module(path.substr(site.size() + 1));
+  const installs::Package* owner = nullptr;
+  if (!site.empty()) owner = world.disk().installed.site(site).owner_of_module(path.substr(site.size() + 1));
   if (owner != nullptr || !base::site_directory(path).empty()) return owner;
   owner = world.owner_of(path);
   return owner != nullptr && owner->origin == installs::Origin::editable ? owner : nullptr;

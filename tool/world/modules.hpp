@@ -12,7 +12,7 @@ std::string find_module(const World& world, const std::string& name);
 
 // The package that installed a module's file or directory, by its dist-info; or null.
 const installs::Package* package_of_path(const World& world, const std::string& path);
-// That of the longest start of a dotted name that is there.
+// The package of a dotted name, or of its longest prefix that can be found; or null.
 const installs::Package* package_of_module(const World& world, std::string name);
 
 // What a user imports of a package: "PIL", "google.protobuf".

@@ -12,20 +12,19 @@ namespace {
 using installs::items_of;
 using installs::text_of;
 using installs::TomlValue;
-using SourceKind = PackageSource::Kind;
 
 toml::table read_table(const std::string& file) {
   toml::parse_result result = toml::parse(base::read_file(file).value_or(""));
   return result ? std::move(result).table() : toml::table();
 }
 
-// Poetry names an environment that it keeps elsewhere for the start of this hash of the project's directory.
-bool is_poetrys_for(const std::string& directory, const std::string& prefix) {
+// The name of an environment that Poetry keeps outside its project has a hash of the project's directory.
+bool is_poetry_environment_of(const std::string& directory, const std::string& prefix) {
   const std::string hash = installs::digest_of_text(directory).substr(std::string_view("sha256=").size(), 8);
   return base::contains(base::base_name(prefix), "-" + hash + "-py");
 }
 
-// Where a project's tool has its environment, if that is a matter of its files and variables.
+// Where the tool keeps a project's environment, as far as files and variables tell.
 std::string environment_of(ProjectTool tool, const std::string& directory,
                            const base::Environment& variables) {
   const std::string of_uv = base::value_of(variables, "UV_PROJECT_ENVIRONMENT");
@@ -43,12 +42,12 @@ bool owns(const Project& project, const std::string& prefix, const base::Environ
   if (!base::exists(project.lock_file()) || !base::exists(project.manifest())) return false;
   return base::same_file(environment_of(project.tool, project.directory, variables), prefix) ||
          (project.tool == ProjectTool::pixi && base::is_within(prefix, project.directory + "/.pixi/envs")) ||
-         (project.tool == ProjectTool::poetry && is_poetrys_for(project.directory, prefix));
+         (project.tool == ProjectTool::poetry && is_poetry_environment_of(project.directory, prefix));
 }
 
 std::string located_in(const Project& project, const std::string& address) {
-  return base::contains(address, "://") ? address
-                                        : base::normal_path(base::join_path(project.directory, address));
+  if (base::contains(address, "://")) return address;
+  return base::normal_path(base::join_path(project.directory, address));
 }
 
 PackageSource source_at(const Project& project, const std::vector<PackageSource>& declared,
@@ -59,7 +58,12 @@ PackageSource source_at(const Project& project, const std::vector<PackageSource>
     if (bare(source.address) == bare(place)) return source;
   }
   const bool has_files = !base::expand_glob(base::escape_glob(place) + "/*.whl").empty();
-  return {has_files ? SourceKind::links : SourceKind::index, place};
+  return {has_files ? PackageSource::Kind::links : PackageSource::Kind::index, place};
+}
+
+TomlValue settings_of_tool(const Project& project, const toml::table& manifest) {
+  if (project.manifest().ends_with("/pixi.toml")) return TomlValue(manifest);
+  return manifest["tool"][base::name_of(project.tool)];
 }
 
 // It is YAML, of which only the list of packages at the top level is needed.
@@ -132,23 +136,23 @@ std::string environment_of_project_at(const std::string& directory, const base::
 
 std::vector<PackageSource> declared_sources(const Project& project) {
   const toml::table manifest = read_table(project.manifest());
-  const TomlValue own = project.manifest().ends_with("/pixi.toml")
-                            ? TomlValue(manifest)
-                            : manifest["tool"][base::name_of(project.tool)];
+  const TomlValue own = settings_of_tool(project, manifest);
   std::vector<PackageSource> sources;
-  const auto add = [&](SourceKind kind, const std::string& address, const std::string& name = "") {
+  const auto add = [&](PackageSource::Kind kind, const std::string& address, const std::string& name = "") {
     if (!address.empty()) sources.push_back({kind, located_in(project, address), name});
   };
-  for (const TomlValue source : items_of(own[project.tool == ProjectTool::uv ? "index" : "source"])) {
+  const char* key = project.tool == ProjectTool::uv ? "index" : "source";
+  for (const TomlValue source : items_of(own[key])) {
     const bool is_flat = text_of(source["format"]) == "flat" || text_of(source["type"]) == "find_links";
-    add(is_flat ? SourceKind::links : SourceKind::index, text_of(source["url"]), text_of(source["name"]));
+    add(is_flat ? PackageSource::Kind::links : PackageSource::Kind::index, text_of(source["url"]),
+        text_of(source["name"]));
   }
   for (const TomlValue options : {own, own["pypi-options"]}) {
-    add(SourceKind::index, text_of(options["index-url"]));
+    add(PackageSource::Kind::index, text_of(options["index-url"]));
     for (const std::string& address : installs::texts_of(options["extra-index-urls"]))
-      add(SourceKind::index, address);
+      add(PackageSource::Kind::index, address);
     for (const TomlValue links : items_of(options["find-links"]))
-      add(SourceKind::links, text_of(links) + text_of(links["path"]) + text_of(links["url"]));
+      add(PackageSource::Kind::links, text_of(links) + text_of(links["path"]) + text_of(links["url"]));
   }
   return sources;
 }

@@ -24,7 +24,8 @@ struct Project {
   Strings manifests() const;
 };
 
-// The one that this environment is of. An environment outside its project is known only from inside that.
+// The project that owns this environment. If the environment is kept outside its project, that is found only
+// when the working directory is inside it.
 std::optional<Project> project_of(const std::string& prefix, const base::Environment& variables);
 
 // The environment of the project around a directory, or "".
@@ -35,7 +36,7 @@ struct PackageSource {
   enum class Kind {
     index,
     links,        // a directory or a page of files
-    usual,        // all that uv's files of settings name
+    usual,        // all that uv's configuration files name
     usual_links,  // the same without any index
   };
 
@@ -71,7 +72,7 @@ struct Declaration {
   std::string pinned_to(const std::string& version) const;
 };
 
-// The byte at a place of toml++, which counts from 1, and columns in characters.
+// The byte offset of a position of toml++, which counts from 1 and counts columns in characters.
 size_t offset_in_toml(std::string_view text, size_t line, size_t column);
 
 // Those that apply to this machine.

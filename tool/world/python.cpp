@@ -31,6 +31,16 @@ bool is_interpreter(const std::string& program) {
          std::ranges::any_of(loader::read_elf_info(file.image()).needed, has_pythons_name);
 }
 
+// `name` is an environment's directory, a path, or a command on PATH.
+std::string program_named(const std::string& name) {
+  for (const std::string& path : {name + "/bin/python3", name + "/bin/python"}) {
+    if (!base::link_status(path)) continue;
+    std::string program = installs::find_program(path, environment());
+    if (!program.empty()) return program;
+  }
+  return installs::find_program(name, environment());
+}
+
 std::string ask_wrapper(const std::string& wrapper) {
   constexpr int kSeconds = 60;
   ChildSpec spec{wrapper,
@@ -64,11 +74,7 @@ PythonChoice choose_python(const std::string& name) {
 
 std::string named_python(const std::string& name) {
   if (name.empty()) return named_python(choose_python(name).name);
-  std::string program;
-  for (const std::string& word : {name + "/bin/python3", name + "/bin/python", name}) {
-    if (program.empty() && (word == name || base::link_status(word)))
-      program = installs::find_program(word, environment());
-  }
+  const std::string program = program_named(name);
   if (!base::link_status(program) || base::is_directory(program))
     throw BadInput("there is no " + name + "; name the interpreter with --python");
   if (is_script(program) && !base::is_in_root()) return ask_wrapper(program);
@@ -88,16 +94,16 @@ std::string python_if_any(const std::string& name) {
 std::string python_of_command(const std::string& command) {
   const std::string program = installs::find_program(command, environment());
   if (program.empty()) return "";
-  // Any other script would take the question for its arguments.
+  // Only a program with Python's name is asked. Any other script would take the question as its own
+  // arguments.
   for (const std::string& each : {installs::executable_behind(program, environment()), program}) {
     if (base::matches_any({"python", "python[0-9]", "python[0-9].*", "python[0-9]?"}, base::base_name(each)))
       return python_if_any(each);
   }
   // pip and uv start a script through sh when the interpreter's path is long or may move.
   const std::string prefix = prefix_above(base::real_path(program));
-  return base::exists(prefix + "/pyvenv.cfg") || base::exists(prefix + "/conda-meta")
-             ? python_if_any(prefix + "/bin/python")
-             : "";
+  if (!base::exists(prefix + "/pyvenv.cfg") && !base::exists(prefix + "/conda-meta")) return "";
+  return python_if_any(prefix + "/bin/python");
 }
 
 Strings interpreters_in_root() {

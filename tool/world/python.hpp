@@ -21,7 +21,7 @@ struct PythonChoice {
 // working directory, and at last python3.
 PythonChoice choose_python(const std::string& name);
 
-// The same where there need not be one: "" in place of an error.
+// Like named_python, but it returns "" in place of throwing.
 std::string python_if_any(const std::string& name = "python3");
 
 // The interpreter that a command runs, or "" if that is not known.
@@ -41,7 +41,7 @@ std::string standard_modules_of(const std::string& python);
 // "3.11", or "3.13t" for a free-threaded one; "" if that is not known.
 std::string abi_version_of(const std::string& python);
 
-// Why its start cannot be worked out on paper, or "". It completes "the file ...".
+// Why its start cannot be simulated, or "". It completes "the file ...".
 std::string objection_to_python(const std::string& python);
 
 }  // namespace torchguard::tool

@@ -21,10 +21,11 @@ std::string program_to_redirect(const std::string& command) {
   if (start.starts_with("#!") && base::contains(start.substr(0, start.find('\n')), "/env ")) return "";
   std::string program = installs::executable_behind(path, environment());
   const auto status = base::status(program);
-  return status && (status->st_mode & (S_ISUID | S_ISGID)) == 0 && World::can_start(program) ? program : "";
+  if (!status || (status->st_mode & (S_ISUID | S_ISGID)) != 0 || !World::can_start(program)) return "";
+  return program;
 }
 
-// A start on paper, seen as the shim will see the real one.
+// A simulated start, seen as the shim will see the real one.
 class PlannedStart {
  public:
   PlannedStart(const std::string& program, const base::Environment& variables)
@@ -40,10 +41,8 @@ class PlannedStart {
       return !is_guard(resolution.name) &&
              policy::names_library(policy.rules, base::base_name(resolution.name));
     };
-    if (base::named<policy::Mode>(variable("TORCHGUARD_MODE")).value_or(policy.mode) ==
-            policy::Mode::enforce &&
-        std::ranges::any_of(plan_.prediction, is_named))
-      enforce(policy);
+    const policy::Mode mode = base::named<policy::Mode>(variable("TORCHGUARD_MODE")).value_or(policy.mode);
+    if (mode == policy::Mode::enforce && std::ranges::any_of(plan_.prediction, is_named)) enforce(policy);
   }
 
   const World& world() const { return world_; }

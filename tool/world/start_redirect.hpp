@@ -1,4 +1,4 @@
-// Makes a program's start keep the policy. No hook sees a start-up library, so whoever starts the program
+// Enforces the policy at a program's start. No hook sees a start-up library, so whoever starts the program
 // predicts that start, and if it would break a rule, pins the allowed copies through LD_PRELOAD.
 #pragma once
 

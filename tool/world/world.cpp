@@ -111,11 +111,11 @@ World World::of_python(const std::string& path, const base::Environment& variabl
   shared.facts.prefix = interpreter.prefix;
   shared.interpreter = interpreter;
   shared.import_path = interpreter.import_path();
-  const std::string torch = shared.torch_record.directory =
-      installs::torch_to_import("", *shared.import_path);
+  const std::string torch = installs::torch_to_import("", *shared.import_path);
+  shared.torch_record.directory = torch;
   if (!first.empty()) shared.import_path->insert(shared.import_path->begin(), first);
-  for (const std::string& file :
-       torch.empty() ? Strings() : base::expand_glob(base::escape_glob(torch) + "/lib/*.so*"))
+  if (torch.empty()) return world;
+  for (const std::string& file : base::expand_glob(base::escape_glob(torch) + "/lib/*.so*"))
     shared.torch_record.files.push_back(world.real_path(file));
   return world;
 }
@@ -140,13 +140,14 @@ policy::Variables World::policy_variables(const policy::Policy& policy) const {
   const std::string named = variable("TORCHGUARD_TORCH");
   // The guard ignores a name without a lib directory. Of another machine, the log says what it took.
   const bool is_named = !named.empty() && (!is_here() || base::is_directory(located(named) + "/lib"));
-  return {
-      .torch = is_named && is_here() ? base::normal_path(located(named)) : shared_->torch_record.directory,
-      .prefix = facts().prefix,
-      .policy_directory = policy.file.empty() ? "/" : base::directory_name(policy.file),
-      .arch = facts().arch,
-      .environment = shared_->all_variables.get(),
-      .torch_is_a_guess = !is_named};
+  std::string torch = shared_->torch_record.directory;
+  if (is_named && is_here()) torch = base::normal_path(located(named));
+  return {.torch = std::move(torch),
+          .prefix = facts().prefix,
+          .policy_directory = policy.file.empty() ? "/" : base::directory_name(policy.file),
+          .arch = facts().arch,
+          .environment = shared_->all_variables.get(),
+          .torch_is_a_guess = !is_named};
 }
 
 Strings World::preloads() const {
@@ -168,7 +169,8 @@ loader::Search& World::search() const {
   }
   const loader::ObjectPtr program =
       loader::make_object(facts().program, {}, shared_->program, platform(), facts().cwd);
-  return *(shared_->search = std::make_shared<loader::Search>(platform(), program, base::join(entries, ":")));
+  shared_->search = std::make_shared<loader::Search>(platform(), program, base::join(entries, ":"));
+  return *shared_->search;
 }
 
 const installs::Interpreter& World::interpreter() const {
@@ -181,8 +183,8 @@ const installs::Interpreter& World::interpreter() const {
 }
 
 const Strings& World::import_path() const {
-  return shared_->import_path ? *shared_->import_path
-                              : shared_->import_path.emplace(interpreter().import_path());
+  if (shared_->import_path) return *shared_->import_path;
+  return shared_->import_path.emplace(interpreter().import_path());
 }
 
 const installs::MarkerFacts& World::marker_facts() const {
@@ -200,20 +202,24 @@ const installs::Package* World::owner_of(const std::string& path) const {
   const installs::Package* owner = disk().installed.owner_of(path);
   if ((owner != nullptr && owner->manager != installs::Manager::none) || !base::site_directory(path).empty())
     return owner;
-  if (!shared_->checkouts) {
-    auto& checkouts = shared_->checkouts.emplace();
-    for (const installs::Site* site : installs()) {
-      for (const installs::Package& package : site->packages()) {
-        if (package.origin == installs::Origin::editable && !installs::source_path(package).empty())
-          checkouts.emplace(real_path(installs::source_path(package)), &package);
-      }
-    }
-  }
-  if (shared_->checkouts->empty()) return owner;
+  const PackageByPath& checkouts = editable_checkouts();
+  if (checkouts.empty()) return owner;
   for (const std::string& directory : base::ancestors(real_path(path))) {
-    if (shared_->checkouts->contains(directory)) return shared_->checkouts->at(directory);
+    if (checkouts.contains(directory)) return checkouts.at(directory);
   }
   return owner;
+}
+
+const World::PackageByPath& World::editable_checkouts() const {
+  if (shared_->checkouts) return *shared_->checkouts;
+  PackageByPath& checkouts = shared_->checkouts.emplace();
+  for (const installs::Site* site : installs()) {
+    for (const installs::Package& package : site->packages()) {
+      if (package.origin == installs::Origin::editable && !installs::source_path(package).empty())
+        checkouts.emplace(real_path(installs::source_path(package)), &package);
+    }
+  }
+  return checkouts;
 }
 
 const Strings& World::sites() const {
@@ -242,10 +248,11 @@ std::vector<installs::Need> World::unmet_requirements(const installs::Package* p
 
 const installs::TorchBuild& World::torch() const {
   if (shared_->torch) return *shared_->torch;
-  const std::string& logged = shared_->torch_record.directory;
-  const std::string directory = !is_here()       ? ""
-                                : logged.empty() ? installs::torch_to_import("", sites())
-                                                 : logged;
+  std::string directory;
+  if (is_here()) {
+    directory = shared_->torch_record.directory;
+    if (directory.empty()) directory = installs::torch_to_import("", sites());
+  }
   return shared_->torch.emplace(installs::TorchBuild::at(directory, disk().installed));
 }
 

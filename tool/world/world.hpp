@@ -29,9 +29,9 @@ class Disk {
 
 class World {
  public:
-  // That of a logged process, as far as it can be seen from here.
+  // The world of a logged process, as far as it can be seen from here.
   World(const trace::Log& log, std::shared_ptr<Disk> disk);
-  // That of a program which is yet to start. It must pass can_start().
+  // The world of a program which is yet to start. It must pass can_start().
   static World of_program(const std::string& path, const base::Environment& variables);
   // The same for an interpreter. `first` is where it would import from ahead of PYTHONPATH, if anywhere.
   static World of_python(const std::string& path, const base::Environment& variables,
@@ -39,7 +39,7 @@ class World {
   static bool can_start(const std::string& program);
   // The same files under other variables.
   World with(const base::Environment& variables) const;
-  // The same under the guard, which enforces this policy in its runs on paper.
+  // The same under the guard, which enforces this policy in simulated runs.
   World under(const policy::Policy& policy) const;
   const policy::Policy* enforced() const { return shared_->enforced.get(); }
 
@@ -55,7 +55,7 @@ class World {
   // Paths can be relative to the directory in which the process started.
   std::string located(const std::string& path) const { return base::join_path(facts().cwd, path); }
 
-  // Whether this machine has the program. If not, its disk says nothing.
+  // Whether this machine has the program. If not, the files here say nothing about that process.
   bool is_here() const { return shared_->is_here; }
   Disk& disk() const { return *shared_->disk; }
   loader::LibraryFiles& files() const { return *shared_->files; }
@@ -83,6 +83,8 @@ class World {
   bool is_torch_file(const std::string& path) const;
 
  private:
+  using PackageByPath = std::map<std::string, const installs::Package*>;
+
   struct Shared {
     trace::Process facts;
     loader::Platform platform;
@@ -97,7 +99,7 @@ class World {
     std::shared_ptr<const base::Environment> all_variables;  // a log has only some
     base::KnownLinks links;
     std::optional<Strings> system_preloads;
-    std::optional<std::map<std::string, const installs::Package*>> checkouts;  // by real path
+    std::optional<PackageByPath> checkouts;  // by real path
     std::shared_ptr<loader::Search> search;
     std::optional<installs::Interpreter> interpreter;
     std::optional<installs::MarkerFacts> marker_facts;
@@ -107,6 +109,7 @@ class World {
   };
 
   explicit World(Shared shared) : shared_(std::make_shared<Shared>(std::move(shared))) {}
+  const PackageByPath& editable_checkouts() const;
 
   std::shared_ptr<Shared> shared_;
 };
