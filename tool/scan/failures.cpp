@@ -15,15 +15,15 @@ namespace {
 using loader::ErrorKind;
 
 // The loader would stop at its first error. Here all are kept that may have a cause of their own.
-loader::Failures telling_errors(loader::Failures errors) {
+loader::Failures errors_worth_reporting(loader::Failures errors) {
   const auto is_missing = [](const loader::LoadError& error) { return error.kind == ErrorKind::not_found; };
   const auto is_unknown = [&](const loader::LoadError& error) {
     return is_missing(error) && supplier_of(error.object) == error.object;
   };
-  const auto is_aside = [&](const loader::LoadError& error) {
+  const auto is_optional = [&](const loader::LoadError& error) {
     return is_missing(error) && (facts_of_absence("", {error.object}) & kLacksOnlyOptional) != 0;
   };
-  if (!std::ranges::all_of(errors, is_aside)) std::erase_if(errors, is_aside);
+  if (!std::ranges::all_of(errors, is_optional)) std::erase_if(errors, is_optional);
   // A name that the catalogue lacks is most likely a part of a product that is missing too.
   if (!std::ranges::all_of(errors, is_unknown) && std::ranges::all_of(errors, is_missing))
     std::erase_if(errors, is_unknown);
@@ -45,7 +45,7 @@ Code code_of(const FailedFile& failure, const loader::LoadError& error) {
 }
 
 // Completes "FILE ...".
-std::string trouble_of(const FailedFile& failure, const loader::LoadError& error) {
+std::string describe_failure(const FailedFile& failure, const loader::LoadError& error) {
   if (!failure.file->is_usable()) return failure.file->probe->detail;
   if (error.kind == ErrorKind::not_found) return "lacks " + error.object;
   if (error.kind == ErrorKind::undefined_symbol) return "lacks the symbol " + short_name(error.symbol);
@@ -54,27 +54,30 @@ std::string trouble_of(const FailedFile& failure, const loader::LoadError& error
 
 class FailureReport {
  public:
-  FailureReport(const World& world, Survey& survey, Uses& uses, Faults& faults)
-      : start_(world), process_(start_.process()), survey_(survey), uses_(uses), faults_(faults) {}
+  FailureReport(const World& world, Survey& survey, UsageAnalysis& usage, Faults& faults)
+      : start_(world), process_(start_.process()), survey_(survey), usage_(usage), faults_(faults) {}
 
   void add(const FailedFile& failure) {
     const NativeFile& file = *failure.file;
-    if (follows_from_broken_core(failure)) return affect(*broken_core_, file);
-    const Facts facts = uses_.facts_of(failure);
-    const loader::Failures errors = telling_errors(failure.errors);
-    bool is_missing_all = true;
+    if (follows_from_broken_core(failure)) {
+      add_affected_file(*broken_core_, file);
+      return;
+    }
+    const Facts facts = usage_.facts_of(failure);
+    const loader::Failures errors = errors_worth_reporting(failure.errors);
+    bool lacks_only_libraries = true;
     if (const Verdict& verdict = verdict_on(facts); verdict.severity == Severity::note) {
       add_fault(faults_, remark_on(file, code_of(failure, errors[0]), errors[0].object,
-                                   trouble_of(failure, errors[0]), verdict.because));
+                                   describe_failure(failure, errors[0]), verdict.because));
     } else {
       for (const loader::LoadError& error : errors) {
         const Fault& fault = explain(failure, error, facts, false);
-        is_missing_all = is_missing_all && fault.code == Code::missing_library;
+        lacks_only_libraries = lacks_only_libraries && fault.code == Code::missing_library;
         if (survey_.is_torch_import(file)) note_torch_failure(fault);
       }
     }
-    if (is_missing_all && (facts & (kVariantLoads | kVariantIsNearer | kOpenedIfItFits)) == 0)
-      look_behind(failure);
+    if (lacks_only_libraries && (facts & (kVariantLoads | kVariantIsNearer | kOpenedIfItFits)) == 0)
+      report_hidden_failure(failure);
   }
 
   bool torch_fails() const { return torch_fails_; }
@@ -82,7 +85,7 @@ class FailureReport {
  private:
   using Key = std::pair<Code, std::string>;
 
-  void affect(Fault fault, const NativeFile& file) {
+  void add_affected_file(Fault fault, const NativeFile& file) {
     fault.package = file.package->id();
     fault.affects = {file.path};
     add_fault(faults_, std::move(fault));
@@ -100,27 +103,27 @@ class FailureReport {
   // Against a torch that lacks a library of its own, every extension would look as if built for another.
   bool follows_from_broken_core(const FailedFile& failure) const {
     const loader::LoadError& error = failure.errors[0];
-    return broken_core_ && failure.file->is_usable() &&
-           (error.kind == ErrorKind::not_found ? is_torch_library(error.object)
-                                               : is_torch_symbol(error.symbol));
+    if (!broken_core_ || !failure.file->is_usable()) return false;
+    if (error.kind == ErrorKind::not_found) return is_torch_library(error.object);
+    return is_torch_symbol(error.symbol);
   }
 
   // An image has no driver while it is built, which must not hide a file that could not load with one either.
-  void look_behind(const FailedFile& failure) {
-    const auto may_be_torchs = [](const loader::LoadError& error) {
+  void report_hidden_failure(const FailedFile& failure) {
+    const auto may_be_of_torch = [](const loader::LoadError& error) {
       return error.kind != ErrorKind::not_found ||
              base::matches_any(installs::guard_facts().torch, error.object);
     };
     const NativeFile& file = *failure.file;
-    if (!file.is_usable() || std::ranges::any_of(failure.errors, may_be_torchs)) return;
-    const FailedFile behind{&file, errors_behind(*survey_.attempt(file).first, file), failure.members};
-    if (behind.errors.empty() || follows_from_broken_core(behind)) return;
-    if (const Facts facts = uses_.facts_of(behind); verdict_on(facts).severity != Severity::note)
-      explain(behind, behind.errors[0], facts, true);
+    if (!file.is_usable() || std::ranges::any_of(failure.errors, may_be_of_torch)) return;
+    const FailedFile hidden{&file, hidden_errors(*survey_.attempt(file).first, file), failure.members};
+    if (hidden.errors.empty() || follows_from_broken_core(hidden)) return;
+    if (const Facts facts = usage_.facts_of(hidden); verdict_on(facts).severity != Severity::note)
+      explain(hidden, hidden.errors[0], facts, true);
   }
 
-  // Only those that the missing libraries could not have prevented.
-  loader::Failures errors_behind(SimulatedRun& run, const NativeFile& file) {
+  // The errors that would remain even if the missing libraries were there.
+  loader::Failures hidden_errors(SimulatedRun& run, const NativeFile& file) {
     loader::Failures errors = run.open_the_rest({file.path, survey_.flags_for(file)}, Checks::all).failures;
     std::erase_if(errors, [](const loader::LoadError& error) {
       return error.kind == ErrorKind::undefined_symbol && !is_torch_symbol(error.symbol) &&
@@ -129,45 +132,54 @@ class FailureReport {
     return errors;
   }
 
-  // A diagnosis looks through the whole environment. So errors that would be one fault even without it share
-  // one, and their number is limited.
-  const Fault& explain(const FailedFile& failure, const loader::LoadError& error, Facts facts, bool behind) {
+  // A diagnosis looks through the whole environment, so their number is limited. Errors that would be merged
+  // into one fault even without a diagnosis share one.
+  const Fault& explain(const FailedFile& failure, const loader::LoadError& error, Facts facts,
+                       bool is_hidden) {
     constexpr int kMostDiagnoses = 60;
     const NativeFile& file = *failure.file;
     Fault bare{code_of(failure, error),
                facts,
-               file.path + " " + trouble_of(failure, error),
+               file.path + " " + describe_failure(failure, error),
                shown(error.object),
                {},
                {advice("scan " + file.package->name + " alone for the cause and a fix")}};
-    bare.cause = bare.code == Code::missing_library
-                     ? cause_of_absence(process_, error.object, file.path, true)
-                     : usual_cause(process_, bare);
+    if (bare.code == Code::missing_library) {
+      bare.cause = cause_of_absence(process_, error.object, file.path, true);
+    } else {
+      bare.cause = usual_cause(process_, bare);
+    }
     const auto [entry, is_new] = diagnosed_.try_emplace({file.package, Key(bare.key())}, bare);
     Fault& fault = entry->second;
     if ((is_new || fault.verdict().severity < bare.verdict().severity) && ++diagnoses_ <= kMostDiagnoses) {
       const std::unique_ptr<SimulatedRun> run = survey_.attempt(file).first;
-      if (behind) errors_behind(*run, file);
+      if (is_hidden) hidden_errors(*run, file);  // which makes that load the last in the run's log
       Process process = run->process();
       fault = diagnose_failure({process, process.log.loads.back(), error});
       fault.facts = facts;
-      if (const std::string way = fault.has(kInSubmodule) ? uses_.way_to(file) : ""; !way.empty())
-        fault.add("imported by", way);
-      if (fault.has(kOnlyCpuVariantLoads)) {
-        fault.explain("Only its variant without CUDA loads.");
-      } else if (fault.has(kNoVariantLoads)) {
-        fault.explain("None of its " + std::to_string(uses_.variants_of(file).size() + 1) +
-                      " variants can load; this one comes nearest.");
-      }
+      describe_usage(fault, file);
     }
-    affect(fault, file);
+    add_affected_file(fault, file);
     return fault;
+  }
+
+  void describe_usage(Fault& fault, const NativeFile& file) {
+    if (fault.has(kInSubmodule)) {
+      const std::string importer = usage_.importer_of(file);
+      if (!importer.empty()) fault.add("imported by", importer);
+    }
+    if (fault.has(kOnlyCpuVariantLoads)) {
+      fault.explain("Only its variant without CUDA loads.");
+    } else if (fault.has(kNoVariantLoads)) {
+      fault.explain("None of its " + std::to_string(usage_.variants_of(file).size() + 1) +
+                    " variants can load; this one comes nearest.");
+    }
   }
 
   SimulatedRun start_;
   Process process_;
   Survey& survey_;
-  Uses& uses_;
+  UsageAnalysis& usage_;
   Faults& faults_;
   std::map<std::pair<const NativePackage*, Key>, Fault> diagnosed_;
   int diagnoses_ = 0;
@@ -177,8 +189,8 @@ class FailureReport {
 
 }  // namespace
 
-bool add_failures(const World& world, Survey& survey, Uses& uses, Faults& faults) {
-  FailureReport report(world, survey, uses, faults);
+bool add_failures(const World& world, Survey& survey, UsageAnalysis& usage, Faults& faults) {
+  FailureReport report(world, survey, usage, faults);
   for (const FailedFile& failure : survey.failures()) {
     report.add(failure);
     world.files().drop_unused();

@@ -28,7 +28,11 @@ std::map<std::string, Strings> take_installed_files(Strings& libraries) {
   for (const std::string& path : std::exchange(libraries, {})) {
     const std::string site = base::site_directory(path);
     if (!pythons.contains(site)) pythons[site] = python_of_site(site);
-    (pythons[site].empty() ? libraries : files[pythons[site]]).push_back(path);
+    if (const std::string& python = pythons[site]; python.empty()) {
+      libraries.push_back(path);
+    } else {
+      files[python].push_back(path);
+    }
   }
   return files;
 }

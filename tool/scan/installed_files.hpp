@@ -5,7 +5,7 @@
 
 namespace torchguard::tool {
 
-// Takes those libraries out of the list that are in the site of an interpreter, and returns them by that.
+// Removes the libraries that are in an interpreter's site from the list, and returns them by interpreter.
 std::map<std::string, Strings> take_installed_files(Strings& libraries);
 
 // What a scan of their packages says of these files.

@@ -10,23 +10,22 @@
 namespace torchguard::tool {
 namespace {
 
+bool lacks_driver(const loader::LoadError& error) {
+  return error.kind == loader::ErrorKind::not_found &&
+         (facts_of_absence("", {error.object}) & kLacksOnlyDriver) != 0;
+}
+
 // The loader stops at its first error. Each missing library may have a cause of its own.
 loader::Failures errors_to_explain(loader::Failures errors) {
   constexpr size_t kMostMissing = 8;
-  const auto is_a_drivers = [](const loader::LoadError& error) {
-    return error.kind == loader::ErrorKind::not_found &&
-           (facts_of_absence("", {error.object}) & kLacksOnlyDriver) != 0;
-  };
-  if (!std::ranges::all_of(errors, is_a_drivers)) std::erase_if(errors, is_a_drivers);
+  if (!std::ranges::all_of(errors, lacks_driver)) std::erase_if(errors, lacks_driver);
   const bool is_missing = !errors.empty() && errors[0].kind == loader::ErrorKind::not_found;
   errors.resize(std::min(errors.size(), is_missing ? kMostMissing : 1));
   return errors;
 }
 
 Facts facts_of_error(const loader::LoadError& error) {
-  const bool lacks_driver = error.kind == loader::ErrorKind::not_found &&
-                            (facts_of_absence("", {error.object}) & kLacksOnlyDriver) != 0;
-  return lacks_driver ? kCannotLoad | kLacksOnlyDriver : kFatal;
+  return lacks_driver(error) ? kCannotLoad | kLacksOnlyDriver : kFatal;
 }
 
 class ProgramScan {
@@ -37,8 +36,8 @@ class ProgramScan {
     // A required library may come with a later dlopen.
     for (policy::Rule& rule : policy_.rules) rule.required = false;
     for (const std::string& path : targets.libraries) {
-      at_hand_.insert(base::base_name(path));
-      at_hand_.insert(loader::read_elf_info(loader::LibraryFile(path).image()).soname);
+      target_names_.insert(base::base_name(path));
+      target_names_.insert(loader::read_elf_info(loader::LibraryFile(path).image()).soname);
     }
   }
 
@@ -47,7 +46,10 @@ class ProgramScan {
     const loader::LibraryFile file(path);
     JudgedProgram& judged = result_.programs.emplace_back(
         JudgedProgram{path, loader::machine_name(file.machine()), "", Fate::fails});
-    if (MaybeFault fault = unstartable(path, file)) return add(*fault, path);
+    if (MaybeFault fault = fault_of_exec(path, file)) {
+      add(*fault, path);
+      return;
+    }
     if (!World::can_start(path)) {  // it is linked statically
       judged.verdict = Fate::loads;
       return;
@@ -60,7 +62,7 @@ class ProgramScan {
     for (const loader::LoadError& error : errors_to_explain(start.failures))
       add(explain(process, error, facts_of_error(error)), path);
     const bool works = start.failures.empty() && calls_work(run, path);
-    settle(start, works);
+    record_load(start, works);
     if (!works) return;
     judged.verdict = Fate::loads;
     review(run, path);
@@ -68,8 +70,8 @@ class ProgramScan {
   }
 
   void add_library(const std::string& path) {
-    if (!fates_.contains(base::file_id(path))) open_as_plug_in(path);
-    result_.libraries.push_back({path, "", FileRole::library, fates_[base::file_id(path)]});
+    if (!statuses_.contains(base::file_id(path))) open_as_plug_in(path);
+    result_.libraries.push_back({path, "", FileRole::library, statuses_[base::file_id(path)]});
   }
 
   ScannedPrograms finish() {
@@ -81,12 +83,12 @@ class ProgramScan {
   // A frozen program starts again with its own libraries first.
   base::Environment variables_at(const std::string& path) const {
     const std::string own = frozen_directory_of(path);
-    return own.empty() ? variables_
-                       : EnvironmentEdit(variables_).put_first("LD_LIBRARY_PATH", {own}).result();
+    if (own.empty()) return variables_;
+    return EnvironmentEdit(variables_).put_first("LD_LIBRARY_PATH", {own}).result();
   }
 
   // What the kernel would refuse, before any loader runs.
-  static MaybeFault unstartable(const std::string& path, const loader::LibraryFile& file) {
+  static MaybeFault fault_of_exec(const std::string& path, const loader::LibraryFile& file) {
     const std::string loader_path = loader::read_interpreter(file.image());
     if (loader::read_elf_info(file.image()).file_extent > static_cast<uint64_t>(base::status(path)->st_size))
       return Fault{Code::bad_file, kFatal, path + " is truncated",
@@ -122,25 +124,34 @@ class ProgramScan {
 
   void open_as_plug_in(const std::string& path) {
     const std::vector<World> hosts = hosts_for(path);
-    fates_[base::file_id(path)] = Fate::fails;
-    if (hosts.empty())
-      return add({Code::bad_file, kFatal, path + " " + loader::probe_file(path).detail, path}, path);
+    statuses_[base::file_id(path)] = Fate::fails;
+    if (hosts.empty()) {
+      add({Code::bad_file, kFatal, path + " " + loader::probe_file(path).detail, path}, path);
+      return;
+    }
     // The first is the likeliest host, so it goes last and its failure is the one that is explained.
     for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
       SimulatedRun run(*host, {});
       const SimulatedLoad load = run.open(run.simulation().predict_open(path), RTLD_NOW);
-      if (!load.failures.empty() && &*host != hosts.data()) continue;
-      settle(load, load.failures.empty());
-      return load.failures.empty() ? review(run, path) : explain_plug_in(run, load.failures, path);
+      const bool works = load.failures.empty();
+      const bool is_last_host = std::next(host) == hosts.rend();
+      if (!works && !is_last_host) continue;
+      record_load(load, works);
+      if (works) {
+        review(run, path);
+      } else {
+        explain_plug_in(run, load.failures, path);
+      }
+      return;
     }
   }
 
   void explain_plug_in(SimulatedRun& run, loader::Failures errors, const std::string& path) {
-    const auto is_pythons = [](const loader::LoadError& error) {
+    const auto lacks_python_symbol = [](const loader::LoadError& error) {
       return error.symbol.starts_with("Py") || error.symbol.starts_with("_Py");
     };
-    std::erase_if(errors, is_pythons);
-    if (errors.empty()) fates_[base::file_id(path)] = Fate::untried;
+    std::erase_if(errors, lacks_python_symbol);
+    if (errors.empty()) statuses_[base::file_id(path)] = Fate::untried;
     Process process = run.process();
     Strings missing;
     for (const loader::LoadError& error : errors) {
@@ -148,14 +159,14 @@ class ProgramScan {
     }
     const Facts of_absence = facts_of_absence(path, missing);
     for (const loader::LoadError& error : errors_to_explain(errors)) {
-      Fault fault =
-          explain(process, error, of_absence != 0 ? kCannotLoad | of_absence : facts_of_error(error));
+      const Facts facts = of_absence != 0 ? kCannotLoad | of_absence : facts_of_error(error);
+      Fault fault = explain(process, error, facts);
       if (fault.code == Code::undefined_symbol) {
         fault.facts = kRemark;
         fault.explain("The program that opens it may define that.");
-        fates_[base::file_id(path)] = Fate::untried;
+        statuses_[base::file_id(path)] = Fate::untried;
       } else if (fault.is_error() && error.kind == loader::ErrorKind::not_found &&
-                 at_hand_.contains(error.object)) {
+                 target_names_.contains(error.object)) {
         fault.facts = kUnsound;
         fault.explain(
             "It loads only if the program that opens it has loaded that library, or its RPATH leads there.");
@@ -164,6 +175,7 @@ class ProgramScan {
     }
   }
 
+  // The scanned programs that could open it, and last the bare C library.
   std::vector<World> hosts_for(const std::string& library) {
     const unsigned own = loader::LibraryFile(library).machine();
     const unsigned machine = own == EM_X86_64 || own == EM_AARCH64 ? own : loader::kHostMachine;
@@ -196,11 +208,11 @@ class ProgramScan {
     process.world.files().drop_unused();
   }
 
-  void settle(const SimulatedLoad& load, bool works) {
+  void record_load(const SimulatedLoad& load, bool works) {
     for (const loader::Resolution& resolution : load.prediction) {
       if (!resolution.object) continue;
-      Fate& fate = fates_.try_emplace(resolution.object->file, Fate::blocked).first->second;
-      if (works) fate = Fate::loads;
+      Fate& status = statuses_.try_emplace(resolution.object->file, Fate::blocked).first->second;
+      if (works) status = Fate::loads;
     }
   }
 
@@ -212,10 +224,10 @@ class ProgramScan {
 
   policy::Policy policy_;
   base::Environment variables_;
-  std::set<std::string> at_hand_;  // the names of the libraries among the targets
+  std::set<std::string> target_names_;  // the names of the libraries among the targets
   std::vector<World> hosts_;
   std::map<std::pair<unsigned, std::string>, World> bare_hosts_;  // by machine and LD_LIBRARY_PATH
-  std::map<base::FileId, Fate> fates_;
+  std::map<base::FileId, Fate> statuses_;
   ScannedPrograms result_;
 };
 

@@ -1,4 +1,4 @@
-// Has the processes on paper checked as a log's would be, for what is wrong though their loads work.
+// Checks each simulated process as a logged one would be checked, for faults that remain when its loads work.
 #pragma once
 
 #include "tool/diagnose/fault.hpp"
@@ -7,9 +7,9 @@
 
 namespace torchguard::tool {
 
-class Review {
+class LoadReview {
  public:
-  Review(const World& world, const policy::Policy& policy);
+  LoadReview(const World& world, const policy::Policy& policy);
 
   // With `imports`, a program would load all of these together.
   void add(SimulatedRun& run, const NativePackage& package, bool imports);

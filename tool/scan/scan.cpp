@@ -19,7 +19,7 @@ Strings unknown_names(const World& world, const Inventory& inventory, Strings na
   return names;
 }
 
-// Of files that load.
+// Notes about a file that loads.
 void add_remarks(const NativeFile& file, const Survey& survey, Faults& faults) {
   if (file.probe->elf.executable_stack)
     add_fault(faults, remark_on(file, Code::exec_stack, file.path, "asks for an executable stack",
@@ -31,14 +31,14 @@ void add_remarks(const NativeFile& file, const Survey& survey, Faults& faults) {
 }
 
 // Returns the modules that the loader would take, and that could not be imported all the same.
-std::set<const NativeFile*> add_install_faults(Process& process, const Inventory& inventory, Uses& uses,
-                                               Faults& faults) {
+std::set<const NativeFile*> add_install_faults(Process& process, const Inventory& inventory,
+                                               UsageAnalysis& usage, Faults& faults) {
   std::set<const NativeFile*> refused;
   for (Fault& fault : faults_of_installs(process, inventory)) {
     for (const std::string& path : fault.affects) {
-      const NativeFile* file = fault.has(kCannotLoad) ? inventory.at(path) : nullptr;
-      if (file == nullptr) continue;
-      fault.facts |= uses.facts_of(*file);
+      const NativeFile* file = inventory.at(path);
+      if (file == nullptr || !fault.has(kCannotLoad)) continue;
+      fault.facts |= usage.facts_of(*file);
       if (fault.code == Code::version_mismatch) refused.insert(file);
     }
     add_fault(faults, std::move(fault));
@@ -46,23 +46,45 @@ std::set<const NativeFile*> add_install_faults(Process& process, const Inventory
   return refused;
 }
 
-// Another alarm says more: it is about the same package, or installs what is required.
+// The package that a fault is about, and those that its first fix installs.
+std::set<std::string> packages_involved(const Fault& fault) {
+  std::set<std::string> names = {fault.package.name};
+  if (fault.fixes.empty()) return names;
+  for (const Install& install : fault.fixes[0].all<Install>()) names.insert(install.requirements.at(0).name);
+  return names;
+}
+
+// An unmet requirement adds nothing to another error or warning that involves the same package.
 void drop_explained_requirements(Faults& faults) {
-  std::set<std::string> moved;
-  const auto add_installs = [](const Fault& fault, std::set<std::string>& names) {
-    names.insert(fault.package.name);
-    if (fault.fixes.empty()) return;
-    for (const Install& install : fault.fixes[0].all<Install>())
-      names.insert(install.requirements.at(0).name);
-  };
+  std::set<std::string> covered;
   for (const Fault& fault : faults) {
-    if (fault.code != Code::unmet_requirement && !fault.is_note()) add_installs(fault, moved);
+    if (fault.code != Code::unmet_requirement && !fault.is_note()) covered.merge(packages_involved(fault));
   }
+  const auto is_covered = [&](const std::string& name) { return covered.contains(name); };
   std::erase_if(faults, [&](const Fault& fault) {
-    std::set<std::string> own;
-    if (fault.code == Code::unmet_requirement) add_installs(fault, own);
-    return std::ranges::any_of(own, [&](const std::string& name) { return moved.contains(name); });
+    return fault.code == Code::unmet_requirement && std::ranges::any_of(packages_involved(fault), is_covered);
   });
+}
+
+// Lists a package's files with their verdicts. `refused` is from add_install_faults.
+void add_package(const NativePackage& package, Survey& survey, const std::set<const NativeFile*>& refused,
+                 bool torch_fails, Scanned& scanned) {
+  scanned.packages.push_back(package.label());
+  for (const NativeFile* file : package.files) {
+    Fate status = survey.status_of(*file);
+    if (status == Fate::loads && refused.contains(file)) status = Fate::fails;
+    if (status == Fate::loads) {
+      add_remarks(*file, survey, scanned.faults);
+      if (torch_fails && survey.comes_after_torch(package)) status = Fate::blocked;
+    }
+    scanned.files.push_back({file->path, package.label(), file->role, status});
+  }
+}
+
+// An error or a warning belongs to the package of the file that causes it, whichever package met it.
+void assign_to_culprit(const Inventory& inventory, Fault& fault) {
+  if (fault.is_note()) return;
+  if (const NativeFile* culprit = inventory.at(fault.culprit)) fault.package = culprit->package->id();
 }
 
 }  // namespace
@@ -84,35 +106,26 @@ Scanned scan(const World& world, const policy::Policy& policy, const Strings& na
   }
 
   PackageCode code(world);
-  Review review(world, policy);
+  LoadReview review(world, policy);
   review.add(start, {"python", world.facts().python}, true);
   TlsForecast forecast(world, code);
   Survey survey(
       world, inventory, code,
-      {std::bind_front(&Review::add, &review), std::bind_front(&TlsForecast::add, &forecast), progress});
+      {std::bind_front(&LoadReview::add, &review), std::bind_front(&TlsForecast::add, &forecast), progress});
   survey.run(inventory.chosen());
-  Uses uses(world, inventory, survey, code);
-  const bool torch_fails = add_failures(world, survey, uses, faults);
+  UsageAnalysis usage(world, inventory, survey, code);
+  const bool torch_fails = add_failures(world, survey, usage, faults);
   add_faults(faults, review.faults(names.empty()));
   if (MaybeFault fault = forecast.fault()) add_fault(faults, *fault);
-  const std::set<const NativeFile*> refused = add_install_faults(process, inventory, uses, faults);
+  const std::set<const NativeFile*> refused = add_install_faults(process, inventory, usage, faults);
   add_faults(faults, device_faults_of_installs(process, inventory));
-  // Its packages are installed, though Python does not see them.
+  // The packages of a stale environment are installed, though Python does not see them.
   if (std::ranges::count(faults, Code::stale_environment, &Fault::code) > 0) scanned.unknown.clear();
 
-  for (const NativePackage* package : inventory.chosen()) {
-    scanned.packages.push_back(package->label());
-    for (const NativeFile* file : package->files) {
-      Fate fate = survey.fate_of(*file);
-      if (fate == Fate::loads && refused.contains(file)) fate = Fate::fails;
-      if (fate == Fate::loads) add_remarks(*file, survey, faults);
-      if (fate == Fate::loads && torch_fails && survey.comes_after_torch(*package)) fate = Fate::blocked;
-      scanned.files.push_back({file->path, package->label(), file->role, fate});
-    }
-  }
+  for (const NativePackage* package : inventory.chosen())
+    add_package(*package, survey, refused, torch_fails, scanned);
   for (Fault& fault : faults) {
-    if (const NativeFile* culprit = fault.is_note() ? nullptr : inventory.at(fault.culprit))
-      fault.package = culprit->package->id();
+    assign_to_culprit(inventory, fault);
     apply_ignores(policy.ignores, fault);
   }
   drop_explained_requirements(faults);

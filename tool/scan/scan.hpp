@@ -1,9 +1,10 @@
 // Judges a whole environment from its files. docs/scan.md has the rules.
 //
-//   survey         loads the native files on paper
-//   uses           says what is known of those that fail; `failures` has them diagnosed
-//   review         has the loads that work checked
-//   tls_forecast   puts the packages into one process
+//   survey         simulates the load of each native file
+//   usage          says how a package uses a file that fails, which decides the severity
+//   failures       diagnoses those files
+//   review         checks the loads that work
+//   tls_forecast   simulates all packages in one process
 #pragma once
 
 #include "tool/diagnose/fault.hpp"

@@ -7,6 +7,9 @@
 namespace torchguard::tool {
 namespace {
 
+constexpr size_t kMostHelpers = 64;
+constexpr size_t kMostSiblings = 400;
+
 bool imports_from(const Reach& reach, const NativePackage& other) {
   return std::ranges::any_of(
       other.files, [&](const NativeFile* file) { return reach.imports(base::import_name(file->path)); });
@@ -41,21 +44,23 @@ void Survey::run(const std::vector<const NativePackage*>& packages) {
   };
   // A damaged file is a fault of its own, whoever else meets it.
   const auto is_left = [&](const NativeFile& file) {
-    return file.role == FileRole::library && (!file.is_usable() || fate_of(file) == Fate::untried);
-  };
-  const auto retry = [&] {
-    for (const NativeFile* file : std::exchange(doubtful_, {})) {
-      const bool is_another_name = file->role == FileRole::library && fate_of(*file) == Fate::fails;
-      if (!is_another_name) load_alone(*file);
-    }
+    return file.role == FileRole::library && (!file.is_usable() || status_of(file) == Fate::untried);
   };
   pass([](const NativeFile& file) { return file.role == FileRole::module; }, true);
-  for (const auto& [id, fate] : fates_) imported_.insert(id);
-  retry();
+  for (const auto& [id, status] : statuses_) imported_.insert(id);
+  retry_alone();
   pass([&](const NativeFile& file) { return is_left(file) && !inventory_.is_linked(file); }, false);
-  retry();
+  retry_alone();
   pass(is_left, false);
-  retry();
+  retry_alone();
+}
+
+void Survey::retry_alone() {
+  for (const NativeFile* file : std::exchange(to_retry_, {})) {
+    // The same library may have failed already, under another of its names.
+    if (file->role == FileRole::library && status_of(*file) == Fate::fails) continue;
+    load_alone(*file);
+  }
 }
 
 void Survey::import_torch() {
@@ -82,11 +87,11 @@ void Survey::load_together(const NativePackage& package,
     if (!run) run.emplace(world_, steps);
     const SimulatedLoad load = open(*run, *file, flags_for(*file));
     if (load.failures.empty()) {
-      settle(*file, load);
+      record_load(*file, load);
       steps.push_back(run->steps().back());
       observers_.load(*file, load, steps);
     } else {
-      doubtful_.push_back(file);
+      to_retry_.push_back(file);
     }
     if (++loads % kMostLoads == 0) finish();
   }
@@ -95,7 +100,7 @@ void Survey::load_together(const NativePackage& package,
 
 Steps Survey::load_alone(const NativeFile& file) {
   const auto [run, load] = attempt(file);
-  settle(file, load);
+  record_load(file, load);
   Steps steps = run->steps();
   if (load.failures.empty()) {
     observers_.load(file, load, steps);
@@ -135,18 +140,24 @@ SimulatedLoad Survey::open(SimulatedRun& run, const NativeFile& file, int flags)
   return run.open(run.simulation().predict_open(file.path), flags);
 }
 
+// For each error, the file that would end it if it were loaded first, or null.
+std::vector<const NativeFile*> Survey::helpers_for(const NativeFile& file, const loader::Failures& errors) {
+  std::vector<const NativeFile*> helpers;
+  for (const loader::LoadError& error : errors) {
+    if (helpers.size() == kMostHelpers) break;
+    const NativeFile* helper = nullptr;
+    if (error.kind == loader::ErrorKind::not_found) helper = helper_for_library(file, error.object);
+    if (error.kind == loader::ErrorKind::undefined_symbol) helper = helper_for_symbol(file, error);
+    helpers.push_back(helper);
+  }
+  return helpers;
+}
+
 SimulatedLoad Survey::open_with_helpers(SimulatedRun& run, const NativeFile& file, int flags,
                                         const NativeFile& goal, std::set<const NativeFile*>& used) {
-  constexpr size_t kMostHelpers = 64;
   for (;;) {
     SimulatedLoad load = open(run, file, flags);
-    std::vector<const NativeFile*> helpers;
-    for (const loader::LoadError& error : load.failures) {
-      if (helpers.size() == kMostHelpers) break;
-      helpers.push_back(error.kind == loader::ErrorKind::not_found          ? copy_for(goal, error.object)
-                        : error.kind == loader::ErrorKind::undefined_symbol ? definer_for(goal, error)
-                                                                            : nullptr);
-    }
+    const std::vector<const NativeFile*> helpers = helpers_for(goal, load.failures);
     // If a helper is all that stands in the way, the load fails as that helper does.
     const bool fails_as_helper = !base::includes(helpers, nullptr) && !helpers.empty() &&
                                  load.failures[0].kind == loader::ErrorKind::not_found;
@@ -156,44 +167,49 @@ SimulatedLoad Survey::open_with_helpers(SimulatedRun& run, const NativeFile& fil
       SimulatedLoad ahead = open_with_helpers(run, *helper, RTLD_NOW | RTLD_GLOBAL, goal, used);
       if (ahead.failures.empty()) continue;
       if (fails_as_helper) return ahead;
-      // Files that lean on each other, as MKL's layers do, work once all are there.
+      // Files that need each other, as MKL's layers do, work once all are there.
       run.open_the_rest({helper->path, RTLD_LAZY | RTLD_GLOBAL}, Checks::none);
     }
     if (used.size() == before) return load;
   }
 }
 
-void Survey::settle(const NativeFile& file, const SimulatedLoad& load) {
+void Survey::record_load(const NativeFile& file, const SimulatedLoad& load) {
   const bool works = load.failures.empty();
   tried_.insert(&file);
   for (const loader::Resolution& resolution : load.prediction) {
     if (!resolution.object) continue;
-    Fate& fate = fates_[resolution.object->file];
-    if (works || fate == Fate::untried) fate = works ? Fate::loads : Fate::blocked;
+    Fate& status = statuses_[resolution.object->file];
+    if (works) {
+      status = Fate::loads;
+    } else if (status == Fate::untried) {
+      status = Fate::blocked;
+    }
   }
-  fates_[file.probe->file] = works ? Fate::loads : Fate::fails;
+  statuses_[file.probe->file] = works ? Fate::loads : Fate::fails;
 }
 
-Fate Survey::fate_of(const NativeFile& file) const {
+Fate Survey::status_of(const NativeFile& file) const {
   if (!file.is_usable()) return tried_.contains(&file) ? Fate::fails : Fate::untried;
-  const auto found = fates_.find(file.probe->file);
-  return found == fates_.end() ? Fate::untried : found->second;
+  const auto found = statuses_.find(file.probe->file);
+  return found == statuses_.end() ? Fate::untried : found->second;
 }
 
-// ctypes binds at once, as `import` does.
+// ctypes binds at once, as `import` does. torch opens the first of its libraries with RTLD_GLOBAL.
 int Survey::flags_for(const NativeFile& file) const {
-  return RTLD_NOW |
-         (is_torch_import(file) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0))
-              ? RTLD_GLOBAL
-              : 0);
+  if (is_torch_import(file) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0)))
+    return RTLD_NOW | RTLD_GLOBAL;
+  return RTLD_NOW;
 }
 
 bool Survey::comes_after_torch(const NativePackage& package) {
-  const auto [known, fresh] = after_torch_.try_emplace(&package);
-  if (!fresh || torch_imports_.empty()) return known->second;
-  return known->second =
-             std::ranges::any_of(package.files, [](const NativeFile* file) { return file->links_torch(); }) ||
-             !installs::wheel_set_of(package.files[0]->path).empty() || requires_any(package, {"torch"});
+  const auto [known, is_new] = after_torch_.try_emplace(&package, false);
+  if (is_new && !torch_imports_.empty()) {
+    known->second = std::ranges::any_of(package.files, &NativeFile::links_torch) ||
+                    !installs::wheel_set_of(package.files[0]->path).empty() ||
+                    requires_any(package, {"torch"});
+  }
+  return known->second;
 }
 
 bool Survey::requires_any(const NativePackage& package, const Strings& projects) const {
@@ -203,8 +219,9 @@ bool Survey::requires_any(const NativePackage& package, const Strings& projects)
 
 Steps Survey::steps_before(const NativeFile& file) {
   if (before_torch_import_.contains(&file)) return before_torch_import_[&file];
-  const auto [known, fresh] = before_package_.try_emplace(file.package);
-  return fresh ? known->second = steps_before(*file.package) : known->second;
+  const auto [known, is_new] = before_package_.try_emplace(file.package);
+  if (is_new) known->second = steps_before(*file.package);
+  return known->second;
 }
 
 Steps Survey::steps_before(const NativePackage& package) {
@@ -221,15 +238,16 @@ Steps Survey::steps_before(const NativePackage& package) {
   return steps;
 }
 
-// Whoever opens a plug-in has had every chance to prepare for it. A module is helped only on some sign.
-const NativeFile* Survey::copy_for(const NativeFile& file, const std::string& name) {
+// Whoever opens a plug-in can have loaded anything first, so any copy will do for it. A module gets a helper
+// only if its package's code suggests that one is loaded.
+const NativeFile* Survey::helper_for_library(const NativeFile& file, const std::string& name) {
   std::vector<const NativeFile*> copies = inventory_.answering_to(name);
   std::stable_partition(copies.begin(), copies.end(),
                         [&](const NativeFile* copy) { return copy->package == file.package; });
-  if (copies.empty() || (file.role == FileRole::library && !is_torch_import(file)))
-    return copies.empty() ? nullptr : copies[0];
+  if (copies.empty()) return nullptr;
+  if (file.role == FileRole::library && !is_torch_import(file)) return copies[0];
   for (const NativeFile* copy : copies) {
-    if (imported_.contains(copy->probe->file) && fate_of(*copy) == Fate::loads &&
+    if (imported_.contains(copy->probe->file) && status_of(*copy) == Fate::loads &&
         (copy->package == file.package || imports_from(code_.around(file), *copy->package)))
       return copy;
   }
@@ -250,22 +268,25 @@ bool Survey::is_left_off_a_list(const NativeFile& file, const NativeFile& copy) 
          std::ranges::any_of(copy.package->files, is_named);
 }
 
-const NativeFile* Survey::definer_for(const NativeFile& file, const loader::LoadError& error) {
-  constexpr size_t kMostSiblings = 400;
+// The files of its own package. For a module, also those of the packages that it requires and imports.
+std::vector<const NativeFile*> Survey::possible_definers(const NativeFile& file) {
+  std::vector<const NativeFile*> files = file.package->files;
+  if (file.role != FileRole::module) return files;
+  for (const auto& [label, other] : inventory_.packages()) {
+    if (other.files.size() > kMostSiblings || &other == file.package || other.name == "torch") continue;
+    if (requires_any(*file.package, {other.name}) && imports_from(code_.around(file), other))
+      files.insert(files.end(), other.files.begin(), other.files.end());
+  }
+  return files;
+}
+
+const NativeFile* Survey::helper_for_symbol(const NativeFile& file, const loader::LoadError& error) {
   if (file.site.empty() || file.package->files.size() > kMostSiblings ||
       (file.role == FileRole::module && !code_.around(file).opens_libraries()))
     return nullptr;
   const loader::SymbolName symbol(error.symbol.c_str(),
                                   error.version.empty() ? nullptr : error.version.c_str());
-  // Its own package's, or those of one that it requires and imports.
-  std::vector<const NativeFile*> siblings = file.package->files;
-  for (const auto& [label, other] : inventory_.packages()) {
-    if (file.role == FileRole::module && other.files.size() <= kMostSiblings && &other != file.package &&
-        other.name != "torch" && requires_any(*file.package, {other.name}) &&
-        imports_from(code_.around(file), other))
-      siblings.insert(siblings.end(), other.files.begin(), other.files.end());
-  }
-  for (const NativeFile* sibling : siblings) {
+  for (const NativeFile* sibling : possible_definers(file)) {
     const Elf64_Sym* definition = world_.files().at(sibling->path).symbols().find(symbol);
     // A file that the load asks for by name is no helper: another copy of it has won.
     if (definition != nullptr && ELF64_ST_BIND(definition->st_info) == STB_GLOBAL && sibling->is_usable() &&

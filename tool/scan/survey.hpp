@@ -1,4 +1,4 @@
-// Loads every native file on paper, in the way that it would really be loaded.
+// Simulates the load of every native file, in the way that it would really be loaded.
 //
 //   1. What `import torch` loads. A package that links or requires torch comes after that.
 //   2. The modules of each package, in one process.
@@ -31,7 +31,7 @@ struct FailedFile {
 
 class Survey {
  public:
-  // What one process has loaded. With `imports`, it is all what a program's imports would load.
+  // What one process has loaded. With `imports`, it is only what a program's imports would load.
   using OnProcess = std::function<void(SimulatedRun&, const NativePackage&, bool imports)>;
   // A load that worked, and the steps that it takes from the start of a process.
   using OnLoad = std::function<void(const NativeFile&, const SimulatedLoad&, const Steps&)>;
@@ -47,9 +47,9 @@ class Survey {
   void run(const std::vector<const NativePackage*>& packages);
 
   const std::vector<FailedFile>& failures() const { return failures_; }
-  // The modules that load only if their package's code opens this library first.
+  // For each module that loads only if its package's code opens a library first, that library.
   const std::map<std::string, std::string>& assumptions() const { return assumptions_; }
-  Fate fate_of(const NativeFile& file) const;
+  Fate status_of(const NativeFile& file) const;
   bool is_torch_import(const NativeFile& file) const { return base::includes(torch_imports_, &file); }
   bool comes_after_torch(const NativePackage& package);
   bool requires_any(const NativePackage& package, const Strings& projects) const;  // by its wheel's metadata
@@ -60,19 +60,23 @@ class Survey {
 
  private:
   void import_torch();
+  void retry_alone();
   void load_together(const NativePackage& package, const std::function<bool(const NativeFile&)>& is_chosen,
                      bool imports);
   // Returns the steps that it took, or would have if it had worked.
   Steps load_alone(const NativeFile& file);
-  void settle(const NativeFile& file, const SimulatedLoad& load);
+  void record_load(const NativeFile& file, const SimulatedLoad& load);
   SimulatedLoad open(SimulatedRun& run, const NativeFile& file, int flags) const;
+  // `goal` is the file for whose sake all this is loaded, and `used` has the helpers that were tried for it.
   SimulatedLoad open_with_helpers(SimulatedRun& run, const NativeFile& file, int flags,
                                   const NativeFile& goal, std::set<const NativeFile*>& used);
+  std::vector<const NativeFile*> helpers_for(const NativeFile& file, const loader::Failures& errors);
   Steps steps_before(const NativeFile& file);
   Steps steps_before(const NativePackage& package);
-  const NativeFile* copy_for(const NativeFile& file, const std::string& name);
+  const NativeFile* helper_for_library(const NativeFile& file, const std::string& name);
   bool is_left_off_a_list(const NativeFile& file, const NativeFile& copy);
-  const NativeFile* definer_for(const NativeFile& file, const loader::LoadError& error);
+  std::vector<const NativeFile*> possible_definers(const NativeFile& file);
+  const NativeFile* helper_for_symbol(const NativeFile& file, const loader::LoadError& error);
 
   const World& world_;
   const Inventory& inventory_;
@@ -83,10 +87,10 @@ class Survey {
   Steps torch_steps_;
   std::map<const NativePackage*, bool> after_torch_;
   std::map<const NativePackage*, Steps> before_package_;
-  std::map<base::FileId, Fate> fates_;
-  std::set<base::FileId> imported_;
+  std::map<base::FileId, Fate> statuses_;
+  std::set<base::FileId> imported_;  // what the first pass, over the modules, has met
   std::set<const NativeFile*> tried_;
-  std::vector<const NativeFile*> doubtful_;
+  std::vector<const NativeFile*> to_retry_;
   std::vector<FailedFile> failures_;
   std::map<std::string, std::string> assumptions_;
 };

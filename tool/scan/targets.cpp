@@ -13,25 +13,31 @@
 namespace torchguard::tool {
 namespace {
 
+bool has_glibc_for(unsigned machine, const std::string& loader_path, bool is_library) {
+  if (is_library) return !libc_for(machine).empty();
+  // For a program of this machine or this root, a missing loader is a fault that the scan reports.
+  if (machine == loader::kHostMachine || base::is_in_root()) return true;
+  return loader::LibraryFile(loader_path).machine() == machine;
+}
+
 class TargetSearch {
  public:
   void add_named(const std::string& path) {
     const auto status = base::status(path);
     if (!status) throw BadInput(path + " cannot be read: " + base::error_text(errno));
-    const size_t before = fit_;
+    const size_t before = found_;
     if (S_ISDIR(status->st_mode)) {
       add_directory(path);
     } else if (const std::string objection = add_file(path); !objection.empty()) {
       throw BadInput(path + " " + objection);
     }
-    // Its launcher links none of its libraries.
+    // The launcher of a frozen program links none of its libraries.
     if (const std::string own = frozen_directory_of(path);
         !own.empty() && base::includes(targets_.programs, path))
       add_directory(own);
-    if (fit_ == before) {
-      throw BadInput(S_ISDIR(status->st_mode) ? "there is no program or library to judge in " + path
-                                              : path + " is neither an ELF program nor a shared library");
-    }
+    if (found_ > before) return;
+    if (S_ISDIR(status->st_mode)) throw BadInput("there is no program or library to judge in " + path);
+    throw BadInput(path + " is neither an ELF program nor a shared library");
   }
 
   Targets finish() {
@@ -62,37 +68,38 @@ class TargetSearch {
   std::string add_file(const std::string& path) {
     const std::optional<std::string> start = base::read_file(path, sizeof(Elf64_Ehdr));
     if (!start) return "cannot be read: " + base::error_text(errno);
-    const bool has_librarys_name =
+    const bool has_library_name =
         base::matches_any({"*.so", "*.so.[0-9]", "*.so.[0-9]*[0-9]"}, base::base_name(path));
     if (!start->starts_with(ELFMAG) || start->size() < sizeof(Elf64_Ehdr)) {
-      if (has_librarys_name && loader::probe_file(path).defect != loader::Defect::linker_input)
+      if (has_library_name && loader::probe_file(path).defect != loader::Defect::linker_input)
         take(path, targets_.libraries);
       return "";
     }
     const loader::LibraryFile file(path);
-    const unsigned machine = file.machine();
-    if ((*start)[EI_CLASS] != ELFCLASS64 || (machine != EM_X86_64 && machine != EM_AARCH64))
+    if ((*start)[EI_CLASS] != ELFCLASS64 || (file.machine() != EM_X86_64 && file.machine() != EM_AARCH64))
       return "is built for a machine other than x86_64 and aarch64";
+    return add_elf_file(path, file, has_library_name);
+  }
+
+  // The same for an ELF file of a supported machine.
+  std::string add_elf_file(const std::string& path, const loader::LibraryFile& file, bool has_library_name) {
     const loader::ElfInfo elf = loader::read_elf_info(file.image());
     const std::string loader_path = loader::read_interpreter(file.image());
     const bool is_library =
-        has_librarys_name || (loader_path.empty() && !(elf.soname.empty() && elf.needed.empty()));
+        has_library_name || (loader_path.empty() && !(elf.soname.empty() && elf.needed.empty()));
     if (!is_library && loader_path.empty()) {  // it is linked statically, or is an object file or a core
       const bool is_program =
           file.image().segment(PT_LOAD) != nullptr && file.image().segment(PT_GNU_STACK) != nullptr;
       if (is_program) take(path, targets_.programs);
       return "";
     }
-    if (!file.readable() && !has_librarys_name &&
+    if (!file.readable() && !has_library_name &&
         elf.file_extent <= static_cast<uint64_t>(base::status(path)->st_size))
       return "";  // debug data
     if (installs::family_of(loader_path).kind == installs::Kind::musl)
       return "uses musl; only glibc's loader is modelled";
-    // For a program of this machine or this root, a missing loader is a fault.
-    if (is_library ? libc_for(machine).empty()
-                   : machine != loader::kHostMachine && !base::is_in_root() &&
-                         loader::LibraryFile(loader_path).machine() != machine) {
-      return "needs glibc for " + loader::machine_name(machine) +
+    if (!has_glibc_for(file.machine(), loader_path, is_library)) {
+      return "needs glibc for " + loader::machine_name(file.machine()) +
              ", which is not there; name the file system that it belongs to with --root";
     }
     needed_.insert(elf.needed.begin(), elf.needed.end());
@@ -101,12 +108,12 @@ class TargetSearch {
   }
 
   void take(const std::string& path, Strings& list) {
-    ++fit_;
+    ++found_;
     if (seen_.insert(base::file_id(path)).second) list.push_back(path);
   }
 
   Targets targets_;
-  size_t fit_ = 0;
+  size_t found_ = 0;  // counts a file again each time that it is met
   std::set<base::FileId> seen_;
   std::set<std::string> needed_;
 };

@@ -5,6 +5,24 @@
 #include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
+namespace {
+
+std::string describe_order(const std::string& package, Strings earlier) {
+  std::erase(earlier, package);
+  if (earlier.empty()) return "with all of " + package + " imported";
+  return "if " + package + " is imported after " + base::list_some(earlier);
+}
+
+}  // namespace
+
+// Plug-ins and variants are not all loaded together, so a library counts only with some evidence of its use.
+bool TlsForecast::is_loaded_by_imports(const NativeFile& file, bool needs_static_tls) const {
+  if (file.role == FileRole::module || file.links_torch()) return true;
+  // What torch opens first is known, which spares reading all its code.
+  if (world_.is_torch_file(file.path) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0)))
+    return true;
+  return needs_static_tls && code_.certainty_of(file) != Certainty::never;
+}
 
 void TlsForecast::add(const NativeFile& file, const SimulatedLoad& load, const Steps& steps) {
   const auto is_new = [&](const loader::TlsClaim& claim) {
@@ -13,17 +31,11 @@ void TlsForecast::add(const NativeFile& file, const SimulatedLoad& load, const S
   };
   if (std::ranges::none_of(load.tls_claims, is_new)) return;
   const bool mandatory = std::ranges::any_of(load.tls_claims, &loader::TlsClaim::mandatory);
-  // Plug-ins and variants are not all loaded together.
-  // What torch opens first is known, which spares reading all its code.
-  const bool is_torchs_first =
-      world_.is_torch_file(file.path) && file.path.ends_with(installs::catalogue().scan.torch_imports.at(0));
-  if (file.role != FileRole::module && !file.links_torch() && !is_torchs_first &&
-      !(mandatory && code_.certainty_of(file) != Certainty::never))
-    return;
+  if (!is_loaded_by_imports(file, mandatory)) return;
   for (const loader::TlsClaim& claim : load.tls_claims) {
     if (is_new(claim)) claims_[claim.owner->file] = claim;
   }
-  takers_.push_back({&file, steps, mandatory});
+  users_.push_back({&file, steps, mandatory});
 }
 
 // Counts the most padding that each block can have, and the whole budget for optional ones.
@@ -34,8 +46,9 @@ bool TlsForecast::fits_in_any_order() const {
   uint64_t optional = 0;
   for (const auto& [id, claim] : claims_) {
     const loader::ElfInfo& elf = claim.owner->elf;
-    if (elf.tls_size <= area.free())
-      (claim.mandatory ? mandatory : optional) += elf.tls_size + elf.tls_alignment;
+    if (elf.tls_size > area.free()) continue;
+    uint64_t& total = claim.mandatory ? mandatory : optional;
+    total += elf.tls_size + elf.tls_alignment;
   }
   return mandatory == 0 || mandatory + std::min(optional, area.limits().optional) <= area.free();
 }
@@ -43,9 +56,9 @@ bool TlsForecast::fits_in_any_order() const {
 MaybeFault TlsForecast::fault() const {
   constexpr size_t kMostOrders = 12;
   if (fits_in_any_order()) return std::nullopt;
-  std::vector<Taker> order = takers_;
+  std::vector<TlsUser> order = users_;
   const auto first_mandatory =
-      std::stable_partition(order.begin(), order.end(), [](const Taker& taker) { return !taker.mandatory; });
+      std::stable_partition(order.begin(), order.end(), [](const TlsUser& user) { return !user.mandatory; });
   const size_t orders = std::min<size_t>(order.end() - first_mandatory, kMostOrders);
   for (size_t i = 0; i < orders; ++i) {
     if (MaybeFault fault = fault_in_order(order)) return fault;
@@ -54,23 +67,19 @@ MaybeFault TlsForecast::fault() const {
   return std::nullopt;
 }
 
-MaybeFault TlsForecast::fault_in_order(const std::vector<Taker>& order) const {
+MaybeFault TlsForecast::fault_in_order(const std::vector<TlsUser>& order) const {
   SimulatedRun run(world_, {});
   Strings earlier;
-  for (const Taker& taker : order) {
-    const std::string& package = taker.file->package->name;
+  for (const TlsUser& user : order) {
+    const std::string& package = user.file->package->name;
     const uint64_t free = run.simulation().tls().free();
-    for (const Step& step : taker.steps) {
+    for (const Step& step : user.steps) {
       if (run.simulation().space().find(step.path)) continue;
       const SimulatedLoad load = run.open_the_rest(step, Checks::static_tls);
       if (load.failures.empty()) continue;
       Fault fault = warning(run, load.failures[0]);
-      std::erase(earlier, package);
-      fault.summary =
-          (earlier.empty() ? "with all of " + package + " imported, "
-                           : "if " + package + " is imported after " + base::list_some(earlier) + ", ") +
-          fault.summary;
-      fault.package = taker.file->package->id();
+      fault.summary = describe_order(package, earlier) + ", " + fault.summary;
+      fault.package = user.file->package->id();
       fault.affects = {step.path};
       return fault;
     }

@@ -18,19 +18,21 @@ class TlsForecast {
   MaybeFault fault() const;
 
  private:
-  struct Taker {
+  // A file whose load takes static TLS.
+  struct TlsUser {
     const NativeFile* file;
     Steps steps;
     bool mandatory;
   };
 
+  bool is_loaded_by_imports(const NativeFile& file, bool needs_static_tls) const;
   bool fits_in_any_order() const;
-  MaybeFault fault_in_order(const std::vector<Taker>& order) const;
+  MaybeFault fault_in_order(const std::vector<TlsUser>& order) const;
   Fault warning(SimulatedRun& run, const loader::LoadError& error) const;
 
   const World& world_;
   PackageCode& code_;
-  std::vector<Taker> takers_;
+  std::vector<TlsUser> users_;
   std::map<base::FileId, loader::TlsClaim> claims_;  // one for each owner
 };
 

@@ -1,4 +1,4 @@
-#include "tool/scan/uses.hpp"
+#include "tool/scan/usage.hpp"
 
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/load_facts.hpp"
@@ -29,12 +29,13 @@ Variant variant_of(const NativeFile& file) {
 
 }  // namespace
 
-Uses::Uses(const World& world, const Inventory& inventory, Survey& survey, PackageCode& code)
+UsageAnalysis::UsageAnalysis(const World& world, const Inventory& inventory, Survey& survey,
+                             PackageCode& code)
     : world_(world), inventory_(inventory), survey_(survey), code_(code) {
   for (const FailedFile& failure : survey.failures()) failures_[failure.file] = &failure;
 }
 
-Facts Uses::facts_of(const NativeFile& file) {
+Facts UsageAnalysis::facts_of(const NativeFile& file) {
   if (file.site.empty()) return kCannotLoad;
   const bool is_module = file.role != FileRole::library;
   if (survey_.is_torch_import(file) || (is_module && base::directory_name(file.path) == file.site))
@@ -44,25 +45,28 @@ Facts Uses::facts_of(const NativeFile& file) {
   const bool is_in_submodule = !code_.public_module_needing(file).empty();
   const bool is_named =
       !is_module && code_.on_import(*file.package).names_for_later(base::base_name(file.path));
-  // A package that tries a module has a way round it. One that tries libraries mostly gives up after the
-  // last.
-  const bool is_counted_on = is_module ? certainty != Certainty::tried &&
-                                             base::exists(base::directory_name(file.path) + "/__init__.py")
-                                       : certainty != Certainty::never || is_named;
+  // A package that imports a module inside `try` can do without it. One that opens libraries inside `try`
+  // mostly gives up after the last.
+  bool is_counted_on = certainty != Certainty::never || is_named;
+  if (is_module) {
+    is_counted_on =
+        certainty != Certainty::tried && base::exists(base::directory_name(file.path) + "/__init__.py");
+  }
   return kCannotLoad | when(is_in_submodule, kInSubmodule) |
          when(is_in_submodule && code_.dependent_needing(file) != nullptr, kImported) |
          when(certainty != Certainty::never || is_named, kTried) |
          when(is_counted_on && !has_main_part(*file.package), kAllItHas);
 }
 
-std::string Uses::way_to(const NativeFile& file) {
+std::string UsageAnalysis::importer_of(const NativeFile& file) {
   if (code_.certainty_of(file) == Certainty::always) return "";
   const std::string module = code_.public_module_needing(file);
-  const installs::Package* dependent = module.empty() ? nullptr : code_.dependent_needing(file);
+  if (module.empty()) return "";
+  const installs::Package* dependent = code_.dependent_needing(file);
   return dependent != nullptr ? dependent->label() : module;
 }
 
-Facts Uses::facts_of(const FailedFile& failure) {
+Facts UsageAnalysis::facts_of(const FailedFile& failure) {
   const NativeFile& file = *failure.file;
   const ErrorKind kind = failure.errors[0].kind;
   const Strings missing = file.is_usable() ? missing_for(failure) : Strings();
@@ -72,42 +76,57 @@ Facts Uses::facts_of(const FailedFile& failure) {
   const Facts of_variants = facts_of_variants(failure);
   if (verdict_on(facts | of_variants | kImported).severity == Severity::note) return facts | of_variants;
 
-  const bool is_for_another = !file.is_usable() || kind != ErrorKind::not_found || has_cuda(missing) ||
-                              std::ranges::any_of(missing, is_torch_library);
-  const bool is_for_other_torch =
-      file.links_torch() && is_for_another && !world_.is_torch_file(file.path) && !file.site.empty() &&
-      (survey_.requires_any(*file.package, {"torch"}) || code_.on_import(*file.package).imports("torch"));
-  // It stands for its variants, and for the dependencies that fail with it.
-  Facts of_use = facts_of(file);
-  for (const auto& files : {failure.members, variants_of(file)}) {
-    for (const NativeFile* other : files)
-      of_use |=
-          other->role == FileRole::library && survey_.fate_of(*other) != Fate::loads ? facts_of(*other) : 0;
-  }
-  // Code that only names a library which no dlopen has room for, such as an allocator, preloads it.
+  const bool is_for_other_torch = seems_built_for_other_torch(failure, missing);
+  Facts of_use = facts_with_related_files(failure);
+  // If code names a library whose TLS is too large for any dlopen, such as an allocator, it is to preload it.
   if (kind == ErrorKind::static_tls && file.role == FileRole::library) of_use &= ~Facts{kTried};
   return facts | of_variants | of_use | when(is_for_other_torch, kForOtherTorch) |
          when(is_of_absent_extra(file, missing), kOfAbsentExtra) |
          when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path), kOpenedIfItFits);
 }
 
-// Whether it has a module or a plug-in that works, or would with a driver, or that its import is known to
-// need. A bundled dependency is neither.
-bool Uses::has_main_part(const NativePackage& package) {
-  const auto [known, fresh] = has_main_part_.try_emplace(&package);
-  if (!fresh) return known->second;
-  return known->second = std::ranges::any_of(package.files, [&](const NativeFile* file) {
-           const bool is_root = file->role == FileRole::module || !inventory_.is_linked(*file);
-           const auto failure = failures_.find(file);
-           return is_root &&
-                  (survey_.fate_of(*file) == Fate::loads || code_.certainty_of(*file) == Certainty::always ||
-                   (failure != failures_.end() &&
-                    (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0));
-         });
+bool UsageAnalysis::seems_built_for_other_torch(const FailedFile& failure, const Strings& missing) {
+  const NativeFile& file = *failure.file;
+  const bool is_mismatch = !file.is_usable() || failure.errors[0].kind != ErrorKind::not_found ||
+                           has_cuda(missing) || std::ranges::any_of(missing, is_torch_library);
+  if (!file.links_torch() || !is_mismatch || world_.is_torch_file(file.path) || file.site.empty())
+    return false;
+  return survey_.requires_any(*file.package, {"torch"}) || code_.on_import(*file.package).imports("torch");
 }
 
-// A package may ship files for other systems, and links that lead nowhere. Those go by their use.
-bool Uses::is_damaged(const NativeFile& file) const {
+// A failed file stands for its variants, and for the dependencies that fail with it.
+Facts UsageAnalysis::facts_with_related_files(const FailedFile& failure) {
+  Facts facts = facts_of(*failure.file);
+  for (const auto& files : {failure.members, variants_of(*failure.file)}) {
+    for (const NativeFile* other : files) {
+      if (other->role == FileRole::library && survey_.status_of(*other) != Fate::loads)
+        facts |= facts_of(*other);
+    }
+  }
+  return facts;
+}
+
+// A main part is a module or a plug-in that works, or would with a driver, or that the package's import is
+// known to need. A bundled dependency is never one.
+bool UsageAnalysis::is_main_part(const NativeFile& file) {
+  if (file.role != FileRole::module && inventory_.is_linked(file)) return false;
+  if (survey_.status_of(file) == Fate::loads || code_.certainty_of(file) == Certainty::always) return true;
+  const auto failure = failures_.find(&file);
+  return failure != failures_.end() &&
+         (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0;
+}
+
+bool UsageAnalysis::has_main_part(const NativePackage& package) {
+  const auto [known, is_new] = has_main_part_.try_emplace(&package);
+  if (is_new) {
+    known->second =
+        std::ranges::any_of(package.files, [&](const NativeFile* file) { return is_main_part(*file); });
+  }
+  return known->second;
+}
+
+// A package may ship files for other systems, and links that lead nowhere. Those are judged by their use.
+bool UsageAnalysis::is_damaged(const NativeFile& file) const {
   const installs::Package* package = file.package->installed;
   switch (file.probe->verdict) {
     case loader::Verdict::usable:
@@ -124,7 +143,8 @@ bool Uses::is_damaged(const NativeFile& file) const {
   }
 }
 
-bool Uses::is_of_absent_extra(const NativeFile& file, const Strings& missing) const {
+// Whether the file serves an extra of its package that is not installed.
+bool UsageAnalysis::is_of_absent_extra(const NativeFile& file, const Strings& missing) const {
   const installs::Package* package = file.package->installed;
   if (missing.empty() || package == nullptr || package->site == nullptr) return false;
   const std::string names = base::lower_case(
@@ -142,10 +162,10 @@ bool Uses::is_of_absent_extra(const NativeFile& file, const Strings& missing) co
   });
 }
 
-std::vector<const NativeFile*> Uses::variants_of(const NativeFile& file) {
+std::vector<const NativeFile*> UsageAnalysis::variants_of(const NativeFile& file) {
   constexpr size_t kLargestFamily = 64;
-  const auto [families, fresh] = families_.try_emplace(file.package);
-  if (fresh) {
+  const auto [families, is_new] = families_.try_emplace(file.package);
+  if (is_new) {
     for (const NativeFile* member : file.package->files)
       families->second[variant_family(variant_of(*member).path)].push_back(member);
   }
@@ -163,14 +183,14 @@ std::vector<const NativeFile*> Uses::variants_of(const NativeFile& file) {
   return variants;
 }
 
-Facts Uses::facts_of_variants(const FailedFile& failure) {
+Facts UsageAnalysis::facts_of_variants(const FailedFile& failure) {
   const auto distance = [](const FailedFile& one) {
     return one.file->is_usable() ? missing_for(one).size() : SIZE_MAX;
   };
   Facts facts = 0;
   bool one_has_cuda = false;
   for (const NativeFile* other : variants_of(*failure.file)) {
-    const bool loads = survey_.fate_of(*other) == Fate::loads;
+    const bool loads = survey_.status_of(*other) == Fate::loads;
     one_has_cuda = one_has_cuda || (loads && has_cuda(other->probe->elf.needed));
     // Of two that are equally near, the later name is mostly for the newer release.
     const bool is_nearer =
@@ -180,9 +200,9 @@ Facts Uses::facts_of_variants(const FailedFile& failure) {
              when(!failure.file->site.empty(), kNoVariantLoads);
   }
   // An extension takes its CUDA build whenever torch has CUDA.
-  return facts | when((facts & kVariantLoads) != 0 && !one_has_cuda && world_.torch().cuda != 0 &&
-                          failure.file->links_torch() && has_cuda(missing_for(failure)),
-                      kOnlyCpuVariantLoads);
+  const bool loses_cuda = (facts & kVariantLoads) != 0 && !one_has_cuda && world_.torch().cuda != 0 &&
+                          failure.file->links_torch() && has_cuda(missing_for(failure));
+  return facts | when(loses_cuda, kOnlyCpuVariantLoads);
 }
 
 }  // namespace torchguard::tool
