@@ -167,6 +167,12 @@ const SystemPackage* system_package_of(const std::string& name) {
   return is_it ? &found->second : nullptr;
 }
 
+std::string how_to_get(const std::string& name) {
+  if (const Family& family = family_of(name); !family.fix.empty()) return family.fix;
+  if (const SystemPackage* package = system_package_of(name)) return package->commands();
+  return "install the package that has " + name + ", or add its directory to LD_LIBRARY_PATH";
+}
+
 std::string product_of(const std::string& path) {
   const Family& family = family_of(path);
   for (const auto& [marker, product] : catalogue().cuda_products) {

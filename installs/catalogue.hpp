@@ -117,6 +117,8 @@ const Family& family_of(const std::string& path);
 
 // The system's package that has a library of this name, or null.
 const SystemPackage* system_package_of(const std::string& name);
+// In words, how a library of this name is usually installed.
+std::string how_to_get(const std::string& name);
 // What the user installs to get this file, such as "CANN"; or "".
 std::string product_of(const std::string& path);
 

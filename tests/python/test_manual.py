@@ -11,16 +11,12 @@ SHARED = {"--help", "--verbose", "--format", "--profile"}  # described once, and
 SCHEMA = json.loads((ROOT / "policy/torchguard.schema.json").read_text())
 
 
-def commands_under(*words):
-    """Each command's options, by its name."""
-    text = run(TOOL, *words, "--help", check=True).stdout
-    names = re.findall(r"^  ([a-z]+) ", text.partition("Subcommands:")[2], re.M)
-    if not names:
-        return {" ".join(words): set(re.findall(r"^  (?:-h,)?(--[a-z-]+)", text, re.M))}
-    return {name: options for word in names for name, options in commands_under(*words, word).items()}
+def help_of(name):
+    return run(TOOL, "help", *name.split(), check=True).stdout
 
 
-COMMANDS = commands_under()
+NAMES = re.findall(r"^  ((?:policy )?[a-z]+)  ", help_of("").partition("Examples:")[0], re.M)
+COMMANDS = {name: set(re.findall(r"^  (--[a-z-]+)", help_of(name), re.M)) for name in NAMES}
 
 
 def options_in(text):
@@ -33,6 +29,23 @@ def expect_synopses(synopses):
         name = re.match(r"policy \w+|\w+", synopsis)[0]
         listed[name] = listed.get(name, set()) | options_in(synopsis) - SHARED
     assert listed == {name: options - SHARED for name, options in COMMANDS.items()}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_page_of_help_fits_and_its_examples_are_right(name):
+    page = help_of(name)
+    assert run(TOOL, *name.split(), "--help", check=True).stdout == page
+    assert max(map(len, page.splitlines())) <= 80
+    examples = re.findall(rf"torchguard {name}\b(.*)", page.partition("Examples:")[2].partition("\n\n")[0])
+    assert examples and all(options_in(rest.partition(" -- ")[0]) <= COMMANDS[name] for rest in examples)
+    assert "Exit status:" in page
+
+
+def test_the_version_is_stated_once():
+    version = re.search(r"VERSION ([0-9.]+) LANG", (ROOT / "CMakeLists.txt").read_text())[1]
+    assert run(TOOL, "--version").stdout == f"torchguard {version}\n"
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == version
+    assert [page.name for page in PAGES if f"guard-{version}" in page.read_text()] == []
 
 
 def test_the_reference_has_each_command_and_option():
@@ -55,8 +68,9 @@ def test_completion_has_each_command_and_option():
             run("bash", "-c", script, "bash", ROOT / "packaging/torchguard.bash", TOOL, *words).stdout.split()
         )
 
-    assert choices("") - {"policy"} | {f"policy {word}" for word in choices("policy", "")} == set(COMMANDS)
+    assert choices("") - {"policy", "help"} | {f"policy {word}" for word in choices("policy", "")} == set(COMMANDS)
     assert {name: choices(*name.split(), "-") for name in COMMANDS} == COMMANDS
+    assert choices("symbols", "--format", "") == {"text", "tsv", "json"}
     assert choices("run", "--", "python3", "-") == set()
 
 
@@ -64,7 +78,7 @@ def test_completion_has_each_command_and_option():
 def test_a_pages_commands_and_links_exist(page):
     text = page.read_text()
     for name, rest in re.findall(r"(?:^|\$ |`)torchguard (policy \w+|[a-z]+)([^`#\n]*)", text, re.M):
-        if name != "is":
+        if name not in ("is", "help"):
             assert options_in(rest.partition(" -- ")[0]) <= COMMANDS[name], name + rest
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         path = page.parent / (target or page.name)

@@ -1,5 +1,7 @@
 // Each kind of change as it is printed, and what two trials say of a fix.
 #include "tests/support/sandbox.hpp"
+#include "tool/diagnose/fault.hpp"
+#include "trace/finding_text.hpp"
 #include "tool/fix_search/effect.hpp"
 
 namespace torchguard::tool {
@@ -40,7 +42,7 @@ TEST(Change, AnotherDirectory) {
 }
 
 TEST(Change, ACommandIsQuotedOnlyInItsText) {
-  const trace::FixRecord record = record_of(command_fix({"chmod", "a+r", "/a b"}));
+  const trace::FixRecord record = record_of(command_fix({"chmod", "a+r", "/a b"}, "let everyone read it"));
   EXPECT_EQ(record.text, "chmod a+r '/a b'");
   EXPECT_THAT(record.command, ElementsAre("chmod", "a+r", "/a b"));
 }
@@ -102,6 +104,37 @@ TEST(Trials, OnlyNewErrorsAndClashesAreFollowedUp) {
 
 TEST(Trials, AFixThatBreaksAWorkingRunSaysHow) {
   EXPECT_EQ(effect_on(kNoCudart, {.ok = true}, {.ending = "It was killed."}).next_error, "It was killed.");
+}
+
+TEST(FixWords, NameOnlyTheEntriesThatChange) {
+  const auto words = [](const char* name, const char* before, const char* after) {
+    return record_of({{SetVariable{name, before, after}}}).words;
+  };
+  EXPECT_EQ(words("LD_LIBRARY_PATH", "/a:/b:/c", "/a:/c"), "take /b off LD_LIBRARY_PATH");
+  EXPECT_EQ(words("LD_LIBRARY_PATH", "/a", ""), "take /a off LD_LIBRARY_PATH");
+  EXPECT_EQ(words("LD_LIBRARY_PATH", "/a::/b", "/a:/b"), "take the empty entry off LD_LIBRARY_PATH");
+  EXPECT_EQ(words("LD_LIBRARY_PATH", "/a:/b:/c", "/c:/a:/b"), "put /c first on LD_LIBRARY_PATH");
+  EXPECT_EQ(words("PYTHONPATH", "/a:/b", "/n:/m:/b"), "take /a off PYTHONPATH, and put /n, /m first on PYTHONPATH");
+  EXPECT_EQ(words("LD_PRELOAD", "/a.so /b.so", "/n.so:/a.so /b.so"), "preload /n.so");
+  EXPECT_EQ(words("GLIBC_TUNABLES", "a=1:b=2", "b=2:a=3"), "set a=3 in GLIBC_TUNABLES");
+  EXPECT_EQ(words("OPENBLAS_CORETYPE", "", "ARMV8"), "set OPENBLAS_CORETYPE to ARMV8");
+}
+
+TEST(FixWords, ACommandIsGivenOnce) {
+  const Fix fix = command_fix({"ln", "-s", "a", "b"}, "link b to a");
+  const trace::Finding finding = finding_of({.code = Code::bad_file, .summary = "b is gone", .fixes = {fix}});
+  Strings printed;
+  EXPECT_EQ(render(finding_lines(finding, printed)),
+            "warning[bad-file]: b is gone\n  fix: link b to a\n       ln -s a b\n");
+  EXPECT_EQ(render(finding_lines(finding, printed)),
+            "warning[bad-file]: b is gone\n  fix: link b to a, with the command above\n");
+}
+
+TEST(FixWords, OneThatDidNotHelpHasNoCommandToPaste) {
+  Fix fix{{SetVariable{"LD_PRELOAD", "", "/a.so"}}};
+  fix.trial = TrialResult::failed;
+  EXPECT_EQ(finding_text(finding_of({.code = Code::crash, .summary = "it died", .fixes = {fix}})),
+            "warning[crash]: it died\n  fix: preload /a.so (tried: it does not help)");
 }
 
 }  // namespace

@@ -46,7 +46,6 @@ void take_environment_of_image(base::Environment variables) {
 }
 
 void print(std::string_view text) {
-  clear_progress();
   std::fwrite(text.data(), 1, text.size(), stdout);
 }
 

@@ -206,7 +206,7 @@ class FixSearch {
         stage_.prepare_for_installs();
         stage_.show(fmt::format("candidate {}, {}: fetching", plan_.tried + 1, wanted));
       } else {
-        show_trial(wanted);
+        show_trial(record_of(fix).words);
       }
       const PlanStep step = step_for(stage_, at, fix);
       if (!step.is_setting()) return try_install(fault, step, at);

@@ -179,7 +179,7 @@ FirstRun run_first(const TargetOptions& options, const TrialSetup& setup, const 
   if (target.python.empty() || !may_be_tried(target, asked)) return first;
   const TrialSetup imports = imports_of_command(target, asked);
   if (imports.modules.empty()) return first;
-  tell("running its imports alone: " + imports.subject());
+  show_progress("running its imports alone: " + imports.subject());
   const Trial trial = run_trial(imports);
   return shows_the_same(asked, trial) ? FirstRun{asked, imports, trial} : first;
 }
@@ -194,7 +194,7 @@ Faults faults_of_later_imports(const TrialSetup& target, const Trial& trial) {
     const size_t failed = last.imports.size() - 1;
     if (failed + 1 >= rest.modules.size()) break;
     rest.modules.erase(rest.modules.begin() + static_cast<ptrdiff_t>(failed));
-    tell("going on without " + last.imports.back().module);
+    show_progress("going on without " + last.imports.back().module);
     last = run_trial(rest);
     if (last.ok) break;
     for (const Fault& fault : last.faults) {

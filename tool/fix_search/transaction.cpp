@@ -44,7 +44,7 @@ Applied try_applied_plan(const Plan& plan) {
   if (plan.hook) check_hook(*plan.hook);
   const bool has_team_file = !plan.saved.file.empty() && !plan.hook;
   for (const TrialSetup& target : plan.fixed) {
-    tell("trying it in the real environment: " + target.subject());
+    show_progress("trying it in the real environment: " + target.subject());
     const Trial trial = has_team_file ? try_with_team_file(target, plan.saved.file, applied)
                                       : run_as_the_user_would(target, false);
     if (!trial.ok) return {target.subject() + " still fails: " + trial.last_error()};

@@ -236,7 +236,7 @@ Trial run_trial(const TrialSetup& setup, const WatchOptions& watching) {
   spec.while_waiting = [&] {
     if (!watching.is_shown || !setup.command.empty()) return;
     for (const auto imports = read_imports(scratch / "steps"); shown < imports.size(); ++shown)
-      tell("importing " + imports[shown].module + " ...");
+      show_progress("importing " + imports[shown].module + " ...");
   };
 
   ChildExit ending = run_child(spec);

@@ -44,7 +44,7 @@ KnownError read_error(TomlValue table) {
                    .symbols = texts_of(table["symbols"]),
                    .family = enums_of<installs::Kind>(table["family"]),
                    .late = table["late"].value_or(false)};
-  for (const std::string& name : texts_of(table["symptoms"])) error.texts = error.texts + symptoms_named(name);
+  if (table["symptoms"]) error.symptoms = symptoms_named(text_of(table["symptoms"]));
   for (const TomlValue cause : items_of(table["causes"])) {
     error.causes.push_back({base::named<Code>(text_of(cause["code"])).value(), text_of(cause["why"]),
                             text_of(cause["fix"]), cause["preload"].value_or(false),

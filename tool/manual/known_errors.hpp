@@ -17,7 +17,8 @@ struct LikelyCause {
 
 struct KnownError {
   std::vector<loader::ErrorKind> loader;
-  Strings texts;  // with those of its `symptoms`
+  Strings texts;
+  Strings symptoms;
   Strings files;
   Strings symbols;
   std::vector<installs::Kind> family;

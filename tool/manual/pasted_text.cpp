@@ -129,7 +129,7 @@ bool fits(const KnownError& known, const PastedError& error) {
   if (!known.loader.empty() && !base::includes(known.loader, error.load.kind)) return false;
   if (!known.family.empty() && !base::includes(known.family, installs::family_of(error.load.object).kind))
     return false;
-  return allows(known.texts, error.line) && allows(known.files, base::base_name(error.load.object)) &&
+  return allows(known.symptoms, error.line) && allows(known.texts, error.line) && allows(known.files, base::base_name(error.load.object)) &&
          allows(known.symbols, without_lead(error.symbol));
 }
 

@@ -207,7 +207,7 @@ int repair(const RepairOptions& options) {
   // Only its run may tell which environment a command uses.
   std::optional<FirstRun> of_command;
   if (!setup.command.empty()) {
-    tell("running: " + setup.subject());
+    show_progress("running: " + setup.subject());
     setup = of_command.emplace(run_first(options, setup, {})).target;
   }
   if (setup.python.empty()) setup.launcher = setup.python = named_python(options.python);

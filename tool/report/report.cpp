@@ -49,6 +49,7 @@ Lines result_lines(const Report& report) {
 }
 
 void print_report(const Report& report, const std::string& format) {
+  clear_progress();
   if (format == "json") {
     print(report.json);
   } else if (format == "junit") {

@@ -59,14 +59,7 @@ const World& RealStage::world() {
   return *world_;
 }
 
-void RealStage::show(const std::string& progress) {
-  const bool is_one_line = !python_.empty() && isatty(STDERR_FILENO) != 0;
-  if (is_one_line) {
-    progress_.show(progress);
-  } else {
-    tell(progress);
-  }
-}
+void RealStage::show(const std::string& progress) { show_progress(progress); }
 
 void RealStage::prepare_for_installs() {
   if (staging_) return;

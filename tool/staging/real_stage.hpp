@@ -29,7 +29,6 @@ class RealStage : public Stage {
   const World& world();
   // What is no longer as it was when the staging copy was made.
   Strings changed_in_original() const;
-  void clear_progress() { progress_.show(""); }
 
  private:
   Rehearsal& staging_with(const PlanSteps& steps);
@@ -47,7 +46,6 @@ class RealStage : public Stage {
   std::optional<WheelFetcher> fetcher_;
   std::optional<Provenance> provenance_;
   std::map<std::string, Scanned> scans_;
-  ProgressLine progress_;
 };
 
 }  // namespace torchguard::tool

@@ -48,7 +48,7 @@ bool is_for_another_system(const World& world, const std::string& file) {
 Fix fix_for_dangling_link(Process& process, const std::string& link) {
   for (const std::string& other : base::expand_glob(base::escape_glob(link) + ".*")) {
     if (process.world.search().probe(other)->verdict == loader::Verdict::usable)
-      return command_fix({"ln", "-sf", base::base_name(other), link});
+      return command_fix({"ln", "-sf", base::base_name(other), link}, "point the link at " + base::base_name(other));
   }
   return reinstall(process, process.owner(link),
                    "restore " + base::real_path(link) + ", which the link points to");
@@ -56,7 +56,7 @@ Fix fix_for_dangling_link(Process& process, const std::string& link) {
 
 Fix fix_for_bad_file(const FailedLoad& failure, const trace::Passed& file) {
   if (file.verdict == trace::Verdict::unreadable && base::link_status(file.path))
-    return command_fix({"chmod", "a+r", base::real_path(file.path)});
+    return command_fix({"chmod", "a+r", base::real_path(file.path)}, "let everyone read it");
   if (file.verdict == trace::Verdict::unreadable)
     return advice("make the directories above " + file.path + " searchable (chmod a+x)");
   if (file.verdict == trace::Verdict::dangling) return fix_for_dangling_link(failure.process, file.path);

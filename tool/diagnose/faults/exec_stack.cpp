@@ -19,7 +19,7 @@ MaybeFault exec_stack(const FailedLoad& failure) {
                          shown(path) + " asks for an executable stack, which " + refusal, path);
   add_other_releases(failure.process, {path}, fault);
   fault.explain("Few libraries really need one; the mark is usually an accident of the build.");
-  fault.fixes.push_back(advice("patchelf --clear-execstack " +
+  fault.fixes.push_back(shell_advice("clear the file's request for that stack", "patchelf --clear-execstack " +
                                base::shell_quote(base::real_path(failure.process.world.located(path)))));
   if (strverscmp(glibc.c_str(), "2.42") >= 0) {
     fault.fixes.push_back(set_tunable(failure.process, "glibc.rtld.execstack", "2"));

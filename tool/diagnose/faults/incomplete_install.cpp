@@ -72,7 +72,7 @@ Faults unreadable_files(Process& process, const Inventory& inventory) {
     if (is_link_loop) {
       fault.fixes.push_back(advice("remove the link, or point it at a real file"));
     } else {
-      fault.fixes.push_back(advice("chmod a+rX " + base::shell_quote(path)));
+      fault.fixes.push_back(shell_advice("let everyone read it", "chmod a+rX " + base::shell_quote(path)));
     }
     faults.push_back(std::move(fault));
   }

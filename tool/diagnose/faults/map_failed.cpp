@@ -39,7 +39,7 @@ MaybeFault map_failed(const FailedLoad& failure) {
     fault.summary += ": " + command + " limits this process to " +
                      megabytes(whole ? result.address_space_limit : result.data_limit);
     fault.explain("The limit counts mappings, not the memory in use. A batch scheduler may have set it.");
-    fault.fixes.push_back(advice(command + " unlimited"));
+    fault.fixes.push_back(shell_advice("lift that limit", command + " unlimited"));
     return fault;
   }
   fault.summary += ": " + failure.error.text;

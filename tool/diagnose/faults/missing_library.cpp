@@ -106,7 +106,7 @@ void add_supply(const FailedLoad& failure, const SuppliedCopy& supply, Fault& fa
       std::ranges::any_of(configured,
                           [&](const std::string& other) { return base::same_file(other, directory); })) {
     fault.explain("ld.so.conf lists that directory, so ld.so.cache is stale.");
-    fault.fixes.push_back(advice("sudo ldconfig"));
+    fault.fixes.push_back(shell_advice("bring the loader's cache up to date", "sudo ldconfig"));
   }
 }
 

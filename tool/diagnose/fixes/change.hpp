@@ -121,7 +121,7 @@ inline Fix advice(std::string text) { return {{Advice{std::move(text)}}}; }
 inline Fix shell_advice(std::string purpose, std::string line) {
   return {{Advice{.text = std::move(line), .purpose = std::move(purpose)}}};
 }
-inline Fix command_fix(Strings words, std::string purpose = "") {
+inline Fix command_fix(Strings words, std::string purpose) {
   return {{RunCommand{std::move(words), std::move(purpose)}}};
 }
 Fix fix_by(const EnvironmentEdit& edit);

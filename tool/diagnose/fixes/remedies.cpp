@@ -39,9 +39,7 @@ std::string usual_fix(const std::string& name) {
     const std::string package = family.nix.empty() ? "the Nix package that has it" : family.nix;
     return "put the lib directory of " + package + " on LD_LIBRARY_PATH, in your Nix shell";
   }
-  if (!family.fix.empty()) return family.fix;
-  if (const installs::SystemPackage* package = installs::system_package_of(name)) return package->commands();
-  return "install the package that has " + name + ", or add its directory to LD_LIBRARY_PATH";
+  return installs::how_to_get(name);
 }
 
 // The major version of CUDA that torch is for, or else that all the installed wheels are for; 0 if nothing
@@ -200,7 +198,7 @@ void add_environment_script(const std::string& copy, Fault& fault) {
     const std::string script = base::join_path(directory, family.script);
     if (!base::exists(script)) continue;
     fault.explain(family.product + " is installed, but its environment is not set in this shell.");
-    fault.fixes.push_back(advice("source " + base::shell_quote(script)));
+    fault.fixes.push_back(shell_advice("set " + family.product + "'s variables in this shell", "source " + base::shell_quote(script)));
     return;
   }
 }
