@@ -23,8 +23,9 @@ void enable(const GuardOptions& options) {
   continue_supervised();
   const Enabling enabling = enable_guard(named_python(options.python));
   end_supervision();
-  print(line("Every start of {}{} is {} guarded.", enabling.python,
-             enabling.for_this_user ? " by this user" : "", enabling.was_enabled ? "already" : "now"));
+  const char* for_whom = enabling.for_this_user ? " by this user" : "";
+  const char* since_when = enabling.was_enabled ? "already" : "now";
+  print(line("Every start of {}{} is {} guarded.", enabling.python, for_whom, since_when));
   print(line("  hook:   {}", enabling.file));
   for (const std::string& file : own_policy_files(enabling.python)) print(line("  policy: {}", file));
   print(line("  undo:   torchguard disable --python {}", base::shell_quote(enabling.python)));

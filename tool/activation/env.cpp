@@ -11,16 +11,19 @@ struct EnvReport {
   TORCHGUARD_FIELDS(library, env)
 };
 
-std::string dockerfile_text(std::string text) {
+std::string escape_for_dockerfile(std::string text) {
   for (const std::string special : {"\\", "\"", "$"})
     text = base::replace_all(std::move(text), special, "\\" + special);
   return text;
 }
 
-// A list keeps what the image has in it. Of two tunables with one name, the last counts.
+// A list keeps the entries that the image already has. Ours go first, except in GLIBC_TUNABLES, where the
+// last of two tunables with one name counts.
 std::string dockerfile_value(const std::string& name, const std::string& value) {
-  if (name == "GLIBC_TUNABLES") return fmt::format("${{{0}:+${0}:}}{1}", name, dockerfile_text(value));
-  return dockerfile_text(value) + (is_list_variable(name) ? fmt::format("${{{0}:+:${0}}}", name) : "");
+  std::string ours = escape_for_dockerfile(value);
+  if (name == "GLIBC_TUNABLES") return fmt::format("${{{0}:+${0}:}}{1}", name, ours);  // ${NAME:+$NAME:}OURS
+  if (is_list_variable(name)) return fmt::format("{1}${{{0}:+:${0}}}", name, ours);    // OURS${NAME:+:$NAME}
+  return ours;
 }
 
 }  // namespace

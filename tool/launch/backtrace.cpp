@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 #include <libunwind.h>
 
+#include <cstring>
 #include <list>
+#include <memory>
 
 #include "base/paths.hpp"
 #include "loader/linkage.hpp"
@@ -20,8 +22,8 @@ namespace {
 // The process's address space, as far as the stack copy and the files on disk give it.
 class AddressSpace {
  public:
-  struct Module {
-    Module(const StackCopy::Module& module) : bias(module.bias), path(module.path), file(module.path) {}
+  struct ModuleFile {
+    ModuleFile(const StackCopy::Module& module) : bias(module.bias), path(module.path), file(module.path) {}
     uint64_t bias;
     std::string path;
     loader::LibraryFile file;
@@ -30,35 +32,45 @@ class AddressSpace {
   explicit AddressSpace(const StackCopy& stack)
       : stack(stack), modules_(stack.modules.begin(), stack.modules.end()) {}
 
-  const Module* module_at(uint64_t address) const {
-    for (const Module& module : modules_) {
+  const ModuleFile* module_at(uint64_t address) const {
+    for (const ModuleFile& module : modules_) {
       if (!module.file.image().bytes(address - module.bias, 1).empty()) return &module;
     }
     return nullptr;
   }
 
   bool read(uint64_t address, unw_word_t& word) const {
-    const uint64_t offset = address - stack.registers[trace::RequestHeader::kStackPointer];
-    std::string_view bytes = loader::MemorySource(stack.memory).read(offset, sizeof word);
-    if (const Module* module = bytes.empty() ? module_at(address) : nullptr)
-      bytes = module->file.image().bytes(address - module->bias, sizeof word);
+    const std::string_view bytes = bytes_at(address, sizeof word);
     word = 0;
-    if (!bytes.empty()) std::memcpy(&word, bytes.data(), bytes.size());
-    return !bytes.empty();
+    if (bytes.empty()) return false;
+    std::memcpy(&word, bytes.data(), bytes.size());
+    return true;
   }
 
   const StackCopy& stack;
 
  private:
-  std::list<Module> modules_;
+  // Empty if neither the stack nor a file has them.
+  std::string_view bytes_at(uint64_t address, size_t size) const {
+    const uint64_t offset = address - stack.registers[trace::RequestHeader::kStackPointer];
+    const std::string_view on_stack = loader::MemorySource(stack.memory).read(offset, size);
+    if (!on_stack.empty()) return on_stack;
+    const ModuleFile* module = module_at(address);
+    if (module == nullptr) return {};
+    return module->file.image().bytes(address - module->bias, size);
+  }
+
+  std::list<ModuleFile> modules_;
 };
 
+// Gives libunwind the search table in the .eh_frame_hdr of the module that holds `address`.
 int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* info, int need_unwind_info,
                    void* argument) {
   constexpr std::string_view kUsualEncodings = "\x01\x1b\x03\x3b";  // a table of 32-bit offsets
   constexpr uint64_t kHeaderSize = 12;
-  const AddressSpace::Module* module = static_cast<AddressSpace*>(argument)->module_at(address);
-  const Elf64_Phdr* segment = module != nullptr ? module->file.image().segment(PT_GNU_EH_FRAME) : nullptr;
+  const AddressSpace::ModuleFile* module = static_cast<AddressSpace*>(argument)->module_at(address);
+  if (module == nullptr) return -UNW_ENOINFO;
+  const Elf64_Phdr* segment = module->file.image().segment(PT_GNU_EH_FRAME);
   if (segment == nullptr) return -UNW_ENOINFO;
   const std::string_view header = module->file.image().bytes(segment->p_vaddr, kHeaderSize);
   if (header.size() < kHeaderSize || !header.starts_with(kUsualEncodings)) return -UNW_ENOINFO;
@@ -74,39 +86,70 @@ int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* 
   return UNW_OBJ(dwarf_search_unwind_table)(space, address, &table, info, need_unwind_info, argument);
 }
 
-std::vector<uint64_t> program_counters(AddressSpace& memory) {
-  constexpr size_t kMostFrames = 256;
+int access_memory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write, void* argument) {
+  if (write != 0 || !static_cast<AddressSpace*>(argument)->read(address, *value)) return -UNW_EINVAL;
+  return 0;
+}
+
+int access_register(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write, void* argument) {
+  if (write != 0 || static_cast<size_t>(number) > trace::RequestHeader::kProgramCounter) return -UNW_EBADREG;
+  *value = static_cast<AddressSpace*>(argument)->stack.registers.at(number);
+  return 0;
+}
+
+// The callbacks through which libunwind reads an AddressSpace, which is their last argument.
+unw_accessors_t make_accessors() {
   unw_accessors_t accessors{};
   accessors.find_proc_info = find_procedure;
   accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
   accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) -> int { return -UNW_ENOINFO; };
-  accessors.access_mem = [](unw_addr_space_t, unw_word_t address, unw_word_t* value, int write,
-                            void* argument) -> int {
-    return write == 0 && static_cast<AddressSpace*>(argument)->read(address, *value) ? 0 : -UNW_EINVAL;
-  };
-  accessors.access_reg = [](unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write,
-                            void* argument) -> int {
-    if (write != 0 || static_cast<size_t>(number) > trace::RequestHeader::kProgramCounter)
-      return -UNW_EBADREG;
-    *value = static_cast<AddressSpace*>(argument)->stack.registers.at(number);
-    return 0;
-  };
+  accessors.access_mem = access_memory;
+  accessors.access_reg = access_register;
   accessors.access_fpreg = [](unw_addr_space_t, unw_regnum_t, unw_fpreg_t*, int, void*) -> int {
     return -UNW_EBADREG;
   };
+  return accessors;
+}
+
+std::vector<uint64_t> program_counters(AddressSpace& memory) {
+  constexpr size_t kMostFrames = 256;
+  unw_accessors_t accessors = make_accessors();
   const std::unique_ptr<unw_addr_space, void (*)(unw_addr_space_t)> space(
       unw_create_addr_space(&accessors, 0), unw_destroy_addr_space);
   std::vector<uint64_t> counters = {memory.stack.registers[trace::RequestHeader::kProgramCounter]};
   unw_cursor_t cursor;
   if (!space || unw_init_remote(&cursor, space.get(), &memory) != 0) return counters;
-  for (unw_word_t counter = 0; counters.size() < kMostFrames && unw_step(&cursor) > 0 &&
-                               unw_get_reg(&cursor, UNW_REG_IP, &counter) == 0;) {
-    // What ran in a signal handler is not where the fault was.
-    const bool was_interrupted = unw_is_signal_frame(&cursor) > 0;
-    if (was_interrupted) counters.clear();
-    counters.push_back(was_interrupted ? counter : counter - 1);  // within the call, not after it
+  while (counters.size() < kMostFrames && unw_step(&cursor) > 0) {
+    unw_word_t counter = 0;
+    if (unw_get_reg(&cursor, UNW_REG_IP, &counter) != 0) break;
+    if (unw_is_signal_frame(&cursor) > 0) {
+      // The frames so far were those of a signal handler. The fault is in the code that it interrupted.
+      counters = {counter};
+    } else {
+      counters.push_back(counter - 1);  // a return address points after the call, and this into it
+    }
   }
   return counters;
+}
+
+// Demangled; empty if no symbol covers the address.
+std::string function_at(Dwfl_Module* module, uint64_t address) {
+  GElf_Off offset_in_symbol = 0;
+  GElf_Sym symbol{};
+  const char* name =
+      dwfl_module_addrinfo(module, address, &offset_in_symbol, &symbol, nullptr, nullptr, nullptr);
+  if (name == nullptr || offset_in_symbol >= symbol.st_size) return "";
+  return function_name(demangle(base::split(name, "@").at(0)));
+}
+
+// "file.cpp:12"; empty without debug data.
+std::string source_line_at(Dwfl_Module* module, uint64_t address) {
+  Dwfl_Line* line = dwfl_module_getsrc(module, address);
+  if (line == nullptr) return "";
+  int number = 0;
+  const char* file = dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr);
+  if (file == nullptr) return "";
+  return base::base_name(file) + ":" + std::to_string(number);
 }
 
 }  // namespace
@@ -116,39 +159,31 @@ bool Frame::in_guard() const { return base::base_name(module).starts_with("libto
 std::string Frame::text() const {
   const std::string name = base::base_name(module);
   if (function.empty()) return fmt::format("{}+{:#x}", name, offset);
-  return function + " in " + name + (source.empty() ? "" : " at " + source);
+  if (source.empty()) return function + " in " + name;
+  return function + " in " + name + " at " + source;
 }
 
 std::vector<Frame> unwind(const StackCopy& stack) {
+  // Reading a large library's debug data takes long, so only the top of the stack is shown with lines.
+  constexpr size_t kFramesWithLines = 16;
   std::vector<Frame> frames;
   if (stack.memory.empty()) return frames;
   AddressSpace memory(stack);
   Dwfl_Callbacks callbacks{};
   callbacks.find_debuginfo = dwfl_standard_find_debuginfo;
   const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session(dwfl_begin(&callbacks), dwfl_end);
-  std::map<const AddressSpace::Module*, Dwfl_Module*> reported;
+  std::map<const AddressSpace::ModuleFile*, Dwfl_Module*> known_to_libdw;
   for (const uint64_t counter : program_counters(memory)) {
-    const AddressSpace::Module* module = memory.module_at(counter);
+    const AddressSpace::ModuleFile* module = memory.module_at(counter);
     if (module == nullptr) continue;
     Frame& frame = frames.emplace_back(Frame{module->path, "", counter - module->bias, ""});
-    const auto [entry, fresh] = reported.try_emplace(module);
-    if (fresh && session)
-      entry->second =
-          dwfl_report_elf(session.get(), module->path.c_str(), module->path.c_str(), -1, module->bias, true);
-    if (entry->second == nullptr) continue;
-    GElf_Off inside = 0;
-    GElf_Sym symbol{};
-    const char* name =
-        dwfl_module_addrinfo(entry->second, counter, &inside, &symbol, nullptr, nullptr, nullptr);
-    if (name != nullptr && inside < symbol.st_size)
-      frame.function = function_name(demangle(base::split(name, "@").at(0)));
-    // Reading a large library's debug data takes long, and only the top of the stack is shown with lines.
-    Dwfl_Line* line = frames.size() <= 16 ? dwfl_module_getsrc(entry->second, counter) : nullptr;
-    int number = 0;
-    if (const char* file =
-            line != nullptr ? dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr) : nullptr) {
-      frame.source = base::base_name(file) + ":" + std::to_string(number);
-    }
+    const auto [entry, is_new] = known_to_libdw.try_emplace(module);
+    Dwfl_Module*& symbols = entry->second;
+    const char* path = module->path.c_str();
+    if (is_new && session) symbols = dwfl_report_elf(session.get(), path, path, -1, module->bias, true);
+    if (symbols == nullptr) continue;
+    frame.function = function_at(symbols, counter);
+    if (frames.size() <= kFramesWithLines) frame.source = source_line_at(symbols, counter);
   }
   return frames;
 }

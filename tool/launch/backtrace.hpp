@@ -9,7 +9,7 @@ namespace torchguard::tool {
 
 struct StackCopy {
   struct Module {
-    uint64_t bias = 0;
+    uint64_t bias = 0;  // what the loader added to the addresses in the file
     std::string path;
   };
 

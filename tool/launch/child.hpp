@@ -1,4 +1,4 @@
-// Child processes.
+// Starts a child process, waits for it, and says how it ended.
 #pragma once
 
 #include <functional>
@@ -14,13 +14,14 @@ struct ChildSpec {
   Strings arguments;  // with argv[0]
   base::Environment environment;
   std::string directory{};
-  // Gets what it writes to stdout and stderr; with this, it is detached from the terminal, and nothing of it
-  // outlives it.
+  // Receives what the child writes to stdout and stderr. If this is set, the child is detached from the
+  // terminal, and its descendants are killed when it ends.
   std::function<void(std::string_view)> on_output{};
   int timeout = 0;  // seconds; 0 for none
   std::function<void()> while_waiting{};
   bool traced = false;
-  std::string dump_directory{};         // for crashes to be written to, if it is not traced or that is denied
+  // Where the shim is to write crash dumps, if the child is not traced or ptrace is denied.
+  std::string dump_directory{};
   std::function<void()> before_exec{};  // runs in the child
 };
 
@@ -28,10 +29,10 @@ struct ChildExit {
   int pid = 0;
   int status = 0;
   int signal = 0;
-  int exec_error = 0;
+  int exec_error = 0;  // errno, if the program could not be started
   bool timed_out = false;
   bool was_traced = false;
-  std::vector<FailedProcess> failures;  // in its whole tree, as far as they were seen
+  std::vector<FailedProcess> failures;  // of the child and its descendants, as far as they were seen
 
   size_t left_running = 0;  // its descendants that had to be killed
 
@@ -42,9 +43,10 @@ struct ChildExit {
 // Signals that are sent to us meanwhile are passed on to the child.
 ChildExit run_child(const ChildSpec& spec);
 
-// The steps of starting one. The pipe's ends are for reading and for writing.
+// The rest are the steps of starting a child, which signal_relay.cpp shares.
+// Returns the end for reading, and the end for writing.
 std::pair<base::Descriptor, base::Descriptor> make_pipe();
-// In the child. It returns only on failure, and exit_unstarted() then sends errno to the parent.
+// Called in the child. It returns only on failure, and exit_unstarted() then sends errno to the parent.
 void execute(const ChildSpec& spec);
 [[noreturn]] void exit_unstarted(int to_parent);
 

@@ -15,8 +15,8 @@
 namespace torchguard::tool {
 namespace {
 
-// With its default action, though it is blocked.
-void take_signal(int signal) {
+// Has the signal take its default action on this process, although it is blocked.
+void raise_with_default_action(int signal) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);
@@ -42,55 +42,68 @@ class SignalRelay {
 
   // Returns the program's wait status.
   int until_it_ends() {
-    for (;; wait_for_news()) {
+    while (true) {
       relay_signals();
       int status = 0;
       const int changed = waitpid(program_, &status, WNOHANG | WUNTRACED | WCONTINUED);
-      if (changed < 0 || (changed > 0 && (WIFEXITED(status) || WIFSIGNALED(status)))) return status;
-      if (changed > 0) stopped_by_ = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+      if (changed < 0) return status;
+      if (changed > 0) {
+        if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
+        stopped_by_ = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+      }
       stop_with_program();
+      wait_for_events();
     }
   }
 
  private:
-  void wait_for_news() {
-    constexpr int kIdleMilliseconds = 1000;  // nothing tells us when the program changes its group
+  void wait_for_events() {
+    // There is always a timeout, since nothing tells us when the program changes its process group.
+    std::chrono::milliseconds timeout{1000};
+    if (witness_.has_reports()) timeout = SignalWitness::kMatchWindow / 4;
     std::array<pollfd, 2> sources = {pollfd{signals_.get(), POLLIN}, {witness_.descriptor(), POLLIN}};
-    poll(sources.data(), sources.size(),
-         witness_.has_reports() ? static_cast<int>(SignalWitness::kMoment.count() / 4) : kIdleMilliseconds);
+    poll(sources.data(), sources.size(), static_cast<int>(timeout.count()));
   }
 
   void relay_signals() {
-    const bool was_misplaced = witness_.follow_program();
+    // A witness that was in another group than the program has seen signals that the program did not get.
+    const bool witness_was_in_other_group = witness_.follow_program();
     witness_.take_reports();
-    for (signalfd_siginfo info{};;) {
+    while (true) {
       const auto now = std::chrono::steady_clock::now();
-      if (read(signals_.get(), &info, sizeof info) <= 0) return witness_.forget_older(now);
+      signalfd_siginfo info{};
+      if (read(signals_.get(), &info, sizeof info) <= 0) {
+        witness_.forget_older(now);
+        return;
+      }
       const int signal = static_cast<int>(info.ssi_signo);
-      if (is_terminal_stop(signal)) asked_to_stop_ = signal;
-      if (signal == SIGCONT) asked_to_stop_ = 0;
+      if (is_terminal_stop(signal)) asked_to_stop_ = true;
+      if (signal == SIGCONT) asked_to_stop_ = false;
       if (signal == SIGCHLD) continue;
-      if (was_misplaced || !witness_.has_seen(info)) kill(program_, signal);
+      if (witness_was_in_other_group || !witness_.has_seen(info)) kill(program_, signal);
     }
   }
 
-  // A shell must see its job stop. But whoever stops the program alone, as a throttle does, lets it alone go
-  // on, and would leave us stopped.
+  // A shell must see its job stop, so under job control we stop when the program does. Otherwise we keep
+  // running: a CPU limiter that stops only the program also continues only the program, and we would stay
+  // stopped.
   void stop_with_program() {
     if (stopped_by_ == 0) return;
-    if (asked_to_stop_ == 0 && !(is_terminal_stop(stopped_by_) && has_the_terminal())) return;
+    const bool is_job_control = asked_to_stop_ || (is_terminal_stop(stopped_by_) && has_the_terminal());
+    if (!is_job_control) return;
     sigset_t pending;
     sigpending(&pending);
-    const int signal = std::exchange(stopped_by_, 0);
-    asked_to_stop_ = 0;
-    if (sigismember(&pending, SIGCONT) == 0) take_signal(is_terminal_stop(signal) ? signal : SIGTSTP);
+    const int signal = is_terminal_stop(stopped_by_) ? stopped_by_ : SIGTSTP;
+    stopped_by_ = 0;
+    asked_to_stop_ = false;
+    if (sigismember(&pending, SIGCONT) == 0) raise_with_default_action(signal);
   }
 
   int program_;
   SignalWitness witness_;
   base::Descriptor signals_;
-  int asked_to_stop_ = 0;
-  int stopped_by_ = 0;
+  bool asked_to_stop_ = false;  // we got a stop signal ourselves
+  int stopped_by_ = 0;          // the signal that has stopped the program
 };
 
 }  // namespace
@@ -112,8 +125,9 @@ ChildExit run_in_our_place(const ChildSpec& spec) {
     std::signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &original, nullptr);
     to_child = base::Descriptor();
-    // It waits for the witness, which must see every signal that the program can handle.
-    if (char go = 0; getppid() == parent && read(from_parent.get(), &go, 1) == 1) execute(spec);
+    // The child waits until the witness runs, which must see every signal that the program can handle.
+    char go = 0;
+    if (getppid() == parent && read(from_parent.get(), &go, 1) == 1) execute(spec);
     exit_unstarted(to_parent.get());
   }
   to_parent = base::Descriptor();
@@ -129,8 +143,8 @@ int end_like(const ChildExit& ending) {
   if (ending.signal == 0) return ending.status;
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  take_signal(ending.signal);
-  return 128 + ending.signal;  // the first process of a container is immune
+  raise_with_default_action(ending.signal);
+  return 128 + ending.signal;  // reached as PID 1 of a container, which ignores default actions
 }
 
 }  // namespace torchguard::tool

@@ -7,7 +7,7 @@
 namespace torchguard::tool {
 
 // Of the spec, only the program, its arguments and its environment count. Signals stay blocked afterwards, so
-// that one which was meant for the program cannot cut the record of its end short.
+// that a late one, which was meant for the program, cannot kill us before we have logged how it ended.
 ChildExit run_in_our_place(const ChildSpec& spec);
 
 // Ends this process the way the child ended.

@@ -18,7 +18,7 @@ namespace torchguard::tool {
 class SignalWitness {
  public:
   // How far apart the two copies of one signal may be.
-  static constexpr std::chrono::milliseconds kMoment{100};
+  static constexpr std::chrono::milliseconds kMatchWindow{100};
 
   // Every signal must be blocked. `command` is that of the program.
   SignalWitness(int program, const Strings& command);
@@ -29,29 +29,34 @@ class SignalWitness {
   // Readable when there is something for take_reports(); -1 if the witness is gone.
   int descriptor() const { return socket_.get(); }
   void take_reports();
-  // Drops the reports that were a moment old at this time, when no signal of ours was waiting.
+  // Drops the reports that were older than kMatchWindow at `idle_at`, a time when we had no signal pending.
   void forget_older(std::chrono::steady_clock::time_point idle_at);
   bool has_reports() const { return !reports_.empty(); }
 
   // Whether the program got this signal too. It may wait a moment to see.
   bool has_seen(const signalfd_siginfo& signal);
 
-  // If the program has left our process group, the witness does so too. Returns whether it had yet to.
+  // If the program has left our process group, moves the witness out of it too. Returns whether it did so.
   bool follow_program() const;
 
  private:
-  struct Report {
-    uint32_t signal = 0;  // 0 answers a question: all that came before it has been reported
+  // What the witness sends for each signal that it gets.
+  struct SeenSignal {
+    uint32_t signal = 0;  // 0 answers a ping, and means that every earlier signal has been reported
     uint32_t sender = 0;
+  };
+  struct ReceivedReport {
+    SeenSignal seen;
+    std::chrono::steady_clock::time_point time;
   };
 
   [[noreturn]] static void watch(int socket);
-  bool await(const Report& wanted, std::chrono::milliseconds patience);
+  bool wait_for_report(const SeenSignal& wanted, std::chrono::milliseconds timeout);
 
   int program_;
   int pid_ = -1;
   base::Descriptor socket_;
-  std::vector<std::pair<Report, std::chrono::steady_clock::time_point>> reports_;
+  std::vector<ReceivedReport> reports_;
 };
 
 }  // namespace torchguard::tool

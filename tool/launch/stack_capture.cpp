@@ -4,8 +4,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
-#include <cstring>
 
+#include <cstring>
 #include <sstream>
 
 #include "base/paths.hpp"
@@ -14,16 +14,22 @@
 namespace torchguard::tool {
 namespace {
 
-// Where each file's first page is.
-std::vector<std::pair<uint64_t, std::string>> file_mappings(const std::string& maps) {
-  std::vector<std::pair<uint64_t, std::string>> mappings;
+// Where a file's first page is mapped.
+struct FileMapping {
+  uint64_t start = 0;
+  std::string path;
+};
+
+// A line of /proc/PID/maps is "START-END PERMISSIONS OFFSET DEVICE INODE PATH".
+std::vector<FileMapping> file_mappings(const std::string& maps) {
+  std::vector<FileMapping> mappings;
   for (const std::string& text : base::split(maps, "\n")) {
     uint64_t start = 0;
     uint64_t offset = 0;
     std::string skipped;
     std::istringstream(text) >> std::hex >> start >> skipped >> skipped >> offset;
     if (const size_t slash = text.find('/'); slash != std::string::npos && offset == 0)
-      mappings.emplace_back(start, text.substr(slash));
+      mappings.push_back({start, text.substr(slash)});
   }
   return mappings;
 }
@@ -43,13 +49,14 @@ trace::Registers in_dwarf_order(const user_regs_struct& all) {
 
 std::string CapturedStack::program() const {
   const auto mappings = file_mappings(maps);
-  return mappings.empty() ? "" : mappings[0].second;
+  return mappings.empty() ? "" : mappings[0].path;
 }
 
 std::vector<Frame> CapturedStack::unwound() const {
   StackCopy copy{registers, {}, memory};
   for (const auto& [start, path] : file_mappings(maps)) {
-    if (path.starts_with("/dev/") || (!copy.modules.empty() && copy.modules.back().path == path)) continue;
+    const bool is_repeated = !copy.modules.empty() && copy.modules.back().path == path;
+    if (path.starts_with("/dev/") || is_repeated) continue;
     const loader::LibraryFile file(path);
     if (const Elf64_Phdr* first = file.image().segment(PT_LOAD))
       copy.modules.push_back({start - (first->p_vaddr - first->p_offset), path});
@@ -67,7 +74,8 @@ CapturedStack capture_stack(int thread) {
   const base::Descriptor memory(open((process + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
   const ssize_t size = pread(memory.get(), stack.memory.data(), stack.memory.size(),
                              static_cast<off_t>(stack.registers[trace::RequestHeader::kStackPointer]));
-  stack.memory.resize(std::max<ssize_t>(size, 1));  // after an overflow, the innermost frame is all there is
+  // After a stack overflow nothing can be read. One byte is kept, so that the innermost frame is still named.
+  stack.memory.resize(std::max<ssize_t>(size, 1));
   return stack;
 }
 
@@ -79,11 +87,10 @@ std::vector<CrashDump> read_crash_dumps(const std::string& directory) {
     const size_t end_of_maps = bytes.find('\0', sizeof header);
     if (end_of_maps == std::string::npos) continue;
     std::memcpy(&header, bytes.data(), sizeof header);
-    dumps.push_back({header.pid,
-                     header.parent,
-                     header.signal,
-                     {header.registers, bytes.substr(sizeof header, end_of_maps - sizeof header),
-                      bytes.substr(end_of_maps + 1)}});
+    CapturedStack stack{.registers = header.registers,
+                        .maps = bytes.substr(sizeof header, end_of_maps - sizeof header),
+                        .memory = bytes.substr(end_of_maps + 1)};
+    dumps.push_back({header.pid, header.parent, header.signal, std::move(stack)});
   }
   return dumps;
 }

@@ -35,25 +35,41 @@ bool is_interrupted() {
 
 std::vector<int> own_children() {
   std::vector<int> children;
+  const std::string parent_line = "\nPPid:\t" + std::to_string(getpid()) + "\n";
   for (const std::string& name : base::list_directory("/proc")) {
     const auto pid = base::parse_integer(name);
-    const std::string status = pid ? base::read_file("/proc/" + name + "/status").value_or("") : "";
-    if (base::contains(status, "\nPPid:\t" + std::to_string(getpid()) + "\n"))
-      children.push_back(static_cast<int>(*pid));
+    if (!pid) continue;
+    const std::string status = base::read_file("/proc/" + name + "/status").value_or("");
+    if (base::contains(status, parent_line)) children.push_back(static_cast<int>(*pid));
   }
   return children;
 }
 
-// Whether any is left.
+// Reaps the children that have ended. Returns whether any is still running.
 bool reap_children() {
-  for (;;) {
-    if (const int ended = waitpid(-1, nullptr, WNOHANG | __WALL); ended <= 0) return ended == 0;
+  while (true) {
+    const int ended = waitpid(-1, nullptr, WNOHANG | __WALL);
+    if (ended <= 0) return ended == 0;
   }
+}
+
+// The whole life of the first process: it forwards signals to the worker, and ends as the worker does.
+[[noreturn]] void wait_for_worker(int worker, const sigset_t& blocked) {
+  int status = 0;
+  while (waitpid(worker, &status, WNOHANG) == 0) {
+    const int signal = sigwaitinfo(&blocked, nullptr);
+    if (signal > 0 && signal != SIGCHLD) kill(worker, signal);
+  }
+  if (WIFSIGNALED(status)) {
+    sigprocmask(SIG_UNBLOCK, &blocked, nullptr);
+    raise(WTERMSIG(status));
+  }
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 }  // namespace
 
-// One that is ignored, as under nohup, stays so.
+// A signal that is ignored, as under nohup, is left out, so that it stays ignored.
 sigset_t stopping_signals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -74,34 +90,23 @@ const sigset_t& original_signal_mask() {
 }
 
 void continue_supervised() {
-  original_signal_mask();
-  sigset_t held = stopping_signals();
-  sigaddset(&held, SIGTERM);
-  sigaddset(&held, SIGCHLD);
-  sigprocmask(SIG_BLOCK, &held, nullptr);
+  original_signal_mask();  // the first call stores the mask, which is about to change
+  sigset_t blocked = stopping_signals();
+  sigaddset(&blocked, SIGTERM);
+  sigaddset(&blocked, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
   const auto on_child = std::signal(SIGCHLD, SIG_DFL);
   std::fflush(stdout);
-  const int first = getpid();
-  const int second = fork();
-  if (second < 0) throw BadInput("cannot start a process: " + base::error_text(errno));
-  if (second == 0) {
-    std::signal(SIGCHLD, on_child);
-    setsid();
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (getppid() != first) raise(SIGTERM);
-    g_is_supervised = true;
-    return;
-  }
-  int status = 0;
-  while (waitpid(second, &status, WNOHANG) == 0) {
-    if (const int signal = sigwaitinfo(&held, nullptr); signal > 0 && signal != SIGCHLD) kill(second, signal);
-  }
-  if (WIFSIGNALED(status)) {
-    sigprocmask(SIG_UNBLOCK, &held, nullptr);
-    raise(WTERMSIG(status));
-  }
-  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+  const int parent = getpid();
+  const int worker = fork();
+  if (worker < 0) throw BadInput("cannot start a process: " + base::error_text(errno));
+  if (worker > 0) wait_for_worker(worker, blocked);
+  std::signal(SIGCHLD, on_child);
+  setsid();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (getppid() != parent) raise(SIGTERM);  // it died before the line above
+  g_is_supervised = true;
 }
 
 void end_supervision() { sigprocmask(SIG_SETMASK, &original_signal_mask(), nullptr); }
@@ -112,52 +117,67 @@ void check_for_interruption() {
 
 size_t end_descendants(const std::function<void()>& while_waiting) {
   if (!g_is_supervised) return 0;
+  constexpr auto kGrace = 500ms;
+  // A process that is stuck in a driver, or belongs to another user, may never end.
+  constexpr auto kLongestWait = 10s;
   std::set<int> killed;
-  // One that is stuck in a driver, or belongs to another user, cannot be waited for.
-  for (const auto start = Clock::now(); reap_children() && Clock::now() < start + 10s;
-       std::this_thread::sleep_for(5ms)) {
+  const auto start = Clock::now();
+  while (reap_children() && Clock::now() < start + kLongestWait) {
     while_waiting();
-    if (Clock::now() < start + 500ms) continue;
-    for (const int child : own_children()) {
-      if (kill(child, SIGKILL) == 0) killed.insert(child);
+    if (Clock::now() >= start + kGrace) {
+      for (const int child : own_children()) {
+        if (kill(child, SIGKILL) == 0) killed.insert(child);
+      }
     }
+    std::this_thread::sleep_for(5ms);
   }
   return killed.size();
 }
 
-struct SpooledErrors::Shared {
-  base::Descriptor spool;
-  base::Descriptor real{fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3)};
+// Shared with the copying thread, which may outlive the SpooledErrors.
+struct SpooledErrors::Spool {
+  base::Descriptor file;
+  base::Descriptor real_stderr{fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3)};
   std::atomic<bool> is_closed = false;
   std::atomic<bool> is_drained = false;
 
-  void copy() {
+  void copy_until_closed() {
     std::array<char, 1 << 16> block{};
-    for (off_t copied = 0; !is_drained;) {
-      const bool was_closed = is_closed;
-      const ssize_t count = pread(spool.get(), block.data(), block.size(), copied);
-      if (count > 0) base::write_quietly(real.get(), {block.data(), static_cast<size_t>(count)});
-      copied += std::max<ssize_t>(count, 0);
-      is_drained = count <= 0 && was_closed;
-      if (count <= 0 && !was_closed) std::this_thread::sleep_for(5ms);
+    off_t copied = 0;
+    while (!is_drained) {
+      const bool was_closed = is_closed;  // read first, so that no write before the close is missed
+      const ssize_t count = pread(file.get(), block.data(), block.size(), copied);
+      if (count > 0) {
+        base::write_quietly(real_stderr.get(), {block.data(), static_cast<size_t>(count)});
+        copied += count;
+      } else if (was_closed) {
+        is_drained = true;
+      } else {
+        std::this_thread::sleep_for(5ms);
+      }
     }
   }
 };
 
-SpooledErrors::SpooledErrors() : shared_(std::make_shared<Shared>()) {
-  shared_->spool =
+SpooledErrors::SpooledErrors() : spool_(std::make_shared<Spool>()) {
+  // The scratch directory is removed at once, which leaves an open file without a name.
+  spool_->file =
       base::Descriptor(open((Scratch() / "errors").c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  dup2(shared_->spool.get(), STDERR_FILENO);
-  std::thread([shared = shared_] { shared->copy(); }).detach();
+  dup2(spool_->file.get(), STDERR_FILENO);
+  std::thread([spool = spool_] { spool->copy_until_closed(); }).detach();
 }
 
 SpooledErrors::~SpooledErrors() {
-  shared_->is_closed = true;
-  for (auto patience = 300ms; !shared_->is_drained && patience > 0ms;
-       patience -= is_interrupted() ? 2ms : 0ms)
-    std::this_thread::sleep_for(2ms);
-  // A last word to a reader that has stalled would wait for ever.
-  if (shared_->is_drained) dup2(shared_->real.get(), STDERR_FILENO);
+  constexpr auto kStep = 2ms;
+  spool_->is_closed = true;
+  // The reader may take as long as it likes, until a signal asks the tool to stop.
+  auto time_left = 300ms;
+  while (!spool_->is_drained && time_left > 0ms) {
+    std::this_thread::sleep_for(kStep);
+    if (is_interrupted()) time_left -= kStep;
+  }
+  // If the reader has stalled, standard error stays the file: a later message would block for ever.
+  if (spool_->is_drained) dup2(spool_->real_stderr.get(), STDERR_FILENO);
 }
 
 Scratch::Scratch(const std::string& parent) : path_(make_scratch_directory(parent)) {

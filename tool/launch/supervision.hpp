@@ -1,8 +1,9 @@
 // Work that starts processes or changes files must be able to clean up, however the tool is stopped.
 //
-// So it is done by a second process, in a session of its own. The first only passes signals on, and if it is
-// killed, the second gets SIGTERM. There the signals that would stop it are held, and become an exception at
-// the next check_for_interruption(). It adopts all its descendants, so that none can leave it by setsid.
+// So it is done by a second process, the worker, in a session of its own. The first process only forwards
+// signals, and if it is killed, the worker gets SIGTERM. In the worker, the signals that would stop it are
+// blocked, and become an exception at the next check_for_interruption(). The worker is a subreaper: it adopts
+// its orphaned descendants, so that none can escape it by setsid.
 #pragma once
 
 #include <sys/signal.h>
@@ -15,7 +16,7 @@
 
 namespace torchguard::tool {
 
-// Only the second process returns from this. The first ends as that one does.
+// Forks. Only the worker returns from this, and the first process ends as the worker does.
 void continue_supervised();
 
 // The work is done and nothing is left to clean up, so signals act at once again.
@@ -43,8 +44,8 @@ class SpooledErrors {
   ~SpooledErrors();
 
  private:
-  struct Shared;
-  std::shared_ptr<Shared> shared_;
+  struct Spool;
+  std::shared_ptr<Spool> spool_;
 };
 
 // A new private directory, which is removed with all that is in it.
@@ -62,7 +63,8 @@ class Scratch {
   std::string path_;
 };
 
-// Such a directory that stays, or "". `parent` is the first choice.
+// Makes a private directory that is not removed, in `parent` if it can. Returns "" if there is nowhere to
+// write.
 std::string make_scratch_directory(const std::string& parent = "");
 
 }  // namespace torchguard::tool
