@@ -221,8 +221,26 @@ std::string real_path(const std::string& path, KnownLinks* known) {
   return done.empty() ? "/" : done;
 }
 
-std::vector<std::string> expand_glob(std::string_view pattern, GlobBudget* budget) {
+namespace {
+
+// Adds the entries of `parent` that match one part of a pattern. False if the budget has run out.
+bool add_matching_entries(const std::string& parent, const std::string& part, GlobBudget* budget,
+                          Strings& matches) {
   constexpr size_t kMostMatches = 4096;
+  const Strings names = list_directory(parent.empty() ? "." : parent);
+  if (budget != nullptr && !budget->spend(1, names.size() * (1 + part.size() / 16))) return false;
+  for (const std::string& name : names) {
+    const bool hidden = name.starts_with('.') && !part.starts_with('.');
+    if (!hidden && matches.size() < kMostMatches && glob_match(part, name)) {
+      matches.push_back(join_path(parent, name));
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_glob(std::string_view pattern, GlobBudget* budget) {
   std::vector<std::string> paths = {pattern.starts_with('/') ? "/" : ""};
   for (const std::string& part : split(pattern, "/")) {
     if (part.empty()) continue;
@@ -230,15 +248,8 @@ std::vector<std::string> expand_glob(std::string_view pattern, GlobBudget* budge
     for (const std::string& parent : paths) {
       if (!has_wildcard(part)) {
         next.push_back(join_path(parent, unescape_glob(part)));
-        continue;
-      }
-      const Strings names = list_directory(parent.empty() ? "." : parent);
-      if (budget != nullptr && !budget->spend(1, names.size() * (1 + part.size() / 16))) return {};
-      for (const std::string& name : names) {
-        const bool hidden = name.starts_with('.') && !part.starts_with('.');
-        if (!hidden && next.size() < kMostMatches && glob_match(part, name)) {
-          next.push_back(join_path(parent, name));
-        }
+      } else if (!add_matching_entries(parent, part, budget, next)) {
+        return {};
       }
     }
     paths = std::move(next);

@@ -1,4 +1,4 @@
-// A process on paper: what the loader would do at its start and at each dlopen and dlclose, worked out
+// A simulated process: what the loader would do at its start and at each dlopen and dlclose, worked out
 // from files. No code runs.
 //
 // A load has the loader's three stages: map the files, check symbol versions, and relocate. The loader

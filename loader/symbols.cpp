@@ -58,33 +58,42 @@ void SymbolTable::for_each_version_definition(const Visit& visit) const {
 }
 
 template <class Visit>
+void SymbolTable::for_each_in_gnu_bucket(const SymbolName& name, const Visit& visit) const {
+  const uint64_t bucket_count = gnu_hash_[0];
+  const uint64_t first_symbol = gnu_hash_[1];
+  const uint64_t buckets = 4 + uint64_t{gnu_hash_[2]} * 2;
+  if (bucket_count == 0 || buckets + bucket_count > gnu_hash_.size()) return;
+  // Most tables lack the name, which their Bloom filter tells from one word.
+  const uint64_t word = 4 + 2 * ((name.gnu_hash_ / 64) & (gnu_hash_[2] - 1));
+  const auto has_bit = [&](uint32_t bit) { return (gnu_hash_[word + bit / 32 % 2] >> bit % 32 & 1) != 0; };
+  if (gnu_hash_[2] == 0 || !has_bit(name.gnu_hash_) || !has_bit(name.gnu_hash_ >> gnu_hash_[3] % 32)) return;
+  uint64_t index = gnu_hash_[buckets + name.gnu_hash_ % bucket_count];
+  for (; index != 0 && index >= first_symbol; ++index) {
+    const uint64_t chain = buckets + bucket_count + index - first_symbol;
+    if (chain >= gnu_hash_.size()) return;
+    if ((gnu_hash_[chain] ^ name.gnu_hash_) >> 1 == 0) visit(index);
+    if ((gnu_hash_[chain] & 1) != 0) return;
+  }
+}
+
+template <class Visit>
+void SymbolTable::for_each_in_sysv_bucket(const SymbolName& name, const Visit& visit) const {
+  const uint64_t chains = 2 + uint64_t{sysv_hash_[0]};
+  if (chains == 2 || chains > sysv_hash_.size()) return;
+  uint64_t index = sysv_hash_[2 + sysv_hash(name.text_) % sysv_hash_[0]];
+  for (size_t left = sysv_hash_.size(); index != 0 && chains + index < sysv_hash_.size() && left > 0;
+       --left) {
+    visit(index);
+    index = sysv_hash_[chains + index];
+  }
+}
+
+template <class Visit>
 void SymbolTable::for_each_in_bucket(const SymbolName& name, const Visit& visit) const {
   if (gnu_hash_.size() >= 4) {
-    const uint64_t bucket_count = gnu_hash_[0];
-    const uint64_t first_symbol = gnu_hash_[1];
-    const uint64_t buckets = 4 + uint64_t{gnu_hash_[2]} * 2;
-    if (bucket_count == 0 || buckets + bucket_count > gnu_hash_.size()) return;
-    // Most tables lack the name, which their Bloom filter tells from one word.
-    const uint64_t word = 4 + 2 * ((name.gnu_hash_ / 64) & (gnu_hash_[2] - 1));
-    const auto has_bit = [&](uint32_t bit) { return (gnu_hash_[word + bit / 32 % 2] >> bit % 32 & 1) != 0; };
-    if (gnu_hash_[2] == 0 || !has_bit(name.gnu_hash_) || !has_bit(name.gnu_hash_ >> gnu_hash_[3] % 32))
-      return;
-    uint64_t index = gnu_hash_[buckets + name.gnu_hash_ % bucket_count];
-    for (; index != 0 && index >= first_symbol; ++index) {
-      const uint64_t chain = buckets + bucket_count + index - first_symbol;
-      if (chain >= gnu_hash_.size()) return;
-      if ((gnu_hash_[chain] ^ name.gnu_hash_) >> 1 == 0) visit(index);
-      if ((gnu_hash_[chain] & 1) != 0) return;
-    }
+    for_each_in_gnu_bucket(name, visit);
   } else if (sysv_hash_.size() >= 2) {
-    const uint64_t chains = 2 + uint64_t{sysv_hash_[0]};
-    if (chains == 2 || chains > sysv_hash_.size()) return;
-    uint64_t index = sysv_hash_[2 + sysv_hash(name.text_) % sysv_hash_[0]];
-    for (size_t left = sysv_hash_.size(); index != 0 && chains + index < sysv_hash_.size() && left > 0;
-         --left) {
-      visit(index);
-      index = sysv_hash_[chains + index];
-    }
+    for_each_in_sysv_bucket(name, visit);
   }
 }
 

@@ -88,6 +88,10 @@ class SymbolTable {
   void for_each_version_definition(const Visit& visit) const;
   template <class Visit>
   void for_each_in_bucket(const SymbolName& name, const Visit& visit) const;
+  template <class Visit>
+  void for_each_in_gnu_bucket(const SymbolName& name, const Visit& visit) const;
+  template <class Visit>
+  void for_each_in_sysv_bucket(const SymbolName& name, const Visit& visit) const;
 
   std::span<const Elf64_Sym> symbols_;
   std::string_view strings_;

@@ -77,23 +77,25 @@ Ruling Judge::apply(const Case& c, bool presets_only) {
   return ruling;
 }
 
-// The rule whose `from` this resolution must satisfy, or null.
-const Rule* Judge::binding_source(const Case& c, bool presets_only) {
-  const Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
-  if (rule == nullptr || rule->when == When::missing) return rule;
-  if (c.copy && book_.holds(*rule, c.name, *c.copy)) return rule->when == When::always ? rule : nullptr;
+// The step of the search that leads to the copy that was found. There must be one.
+loader::Step Judge::step_to_copy(const Case& c) {
   // The requester's RUNPATH may name a directory that LD_LIBRARY_PATH reached first.
   const auto names_it = [&](const loader::Directory& directory) {
     return files_.id(directory.path + c.name) == c.found()->file;
   };
   const std::vector<loader::Directory>& own = c.resolution.requester->runpath;
+  if (std::any_of(own.begin(), own.end(), names_it)) return loader::Step::runpath;
   const std::optional<loader::Candidate>& winner = c.resolution.search.winner;
-  if (c.copy && variables_.torch_is_a_guess) {
-    const loader::Step step = std::any_of(own.begin(), own.end(), names_it) ? loader::Step::runpath
-                              : winner                                      ? winner->place.step
-                                                                            : loader::Step::loaded;
-    if (outweighs_the_guess(*rule, c.copy->path, step)) return nullptr;
-  }
+  return winner ? winner->place.step : loader::Step::loaded;
+}
+
+// The rule whose `from` this resolution must satisfy, or null.
+const Rule* Judge::binding_source(const Case& c, bool presets_only) {
+  const Rule* rule = book_.source_rule(c.name, c.found(), presets_only);
+  if (rule == nullptr || rule->when == When::missing) return rule;
+  if (c.copy && book_.holds(*rule, c.name, *c.copy)) return rule->when == When::always ? rule : nullptr;
+  if (c.copy && variables_.torch_is_a_guess && outweighs_the_guess(*rule, c.copy->path, step_to_copy(c)))
+    return nullptr;
   if (rule->when != When::always) {
     if (!c.copy || c.loaded || base::contains(c.resolution.name, "/")) return nullptr;
     const std::vector<Copy> copies = book_.copies(*rule, c.name, c.found());

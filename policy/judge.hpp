@@ -65,6 +65,7 @@ class Judge {
 
   Copy copy_of(const loader::Object& object);
   Ruling apply(const Case& c, bool presets_only);
+  loader::Step step_to_copy(const Case& c);
   const Rule* binding_source(const Case& c, bool presets_only);
   bool is_bundled(const Case& c, const Rule& rule);
   bool outweighs_the_guess(const Rule& rule, const std::string& path, loader::Step step);

@@ -33,6 +33,14 @@ trace::Decision decide(const loader::Resolution& resolution, const Ruling& rulin
   return decision;
 }
 
+// Nothing if there is no decision to log: a preset's library was not found, and is not supplied.
+std::optional<Action> action_for(const Ruling& ruling, const Breach& breach, bool enforces, bool fixed_path) {
+  if (enforces && !ruling.chosen.empty() && !ruling.already_loaded && !fixed_path) return Action::redirected;
+  const bool from_file = breach.rule->preset.empty();
+  if (!from_file && ruling.found.empty()) return std::nullopt;
+  return enforces && from_file ? Action::refused : Action::allowed;
+}
+
 }  // namespace
 
 std::vector<trace::Decision> Planner::pin(Plan& plan, const Predict& predict) {
@@ -93,16 +101,12 @@ std::vector<trace::Decision> Planner::round(const loader::Prediction& prediction
     const Ruling ruling = judge_.rule_on(resolution, prediction);
     if (!ruling.distrusted.empty()) base::add_once(distrusted, ruling.distrusted);
     if (!ruling.breach) continue;
-    const bool from_file = ruling.breach->rule->preset.empty();
     // An original's DT_NEEDED path would still be opened after its twin's.
     const bool fixed_path = base::contains(resolution.name, "/") && &resolution != prediction.data();
-    if (enforces_ && !ruling.chosen.empty() && !ruling.already_loaded && !fixed_path) {
-      decisions.push_back(decide(resolution, ruling, *ruling.breach, Action::redirected));
-      if (resolution.fresh) replaced.insert(resolution.object.get());
-    } else if (from_file || !ruling.found.empty()) {
-      decisions.push_back(decide(resolution, ruling, *ruling.breach,
-                                 enforces_ && from_file ? Action::refused : Action::allowed));
-    }
+    const std::optional<Action> action = action_for(ruling, *ruling.breach, enforces_, fixed_path);
+    if (!action) continue;
+    decisions.push_back(decide(resolution, ruling, *ruling.breach, *action));
+    if (*action == Action::redirected && resolution.fresh) replaced.insert(resolution.object.get());
   }
   return decisions;
 }

@@ -18,6 +18,16 @@ trace::Decision scope_decision(const Rule& rule, const std::string& name, const 
   return decision;
 }
 
+// Visits each loaded library that `root` needs, directly or not, with the name that it is needed by.
+template <class Visit>
+void for_each_dependency(const loader::Namespace& loaded, const loader::ObjectPtr& root, const Visit& visit) {
+  for (const loader::ObjectPtr& below : loaded.closure(root)) {
+    for (const std::string& name : below->elf.needed) {
+      if (const loader::ObjectPtr needed = loaded.find(name)) visit(name, needed);
+    }
+  }
+}
+
 }  // namespace
 
 bool has_scope_rules(const Policy& policy) {
@@ -60,12 +70,7 @@ std::vector<trace::Decision> scope_decisions(const Policy& policy, Rulebook& boo
       if (enforces) decision.action = trace::Action::rescoped;
     };
     consider(resolution.name, resolution.object);
-    if (resolution.fresh || !is_global) continue;
-    for (const loader::ObjectPtr& below : loaded.closure(resolution.object)) {
-      for (const std::string& name : below->elf.needed) {
-        if (const loader::ObjectPtr needed = loaded.find(name)) consider(name, needed);
-      }
-    }
+    if (!resolution.fresh && is_global) for_each_dependency(loaded, resolution.object, consider);
   }
   return decisions;
 }

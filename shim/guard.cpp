@@ -12,6 +12,25 @@
 #include "shim/runtime/startup.hpp"
 
 namespace torchguard::shim {
+namespace {
+
+trace::LookupScope scope_of(const LookupCall& call) {
+  if (call.handle == RTLD_DEFAULT) return trace::LookupScope::by_default;
+  if (call.handle == RTLD_NEXT) return trace::LookupScope::next;
+  return trace::LookupScope::handle;
+}
+
+// The object in which the loader would find the symbol, or null. `handle` is the object of the call's handle.
+const Mapped* infer_provider(LoadedObjects& objects, const LookupCall& call, const Mapped& caller,
+                             const Mapped* handle) {
+  const loader::SymbolName name(call.symbol, call.version, loader::SymbolName::Unversioned::newest);
+  if (call.handle == RTLD_DEFAULT) return default_provider(objects, caller, name);
+  if (call.handle == RTLD_NEXT) return next_provider(objects, caller, name);
+  if (handle == nullptr) return nullptr;
+  return handle_provider(objects, *handle, name);
+}
+
+}  // namespace
 
 Guard::Guard()
     : settings_(read_settings()),
@@ -243,11 +262,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   const Mapped* provider = result ? objects_.at(reinterpret_cast<uintptr_t>(*result)) : nullptr;
   if (!result ||
       (*result != nullptr && (provider == nullptr || provider->record.role == trace::Role::vdso))) {
-    const loader::SymbolName name(call.symbol, call.version, loader::SymbolName::Unversioned::newest);
-    provider = call.handle == RTLD_DEFAULT ? default_provider(objects_, caller, name)
-               : call.handle == RTLD_NEXT  ? next_provider(objects_, caller, name)
-               : handle != nullptr         ? handle_provider(objects_, *handle, name)
-                                           : nullptr;
+    provider = infer_provider(objects_, call, caller, handle);
     record.inferred = true;
   }
   record.id = next_event_++;
@@ -265,9 +280,7 @@ void Guard::looked_up(const LookupCall& call, std::optional<void*> result) {
   record.call = call.version != nullptr ? trace::Call::dlvsym : trace::Call::dlsym;
   record.symbol = call.symbol;
   record.version = version;
-  record.scope = call.handle == RTLD_DEFAULT ? trace::LookupScope::by_default
-                 : call.handle == RTLD_NEXT  ? trace::LookupScope::next
-                                             : trace::LookupScope::handle;
+  record.scope = scope_of(call);
   log_.write_bulk(record);
   if (!failed && !went_on && is_loading()) log_.put_off();  // a constructor's; the end of its load follows
   if (failed && handle != nullptr) failed_lookup_ = record.id;
@@ -313,25 +326,8 @@ void Guard::finish_close(const Closing& closing, const char* error) {
   }
 }
 
-void Guard::exiting(int status) {
-  for (Mapped& mapped : objects_.all()) {
-    if (log_.is_writing()) scan(mapped);
-  }
-  if (!host_.process.forked && !torch_failed_) {
-    for (const trace::Finding& finding : enforcer_->unmet_requirements()) reporter_.notice(finding);
-  }
-  log_ranks();
-  g_known_calls.take_counts([&](uint64_t logged_as, int64_t times) { count_repeats(logged_as, times); });
-  trace::Exit record;
-  record.status = status & 0xff;
-  record.time = now();
-  record.last_event = last_event_;
-  record.repeats = repeats_.counts();
-  for (const trace::Repeat& repeat : lookup_repeats_.counts()) record.repeats.push_back(repeat);
-  record.dropped = dropped();
-  if (log_.is_writing()) record.static_tls = measure_static_tls(objects_);
-  log_.write_important(record);
-
+// Asks the tool about the failures that may explain this exit.
+void Guard::request_reports_at_exit(const trace::Exit& record) {
   for (const Failure& failure : failures_) {
     // Whether a probe mattered is for the tool to say, if this is a process that anyone asked about.
     const bool is_evident = !failure.only_if_last || failure.load == last_event_;
@@ -351,6 +347,27 @@ void Guard::exiting(int status) {
     reporter_.request(load.open.id, "the process exited while loading " + load.open.name.value_or(""),
                       Reporter::Need::stack);
   }
+}
+
+void Guard::exiting(int status) {
+  for (Mapped& mapped : objects_.all()) {
+    if (log_.is_writing()) scan(mapped);
+  }
+  if (!host_.process.forked && !torch_failed_) {
+    for (const trace::Finding& finding : enforcer_->unmet_requirements()) reporter_.notice(finding);
+  }
+  log_ranks();
+  g_known_calls.take_counts([&](uint64_t logged_as, int64_t times) { count_repeats(logged_as, times); });
+  trace::Exit record;
+  record.status = status & 0xff;
+  record.time = now();
+  record.last_event = last_event_;
+  record.repeats = repeats_.counts();
+  for (const trace::Repeat& repeat : lookup_repeats_.counts()) record.repeats.push_back(repeat);
+  record.dropped = dropped();
+  if (log_.is_writing()) record.static_tls = measure_static_tls(objects_);
+  log_.write_important(record);
+  request_reports_at_exit(record);
   log_.finish();
   if (!settings_.log_directory.empty()) log_.admit_loss();
 }

@@ -75,6 +75,7 @@ class Guard {
   void log_ranks();
   void log_packages(const std::string& library);
   void log_waiting_lookups();
+  void request_reports_at_exit(const trace::Exit& record);
   void remember(uint64_t known_as, uint64_t logged_as, void* handle = nullptr);
   void count_repeats(uint64_t logged_as, int64_t times);
   int64_t dropped() const;

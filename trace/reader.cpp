@@ -73,12 +73,7 @@ class Reader {
       if (!skipping_) partial_ += part;
       if (skipping_) glance_at(part);
       if (end == std::string_view::npos) return;
-      if (skipping_ && !looks_whole()) reject("is damaged");
-      if (!skipping_ && !take_line())
-        reject(nests_too_deeply(partial_) ? "nests deeper than 32 levels" : "is damaged");
-      partial_.clear();
-      skipping_ = is_rejected_ = has_nul_ = false;
-      ++line_;
+      finish_line();
       text.remove_prefix(end + 1);
     }
   }
@@ -109,6 +104,15 @@ class Reader {
   static constexpr size_t kMostLineNotes = 3;
   static constexpr std::array kOnlyFingerprinted = {Lookup::kType,      Packages::kType, Torch::kType,
                                                     PolicyInUse::kType, Decision::kType, Finding::kType};
+
+  void finish_line() {
+    if (skipping_ && !looks_whole()) reject("is damaged");
+    if (!skipping_ && !take_line())
+      reject(nests_too_deeply(partial_) ? "nests deeper than 32 levels" : "is damaged");
+    partial_.clear();
+    skipping_ = is_rejected_ = has_nul_ = false;
+    ++line_;
+  }
 
   bool is_skipped(std::string_view type) const {
     if (log_.process.format == 0 || depth_ == Depth::bindings) return false;

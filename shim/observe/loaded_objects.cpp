@@ -30,6 +30,26 @@ bool is_unchanged(const Mapped& mapped, const link_map& map) {
          (mapped.predicted || !mapped.record.bypassed || mapped.record.path == map.l_name);
 }
 
+trace::Role role_of(const link_map& map, bool is_program, bool is_vdso) {
+  if (is_program) return trace::Role::program;
+  if (is_vdso) return trace::Role::vdso;
+  if (&map == own_link_map()) return trace::Role::guard;
+  return trace::Role::none;
+}
+
+// The working directory in which the loader opened a relative path; "" for an absolute one.
+std::string working_directory_for(const std::string& path, const Mapped& mapped, const Settings& settings) {
+  if (path.starts_with('/')) return "";
+  if (mapped.startup) return settings.directory;
+  return base::current_directory();
+}
+
+// What the prediction read of the file that it expected, or null.
+const loader::Probe* probe_of(const loader::Resolution* resolution) {
+  if (resolution == nullptr || !resolution->search.winner) return nullptr;
+  return resolution->search.winner->probe.get();
+}
+
 }  // namespace
 
 // The objects that one sync finds. An object's dependencies are never in a later batch.
@@ -45,6 +65,14 @@ struct LoadedObjects::Batch {
   std::unordered_map<std::string, Mapped*> wanted{};       // the first object to need each name
   std::unordered_map<std::string, std::string> real_directories{};
   Mappings mappings{};
+
+  void index_predictions() {
+    for (const Expectation& expectation : expectations) {
+      for (const loader::Resolution& resolution : *expectation.prediction) {
+        if (resolution.fresh) predicted.insert({resolution.object->path, {&expectation, &resolution}});
+      }
+    }
+  }
 };
 
 LoadedObjects::LoadedObjects(const Settings& settings)
@@ -119,11 +147,7 @@ bool LoadedObjects::sync(const std::vector<Expectation>& expectations, Changes& 
   Batch batch{expectations, changes.added};
   constexpr size_t kWorthReadingMappings = 24;
   if (rest.size() >= kWorthReadingMappings && rest.size() * 8 >= all_.size()) batch.mappings.read();
-  for (const Expectation& expectation : expectations) {
-    for (const loader::Resolution& resolution : *expectation.prediction) {
-      if (resolution.fresh) batch.predicted.insert({resolution.object->path, {&expectation, &resolution}});
-    }
-  }
+  batch.index_predictions();
   for (const link_map* map : rest) {
     const auto survivor =
         std::find_if(survivors.begin(), survivors.end(), [&](const Mapped& m) { return m.map == map; });
@@ -192,19 +216,13 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
 
   trace::Object& record = mapped.record;
   const bool is_vdso = mapped.begin == getauxval(AT_SYSINFO_EHDR);
-  const std::string cwd = path.starts_with('/') ? ""
-                          : mapped.startup      ? settings_.directory
-                                                : base::current_directory();
-  record.role = is_program               ? trace::Role::program
-                : is_vdso                ? trace::Role::vdso
-                : &map == own_link_map() ? trace::Role::guard
-                                         : trace::Role::none;
+  const std::string cwd = working_directory_for(path, mapped, settings_);
+  record.role = role_of(map, is_program, is_vdso);
   record.path = record.realpath = is_vdso ? elf.soname : path;
   const auto predicted = batch.predicted.find(path);
   const loader::Resolution* resolution =
       predicted == batch.predicted.end() ? nullptr : predicted->second.resolution;
-  const loader::Probe* probe =
-      resolution != nullptr && resolution->search.winner ? resolution->search.winner->probe.get() : nullptr;
+  const loader::Probe* probe = probe_of(resolution);
   const base::FileId file =
       is_vdso ? base::FileId() : locate(base::join_path(cwd, path), probe, mapped, batch);
   if (elf.build_id.empty() && !is_vdso)
@@ -231,17 +249,58 @@ void LoadedObjects::adopt(const link_map& map, Batch& batch) {
 
   if (predicted != batch.predicted.end()) record.load = predicted->second.expectation->load;
   explain(mapped, resolution, batch);
-  loader::Namespace& names = space(space_id);
-  names.add(mapped.object);
-  if (!record.name.empty()) names.add_name(record.name, mapped.object);
-  if (mapped.startup && !is_vdso) names.started_with(mapped.object);
-  for (const std::string& name : record.needed) {
-    if (!names.find(name)) batch.wanted.emplace(name, &mapped);
-  }
+  add_to_namespace(mapped, batch);
   if (fresh)
     names_.insert(names_.end(),
                   {base::base_name(record.path), base::base_name(record.realpath), record.soname});
   batch.added.push_back(&mapped);
+}
+
+void LoadedObjects::add_to_namespace(Mapped& mapped, Batch& batch) {
+  const trace::Object& record = mapped.record;
+  loader::Namespace& names = space_of(mapped);
+  names.add(mapped.object);
+  if (!record.name.empty()) names.add_name(record.name, mapped.object);
+  if (mapped.startup && record.role != trace::Role::vdso) names.started_with(mapped.object);
+  for (const std::string& name : record.needed) {
+    if (!names.find(name)) batch.wanted.emplace(name, &mapped);
+  }
+}
+
+// If an earlier object needs one of these names, records this one as its dependency. Returns that object, or
+// null.
+Mapped* LoadedObjects::match_dependency(Mapped& mapped, const base::Strings& names, Batch& batch) {
+  for (const std::string& name : names) {
+    const auto wanted = batch.wanted.find(name);
+    if (wanted == batch.wanted.end()) continue;
+    Mapped* requester = wanted->second;
+    mapped.record.name = name;
+    mapped.record.load = requester->record.load;
+    mapped.record.bypassed = requester->record.bypassed;
+    mapped.object->parent = requester->object;
+    mapped.object->groups = requester->object->groups;
+    mapped.object->deep_bound = requester->object->deep_bound;
+    batch.wanted.erase(wanted);
+    return requester;
+  }
+  return nullptr;
+}
+
+// If a dlopen in progress asked for one of these names, records this object as its root. Returns the caller,
+// or null.
+Mapped* LoadedObjects::match_dlopen(Mapped& mapped, const base::Strings& names, const Batch& batch) const {
+  for (const Expectation& expectation : batch.expectations) {
+    if (expectation.prediction->empty()) continue;
+    const loader::Resolution& root = expectation.prediction->front();
+    if (!base::includes(names, root.name)) continue;
+    Mapped* requester = of(root.requester);
+    mapped.record.name = root.name;
+    mapped.record.load = expectation.load;
+    mapped.record.opened = true;
+    loader::Namespace::came_with(mapped.object, mapped.object, expectation.flags);
+    if (requester != nullptr) return requester;
+  }
+  return nullptr;
 }
 
 // Who asked for the object, under which name, and which step led to the path that the loader opened.
@@ -252,29 +311,8 @@ void LoadedObjects::explain(Mapped& mapped, const loader::Resolution* resolution
   const base::Strings names = resolution != nullptr
                                   ? base::Strings{resolution->name}
                                   : base::Strings{record.path, base::base_name(record.path), record.soname};
-  Mapped* requester = nullptr;
-  for (const std::string& name : names) {
-    const auto wanted = batch.wanted.find(name);
-    if (requester != nullptr || wanted == batch.wanted.end()) continue;
-    requester = wanted->second;
-    record.name = name;
-    record.load = requester->record.load;
-    record.bypassed = requester->record.bypassed;
-    mapped.object->parent = requester->object;
-    mapped.object->groups = requester->object->groups;
-    mapped.object->deep_bound = requester->object->deep_bound;
-    batch.wanted.erase(wanted);
-  }
-  for (const Expectation& expectation : batch.expectations) {
-    if (requester != nullptr || mapped.startup || expectation.prediction->empty()) continue;
-    const loader::Resolution& root = expectation.prediction->front();
-    if (!base::includes(names, root.name)) continue;
-    requester = of(root.requester);
-    record.name = root.name;
-    record.load = expectation.load;
-    record.opened = true;
-    loader::Namespace::came_with(mapped.object, mapped.object, expectation.flags);
-  }
+  Mapped* requester = match_dependency(mapped, names, batch);
+  if (requester == nullptr && !mapped.startup) requester = match_dlopen(mapped, names, batch);
   if (requester == nullptr) {  // a preload, or a load that no hook saw
     record.bypassed = !mapped.startup;
     record.name = base::base_name(record.path);

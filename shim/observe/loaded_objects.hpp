@@ -90,6 +90,9 @@ class LoadedObjects {
   template <class Visit>
   bool for_each_link(const Visit& visit) const;
   void adopt(const link_map& map, Batch& batch);
+  void add_to_namespace(Mapped& mapped, Batch& batch);
+  static Mapped* match_dependency(Mapped& mapped, const base::Strings& names, Batch& batch);
+  Mapped* match_dlopen(Mapped& mapped, const base::Strings& names, const Batch& batch) const;
   void explain(Mapped& mapped, const loader::Resolution* resolution, Batch& batch);
   void finish_batch(Batch& batch);
   void forget(Mapped& mapped);

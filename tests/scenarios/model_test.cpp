@@ -47,15 +47,26 @@ class RandomGraph {
     return flags;
   }
 
+  // Text, a library of another architecture, or a link.
+  void write_impostor(int index, const string& path) {
+    string foreign = base::read_file(box_.path("link/" + name(0))).value_or("");
+    const unsigned kind = random_() % 9;
+    foreign[kind % 2 == 0 ? 4 : 18] = kind % 2 == 0 ? 1 : 21;  // 32-bit, or ppc64
+    if (kind < 5) {
+      box_.file(path, kind == 0 ? string(100, 'x') : foreign);
+    } else if (kind == 5) {
+      box_.link(path, name(index));
+    } else if (kind == 6) {
+      box_.link(path, "gone");
+    } else {
+      box_.link(path, "../link/" + name(kind % kLibraries));
+    }
+  }
+
   // A library, or something else under its name.
   void scatter(int index, const string& path) {
     if (index > 0 && chance(20)) {
-      string foreign = base::read_file(box_.path("link/" + name(0))).value_or("");
-      const unsigned kind = random_() % 9;
-      foreign[kind % 2 == 0 ? 4 : 18] = kind % 2 == 0 ? 1 : 21;  // 32-bit, or ppc64
-      if (kind < 5) box_.file(path, kind == 0 ? string(100, 'x') : foreign);
-      if (kind >= 5)
-        box_.link(path, kind == 5 ? name(index) : kind == 6 ? "gone" : "../link/" + name(kind % kLibraries));
+      write_impostor(index, path);
       return;
     }
     Strings flags = needs(index, 35, true);

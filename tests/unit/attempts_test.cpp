@@ -5,7 +5,7 @@
 namespace torchguard::test {
 namespace {
 
-// Processes on paper, in the order of their starts.
+// Made-up processes, in the order of their starts.
 class History {
  public:
   tool::Participant& rank(int number, int size, int status, const string& from = "RANK") {
