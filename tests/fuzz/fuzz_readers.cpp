@@ -1,17 +1,56 @@
-// The libFuzzer targets. FUZZ_READER chooses one: elf, gpu, cache, policy or log.
+// The libFuzzer targets. FUZZ_READER chooses one from the table at the end, and scripts/fuzz has their seeds.
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
+#include "installs/conda_versions.hpp"
 #include "installs/device_code.hpp"
+#include "installs/requirements.hpp"
+#include "installs/site.hpp"
+#include "installs/versions.hpp"
 #include "loader/cache.hpp"
 #include "loader/error_text.hpp"
 #include "loader/probe.hpp"
 #include "loader/symbols.hpp"
 #include "policy/parse.hpp"
 #include "policy/variables.hpp"
+#include "tool/world/python_text.hpp"
+#include "tool/world/reach.hpp"
 #include "trace/reader.hpp"
 
 namespace torchguard {
 namespace {
+
+// A site-packages directory for the readers that take a path. It is removed at exit.
+class ScratchSite {
+ public:
+  ScratchSite() : path_(std::filesystem::temp_directory_path() / "torchguard-fuzz-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) std::abort();
+  }
+  ScratchSite(const ScratchSite&) = delete;
+  ScratchSite& operator=(const ScratchSite&) = delete;
+  ~ScratchSite() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+
+  void write(const std::string& name, std::string_view bytes) const {
+    const std::filesystem::path file = path_ + "/" + name;
+    std::filesystem::create_directories(file.parent_path());
+    std::filesystem::remove(file);  // ext4 flushes a file that is truncated and written again
+    if (!(std::ofstream(file, std::ios::binary) << bytes)) std::abort();
+  }
+
+ private:
+  std::string path_;
+};
+
+const ScratchSite& scratch_site() {
+  static const ScratchSite site;
+  return site;
+}
 
 void read_elf(std::string_view bytes) {
   loader::MemorySource source(bytes);
@@ -75,16 +114,91 @@ void read_log(std::string_view bytes) {
   }
 }
 
+void read_python(std::string_view bytes) {
+  const std::vector<tool::Statement> statements = tool::statements_of(bytes);
+  for (size_t index = 0; index < statements.size(); ++index) {
+    const tool::Statement& statement = statements[index];
+    // Callers step from a statement to the end of its block, which must lie ahead.
+    if (statement.end <= index || statement.end > statements.size()) std::abort();
+    statement.keyword();
+    tool::tokens_of(statement.text);
+    tool::condition_holds(statement.text);
+  }
+}
+
+// The input is a package's __init__.py.
+void follow_imports(std::string_view bytes) {
+  const std::string package = scratch_site().path() + "/pkg";
+  scratch_site().write("pkg/__init__.py", bytes);
+  tool::PythonFiles files;
+  tool::Reach reach(files, {scratch_site().path()}, {package});
+  reach.import(package);
+  reach.of_module(package + "/_C");
+  reach.of_library("libcore7.so");
+  reach.names_for_later("libcore7.so");
+  reach.requests();
+}
+
+void evaluate(const installs::Requirement& requirement) {
+  requirement.applies({"3.11.2", "x86_64", "6.1.0-18-amd64", "#1 SMP"});
+  requirement.applies({"3.8", "aarch64"}, "test");
+  requirement.argument();
+  installs::satisfies("2.8.0+cu126", requirement.specifier);
+  installs::can_be_met(requirement.specifier);
+}
+
+void read_requirement(std::string_view bytes) {
+  if (const auto requirement = installs::Requirement::parse(bytes)) evaluate(*requirement);
+}
+
+// The input is a version, a space and a constraint. They are read both as pip's and as conda's.
+void read_version(std::string_view bytes) {
+  const size_t space = bytes.find(' ');
+  if (space == std::string_view::npos) return;
+  const std::string_view version = bytes.substr(0, space);
+  const std::string_view constraint = bytes.substr(space + 1);
+  installs::satisfies(version, constraint);
+  installs::can_be_met(constraint);
+  installs::meets_conda_constraint(version, constraint);
+  const auto parsed = installs::Version::parse(version);
+  if (parsed && installs::compare(*parsed, *parsed) != 0) std::abort();
+}
+
+// The files that a RECORD names are never opened, since they could be anywhere.
+void read_record(std::string_view bytes) {
+  // A file is mapped, and ASan would miss a read just past its end. So this also gets the bytes themselves.
+  installs::for_each_library_line(bytes, installs::is_library_name);
+  scratch_site().write("pkg-1.0.dist-info/RECORD", bytes);
+  const installs::Site site(scratch_site().path());
+  const installs::Package& package = site.packages().at(0);
+  site.libraries();
+  site.owner_of_module("pkg/__init__.py");
+  installs::recorded_paths(package);
+  installs::top_modules(package);
+}
+
+void read_metadata(std::string_view bytes) {
+  scratch_site().write("pkg-1.0.dist-info/METADATA", bytes);
+  const installs::Site site(scratch_site().path());
+  const installs::Package& package = site.packages().at(0);
+  for (const installs::Requirement& requirement : site.requirements(package)) evaluate(requirement);
+  for (const std::string& specifier : installs::header_values(package, "Requires-Python"))
+    installs::satisfies("3.11.2", specifier);
+}
+
 }  // namespace
 }  // namespace torchguard
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace torchguard;
-  static const std::map<std::string, void (*)(std::string_view)> readers = {{"elf", read_elf},
-                                                                            {"gpu", read_gpu_code},
-                                                                            {"cache", read_cache},
-                                                                            {"policy", read_policy},
-                                                                            {"log", read_log}};
+  static const std::map<std::string, void (*)(std::string_view)> readers = {
+      {"elf", read_elf},           {"gpu", read_gpu_code},
+      {"cache", read_cache},       {"policy", read_policy},
+      {"log", read_log},           {"python", read_python},
+      {"imports", follow_imports}, {"requirement", read_requirement},
+      {"version", read_version},   {"record", read_record},
+      {"metadata", read_metadata},
+  };
   const char* name = std::getenv("FUZZ_READER");
   readers.at(name != nullptr ? name : "elf")({reinterpret_cast<const char*>(data), size});
   return 0;
