@@ -1,7 +1,8 @@
 # Third-party code. The shim uses headers only, so that it needs nothing but glibc at run time.
 
 function(torchguard_missing what package)
-  message(FATAL_ERROR "${what} was not found. Run scripts/install-packages, or install ${package}.")
+  message(FATAL_ERROR "${what} was not found. On Debian, it is in ${package}, and this installs all that the build needs:\n"
+                      "  ${PROJECT_SOURCE_DIR}/scripts/install-packages build")
 endfunction()
 
 function(torchguard_headers target header package)
