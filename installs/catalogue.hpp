@@ -74,7 +74,7 @@ struct SystemPackage {
 };
 
 struct Catalogue {
-  struct Torch {
+  struct TorchFacts {
     base::Strings namespaces, c_symbols, singletons, registrars, pybind11_symptoms, cache_variables;
   } torch;
   struct Places {
@@ -88,7 +88,7 @@ struct Catalogue {
     std::string url;
     base::Strings packages, builds;
   } index;
-  struct Scan {
+  struct ScanFacts {
     base::Strings interpreters, torch_imports, loading_calls, variant_words, wheel_loaders,
         opened_if_they_fit, not_for_users, frozen_directories;
     std::string frozen_marker;

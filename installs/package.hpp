@@ -8,7 +8,7 @@ namespace torchguard::installs {
 enum class Manager { none, pip, uv, conda, dpkg, rpm };
 
 // What an installer was given for a wheel.
-enum class Origin { index, archive, repository, directory, editable };
+enum class InstallSource { index, archive, repository, directory, editable };
 
 class Site;
 
@@ -32,7 +32,7 @@ struct Package {
   const Site* site = nullptr;  // the site that has its dist-info, or null
 
   bool is_half_removed = false;  // pip was stopped while it replaced this release
-  Origin origin = Origin::index;
+  InstallSource origin = InstallSource::index;
 
   PackageId id() const { return {name, version}; }
   std::string label() const { return id().label(); }
@@ -41,7 +41,9 @@ struct Package {
   bool has_conda_record() const { return manager == Manager::conda && !build.empty(); }
   // Such a package must not be replaced from an index: the project of that name there may be unrelated, and
   // would lack the user's changes.
-  bool is_from_a_directory() const { return origin == Origin::directory || origin == Origin::editable; }
+  bool is_from_a_directory() const {
+    return origin == InstallSource::directory || origin == InstallSource::editable;
+  }
 };
 
 }  // namespace torchguard::installs

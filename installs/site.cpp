@@ -24,12 +24,13 @@ void read_origin(Package& package) {
   json.Parse<rapidjson::kParseIterativeFlag>(text->c_str());
   if (!json.IsObject() || !json.HasMember("url") || !json["url"].IsString()) return;
   package.url = json["url"].GetString();
-  package.origin = json.HasMember("vcs_info") ? Origin::repository : Origin::archive;
+  package.origin = json.HasMember("vcs_info") ? InstallSource::repository : InstallSource::archive;
   if (json.HasMember("dir_info") || base::is_directory(source_path(package)))
-    package.origin = Origin::directory;
+    package.origin = InstallSource::directory;
   if (!json.HasMember("dir_info") || !json["dir_info"].IsObject()) return;
   const rapidjson::Value& directory = json["dir_info"];
-  if (directory.HasMember("editable") && directory["editable"].IsTrue()) package.origin = Origin::editable;
+  if (directory.HasMember("editable") && directory["editable"].IsTrue())
+    package.origin = InstallSource::editable;
 }
 
 // `setup.py develop` leaves a file of two lines: the directory of the egg-info, and the project from there.
@@ -42,7 +43,7 @@ std::optional<Package> read_egg_link(const std::string& site, const std::string&
   for (const std::string& info : base::expand_glob(base::escape_glob(lines[0]) + "/*.egg-info")) {
     Package package{name, "", Manager::pip, site, info, "file://" + base::replace_all(project, "%", "%25")};
     package.version = base::join(header_values(package, "Version"), "");
-    package.origin = Origin::editable;
+    package.origin = InstallSource::editable;
     if (normal_name(base::join(header_values(package, "Name"), "")) == name) return package;
   }
   return std::nullopt;
@@ -95,7 +96,7 @@ std::optional<Package> read_info_entry(const std::string& site, const std::strin
   Package package{normal_name(parts[0]), parts[1], manager_of(info), site, info};
   read_origin(package);
   const std::string hook = "__editable__." + name_and_version + ".pth";  // as setuptools names it
-  if (std::ranges::binary_search(entries, hook)) package.origin = Origin::editable;
+  if (std::ranges::binary_search(entries, hook)) package.origin = InstallSource::editable;
   return package;
 }
 
@@ -242,7 +243,7 @@ const Package* Site::owner_of_module(const std::string& relative) const {
   for (const Package& package : packages_) {
     if (lists_module(package, relative)) return find(package.name);
   }
-  if (namesake == nullptr || namesake->origin == Origin::editable) return nullptr;
+  if (namesake == nullptr || namesake->origin == InstallSource::editable) return nullptr;
   return namesake;
 }
 

@@ -13,7 +13,8 @@ using EmbeddedFile = std::pair<std::string_view, std::string_view>;  // its name
 
 inline toml::table parse_embedded(const EmbeddedFile& file) {
   toml::parse_result result = toml::parse(file.second);
-  if (!result) throw std::logic_error(std::string(file.first) + ".toml: " + std::string(result.error().description()));
+  if (!result)
+    throw std::logic_error(std::string(file.first) + ".toml: " + std::string(result.error().description()));
   return std::move(result).table();
 }
 

@@ -24,8 +24,9 @@ enum class ErrorKind {
   bad_call,
   resources,
 };
-TORCHGUARD_NAMES(ErrorKind, "", "not-found", "bad-file", "wrong-class", "map-failed", "exec-stack", "undefined-symbol",
-                 "missing-version", "static-tls", "dtv-limit", "unsupported", "bad-call", "resources")
+TORCHGUARD_NAMES(ErrorKind, "", "not-found", "bad-file", "wrong-class", "map-failed", "exec-stack",
+                 "undefined-symbol", "missing-version", "static-tls", "dtv-limit", "unsupported", "bad-call",
+                 "resources")
 
 struct LoadError {
   ErrorKind kind = ErrorKind::unknown;

@@ -75,7 +75,7 @@ void Guard::begin_log() {
   // Times count from `started`, which was a moment ago: the tool orders processes by them.
   const int64_t elapsed = base::sys::microseconds(CLOCK_REALTIME) - host_.process.started;
   monotonic_start_ = base::sys::microseconds(CLOCK_MONOTONIC) - std::max<int64_t>(elapsed, 0);
-  trace::Process process = host_.process;
+  trace::ProcessRecord process = host_.process;
   const bool continues = !process.parent_log.empty();
   if (continues) process.loader = {};
   if (continues) process.environment.clear();
@@ -92,7 +92,7 @@ void Guard::begin_log() {
 
 // A brief log leaves out what the parent's has, if that is whole and on disk.
 void Guard::refer_to_parent() {
-  trace::Process& process = host_.process;
+  trace::ProcessRecord& process = host_.process;
   process.parent_log.clear();
   process.parent_objects.clear();
   if (settings_.detail != trace::BindingDetail::brief || !log_.is_whole_on_disk()) return;

@@ -30,7 +30,8 @@ class StandardErrorSink final : public spdlog::sinks::sink {
 }  // namespace
 
 Console::Console(Verbosity verbosity, const base::Environment& environment, bool (*is_usable)())
-    : logger_(std::make_unique<spdlog::logger>("torchguard", std::make_shared<StandardErrorSink>(is_usable))) {
+    : logger_(
+          std::make_unique<spdlog::logger>("torchguard", std::make_shared<StandardErrorSink>(is_usable))) {
   for (const char* name : kTerminalVariables) terminal_variables_[name] = base::value_of(environment, name);
   logger_->set_level(spdlog::level::info);
   if (verbosity == Verbosity::quiet) logger_->set_level(spdlog::level::off);

@@ -103,7 +103,8 @@ Line headline_line(const Finding& finding) {
   Style style = Style::warning;
   if (finding.is_error()) style = Style::error;
   if (finding.is_note()) style = Style::note;
-  return {base::name_of(finding.severity) + "[" + base::name_of(finding.code) + "]: ", finding.summary, style};
+  return {base::name_of(finding.severity) + "[" + base::name_of(finding.code) + "]: ", finding.summary,
+          style};
 }
 
 Lines finding_lines(const Finding& finding, Strings& printed) {

@@ -25,8 +25,8 @@ std::string finding_text(const Finding& finding);
 // Made by the shim at exit and by `check`, which must word it alike.
 Finding unmet_requirement(const std::string& library, const std::string& rule, const std::string& reason);
 
-// After `label`, what a fix changes and what a trial of it has shown. Below that, its command and its lines for
-// a policy.
+// After `label`, what a fix changes and what a trial of it has shown. Below that, its command and its lines
+// for a policy.
 Lines fix_lines(const FixRecord& fix, const std::string& label);
 
 }  // namespace torchguard::trace

@@ -30,7 +30,7 @@ void Fingerprint::add(uint64_t number) {
   value_ = std::hash<std::string_view>()({reinterpret_cast<const char*>(both.data()), sizeof both});
 }
 
-void Fingerprint::add(Process process) {
+void Fingerprint::add(ProcessRecord process) {
   process.started = process.pid = process.parent = process.world_size = process.restarts = 0;
   process.host = process.job = process.step = process.rendezvous = process.run = process.rank_from =
       process.parent_log = process.cwd = "";

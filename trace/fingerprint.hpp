@@ -16,7 +16,7 @@ class Fingerprint {
  public:
   void add(std::string_view bytes) { add(std::hash<std::string_view>()(bytes)); }
   void add(uint64_t number);
-  void add(Process process);
+  void add(ProcessRecord process);
   void add(Exit exit);
   // A record that may have a `thread` and a `time`.
   void add_event(std::string_view record);

@@ -46,7 +46,8 @@ class PathShortener {
   bool was_site_shown_ = false;
 };
 
-// The pieces between which a line may break. A torchguard command after a colon ends a line, and is one piece.
+// The pieces between which a line may break. A torchguard command after a colon ends a line, and is one
+// piece.
 Strings pieces_of(const Line& line, PathShortener& shorten) {
   const size_t colon = line.text.rfind(": torchguard ");
   const size_t end = colon == std::string::npos ? line.text.size() : colon + 1;

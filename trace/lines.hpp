@@ -1,5 +1,6 @@
-// Text for people, as lines that know what they are. In a pipe or a file each stays one whole line. A terminal
-// gets colour, shorter paths, and breaks between words; but a command is never changed, so that it can be pasted.
+// Text for people, as lines that know what they are. In a pipe or a file each stays one whole line. A
+// terminal gets colour, shorter paths, and breaks between words; but a command is never changed, so that it
+// can be pasted.
 #pragma once
 
 #include "base/text.hpp"

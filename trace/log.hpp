@@ -21,7 +21,7 @@ struct Load {
 
 struct Log {
   std::string path;
-  Process process;
+  ProcessRecord process;
   PolicyInUse policy;
   Torch torch;
   std::vector<Packages> packages;

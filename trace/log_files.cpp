@@ -19,7 +19,7 @@ std::string default_log_directory(const base::Environment& environment) {
   return home.starts_with('/') ? base::join_path(home, ".local/state/torchguard") : "";
 }
 
-std::string log_file_name(const Process& process) {
+std::string log_file_name(const ProcessRecord& process) {
   std::string time = std::to_string(process.started);
   time.insert(0, kTimeDigits - std::min(time.size(), kTimeDigits),
               '0');  // boards without a clock start in 1970

@@ -12,7 +12,7 @@ inline constexpr size_t kTimeDigits = 16;
 std::string default_log_directory(const base::Environment& environment);
 
 // STARTED-HOST-PID[-RUN].jsonl: unique across the nodes of a job, and in order of time when sorted.
-std::string log_file_name(const Process& process);
+std::string log_file_name(const ProcessRecord& process);
 // Whether a file has the name of a log of this `torchguard run`.
 bool is_log_of_run(std::string_view name, const std::string& run);
 // A host's name as it stands in that.

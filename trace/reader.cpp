@@ -169,10 +169,12 @@ class Reader {
 
   void reject(const std::string& why) {
     if (log_.process.format == 0) {
-      const bool began_as_log = partial_.starts_with(R"({"type":"process")");
-      throw UnreadableLog(
-          log_.path + (began_as_log ? " cannot be read: its first record " + why
-                                    : " is not a torchguard log: it does not start with a process record"));
+      if (partial_.starts_with(R"({"type":"process")"))
+        throw UnreadableLog(log_.path + " cannot be read: its first record " + why);
+      throw UnreadableLog(log_.path +
+                          " is not a torchguard log: it does not start with a process record. If it has an "
+                          "error's text, try: torchguard explain --error - < " +
+                          base::shell_quote(log_.path));
     }
     const std::string damage = "line " + std::to_string(line_) + " " + why;
     if (log_.damage.empty()) log_.damage = damage;
@@ -196,7 +198,7 @@ class Reader {
       if (json.ParseInsitu((parsed_ = partial_).data()).HasParseError()) return false;
       const auto heading = Decoder{kLongestLine}.decode<Heading>(json);
       if (log_.process.format != 0) return !heading.type.empty() && take_record(heading.type, json);
-      return heading.type == Process::kType && take_process(heading.format, json);
+      return heading.type == ProcessRecord::kType && take_process(heading.format, json);
     } catch (const std::invalid_argument&) {
       return false;
     }
@@ -209,16 +211,16 @@ class Reader {
                           ": upgrade torchguard");
     }
     if (format < 1) return false;
-    log_.process = decoder_.decode<Process>(json);
+    log_.process = decoder_.decode<ProcessRecord>(json);
     if (depth_ == Depth::outline) fingerprint_.add(log_.process);
-    if (const Process& process = log_.process; process.rank)
+    if (const ProcessRecord& process = log_.process; process.rank)
       log_.process.ranks[process.rank_from] = {process.rank_from, *process.rank, process.world_size};
     return true;
   }
 
   bool take_record(const std::string& type, const Json& json) {
-    if (type == Process::kType) {
-      if (decoder_.decode<Process>(json).pid == log_.process.pid) return true;
+    if (type == ProcessRecord::kType) {
+      if (decoder_.decode<ProcessRecord>(json).pid == log_.process.pid) return true;
       throw UnreadableLog(log_.path +
                           " holds the logs of several processes: keep them as separate files in a directory");
     }

@@ -2,7 +2,7 @@
 
 namespace torchguard::trace {
 
-void Process::add_rank(const Rank& added) {
+void ProcessRecord::add_rank(const Rank& added) {
   ranks[added.from] = added;
   const Rank* best = nullptr;
   for (const auto& [variable, size] : kRankVariables) {

@@ -55,7 +55,7 @@ struct IdRange {
   TORCHGUARD_FIELDS(first, last)
 };
 
-struct Process {
+struct ProcessRecord {
   static constexpr std::string_view kType = "process";
   int format = 0;
   Text torchguard;

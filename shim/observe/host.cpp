@@ -60,7 +60,7 @@ trace::Packages installed_in(const std::string& directory) {
   return packages;
 }
 
-void stamp(trace::Process& process) {
+void stamp(trace::ProcessRecord& process) {
   process.started = base::sys::microseconds(CLOCK_REALTIME);
   process.pid = base::sys::getpid();
   process.parent = static_cast<int>(syscall(SYS_getppid));
@@ -68,7 +68,7 @@ void stamp(trace::Process& process) {
 
 Host describe_host(const Settings& settings, LoadedObjects& objects) {
   Host host;
-  trace::Process& process = host.process;
+  trace::ProcessRecord& process = host.process;
   stamp(process);
   utsname system{};
   syscall(SYS_uname, &system);

@@ -7,7 +7,7 @@
 namespace torchguard::shim {
 
 struct Host {
-  trace::Process process;
+  trace::ProcessRecord process;
   installs::Interpreter interpreter;  // without site directories unless this is Python
   trace::ObjectId python = 0;         // the object that holds the interpreter
 };
@@ -18,6 +18,6 @@ Host describe_host(const Settings& settings, LoadedObjects& objects);
 trace::Packages installed_in(const std::string& directory);
 
 // Sets the members that change in a fork child.
-void stamp(trace::Process& process);
+void stamp(trace::ProcessRecord& process);
 
 }  // namespace torchguard::shim

@@ -17,7 +17,7 @@ extern "C" {
 __attribute__((visibility("default"))) constinit std::array<char, PATH_MAX> torchguard_log_path{};
 }
 
-void LogWriter::begin(const trace::Process& process) {
+void LogWriter::begin(const trace::ProcessRecord& process) {
   const bool by_default = settings_.log_directory.empty();
   directory_ = by_default ? trace::default_log_directory(settings_.environment) : settings_.log_directory;
   name_ = trace::log_file_name(process);

@@ -10,7 +10,7 @@ class LogWriter {
   LogWriter(const Settings& settings, trace::Console& console) : settings_(settings), console_(console) {}
 
   // Starts a log, also in a fork child, whose buffer belongs to its parent.
-  void begin(const trace::Process& process);
+  void begin(const trace::ProcessRecord& process);
 
   // False if the buffer is full.
   template <class Record>

@@ -36,9 +36,9 @@ class History {
   // For each attempt, its name and its ranks' statuses, with ? for one that left no log. The main one has a
   // star.
   Strings attempts() {
-    const std::vector<tool::Attempt> found = tool::find_attempts(processes_);
+    const std::vector<tool::JobAttempt> found = tool::find_attempts(processes_);
     Strings lines;
-    for (const tool::Attempt& attempt : found) {
+    for (const tool::JobAttempt& attempt : found) {
       string text = (&attempt == &found[tool::main_attempt(found)] ? "*" : "") + attempt.name + ":";
       for (int number = 0; number < static_cast<int>(attempt.size()); ++number)
         text += attempt.ranks.contains(number) ? " " + std::to_string(*attempt.ranks.at(number).ending.status)

@@ -1,8 +1,8 @@
 // Each kind of change as it is printed, and what two trials say of a fix.
 #include "tests/support/sandbox.hpp"
 #include "tool/diagnose/fault.hpp"
-#include "trace/finding_text.hpp"
 #include "tool/fix_search/effect.hpp"
+#include "trace/finding_text.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -96,7 +96,7 @@ TEST(Trials, OnlyNewErrorsAndClashesAreFollowedUp) {
   const Fault old{Code::bad_file, kFatal};
   const Effect effect =
       effect_on(kNoCudart, {.faults = {kNoCudart, old}},
-                {.faults = {old, next, {Code::mixed_install, kUnsound}, {Code::symbol_clash, kSuspected}}});
+                {.faults = {old, next, {Code::mixed_install, kNonFatal}, {Code::symbol_clash, kSuspected}}});
   ASSERT_EQ(effect.uncovered.size(), 2);
   EXPECT_EQ(effect.uncovered[0].culprit, "libcublas.so.12");
   EXPECT_EQ(effect.uncovered[1].code, Code::symbol_clash);
@@ -114,7 +114,8 @@ TEST(FixWords, NameOnlyTheEntriesThatChange) {
   EXPECT_EQ(words("LD_LIBRARY_PATH", "/a", ""), "take /a off LD_LIBRARY_PATH");
   EXPECT_EQ(words("LD_LIBRARY_PATH", "/a::/b", "/a:/b"), "take the empty entry off LD_LIBRARY_PATH");
   EXPECT_EQ(words("LD_LIBRARY_PATH", "/a:/b:/c", "/c:/a:/b"), "put /c first on LD_LIBRARY_PATH");
-  EXPECT_EQ(words("PYTHONPATH", "/a:/b", "/n:/m:/b"), "take /a off PYTHONPATH, and put /n, /m first on PYTHONPATH");
+  EXPECT_EQ(words("PYTHONPATH", "/a:/b", "/n:/m:/b"),
+            "take /a off PYTHONPATH, and put /n, /m first on PYTHONPATH");
   EXPECT_EQ(words("LD_PRELOAD", "/a.so /b.so", "/n.so:/a.so /b.so"), "preload /n.so");
   EXPECT_EQ(words("GLIBC_TUNABLES", "a=1:b=2", "b=2:a=3"), "set a=3 in GLIBC_TUNABLES");
   EXPECT_EQ(words("OPENBLAS_CORETYPE", "", "ARMV8"), "set OPENBLAS_CORETYPE to ARMV8");

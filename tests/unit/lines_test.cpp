@@ -24,7 +24,9 @@ TEST(Lines, ACommandIsNeitherBrokenNorShortened) {
 }
 
 TEST(Lines, TheOnlySiteDirectoryIsWrittenOnce) {
-  EXPECT_EQ(render({{"", "/home/ann/e/site-packages/a.so"}, {"", "/home/ann/e/site-packages/b.so"}, {"", "/home/anne/c"}},
+  EXPECT_EQ(render({{"", "/home/ann/e/site-packages/a.so"},
+                    {"", "/home/ann/e/site-packages/b.so"},
+                    {"", "/home/anne/c"}},
                    kNarrowTerminal),
             "~/e/site-packages/a.so\n.../site-packages/b.so\n/home/anne/c\n");
 }
@@ -35,7 +37,8 @@ TEST(Lines, TwoSiteDirectoriesStayApart) {
 }
 
 TEST(Lines, OnlyOurOwnColoursReachTheTerminal) {
-  EXPECT_EQ(render({{"", "a\x1b[2Jb", Style::verdict}}, Terminal{.has_colour = true}), "\x1b[1ma\\x1b[2Jb\x1b[0m\n");
+  EXPECT_EQ(render({{"", "a\x1b[2Jb", Style::verdict}}, Terminal{.has_colour = true}),
+            "\x1b[1ma\\x1b[2Jb\x1b[0m\n");
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ class FakeStage : public Stage {
   }
 
   Scanned scan(const PlanSteps& steps, const TrialSetup& target) override {
-    const Fate fate = breaks_neighbour(versions_with(steps), target) ? Fate::blocked : Fate::loads;
+    const LoadStatus fate =
+        breaks_neighbour(versions_with(steps), target) ? LoadStatus::blocked : LoadStatus::loads;
     return {.files = {{"/site/well/_C.so", "well 1.0", FileRole::library, fate}}, .packages = {"well 1.0"}};
   }
 
@@ -71,7 +72,7 @@ class FakeStage : public Stage {
   Fix torch_for(const PlanSteps& /*steps*/, const std::string& /*package*/) override { return {}; }
   void show(const std::string& /*progress*/) override {}
 
-  Plan search(Allowed allowed, bool may_run = true) {
+  FixPlan search(Allowed allowed, bool may_run = true) {
     const Trial first = behaviour(installed, target);
     return find_plan(*this, target, first, {allowed, may_run});
   }
@@ -115,7 +116,7 @@ FakeStage stage_fixed_by(const Fixes& fixes) {
   return stage;
 }
 
-Strings labels_of(const Plan& plan) {
+Strings labels_of(const FixPlan& plan) {
   Strings labels;
   for (const PlanStep& step : plan.steps) labels.push_back(step.label());
   return labels;
@@ -128,7 +129,7 @@ auto was_rejected(const std::string& candidate, const std::string& reason) {
 
 TEST(FixSearch, WalksReleasesFromTheNewestAndStopsAtTheFirstThatWorks) {
   FakeStage stage = stage_where_only("1.2", {"1.4", "1.3", "1.2", "1.1", "1.0"});
-  const Plan plan = stage.search(Allowed::installs);
+  const FixPlan plan = stage.search(Allowed::installs);
   EXPECT_THAT(stage.fetched, ElementsAre("ops 1.4", "ops 1.3", "ops 1.2"));
   EXPECT_THAT(labels_of(plan), ElementsAre("ops 1.2"));
   EXPECT_THAT(plan.rejected, was_rejected("ops 1.3", "another torch"));
@@ -148,7 +149,7 @@ TEST(FixSearch, DoctorFetchesNothing) {
 TEST(FixSearch, AReleaseThatBreaksANeighbourIsNeverRun) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.breaks_neighbour = [](FakeStage::Versions has, const TrialSetup&) { return has["ops"] == "1.1"; };
-  const Plan plan = stage.search(Allowed::installs);
+  const FixPlan plan = stage.search(Allowed::installs);
   EXPECT_THAT(plan.rejected, was_rejected("ops 1.1", "would break well 1.0"));
   EXPECT_EQ(stage.runs, 0);
   EXPECT_EQ(plan.tried, 1);
@@ -166,7 +167,7 @@ TEST(FixSearch, TheWalkEndsWhenReleasesFailAlikeForAnotherReason) {
 TEST(FixSearch, AnInstallerThatCannotWorkIsNoVerdictOnTheReleases) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.before_fetch = [](const std::string&) { throw InstallerFailed("the disk is full"); };
-  const Plan plan = stage.search(Allowed::installs);
+  const FixPlan plan = stage.search(Allowed::installs);
   EXPECT_EQ(plan.obstacle, "the disk is full");
   EXPECT_EQ(plan.tried, 0);
 }
@@ -174,7 +175,7 @@ TEST(FixSearch, AnInstallerThatCannotWorkIsNoVerdictOnTheReleases) {
 TEST(FixSearch, APackageOfDoubtfulSourceIsNamedAndNotCountedAsTried) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.before_fetch = [](const std::string& name) { throw NotAllowed(name, "a stranger's?"); };
-  const Plan plan = stage.search(Allowed::installs);
+  const FixPlan plan = stage.search(Allowed::installs);
   EXPECT_THAT(plan.not_allowed, ElementsAre("ops"));
   EXPECT_EQ(plan.tried, 0);
 }
@@ -205,7 +206,7 @@ TEST(FixSearch, OneFaultIsFollowedToTheNext) {
 
 TEST(FixSearch, IfTheNextHasNoFixThePlanKeepsTheImportsThatWork) {
   FakeStage stage = stage_with_two_faults();
-  const Plan plan = stage.search(Allowed::installs);
+  const FixPlan plan = stage.search(Allowed::installs);
   EXPECT_THAT(stage.fetched, ElementsAre("ops 3")) << "ops 2 would meet the same audio";
   EXPECT_THAT(labels_of(plan), ElementsAre("ops 3"));
   EXPECT_THAT(plan.fixed, ElementsAre(Field(&TrialSetup::modules, ElementsAre("ops"))));
@@ -215,7 +216,7 @@ TEST(FixSearch, IfTheNextHasNoFixThePlanKeepsTheImportsThatWork) {
 TEST(FixSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.target = {.command = {"train"}};
-  const Plan plan = stage.search(Allowed::installs, false);
+  const FixPlan plan = stage.search(Allowed::installs, false);
   EXPECT_THAT(labels_of(plan), ElementsAre("ops 1.1"));
   EXPECT_FALSE(plan.is_tried);
   EXPECT_EQ(stage.runs, 0);
@@ -223,9 +224,9 @@ TEST(FixSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
 
 TEST(FixSearch, ACommandThatWorksTheSecondTimeProvesNothing) {
   FakeStage stage = stage_where_only("1.0", {"1.1"});
-  const Plan plan =
+  const FixPlan plan =
       find_plan(stage, {.command = {"train"}}, failing({misfit_of("ops", "1.0")}), {Allowed::installs});
-  EXPECT_TRUE(plan.is_erratic);
+  EXPECT_TRUE(plan.is_flaky);
   EXPECT_THAT(stage.fetched, IsEmpty());
 }
 
@@ -234,9 +235,9 @@ TEST(FixSearch, ASettingThatCanBeKeptIsPreferredOnlyWhereOneIsToBe) {
   EXPECT_THAT(labels_of(stage_fixed_by(fixes).search(Allowed::settings)),
               ElementsAre(HasSubstr("PYTHONNOUSERSITE")));
   for (const Allowed allowed : {Allowed::policy, Allowed::installs}) {
-    const Plan plan = stage_fixed_by(fixes).search(allowed);
+    const FixPlan plan = stage_fixed_by(fixes).search(allowed);
     EXPECT_THAT(plan.held.preloads, ElementsAre("/new/libx.so"));
-    EXPECT_EQ(plan.why_unkept, "");
+    EXPECT_EQ(plan.why_not_saved, "");
   }
 }
 
@@ -253,7 +254,7 @@ TEST(FixSearch, EveryCommandHoldsASettingToTheSameCheckForHarm) {
     EXPECT_THAT(labels_of(search(allowed, {rough, setting("LD_PRELOAD", "/mild.so")})),
                 ElementsAre(HasSubstr("/mild.so")));
   EXPECT_THAT(search(Allowed::settings, {rough}).harm, HasSubstr("well 1.0"));
-  EXPECT_THAT(search(Allowed::policy, {rough}).why_unkept, HasSubstr("would break well 1.0"));
+  EXPECT_THAT(search(Allowed::policy, {rough}).why_not_saved, HasSubstr("would break well 1.0"));
   EXPECT_THAT(search(Allowed::installs, {rough}).steps, IsEmpty());
 }
 

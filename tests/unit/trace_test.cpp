@@ -148,7 +148,7 @@ TEST(LogFiles, PruningTakesWholeRunsAndNoneThatMayGoOnElsewhere) {
   const Sandbox box;
   Strings spared;
   int started = 0;
-  const auto add = [&](trace::Process process, bool has_ended, bool stays) {
+  const auto add = [&](trace::ProcessRecord process, bool has_ended, bool stays) {
     process.format = 1;
     process.started = ++started;
     const string name = trace::log_file_name(process);

@@ -15,47 +15,50 @@ struct Situation {
   const char* verdict;
 };
 
-constexpr Facts kSeen = kCannotLoad | kLacksLibrary | kWentOn;
+constexpr Facts kSeen = kCannotLoad | kLacksLibrary | kProgramContinued;
 constexpr Facts kSeenToFail = kCannotLoad | kLacksLibrary | kRunFailed;
 constexpr Facts kNoDriver = kLacksOnlyDriver | kLacksOnlyOptional;
 
 const Situation kSituations[] = {
     {"AnIgnoredError", kFatal | kIgnored, "note"},
-    {"AClashThatATrialCleared", kSuspected | kDisproved, "tentative note"},
-    {"ASuspectWhoseFixWorked", kSuspected | kHunch | kProved, "error"},
+    {"AClashThatATrialCleared", kSuspected | kFixDidNotHelp, "tentative note"},
+    {"ASuspectWhoseFixWorked", kSuspected | kWeaklySuspected | kFixWorked, "error"},
     {"ABreachAtAGate", kBreaksRule | kEnforced, "error"},
-    {"ARedirectAtAGate", kRemark | kEnforced, "note"},
-    {"AClashInALogThatJustStops", kSuspected | kHunch, "tentative note"},
+    {"ARedirectAtAGate", kHarmless | kEnforced, "note"},
+    {"AClashInALogThatJustStops", kSuspected | kWeaklySuspected, "tentative note"},
     {"AChildThatFailedInARunThatWorked", kFatal | kRunWorked, "warning"},
     {"AClashThatTheStackOnlyTouches", kFatal | kSuspected, "tentative warning"},
     {"ACrashInAConstructor", kFatal, "error"},
     {"ABreachInWarnMode", kBreaksRule, "warning"},
-    {"AProbeInARunThatFailed", kSeenToFail | kProbe | kCameLast, "note"},
+    {"AProbeInARunThatFailed", kSeenToFail | kOnlyProbed | kLastBeforeFailure, "note"},
     {"ATruncatedVariant", kCannotLoad | kDamaged | kVariantLoads, "error"},
     {"ACudaBuildBesideACpuOne", kCannotLoad | kVariantLoads | kOnlyCpuVariantLoads, "warning"},
-    {"AFileOfTorchThatLoadedAtTheSecondTry", kSeenToFail | kNeeded | kVariantLoads, "note"},
-    {"TheFartherOfTwoVariants", kSeenToFail | kNoVariantLoads | kVariantIsNearer, "note"},
-    {"ADriverThatTheExceptionQuotes", kSeenToFail | kNoDriver | kQuoted, "error"},
-    {"StaticTlsInARunThatWorked", kCannotLoad | kWentOn | kNeeded, "error"},
-    {"AnOptionalPartJustBeforeTheExit", kSeenToFail | kOptionalPart | kCameLast, "tentative warning"},
-    {"AnOptionalPartBeforeAnotherError", kSeenToFail | kOptionalPart | kCameLast | kOtherError, "note"},
+    {"AFileOfTorchThatLoadedAtTheSecondTry", kSeenToFail | kKnownToBeNeeded | kVariantLoads, "note"},
+    {"TheFartherOfTwoVariants", kSeenToFail | kNoVariantLoads | kCloserVariantExists, "note"},
+    {"ADriverThatTheExceptionQuotes", kSeenToFail | kNoDriver | kNamedInException, "error"},
+    {"StaticTlsInARunThatWorked", kCannotLoad | kProgramContinued | kKnownToBeNeeded, "error"},
+    {"AnOptionalPartJustBeforeTheExit", kSeenToFail | kOptionalPart | kLastBeforeFailure,
+     "tentative warning"},
+    {"AnOptionalPartBeforeAnotherError",
+     kSeenToFail | kOptionalPart | kLastBeforeFailure | kUnrelatedException, "note"},
     {"AMissingSymbolInARunThatFailed", kCannotLoad | kRunFailed, "error"},
-    {"AnImportedModuleWithNoDriver", kCannotLoad | kNoDriver | kImported, "note"},
-    {"ABuildForAnotherTorchAmongMany", kCannotLoad | kForOtherTorch | kOpenedIfItFits, "note"},
-    {"AModuleThatThePackageImports", kCannotLoad | kImported | kOfAbsentExtra | kLacksOnlyOptional, "error"},
-    {"OperatorsForAnotherTorch", kCannotLoad | kForOtherTorch | kOfAbsentExtra, "error"},
-    {"ASubmoduleForAnExtra", kCannotLoad | kInSubmodule | kOfAbsentExtra, "note"},
-    {"AFabricInARunThatFailed", kSeenToFail | kLacksOnlyOptional | kCameLast | kAskedFor,
+    {"AnImportedModuleWithNoDriver", kCannotLoad | kNoDriver | kNeededByImport, "note"},
+    {"ABuildForAnotherTorchAmongMany", kCannotLoad | kForOtherTorch | kOpenedIfCompatible, "note"},
+    {"AModuleThatThePackageImports", kCannotLoad | kNeededByImport | kForAbsentExtra | kLacksOnlyOptional,
+     "error"},
+    {"OperatorsForAnotherTorch", kCannotLoad | kForOtherTorch | kForAbsentExtra, "error"},
+    {"ASubmoduleForAnExtra", kCannotLoad | kNeededBySubmodule | kForAbsentExtra, "note"},
+    {"AFabricInARunThatFailed", kSeenToFail | kLacksOnlyOptional | kLastBeforeFailure | kRequestedByProgram,
      "tentative warning"},
     {"AFabricInARunThatWorked", kSeen | kLacksOnlyOptional, "note"},
     {"ASwallowedFailure", kSeen | kNoVariantLoads, "warning"},
     {"TheNearestOfVariantsThatAllFail", kSeenToFail | kNoVariantLoads, "error"},
-    {"AnImportJustBeforeTheExit", kSeenToFail | kCameLast | kAskedFor, "error"},
-    {"ASwallowedFailureBeforeABug", kSeenToFail | kAskedFor, "tentative warning"},
-    {"ThePackagesOnlyModule", kCannotLoad | kInSubmodule | kAllItHas, "error"},
-    {"AModuleThatIsImportedOnPurpose", kCannotLoad | kInSubmodule, "warning"},
-    {"APlugInThatTheImportTries", kCannotLoad | kTried, "warning"},
-    {"AWarningThatALogHolds", kCannotLoad | kRecorded, "warning"},
+    {"AnImportJustBeforeTheExit", kSeenToFail | kLastBeforeFailure | kRequestedByProgram, "error"},
+    {"ASwallowedFailureBeforeABug", kSeenToFail | kRequestedByProgram, "tentative warning"},
+    {"ThePackagesOnlyModule", kCannotLoad | kNeededBySubmodule | kNothingElseLoads, "error"},
+    {"AModuleThatIsImportedOnPurpose", kCannotLoad | kNeededBySubmodule, "warning"},
+    {"APlugInThatTheImportTries", kCannotLoad | kOptionallyImported, "warning"},
+    {"AWarningThatALogHolds", kCannotLoad | kStoredInLog, "warning"},
     {"VariantsOfAPlugInThatNothingUses", kCannotLoad | kNoVariantLoads, "note"},
 };
 
@@ -63,7 +66,7 @@ class Row : public testing::TestWithParam<size_t> {};
 
 TEST_P(Row, Decides) {
   const Situation& situation = kSituations[GetParam()];
-  const Verdict& verdict = verdict_on(situation.facts);
+  const VerdictRow& verdict = verdict_on(situation.facts);
   EXPECT_EQ((verdict.tentative ? "tentative " : "") + base::name_of(verdict.severity), situation.verdict);
   EXPECT_EQ(&verdict - verdict_table().data(), GetParam()) << "decided by: " << verdict.because;
 }
@@ -95,7 +98,7 @@ TEST(OneFault, AStoredDoubtCanBeSettled) {
   EXPECT_EQ(stored.summary, "a answers for b; this may be related to the failure");
   Fault fault = fault_from(stored);
   EXPECT_EQ(finding_of(fault).summary, stored.summary);
-  fault.facts |= kProved;
+  fault.facts |= kFixWorked;
   EXPECT_EQ(trace::headline(finding_of(fault)), "error[symbol-clash]: a answers for b");
 }
 

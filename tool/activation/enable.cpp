@@ -21,7 +21,7 @@ Strings own_policy_files(const std::string& python) {
 
 void enable(const GuardOptions& options) {
   continue_supervised();
-  const Enabling enabling = enable_guard(named_python(options.python));
+  const HookPlan enabling = enable_guard(named_python(options.python));
   end_supervision();
   const char* for_whom = enabling.for_this_user ? " by this user" : "";
   const char* since_when = enabling.was_enabled ? "already" : "now";

@@ -30,10 +30,10 @@ std::string read_standard_input() {
   return bytes;
 }
 
-std::vector<StackCopy::Module> parse_modules(std::string_view bytes, const trace::Log& log) {
-  std::vector<StackCopy::Module> modules;
+std::vector<StackCopy::MappedModule> parse_modules(std::string_view bytes, const trace::Log& log) {
+  std::vector<StackCopy::MappedModule> modules;
   while (bytes.size() > sizeof(uint64_t)) {
-    StackCopy::Module& module = modules.emplace_back();
+    StackCopy::MappedModule& module = modules.emplace_back();
     std::memcpy(&module.bias, bytes.data(), sizeof module.bias);
     bytes.remove_prefix(sizeof module.bias);
     module.path = bytes.substr(0, bytes.find('\0'));

@@ -53,10 +53,9 @@ std::string closing_line(const ChildExit& ending, const FinishedRun& finished,
     result += ", but " + base::count_of(finished.incomplete_logs, "log is", "logs are") + " incomplete";
   Strings explain = {"torchguard", "explain"};
   if (!is_usual) explain.push_back(directory);
-  return fmt::format("{}; {} in {}; {}; details: {}", end,
-                     base::count_of(finished.libraries, "library", "libraries"),
-                     base::count_of(finished.logs.size(), "process", "processes"), result,
-                     base::shell_words(explain));
+  return fmt::format(
+      "{}; {} in {}; {}; details: {}", end, base::count_of(finished.libraries, "library", "libraries"),
+      base::count_of(finished.logs.size(), "process", "processes"), result, base::shell_words(explain));
 }
 
 }  // namespace
@@ -94,7 +93,7 @@ int run_guarded(const GuardOptions& options) {
     const FinishedRun finished = examine(spec, ending, logs);
     const bool quiet = base::value_of(environment(), "TORCHGUARD_VERBOSITY") == "quiet";
     trace::Console console(quiet ? trace::Verbosity::quiet : trace::Verbosity::normal, environment());
-    for (const Fault& fault : finished.unsaid) console.finding(finding_of(fault));
+    for (const Fault& fault : finished.unreported) console.finding(finding_of(fault));
     console.say(closing_line(ending, finished, spec.environment));
     const auto is_answer = [](const Fault& fault) { return fault.is_error() && !fault.fixes.empty(); };
     // That is the loader's status, also behind a wrapper. Only `doctor` sees which child it stopped.

@@ -164,7 +164,7 @@ std::string enabled_text(const std::string& python) {
   }
 }
 
-Enabling plan_hook(const std::string& python) {
+HookPlan plan_hook(const std::string& python) {
   shim_path();  // throws if there is no shim to enable
   const PythonLayout layout = ask_layout(python);
   const std::string file = choose_hook_file(layout);
@@ -172,7 +172,7 @@ Enabling plan_hook(const std::string& python) {
           edits_of_hook(file, layout)};
 }
 
-void check_hook(const Enabling& enabling) {
+void check_hook(const HookPlan& enabling) {
   // The hook is compiled here, since a user who cannot write the .pyc file would compile it at each start.
   if (!enabling.edits.empty() || !why_unguarded(enabling.python, PythonStart::as_a_service).empty())
     run_python(enabling.python,
@@ -183,8 +183,8 @@ void check_hook(const Enabling& enabling) {
     throw BadInput("nothing was changed, because " + enabling.python + " still starts unguarded: " + why);
 }
 
-Enabling enable_guard(const std::string& python) {
-  Enabling enabling = plan_hook(python);
+HookPlan enable_guard(const std::string& python) {
+  HookPlan enabling = plan_hook(python);
   apply_edits(enabling.edits, [&] { check_hook(enabling); });
   return enabling;
 }

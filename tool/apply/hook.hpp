@@ -19,7 +19,7 @@ inline bool is_enabled(const std::string& python) { return !find_hooks(python).e
 // "no", "yes", or "yes, but ..." with the reason that a start is not guarded all the same.
 std::string enabled_text(const std::string& python);
 
-struct Enabling {
+struct HookPlan {
   std::string python;  // the interpreter itself
   std::string file;    // the .pth file
   bool was_enabled = false;
@@ -28,13 +28,13 @@ struct Enabling {
 };
 
 // What would enable it. Throws BadInput.
-Enabling plan_hook(const std::string& python);
+HookPlan plan_hook(const std::string& python);
 
 // Once those edits are made, sees that a start is guarded. Throws BadInput if it is not.
-void check_hook(const Enabling& enabling);
+void check_hook(const HookPlan& enabling);
 
 // Plans the hook, writes it and checks it. Throws BadInput, with nothing changed.
-Enabling enable_guard(const std::string& python);
+HookPlan enable_guard(const std::string& python);
 
 // Removes one .pth file, and all that came with it. Throws BadInput.
 void remove_hook(const std::string& file);

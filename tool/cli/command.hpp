@@ -53,7 +53,8 @@ using OptionList = std::vector<Option>;
 
 inline Option format_option(std::string& format, const Strings& choices = {"text", "json"}) {
   format = choices.front();
-  return {"--format FORMAT", "One of: " + base::join(choices, ", ") + " (default: " + format + ")", &format, choices};
+  return {"--format FORMAT", "One of: " + base::join(choices, ", ") + " (default: " + format + ")", &format,
+          choices};
 }
 
 inline Option log_option(std::string& log) {

@@ -40,13 +40,15 @@ void add_options(const Command& command, const HelpPage& page, Lines& lines) {
 }
 
 Lines page_of(const Command& command, const HelpPage& page) {
-  Lines lines = {{"Usage: ", base::trim(fmt::format("torchguard {} [OPTIONS] {}", page.name, page.arguments))},
-                 {},
-                 {"", page.description}};
+  Lines lines = {
+      {"Usage: ", base::trim(fmt::format("torchguard {} [OPTIONS] {}", page.name, page.arguments))},
+      {},
+      {"", page.description}};
   add_examples(page.examples, lines);
   add_options(command, page, lines);
   add_heading("Exit status", lines);
-  for (const HelpPage::Status& status : page.statuses) lines.push_back(list_entry(status.number, status.meaning, 5));
+  for (const HelpPage::Status& status : page.statuses)
+    lines.push_back(list_entry(status.number, status.meaning, 5));
   return lines;
 }
 
@@ -67,16 +69,19 @@ Lines page_of_group(const std::string& word) {
 }
 
 Lines overview() {
-  Lines lines = {{"", "torchguard finds out why `import torch` fails, and keeps libraries where they belong."},
-                 {},
-                 {"Usage: ", "torchguard COMMAND [OPTIONS]"}};
+  Lines lines = {
+      {"", "torchguard finds out why `import torch` fails, and keeps libraries where they belong."},
+      {},
+      {"Usage: ", "torchguard COMMAND [OPTIONS]"}};
   for (const HelpGroup& group : help_groups()) {
     add_heading(group.heading, lines);
     for (const HelpPage& page : group.pages) lines.push_back(list_entry(page.name, page.summary));
   }
   add_examples({{"An import fails on this machine", "torchguard doctor torchvision"},
-                {"All you have is the error", "torchguard explain --error 'libhccl.so: cannot open shared object file'"},
-                {"The options and examples of a command, and the version", "torchguard help doctor; torchguard --version"}},
+                {"All you have is the error",
+                 "torchguard explain --error 'libhccl.so: cannot open shared object file'"},
+                {"The options and examples of a command, and the version",
+                 "torchguard help doctor; torchguard --version"}},
                lines);
   return lines;
 }

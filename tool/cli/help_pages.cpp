@@ -11,7 +11,8 @@ std::vector<HelpPage> pages_on_failures() {
       {"doctor",
        "[MODULE... | SCRIPT | -- COMMAND...]",
        "Run what fails, say why, and try each fix",
-       "Imports the modules, or runs the script or command, and explains a failure. It then tries each fix that "
+       "Imports the modules, or runs the script or command, and explains a failure. It then tries each fix "
+       "that "
        "needs no install, and tells you which works. It saves nothing unless you give --save.",
        {{"Why does `import torch` fail?", "torchguard doctor"},
         {"Keep the fix that works, for this environment", "torchguard doctor --save torchvision"},
@@ -23,10 +24,13 @@ std::vector<HelpPage> pages_on_failures() {
       {"explain",
        "[LOG | CODE]",
        "Explain an error's text, a logged run, or a finding's code",
-       "With --error, gives the likely causes of an error, and needs nothing from the machine that had it. With "
-       "the code of a finding, prints that section of the manual. Otherwise it says what went wrong in a logged "
+       "With --error, gives the likely causes of an error, and needs nothing from the machine that had it. "
+       "With "
+       "the code of a finding, prints that section of the manual. Otherwise it says what went wrong in a "
+       "logged "
        "run, or which rank of a job failed.",
-       {{"The likely causes of an error", "torchguard explain --error 'libhccl.so: cannot open shared object file'"},
+       {{"The likely causes of an error",
+         "torchguard explain --error 'libhccl.so: cannot open shared object file'"},
         {"The same for the output of a job", "torchguard explain --error - < slurm-1234.out"},
         {"What a finding means", "torchguard explain static-tls"},
         {"The latest guarded run, for a bug report", "torchguard explain --format markdown --redact"}},
@@ -62,37 +66,42 @@ std::vector<HelpPage> pages_on_failures() {
 }
 
 std::vector<HelpPage> pages_on_guarding() {
-  return {
-      {"run",
-       "-- COMMAND...",
-       "Run one command under the guard",
-       "Runs the command with the guard preloaded, which logs what it loads and enforces the policy. It ends with "
-       "a line that sums up the run.",
-       {{"Guard a training run", "torchguard run -- python3 train.py"},
-        {"With a profile of the policy", "torchguard run --profile cluster -- ./app"}},
-       {{"any", "That of the command; 126 or 127 if it cannot be started"},
-        {"2", "Bad usage, or the policy is unusable"}},
-       true},
-      {"enable",
-       "",
-       "Guard every start of one Python",
-       "Adds a small hook to the interpreter's site-packages, so that each start is guarded with no variable and "
-       "no activation.",
-       {{"The activated environment", "torchguard enable"}, {"Another one", "torchguard enable --python ~/envs/train"}},
-       {{"0", "It is enabled"}, {"2", "Bad usage, or the hook could not be written"}}},
-      {"disable",
-       "",
-       "Remove what enable added",
-       "Removes the hook that `enable` added. The environment's policy stays.",
-       {{"The activated environment", "torchguard disable"}},
-       {{"0", "It is not enabled any more, or never was"}, {"2", "Bad usage, or the hook could not be removed"}}},
-      {"env",
-       "",
-       "Print the variables that turn the guard on",
-       "Prints the variables that guard every program of a shell, a job script or an image. Setting them twice "
-       "changes nothing.",
-       {{"Guard this shell", "eval \"$(torchguard env)\""}, {"Lines for a Dockerfile", "torchguard env --format dockerfile"}},
-       {{"0", "They were printed"}, {"2", "Bad usage, or the policy is unusable"}}}};
+  return {{"run",
+           "-- COMMAND...",
+           "Run one command under the guard",
+           "Runs the command with the guard preloaded, which logs what it loads and enforces the policy. It "
+           "ends with "
+           "a line that sums up the run.",
+           {{"Guard a training run", "torchguard run -- python3 train.py"},
+            {"With a profile of the policy", "torchguard run --profile cluster -- ./app"}},
+           {{"any", "That of the command; 126 or 127 if it cannot be started"},
+            {"2", "Bad usage, or the policy is unusable"}},
+           true},
+          {"enable",
+           "",
+           "Guard every start of one Python",
+           "Adds a small hook to the interpreter's site-packages, so that each start is guarded with no "
+           "variable and "
+           "no activation.",
+           {{"The activated environment", "torchguard enable"},
+            {"Another one", "torchguard enable --python ~/envs/train"}},
+           {{"0", "It is enabled"}, {"2", "Bad usage, or the hook could not be written"}}},
+          {"disable",
+           "",
+           "Remove what enable added",
+           "Removes the hook that `enable` added. The environment's policy stays.",
+           {{"The activated environment", "torchguard disable"}},
+           {{"0", "It is not enabled any more, or never was"},
+            {"2", "Bad usage, or the hook could not be removed"}}},
+          {"env",
+           "",
+           "Print the variables that turn the guard on",
+           "Prints the variables that guard every program of a shell, a job script or an image. Setting them "
+           "twice "
+           "changes nothing.",
+           {{"Guard this shell", "eval \"$(torchguard env)\""},
+            {"Lines for a Dockerfile", "torchguard env --format dockerfile"}},
+           {{"0", "They were printed"}, {"2", "Bad usage, or the policy is unusable"}}}};
 }
 
 std::vector<HelpPage> pages_on_logs() {
@@ -100,7 +109,8 @@ std::vector<HelpPage> pages_on_logs() {
       {"libs",
        "[NAME] [LOG]",
        "List the libraries, and where each came from",
-       "Shows what a guarded run loaded, as a tree. Each library has the reason for its path, its package and its "
+       "Shows what a guarded run loaded, as a tree. Each library has the reason for its path, its package "
+       "and its "
        "version.",
        {{"The latest run", "torchguard libs"},
         {"Only OpenSSL's libraries", "torchguard libs openssl"},
@@ -109,7 +119,8 @@ std::vector<HelpPage> pages_on_logs() {
       {"why",
        "NAME [LOG]",
        "Say why a library was taken, or who defines a symbol",
-       "For a library, says who asked for it, where the loader looked, and which copies it passed over. For a "
+       "For a library, says who asked for it, where the loader looked, and which copies it passed over. For "
+       "a "
        "symbol, says who uses it and who defines it.",
        {{"A library", "torchguard why libc10.so"}, {"A symbol", "torchguard why 'c10::StorageImpl::*'"}},
        {{"0", "It was answered"}, {"1", "Nothing has that name"}, kBadUsageOrLog}},
@@ -136,7 +147,8 @@ std::vector<HelpPage> pages_on_logs() {
       {"export",
        "--to DIR [LOG...]",
        "Add logs to tables for DuckDB or Spark",
-       "Adds logs to tables of processes, libraries and findings. A log that the tables already have is not added "
+       "Adds logs to tables of processes, libraries and findings. A log that the tables already have is not "
+       "added "
        "again.",
        {{"Add a job's logs", "torchguard export --to tables/ logs/"}},
        {{"0", "All were added"},
@@ -172,7 +184,9 @@ std::vector<HelpPage> pages_on_policies() {
        "Writes torchguard.lock, with each library of one or more good runs and its package. Commit it, and "
        "`check --locked` then fails when a library is new or comes from elsewhere.",
        {{"Lock the latest run", "torchguard lock"}},
-       {{"0", "It was written"}, kNoGoodRun, {"2", "Bad usage, no log could be read, or the lock could not be written"}}},
+       {{"0", "It was written"},
+        kNoGoodRun,
+        {"2", "Bad usage, no log could be read, or the lock could not be written"}}},
       {"check",
        "[LOG]",
        "Fail a CI job on what a run loaded",

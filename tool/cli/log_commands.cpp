@@ -15,10 +15,11 @@ struct ExplainOptions : LogOptions {
 };
 
 OptionList explain_options(ExplainOptions& o) {
-  return {{"--error MESSAGE", "Give the likely causes of this error; - reads it from standard input", &o.error},
-          format_option(o.format, kReportFormats),
-          {"--redact", "Leave out the home directory, user and host", &o.redact},
-          {"LOG", "A log or a directory of logs (default: the latest run), or the code of a finding", &o.log}};
+  return {
+      {"--error MESSAGE", "Give the likely causes of this error; - reads it from standard input", &o.error},
+      format_option(o.format, kReportFormats),
+      {"--redact", "Leave out the home directory, user and host", &o.redact},
+      {"LOG", "A log or a directory of logs (default: the latest run), or the code of a finding", &o.log}};
 }
 
 // For a word that names no file.
@@ -33,7 +34,8 @@ void explain_word(const ExplainOptions& options) {
   if (const Strings near = base::nearest(word, finding_codes()); !near.empty())
     throw BadInput(problem + "; did you mean the finding `" + near[0] + "`?");
   if (base::contains(word, " "))
-    throw BadInput(problem + ". If that is an error's text, give it so: torchguard explain --error 'MESSAGE'");
+    throw BadInput(problem +
+                   ". If that is an error's text, give it so: torchguard explain --error 'MESSAGE'");
   throw BadInput(problem);
 }
 
@@ -63,16 +65,14 @@ std::vector<Command> log_commands() {
                  &o.name},
                 log_option(o.log)};
           }),
-      make_command(
-          "symbols", list_symbols,
-          [](LogOptions& o) {
-            return OptionList{
-                format_option(o.format, {"text", "tsv", "json"}),
-                {"--takeovers",
-                 "Only the bindings where one library answered in place of another",
-                 &o.takeovers},
-                log_option(o.log)};
-          }),
+      make_command("symbols", list_symbols,
+                   [](LogOptions& o) {
+                     return OptionList{
+                         format_option(o.format, {"text", "tsv", "json"}),
+                         {"--takeovers", "Only the bindings where one library answered in place of another",
+                          &o.takeovers},
+                         log_option(o.log)};
+                   }),
       make_command("why", answer_why,
                    [](LogOptions& o) {
                      const char* help =
@@ -118,10 +118,9 @@ std::vector<Command> log_commands() {
                           .required = true},
                          {"LOG", "Logs, or directories of logs (default: the latest run)", &o.logs}};
                    }),
-      make_command("timeline", print_timeline,
-                   [](LogOptions& o) {
-                     return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
-                   })};
+      make_command("timeline", print_timeline, [](LogOptions& o) {
+        return OptionList{format_option(o.format, {"json"}), log_option(o.log)};
+      })};
 }
 
 }  // namespace torchguard::tool

@@ -23,7 +23,8 @@ class CommandLine {
 
   int execute(int count, char** arguments) {
     const Strings words(arguments + 1, arguments + count);
-    if (!words.empty() && words[0] == "help") return help_on(base::join({words.begin() + 1, words.end()}, " "));
+    if (!words.empty() && words[0] == "help")
+      return help_on(base::join({words.begin() + 1, words.end()}, " "));
     if (!words.empty() && !words[0].starts_with('-')) check_command_name(words[0]);
     try {
       app_.parse(count, arguments);
@@ -110,7 +111,8 @@ class CommandLine {
 
   // CLI11 would take an empty value for none.
   static void add(CLI::App& sub, const Option& option, std::optional<std::string>& value) {
-    sub.add_option_function<std::string>(names_of(option), [&value](const std::string& text) { value = text; });
+    sub.add_option_function<std::string>(names_of(option),
+                                         [&value](const std::string& text) { value = text; });
   }
 
   template <class Value>

@@ -45,9 +45,7 @@ void take_environment_of_image(base::Environment variables) {
   own_variables() = std::move(variables);
 }
 
-void print(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-}
+void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
 void print(const Lines& lines) {
   print(trace::render(lines, trace::Terminal::at(STDOUT_FILENO, environment())));

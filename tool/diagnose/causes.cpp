@@ -1,7 +1,7 @@
 #include "tool/diagnose/causes.hpp"
 
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 
 namespace torchguard::tool {
 
@@ -24,7 +24,7 @@ std::string cause_of_absence(Process& process, const std::string& name, const st
 std::string usual_cause(Process& process, const Fault& fault) {
   if (fault.code == Code::wrong_library || fault.code == Code::policy_violation)
     return "the copy " + fault.culprit;
-  if (!fault.is_misfit) return "";
+  if (!fault.is_incompatible) return "";
   const installs::Package* package = process.owner(fault.culprit);
   if (package == nullptr) return "";
   return base::name_of(fault.code) + " of " + package->label();

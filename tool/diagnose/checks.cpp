@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/diagnose/fixes/other_names.hpp"
@@ -68,7 +68,7 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
 
 Fault completed(Process& process, Fault fault) {
   if (fault.cause.empty()) fault.cause = usual_cause(process, fault);
-  if (fault.is_misfit) {
+  if (fault.is_incompatible) {
     // torch keeps its release, and the packages that are incompatible with it change theirs.
     Strings files = Strings{fault.culprit} + fault.files;
     std::erase_if(files, [&](const std::string& file) { return process.world.is_torch_file(file); });
@@ -99,7 +99,7 @@ Fault diagnose_failure(const FailedLoad& failure) {
                "symbols and other copies, because the libraries are not on this machine or have changed");
   if (failure.error.kind == loader::ErrorKind::missing_version)
     add_lost_link_to_better_copy(failure, failure.blamed(), *fault);
-  if (fault->is_misfit && !failure.error.symbol.empty())
+  if (fault->is_incompatible && !failure.error.symbol.empty())
     add_lost_link_to_better_copy(failure, expected_provider(failure), *fault);
   add_unmet_torch_requirement(failure, *fault);
   add_cache_entry(process, *fault);
@@ -122,7 +122,7 @@ Faults faults_of_installs(Process& process, const Inventory& inventory) {
   Faults faults;
   for (const auto check : kInstallChecks) {
     for (Fault& fault : check(process, inventory)) {
-      fault.facts |= kOfInstall;
+      fault.facts |= kInInstalledFiles;
       faults.push_back(std::move(fault));
     }
   }
@@ -135,7 +135,7 @@ Faults faults_of_exception(Process& process) {
   for (const auto check : kImportChecks) {
     MaybeFault fault = check(failure);
     if (!fault) continue;
-    fault->facts |= kOfInstall;
+    fault->facts |= kInInstalledFiles;
     if (fault->is_error()) return {completed(process, *fault)};
     suspects.push_back(completed(process, *fault));
   }

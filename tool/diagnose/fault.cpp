@@ -56,7 +56,7 @@ void apply_ignores(const std::vector<trace::Ignore>& ignores, Fault& fault) {
 }
 
 trace::Finding finding_of(const Fault& fault) {
-  const Verdict& verdict = fault.verdict();
+  const VerdictRow& verdict = fault.verdict();
   trace::Finding finding{fault.code,  verdict.severity, fault.summary,  fault.culprit,     fault.details, {},
                          fault.stack, fault.event,      fault.packages, verdict.tentative, fault.cause};
   for (const Fix& fix : fault.fixes) finding.fixes.push_back(record_of(fix));
@@ -65,8 +65,8 @@ trace::Finding finding_of(const Fault& fault) {
   } else if (verdict.tentative) {
     finding.statement = fault.summary;
     finding.summary += "; this may be related to the failure";
-  } else if (fault.is_note() && fault.has(kCannotLoad) && !fault.has(kRecorded)) {
-    const char* reason = fault.has(kWentOn | kRunFailed) ? "the program went on" : verdict.because;
+  } else if (fault.is_note() && fault.has(kCannotLoad) && !fault.has(kStoredInLog)) {
+    const char* reason = fault.has(kProgramContinued | kRunFailed) ? "the program went on" : verdict.because;
     finding.summary += std::string("; ") + reason;
   }
   return finding;
@@ -78,7 +78,7 @@ Fault fault_from(const trace::Finding& finding, const trace::Log& log) {
                              (finding.code == Code::wrong_library && finding.event != 0 && load == nullptr);
   const bool is_doubted = !finding.statement.empty();
   Fault fault{finding.code,
-              kRecorded | when(finding.is_note(), kRemark) | when(finding.is_error(), kFatal) |
+              kStoredInLog | when(finding.is_note(), kHarmless) | when(finding.is_error(), kFatal) |
                   when(is_doubted, kSuspected) | when(breaks_a_rule && !finding.is_note(), kBreaksRule) |
                   when(load != nullptr && load->failed(), kCannotLoad),
               is_doubted ? finding.statement : finding.summary,

@@ -10,7 +10,7 @@ namespace torchguard::tool {
 
 struct Fault {
   Code code{};
-  Facts facts = kUnsound;
+  Facts facts = kNonFatal;
   std::string summary;
   std::string culprit;
   std::vector<trace::Detail> details;
@@ -28,7 +28,7 @@ struct Fault {
 
   // Its files were not built for each other, or for this system. The packages of those files are then among
   // `other_releases`.
-  bool is_misfit = false;
+  bool is_incompatible = false;
   // Its package loads, and cannot work on the accelerator.
   bool stops_device = false;
   // The packages of which another release may fix it, the likeliest first. `repair` walks their releases.
@@ -41,7 +41,7 @@ struct Fault {
   }
 
   bool has(Facts any) const { return (facts & any) != 0; }
-  const Verdict& verdict() const { return verdict_on(facts); }
+  const VerdictRow& verdict() const { return verdict_on(facts); }
   bool is_error() const { return verdict().severity == Severity::error; }
   bool is_note() const { return verdict().severity == Severity::note; }
 

@@ -63,8 +63,9 @@ bool environment_has_copy(Process& process, const trace::Load& load) {
 
 // Whether a probe may be why the run failed: it came last, or the environment has a copy off the search path.
 bool probe_matters(Process& process, const trace::Load& load, const Loads& attempts, Facts facts) {
-  if ((facts & kCameLast) != 0 &&
-      (process.death.signal == SIGABRT || (facts & (kAskedFor | kOtherError)) == kAskedFor))
+  if ((facts & kLastBeforeFailure) != 0 &&
+      (process.death.signal == SIGABRT ||
+       (facts & (kRequestedByProgram | kUnrelatedException)) == kRequestedByProgram))
     return true;
   return !base::contains(load.open.name.value_or("/"), "/") &&
          std::ranges::any_of(attempts,
@@ -77,7 +78,7 @@ Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& 
                           [](const trace::Load* other) { return !other->succeeded() && is_probe(*other); })) {
     for (const trace::Load* other : attempts) {
       if (!process.likely_copies(other->target()).empty())
-        return when(other->open.name != load.open.name, kVariantIsNearer);
+        return when(other->open.name != load.open.name, kCloserVariantExists);
     }
   }
   // How far a load was from working. Of two that lack as many libraries, the earlier is the closer.
@@ -90,7 +91,7 @@ Facts facts_of_variants(Process& process, const trace::Load& load, const Loads& 
     facts |= when(other->succeeded() && other->open.id > load.open.id, kVariantLoads);
     if (other->open.name == load.open.name) continue;
     facts |= when(other->failed() && distance(load).first > 0 && distance(*other) < distance(load),
-                  kVariantIsNearer) |
+                  kCloserVariantExists) |
              when(!is_probe(*other), kNoVariantLoads);
   }
   return facts;
@@ -136,24 +137,24 @@ Facts facts_of_load(Process& process, const trace::Load& load) {
   const bool failed = process.has_failed();
   const bool is_quoted = is_quoted_by(exception, load);
   const bool is_urgent = load.outcome().report == trace::Print::at_once;
-  Facts facts = kCannotLoad | (failed ? kRunFailed : kWentOn) | when(is_quoted, kQuoted) |
-                when(!is_quoted && !exception.empty(), kOtherError) |
-                when(is_the_program_itself(log.object(load.open.caller)), kAskedFor) |
+  Facts facts = kCannotLoad | (failed ? kRunFailed : kProgramContinued) | when(is_quoted, kNamedInException) |
+                when(!is_quoted && !exception.empty(), kUnrelatedException) |
+                when(is_the_program_itself(log.object(load.open.caller)), kRequestedByProgram) |
                 when(!failed || !lacks_only_unversioned_link(log, load),
                      facts_of_absence(load.target(), missing_from(load)));
   const bool may_be_only_a_probe = is_probe(load) && !is_urgent && !is_quoted;
   if (may_be_only_a_probe && (!failed || (load.open.flags & RTLD_NOLOAD) != 0 ||
                               &log.loads.back() - &load > kMostRecent || (facts & kLacksOnlyOptional) != 0))
-    return facts | kProbe;
+    return facts | kOnlyProbed;
 
   const Loads attempts = attempts_like(log, load);
   const auto is_last = [&](const trace::Load* other) { return other->open.id == log.exit->last_event; };
-  facts |= when(failed && std::ranges::any_of(attempts, is_last), kCameLast);
-  if (may_be_only_a_probe && !probe_matters(process, load, attempts, facts)) return facts | kProbe;
+  facts |= when(failed && std::ranges::any_of(attempts, is_last), kLastBeforeFailure);
+  if (may_be_only_a_probe && !probe_matters(process, load, attempts, facts)) return facts | kOnlyProbed;
   const bool is_needed = is_urgent || is_probe(load) ||
                          (failed && process.world.is_torch_file(load.target())) ||
                          (log.exit && log.process.interactive);
-  return facts | when(is_needed, kNeeded) | facts_of_variants(process, load, attempts);
+  return facts | when(is_needed, kKnownToBeNeeded) | facts_of_variants(process, load, attempts);
 }
 
 }  // namespace torchguard::tool

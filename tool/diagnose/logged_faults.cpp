@@ -25,8 +25,8 @@ bool ended_in(const trace::Log& log, const trace::Load& load) {
 }
 
 // A stack of nothing but the interpreter says only that Python made the call.
-bool is_all_interpreter(const trace::Log& log, const std::vector<Frame>& stack) {
-  return !log.process.interpreter.empty() && std::ranges::all_of(stack, [&](const Frame& frame) {
+bool is_all_interpreter(const trace::Log& log, const std::vector<StackFrame>& stack) {
+  return !log.process.interpreter.empty() && std::ranges::all_of(stack, [&](const StackFrame& frame) {
     const std::string name = base::base_name(frame.module);
     return frame.in_guard() || frame.module == log.process.program || installs::is_system_runtime(name) ||
            name.starts_with("libpython") || name.starts_with("_ctypes") || name.starts_with("libffi");
@@ -38,10 +38,10 @@ void add_before_explanations(const trace::Detail& detail, Fault& fault) {
   fault.details.insert(std::ranges::find(fault.details, "", &trace::Detail::label), detail);
 }
 
-void add_stack(const trace::Log& log, const std::vector<Frame>& stack, Fault& fault) {
+void add_stack(const trace::Log& log, const std::vector<StackFrame>& stack, Fault& fault) {
   if (is_all_interpreter(log, stack)) return;
   Strings callers;
-  for (const Frame& frame : stack) {
+  for (const StackFrame& frame : stack) {
     if (frame.in_guard()) continue;
     fault.stack.push_back(frame.text());
     const std::string name = frame.function.empty() ? base::base_name(frame.module) : frame.function;
@@ -64,7 +64,7 @@ Fault fault_of_unfinished_load(Process& process, const trace::Load& load) {
   Fault fault = crash_in_load(failure);
   if (load.open.deferred) {
     // The guard does not see a deferred load return, so the process may have outlived it.
-    fault.facts = exit ? kUnsound : kRemark;
+    fault.facts = exit ? kNonFatal : kHarmless;
     fault.summary += ", or after that with no further loader call";
   } else {
     fault.facts = kFatal;
@@ -94,7 +94,7 @@ Faults death_in_load(Process process, const trace::Load& load, bool has_trials) 
 
 // Adds the faults that explain an end outside any load. A log that just stops may mean a crash, but also a
 // kill or _exit, so a clash that is found for it is only weakly suspected.
-void add_faults_of_ending(Process& process, const Examination& how, Faults& faults) {
+void add_faults_of_ending(Process& process, const ExaminationOptions& how, Faults& faults) {
   const trace::Log& log = process.log;
   const auto is_fatal = [&](const trace::Load& load) { return ended_in(log, load) && !load.open.deferred; };
   if (std::ranges::any_of(log.loads, is_fatal)) return;
@@ -106,7 +106,7 @@ void add_faults_of_ending(Process& process, const Examination& how, Faults& faul
   if (!may_have_died && !can_try_a_guess) return;
   if (!std::ranges::all_of(faults, &Fault::is_note)) return;
   for (Fault& clash : clashes_behind(process)) {
-    clash.facts |= kHunch;
+    clash.facts |= kWeaklySuspected;
     add_fault(faults, std::move(clash));
   }
 }
@@ -203,7 +203,8 @@ void drop_stored_faults(const trace::Log& log, Faults& faults) {
 // Collects the faults of a whole log.
 class LogExaminer {
  public:
-  LogExaminer(Process& process, const Examination& how) : process_(process), log_(process.log), how_(how) {}
+  LogExaminer(Process& process, const ExaminationOptions& how)
+      : process_(process), log_(process.log), how_(how) {}
 
   Faults run() {
     add_stored_findings();
@@ -278,7 +279,7 @@ class LogExaminer {
 
   Process& process_;
   const trace::Log& log_;
-  const Examination& how_;
+  const ExaminationOptions& how_;
   Faults faults_;
 };
 
@@ -301,6 +302,6 @@ Faults faults_of_events(Process& process, const std::vector<trace::EventId>& eve
   return faults;
 }
 
-Faults faults_of(Process& process, const Examination& how) { return LogExaminer(process, how).run(); }
+Faults faults_of(Process& process, const ExaminationOptions& how) { return LogExaminer(process, how).run(); }
 
 }  // namespace torchguard::tool

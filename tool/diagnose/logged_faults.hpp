@@ -10,7 +10,7 @@ namespace torchguard::tool {
 Faults faults_of_events(Process& process, const std::vector<trace::EventId>& events);
 
 // How thoroughly to examine a log.
-struct Examination {
+struct ExaminationOptions {
   bool probes = false;      // diagnose even a failure that is only a note, which means searching the disk
   bool has_trials = false;  // the caller will try fixes, so even a weak suspicion is worth reporting
   Facts known = 0;          // facts to add to every fault
@@ -18,6 +18,6 @@ struct Examination {
 };
 
 // All the faults of a process, errors first. Findings that the log has stored are kept as they are.
-Faults faults_of(Process& process, const Examination& how = {});
+Faults faults_of(Process& process, const ExaminationOptions& how = {});
 
 }  // namespace torchguard::tool

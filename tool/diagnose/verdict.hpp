@@ -15,19 +15,19 @@ enum Fact : Facts {
   // What the check that found the fault says of it.
 
   // Something is wrong, but the program can go on. This is the absence of any other fact.
-  kUnsound = 0,
+  kNonFatal = 0,
   // It stops the program.
   kFatal = 1ULL << 0,
   // Nothing is wrong, and it is reported only for information.
-  kRemark = 1ULL << 1,
+  kHarmless = 1ULL << 1,
   // There is some evidence that it is why the program failed.
   kSuspected = 1ULL << 2,
   // It could be why the program failed, but no evidence links the two.
-  kHunch = 1ULL << 3,
+  kWeaklySuspected = 1ULL << 3,
   // It breaks a rule of the policy.
   kBreaksRule = 1ULL << 4,
   // It was found in the installed files and their metadata, not in a load.
-  kOfInstall = 1ULL << 5,
+  kInInstalledFiles = 1ULL << 5,
 
   // What the command that reports it knows.
 
@@ -36,13 +36,13 @@ enum Fact : Facts {
   // The rule that it breaks is the user's own and is enforced, or the command exists to check the rules.
   kEnforced = 1ULL << 7,
   // In a trial, its fix made a failing run work.
-  kProved = 1ULL << 8,
+  kFixWorked = 1ULL << 8,
   // In a trial, the run failed in the same way after its fix.
-  kDisproved = 1ULL << 9,
+  kFixDidNotHelp = 1ULL << 9,
   // The run as a whole worked. The fault was in a child process, or was found by the simulation.
   kRunWorked = 1ULL << 10,
   // It was diagnosed on the machine where the program ran, and has been read back from the log.
-  kRecorded = 1ULL << 11,
+  kStoredInLog = 1ULL << 11,
 
   // About a file that cannot be loaded, in a run or in the simulation. variants.hpp defines a variant.
 
@@ -59,28 +59,28 @@ enum Fact : Facts {
   // Another variant of the file loads.
   kVariantLoads = 1ULL << 17,
   // Another variant comes closer to loading, so that one is reported.
-  kVariantIsNearer = 1ULL << 18,
+  kCloserVariantExists = 1ULL << 18,
   // The file has variants, and none of them loads.
   kNoVariantLoads = 1ULL << 19,
 
   // What a run shows about the failed load.
 
   // The program continued after it, and did not fail.
-  kWentOn = 1ULL << 20,
+  kProgramContinued = 1ULL << 20,
   // The program failed at some later time. That is weak evidence, since most failures are its own bugs.
   kRunFailed = 1ULL << 21,
   // The program only checked whether the file exists, and nothing says that it should.
-  kProbe = 1ULL << 22,
+  kOnlyProbed = 1ULL << 22,
   // The program needs it: it is torch's, say, or it lacks static TLS, or it was asked for at a prompt.
-  kNeeded = 1ULL << 23,
+  kKnownToBeNeeded = 1ULL << 23,
   // The exception that ended the program names it.
-  kQuoted = 1ULL << 24,
+  kNamedInException = 1ULL << 24,
   // It was the last event before the program failed.
-  kCameLast = 1ULL << 25,
+  kLastBeforeFailure = 1ULL << 25,
   // The request came from an import, from ctypes or from the executable, and not from a library.
-  kAskedFor = 1ULL << 26,
+  kRequestedByProgram = 1ULL << 26,
   // The program ended with an exception that does not name it.
-  kOtherError = 1ULL << 27,
+  kUnrelatedException = 1ULL << 27,
 
   // What a scan of its package shows about the file.
 
@@ -89,26 +89,26 @@ enum Fact : Facts {
   // The only variant that loads is the one without CUDA.
   kOnlyCpuVariantLoads = 1ULL << 29,
   // The catalogue says that its package opens it only on a system that it is compatible with.
-  kOpenedIfItFits = 1ULL << 30,
+  kOpenedIfCompatible = 1ULL << 30,
   // Importing its package, or a package that requires that one, fails without it.
-  kImported = 1ULL << 31,
+  kNeededByImport = 1ULL << 31,
   // It was built for another torch, and its package imports torch.
   kForOtherTorch = 1ULL << 32,
   // What it lacks belongs to an extra or an accelerator that is not installed.
-  kOfAbsentExtra = 1ULL << 33,
+  kForAbsentExtra = 1ULL << 33,
   // No other native file of its package loads, and the package has no fallback.
-  kAllItHas = 1ULL << 34,
+  kNothingElseLoads = 1ULL << 34,
   // A public submodule cannot be imported without it.
-  kInSubmodule = 1ULL << 35,
+  kNeededBySubmodule = 1ULL << 35,
   // Importing its package may load it, but continues if that fails.
-  kTried = 1ULL << 36,
+  kOptionallyImported = 1ULL << 36,
 };
 
 // Returns `fact` if the condition holds, and otherwise no fact.
 inline Facts when(bool holds, Facts fact) { return holds ? fact : 0; }
 
 // A row of the table. It matches a fault that has all of `facts` and none of `unless`.
-struct Verdict {
+struct VerdictRow {
   Facts facts;
   Facts unless;
   Severity severity;
@@ -116,9 +116,9 @@ struct Verdict {
   bool tentative = false;  // the finding ends with "this may be related to the failure"
 };
 
-std::span<const Verdict> verdict_table();
+std::span<const VerdictRow> verdict_table();
 
 // The first row that matches.
-const Verdict& verdict_on(Facts facts);
+const VerdictRow& verdict_on(Facts facts);
 
 }  // namespace torchguard::tool

@@ -3,8 +3,8 @@
 #include "tool/apply/hook.hpp"
 #include "tool/common/read_failures.hpp"
 #include "tool/diagnose/fixes/joint_install.hpp"
+#include "tool/fix_search/checked_chain.hpp"
 #include "tool/fix_search/fix_policy.hpp"
-#include "tool/fix_search/keeping.hpp"
 #include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 #include "trace/finding_text.hpp"
@@ -58,7 +58,8 @@ void add_command_rows(const Strings& command, const Trial& first, Rows& rows) {
 
 Rows rows_of(const Diagnosis& diagnosis, const std::string& python, const Trial& first) {
   Rows rows;
-  if (!diagnosis.python.empty()) rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
+  if (!diagnosis.python.empty())
+    rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
   for (const ImportResult& result : diagnosis.imports) add_import_rows(result, rows);
   if (!diagnosis.command.empty()) add_command_rows(diagnosis.command, first, rows);
   add_device_rows(diagnosis, rows);
@@ -104,7 +105,8 @@ std::string verdict_with_fix(const Diagnosis& diagnosis, const Trial& first) {
   const std::string fix = is_saved ? "A fix was tried and saved" : "A fix was tried";
   if (first.ok) return subject + " works, but has a finding. " + fix + ", and it removes that.";
   if (diagnosis.stand_in.empty()) return subject + " failed. " + fix + ", and it works.";
-  return subject + " failed. " + fix + ", and it makes the imports work; the command itself was not run again.";
+  return subject + " failed. " + fix +
+         ", and it makes the imports work; the command itself was not run again.";
 }
 
 std::string verdict_on_success(const Diagnosis& diagnosis, const Trial& first) {
@@ -146,7 +148,8 @@ Lines saving_lines(const Saving& saving) {
     lines.push_back({"", "The guard is now enabled in this environment, and it works with no variable."});
   } else if (saving.must_be_named) {
     lines.push_back({"", "It works only when that file is named, by TORCHGUARD_POLICY or so: " +
-                             base::shell_words({"torchguard", "run", "--policy", saving.file}) + " -- COMMAND"});
+                             base::shell_words({"torchguard", "run", "--policy", saving.file}) +
+                             " -- COMMAND"});
   } else {
     lines.push_back({"", "It works with that file."});
   }
@@ -154,7 +157,7 @@ Lines saving_lines(const Saving& saving) {
 }
 
 // Usually a finding has shown the fix that worked, and it is not given twice.
-Lines lines_of_working_fix(const Diagnosis& diagnosis, const Plan& plan) {
+Lines lines_of_working_fix(const Diagnosis& diagnosis, const FixPlan& plan) {
   if (plan.steps.empty()) return {};
   const trace::FixRecord whole = record_of(settings_among(plan.steps));
   const auto shows_it = [&](const Reported& finding) {
@@ -167,11 +170,12 @@ Lines lines_of_working_fix(const Diagnosis& diagnosis, const Plan& plan) {
     trace::append(lines, trace::fix_lines(whole, "  fix: "));
   }
   if (!diagnosis.saving && !whole.policy.empty())
-    lines.push_back({"", "Run under the guard, with the fix's lines in torchguard.toml after `version = 1`."});
+    lines.push_back(
+        {"", "Run under the guard, with the fix's lines in torchguard.toml after `version = 1`."});
   return lines;
 }
 
-Lines closing_lines(const Diagnosis& diagnosis, const Plan& plan) {
+Lines closing_lines(const Diagnosis& diagnosis, const FixPlan& plan) {
   Lines lines;
   for (const std::string& note : diagnosis.notes) lines.push_back({"note: ", note});
   trace::append(lines, lines_of_working_fix(diagnosis, plan));
@@ -183,7 +187,8 @@ Lines closing_lines(const Diagnosis& diagnosis, const Plan& plan) {
 Strings arguments_again(const DoctorOptions& options, const Diagnosis& diagnosis) {
   Strings words;
   if (!diagnosis.python.empty()) words = {"--python", diagnosis.python};
-  if (diagnosis.command.empty()) return words + (options.arguments.empty() ? Strings{"torch"} : options.arguments);
+  if (diagnosis.command.empty())
+    return words + (options.arguments.empty() ? Strings{"torch"} : options.arguments);
   if (diagnosis.command.back() == "...") return words + Strings{"--", "COMMAND"};
   return words + Strings{"--"} + diagnosis.command;
 }
@@ -199,7 +204,7 @@ std::string command_to_save(const Diagnosis& diagnosis, const DoctorOptions& opt
 }
 
 Strings next_steps(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
-                   const Plan& plan) {
+                   const FixPlan& plan) {
   if (diagnosis.saving && diagnosis.saving->saved) {
     if (diagnosis.saving->undo.empty()) return {"Run your program again."};
     return {"To undo: " + base::join(diagnosis.saving->undo, "; ")};
@@ -219,7 +224,7 @@ Strings next_steps(const Diagnosis& diagnosis, const DoctorOptions& options, con
 
 }  // namespace
 
-Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
+Diagnosis diagnosis_of(const FirstRun& first_run, const FixPlan& plan) {
   const Trial& first = first_run.asked;
   const TrialSetup& setup = first_run.target;
   Faults faults = plan.faults;
@@ -242,8 +247,9 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
     diagnosis.notes.push_back("it left " + base::count_of(first.left_running, "process", "processes") +
                               " running, which doctor has ended");
   if (!plan.harm.empty()) diagnosis.notes.push_back("as it stands, the fix would break " + plan.harm);
-  if (plan.is_erratic)
-    diagnosis.notes.emplace_back("it worked when it was run again unchanged, so a trial could not show that a fix works");
+  if (plan.is_flaky)
+    diagnosis.notes.emplace_back(
+        "it worked when it was run again unchanged, so a trial could not show that a fix works");
   const auto has_stack = [](const trace::Finding& finding) { return !finding.stack.empty(); };
   if (is_crash_signal(first.signal) && !first.was_traced &&
       std::ranges::none_of(diagnosis.findings, has_stack))
@@ -253,7 +259,7 @@ Diagnosis diagnosis_of(const FirstRun& first_run, const Plan& plan) {
 }
 
 Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first_run,
-                 const Plan& plan) {
+                 const FixPlan& plan) {
   const Trial& first = first_run.asked;
   const std::string subject = diagnosis.command.empty() ? "import" : base::shell_words(diagnosis.command);
   return {.title = "doctor",

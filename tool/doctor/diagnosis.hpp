@@ -36,9 +36,9 @@ struct Diagnosis {
                     saving, device, stand_in)
 };
 
-Diagnosis diagnosis_of(const FirstRun& first, const Plan& plan);
+Diagnosis diagnosis_of(const FirstRun& first, const FixPlan& plan);
 
 Report report_of(const Diagnosis& diagnosis, const DoctorOptions& options, const FirstRun& first,
-                 const Plan& plan);
+                 const FixPlan& plan);
 
 }  // namespace torchguard::tool

@@ -10,9 +10,10 @@
 namespace torchguard::tool {
 namespace {
 
-Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
-  if (plan.steps.empty()) return {.why_not = first.asked.ok ? "it works as it is" : "no fix worked in a trial"};
-  if (!plan.why_unkept.empty()) return {.why_not = plan.why_unkept};
+Saving save(FixPlan& plan, const FirstRun& first, const std::string& team_file) {
+  if (plan.steps.empty())
+    return {.why_not = first.asked.ok ? "it works as it is" : "no fix worked in a trial"};
+  if (!plan.why_not_saved.empty()) return {.why_not = plan.why_not_saved};
   const std::string& python = first.target.python;
   if (python.empty() && team_file.empty())
     throw BadInput(
@@ -22,7 +23,7 @@ Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
   std::optional<UndoStore> store;
   if (team_file.empty()) store.emplace(python, 0);
   add_writes(plan, python.empty() ? python_if_any() : python, team_file);
-  const Applied applied = apply_plan(plan, store ? &*store : nullptr);
+  const ApplyResult applied = apply_plan(plan, store ? &*store : nullptr);
   if (!applied.failure.empty()) {
     check_for_interruption();
     return {.why_not =
@@ -38,7 +39,8 @@ Saving save(Plan& plan, const FirstRun& first, const std::string& team_file) {
   if (store) return saving;
   for (const auto& [file, edit] : plan.edits) {
     const bool is_new_file = edit.based_on == "";
-    saving.undo = {is_new_file ? base::shell_words({"rm", file}) : "take those lines out of " + plan.saved.file};
+    saving.undo = {is_new_file ? base::shell_words({"rm", file})
+                               : "take those lines out of " + plan.saved.file};
   }
   return saving;
 }
@@ -74,10 +76,10 @@ bool doctor(const DoctorOptions& options) {
   if (first.repeats_a_command() && may_be_tried(first.target, first.trial)) {
     tell(fmt::format(
         "only the command itself shows this, so it is run again to try each fix ({} times at most)",
-        most_runs(first.target) - 1 + (options.save ? kMostRunsToKeep : 0)));
+        most_runs(first.target) - 1 + (options.save ? kMostRunsToSave : 0)));
   }
   RealStage stage;
-  Plan plan =
+  FixPlan plan =
       find_plan(stage, first.target, first.trial, {options.save ? Allowed::policy : Allowed::settings});
   if (plan.steps.empty()) add_faults(plan.faults, faults_of_later_imports(first.target, first.trial));
   Diagnosis diagnosis = diagnosis_of(first, plan);

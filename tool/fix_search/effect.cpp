@@ -50,7 +50,7 @@ Effect effect_on(const Fault& fault, const Trial& before, const Trial& after) {
 }
 
 bool may_be_caused_by(const Fault& fault, const Fix& fix) {
-  if (!fault.has(kCannotLoad | kOfInstall)) return true;
+  if (!fault.has(kCannotLoad | kInInstalledFiles)) return true;
   if (!fix.all<AddRule>().empty() && fault.code == Code::undefined_symbol)
     return true;  // a scope hides symbols
   return std::ranges::any_of(fix.all<SetVariable>(),

@@ -43,29 +43,29 @@ struct Rejection {
   TORCHGUARD_FIELDS(candidate, reason)
 };
 
-struct Plan {
+struct FixPlan {
   PlanSteps steps;
   std::vector<TrialSetup> fixed;  // what works with them, and did not before
   bool is_tried = true;           // false if some step was only checked in the simulation
 
-  PolicyFix held;          // its settings, as a policy would hold them
-  Fix in_force;            // the same as the variables and rules of a trial
-  std::string why_unkept;  // why a policy cannot or must not hold them, if so
-  std::string harm;        // the packages that they would stop from loading
+  PolicyFix held;             // its settings, as a policy would hold them
+  Fix in_force;               // the same as the variables and rules of a trial
+  std::string why_not_saved;  // why a policy cannot or must not hold them, if so
+  std::string harm;           // the packages that they would stop from loading
 
   Faults faults;     // all that were met, with what became of their fixes
   Faults remaining;  // those that it does not fix
   Strings failing;   // what still fails with it, and how
   std::vector<Rejection> rejected;
-  int tried = 0;            // candidates and settings
-  std::string obstacle;     // why the installer cannot work, if so
-  Strings not_allowed;      // the packages that were not fetched for want of --allow
-  bool is_erratic = false;  // the command worked on its second run, so no trial could show anything
+  int tried = 0;          // candidates and settings
+  std::string obstacle;   // why the installer cannot work, if so
+  Strings not_allowed;    // the packages that were not fetched for want of --allow
+  bool is_flaky = false;  // the command worked on its second run, so no trial could show anything
   Strings notes;
 
   // All that will be written. transaction.hpp adds these, before the plan is shown.
   SavedFix saved;
-  std::optional<Enabling> hook;
+  std::optional<HookPlan> hook;
   Edits edits;
 };
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "installs/catalogue.hpp"
-#include "tool/fix_search/keeping.hpp"
+#include "tool/fix_search/checked_chain.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -31,7 +31,7 @@ bool is_last_resort(const Fault& fault, const Fix& fix) {
   const auto is_set = [&](const installs::Switch& known) { return fix.sets(known.variable); };
   if (std::ranges::any_of(installs::catalogue().switches, is_set)) return true;
   const std::vector<Install> installs = fix.all<Install>();
-  return installs.size() == 1 && fault.is_misfit && !fault.other_releases.empty() &&
+  return installs.size() == 1 && fault.is_incompatible && !fault.other_releases.empty() &&
          std::ranges::count(fault.other_releases, installs[0].requirements.at(0).name,
                             &installs::PackageId::name) == 0;
 }
@@ -76,14 +76,14 @@ struct FixAttempt {
 
 class FixSearch {
  public:
-  FixSearch(Stage& stage, SearchLimits limits, Plan plan, const TrialSetup& target, const Trial& first)
+  FixSearch(Stage& stage, SearchLimits limits, FixPlan plan, const TrialSetup& target, const Trial& first)
       : stage_(stage),
         limits_(limits),
         plan_(std::move(plan)),
         target_(target),
         start_{plan_.steps, under(plan_, target), first} {}
 
-  Plan run() {
+  FixPlan run() {
     check_that_it_fails_every_time();
     fix_faults(start_.trial.faults, start_);
     if (!best_) try_other_order();
@@ -112,12 +112,11 @@ class FixSearch {
   }
 
   bool may_try(const SearchState& at, const Fix& fix) const {
-    if (!fix.changes_files())
-      return at.target.can_try(fix) && !plan_.is_erratic && runs_ < most_runs(target_);
+    if (!fix.changes_files()) return at.target.can_try(fix) && !plan_.is_flaky && runs_ < most_runs(target_);
     const auto is_again = [&](const Install& install) {
       return is_changed(at, install.requirements.at(0).name);
     };
-    return may_install() && !plan_.is_erratic && plan_.obstacle.empty() &&
+    return may_install() && !plan_.is_flaky && plan_.obstacle.empty() &&
            std::ranges::none_of(fix.all<Install>(), is_again);
   }
 
@@ -137,7 +136,7 @@ class FixSearch {
         std::ranges::none_of(first.faults, has_a_trial))
       return;
     show_trial("the same again, to see that it fails every time");
-    plan_.is_erratic = stage_.run(start_.steps, start_.target).ok;
+    plan_.is_flaky = stage_.run(start_.steps, start_.target).ok;
   }
 
   void show_trial(const std::string& purpose) {
@@ -249,7 +248,7 @@ class FixSearch {
       fix = whole;  // the last of a chain works only with the others
       fix.trial = next.is_tried ? TrialResult::worked : TrialResult::not_tried;
       if (!harm.empty()) fix.remark = "it would break " + harm;
-      fault.facts |= when(!at.trial.ok && next.is_tried, kProved);
+      fault.facts |= when(!at.trial.ok && next.is_tried, kFixWorked);
       return;
     }
     if (!fix_uncovered_faults(fault, effect, at, next)) {
@@ -257,7 +256,7 @@ class FixSearch {
       forget_faults_caused_by(whole, effect.uncovered);
     }
     const bool is_as_before = effect.kind == Effect::Kind::further && effect.next_error.empty();
-    fault.facts |= when(is_a_suspected_clash(fault) && is_as_before && !best_, kDisproved);
+    fault.facts |= when(is_a_suspected_clash(fault) && is_as_before && !best_, kFixDidNotHelp);
   }
 
   // The user does not have the faults that rejected settings brought in, so those are not reported.
@@ -400,7 +399,7 @@ class FixSearch {
     if (!next.trial.ok) return;
     consider(next);
     if (faults_.empty() || faults_[0].is_note())
-      faults_.insert(faults_.begin(), {Code::load_failed, kProved,
+      faults_.insert(faults_.begin(), {Code::load_failed, kFixWorked,
                                        last + " fails only when it is imported after the others", last});
     faults_[0].fixes.insert(faults_[0].fixes.begin(), fix);
   }
@@ -413,11 +412,11 @@ class FixSearch {
     if (!end.trial.ok) base.modules.resize(end.trial.imports_passed());
     const bool is_to_be_saved = limits_.allowed != Allowed::settings;
     // Finding the lines of a policy takes two more runs.
-    const bool is_out_of_runs = chains_converted_ * 2 + 2 >= kMostRunsToKeep;
+    const bool is_out_of_runs = chains_converted_ * 2 + 2 >= kMostRunsToSave;
     if (limits_.allowed == Allowed::policy && best_ && (has_flawless_chain() || is_out_of_runs)) return "";
     if (end.target.fix.sets("LD_LIBRARY_PATH")) ++chains_converted_;
     CheckedChain chain = check_chain(stage_, base, std::move(end), start_.steps.size(), is_to_be_saved);
-    if (!chain.why_unkept.empty()) reject(chain.end.steps.back().label(), chain.why_unkept);
+    if (!chain.why_not_saved.empty()) reject(chain.end.steps.back().label(), chain.why_not_saved);
     std::string harm = chain.harm;
     if (!best_ || chain.rank() < best_->rank()) best_ = std::move(chain);
     return harm;
@@ -430,7 +429,7 @@ class FixSearch {
     plan_.is_tried = plan_.is_tried && chain.end.is_tried;
     plan_.held.add(chain.held);
     plan_.in_force = plan_.in_force.followed_by(chain.in_force);
-    if (plan_.why_unkept.empty()) plan_.why_unkept = chain.why_unkept;
+    if (plan_.why_not_saved.empty()) plan_.why_not_saved = chain.why_not_saved;
     plan_.harm = chain.harm;
   }
 
@@ -468,7 +467,7 @@ class FixSearch {
 
   Stage& stage_;
   SearchLimits limits_;
-  Plan plan_;
+  FixPlan plan_;
   const TrialSetup& target_;
   const SearchState start_;
   Faults faults_;  // of this target
@@ -483,11 +482,12 @@ class FixSearch {
 
 int most_runs(const TrialSetup& target) { return target.command.empty() ? 17 : 10; }
 
-Plan find_plan(Stage& stage, const TrialSetup& target, const Trial& first, SearchLimits limits, Plan plan) {
+FixPlan find_plan(Stage& stage, const TrialSetup& target, const Trial& first, SearchLimits limits,
+                  FixPlan plan) {
   return FixSearch(stage, limits, std::move(plan), target, first).run();
 }
 
-TrialSetup under(const Plan& plan, const TrialSetup& target) {
+TrialSetup under(const FixPlan& plan, const TrialSetup& target) {
   TrialSetup setup = target.with(plan.in_force);
   setup.is_enforced = setup.is_enforced || !plan.held.empty();
   return setup;

@@ -26,13 +26,13 @@ struct SearchLimits {
 int most_runs(const TrialSetup& target);
 
 // How many more runs it may take to find the lines of a policy for them, and to try those lines.
-inline constexpr int kMostRunsToKeep = 6;
+inline constexpr int kMostRunsToSave = 6;
 
 // Adds to `plan` the steps that make a target work. `first` is its trial with the steps that `plan` has.
-Plan find_plan(Stage& stage, const TrialSetup& target, const Trial& first, SearchLimits limits,
-               Plan plan = {});
+FixPlan find_plan(Stage& stage, const TrialSetup& target, const Trial& first, SearchLimits limits,
+                  FixPlan plan = {});
 
 // A target with the settings of a plan.
-TrialSetup under(const Plan& plan, const TrialSetup& target);
+TrialSetup under(const FixPlan& plan, const TrialSetup& target);
 
 }  // namespace torchguard::tool

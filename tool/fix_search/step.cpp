@@ -27,7 +27,7 @@ std::string harm_between(const Scanned& before, const Scanned& after, const Plan
   // A package that could not load before is not harmed: its own error was only hidden behind another's.
   std::set<std::string> troubled;
   for (const JudgedFile& file : before.files) {
-    if (file.verdict != Fate::loads) troubled.insert(file.package);
+    if (file.verdict != LoadStatus::loads) troubled.insert(file.package);
   }
   for (const Fault& fault : before.faults) {
     if (fault.is_error()) troubled.insert(fault.package.label());

@@ -19,7 +19,7 @@ std::string reason_for(const Faults& found) {
   return "tried by torchguard doctor, and found to fix " + what;
 }
 
-void run_link_scripts(const Plan& plan) {
+void run_link_scripts(const FixPlan& plan) {
   for (const PlanStep& step : plan.steps) {
     for (const RunCommand& script : step.link_scripts) {
       const Captured done = capture({script.words.at(0), script.words, environment()});
@@ -29,7 +29,7 @@ void run_link_scripts(const Plan& plan) {
 }
 
 // A team's file is applied by `torchguard run`, which trusts it more when it is named.
-Trial try_with_team_file(TrialSetup target, const std::string& file, Applied& applied) {
+Trial try_with_team_file(TrialSetup target, const std::string& file, ApplyResult& applied) {
   target.policy_file.clear();
   if (base::same_file(find_policy({}).file, file)) {
     if (Trial trial = run_as_the_user_would(target, true); trial.ok) return trial;
@@ -39,8 +39,8 @@ Trial try_with_team_file(TrialSetup target, const std::string& file, Applied& ap
   return run_as_the_user_would(target, true);
 }
 
-Applied try_applied_plan(const Plan& plan) {
-  Applied applied;
+ApplyResult try_applied_plan(const FixPlan& plan) {
+  ApplyResult applied;
   if (plan.hook) check_hook(*plan.hook);
   const bool has_team_file = !plan.saved.file.empty() && !plan.hook;
   for (const TrialSetup& target : plan.fixed) {
@@ -53,7 +53,7 @@ Applied try_applied_plan(const Plan& plan) {
 }
 
 // Without a store, the journal is in `scratch`, and serves only to roll back.
-Journal begin_journal(const Plan& plan, const UndoStore* store, const Scratch& scratch) {
+Journal begin_journal(const FixPlan& plan, const UndoStore* store, const Scratch& scratch) {
   if (store == nullptr) {
     Journal journal{scratch / "journal"};
     journal.begin(plan.edits);
@@ -80,7 +80,7 @@ void roll_back(Journal journal, const SavedFix& saved) {
 
 }  // namespace
 
-void add_writes(Plan& plan, const std::string& python, const std::string& team_file) {
+void add_writes(FixPlan& plan, const std::string& python, const std::string& team_file) {
   for (const PlanStep& step : plan.steps) add_edits(plan.edits, step.edits);
   if (plan.held.empty()) return;
   plan.saved = plan_saving(plan.held, reason_for(plan.faults), python, team_file);
@@ -90,7 +90,7 @@ void add_writes(Plan& plan, const std::string& python, const std::string& team_f
   add_edits(plan.edits, plan.hook->edits);
 }
 
-std::string objection_to_applying(const Plan& plan, const UndoStore& store) {
+std::string objection_to_applying(const FixPlan& plan, const UndoStore& store) {
   const std::string home = base::directory_name(store.directory());
   for (const PlanStep& step : plan.steps) {
     for (const Install& install : step.fix.all<Install>()) {
@@ -108,10 +108,10 @@ std::string objection_to_applying(const Plan& plan, const UndoStore& store) {
   return can_write(store.directory()) ? "" : home + " cannot be written";
 }
 
-Applied apply_plan(const Plan& plan, const UndoStore* store) {
+ApplyResult apply_plan(const FixPlan& plan, const UndoStore* store) {
   const Scratch scratch;
   std::optional<Journal> journal;
-  Applied applied;
+  ApplyResult applied;
   try {
     journal = begin_journal(plan, store, scratch);
     journal->apply(plan.edits);

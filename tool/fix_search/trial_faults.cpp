@@ -33,9 +33,10 @@ void add_scanned_faults(const TrialSetup& setup, const Trial& trial, const World
         ((fault.is_error() && fault.has(kCannotLoad)) || fault.code == Code::version_mismatch) &&
         find_fault(faults, fault) == nullptr;
     // Here the traceback tells whether a requirement matters.
-    if (fault.is_note() || fault.code == Code::unmet_requirement || !(fault.has(kOfInstall) || is_suspect))
+    if (fault.is_note() || fault.code == Code::unmet_requirement ||
+        !(fault.has(kInInstalledFiles) || is_suspect))
       continue;
-    fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kOfInstall), kSuspected);
+    fault.facts |= when(trial.ok, kRunWorked) | when(!fault.has(kInInstalledFiles), kSuspected);
     add_fault(faults, std::move(fault));
   }
 }
@@ -51,7 +52,7 @@ void add_exceptions_faults(const Trial& trial, const World& world, const policy:
   }
 }
 
-void add_environments_faults(const TrialSetup& setup, const Trial& trial, const trace::Process& logged,
+void add_environments_faults(const TrialSetup& setup, const Trial& trial, const trace::ProcessRecord& logged,
                              Faults& faults) {
   const std::string python = setup.python.empty() ? logged.interpreter : setup.python;
   if (python.empty() || !objection_to_python(python).empty() ||
@@ -91,8 +92,8 @@ void leave_out_guard(Fix& fix) {
 }
 
 void add_switches(const TrialSetup& setup, const Trial& trial, Faults& faults) {
-  const trace::Process process{.arch = loader::machine_name(loader::kHostMachine),
-                               .environment = setup.variables()};
+  const trace::ProcessRecord process{.arch = loader::machine_name(loader::kHostMachine),
+                                     .environment = setup.variables()};
   for (Fix& fix : switches_for(trial.exception, process)) {
     if (faults.empty()) {
       const std::string& culprit = setup.command.empty() ? trial.imports.back().module : setup.command[0];
@@ -110,7 +111,7 @@ Faults faults_of_trial(const TrialSetup& setup, const Trial& trial, FinishedRun 
   Faults& faults = finished.faults;
   add_environments_faults(setup, trial, finished.python, faults);
   std::erase_if(faults, [](const Fault& fault) {
-    return fault.is_note() && fault.code != Code::redirected && !fault.has(kHunch);
+    return fault.is_note() && fault.code != Code::redirected && !fault.has(kWeaklySuspected);
   });
   for (Fault& fault : faults) {
     if (!is_guarded(setup.environment)) std::ranges::for_each(fault.fixes, leave_out_guard);

@@ -23,7 +23,8 @@ namespace {
 class AddressSpace {
  public:
   struct ModuleFile {
-    ModuleFile(const StackCopy::Module& module) : bias(module.bias), path(module.path), file(module.path) {}
+    ModuleFile(const StackCopy::MappedModule& module)
+        : bias(module.bias), path(module.path), file(module.path) {}
     uint64_t bias;
     std::string path;
     loader::LibraryFile file;
@@ -154,19 +155,19 @@ std::string source_line_at(Dwfl_Module* module, uint64_t address) {
 
 }  // namespace
 
-bool Frame::in_guard() const { return base::base_name(module).starts_with("libtorchguard"); }
+bool StackFrame::in_guard() const { return base::base_name(module).starts_with("libtorchguard"); }
 
-std::string Frame::text() const {
+std::string StackFrame::text() const {
   const std::string name = base::base_name(module);
   if (function.empty()) return fmt::format("{}+{:#x}", name, offset);
   if (source.empty()) return function + " in " + name;
   return function + " in " + name + " at " + source;
 }
 
-std::vector<Frame> unwind(const StackCopy& stack) {
+std::vector<StackFrame> unwind(const StackCopy& stack) {
   // Reading a large library's debug data takes long, so only the top of the stack is shown with lines.
   constexpr size_t kFramesWithLines = 16;
-  std::vector<Frame> frames;
+  std::vector<StackFrame> frames;
   if (stack.memory.empty()) return frames;
   AddressSpace memory(stack);
   Dwfl_Callbacks callbacks{};
@@ -176,7 +177,7 @@ std::vector<Frame> unwind(const StackCopy& stack) {
   for (const uint64_t counter : program_counters(memory)) {
     const AddressSpace::ModuleFile* module = memory.module_at(counter);
     if (module == nullptr) continue;
-    Frame& frame = frames.emplace_back(Frame{module->path, "", counter - module->bias, ""});
+    StackFrame& frame = frames.emplace_back(StackFrame{module->path, "", counter - module->bias, ""});
     const auto [entry, is_new] = known_to_libdw.try_emplace(module);
     Dwfl_Module*& symbols = entry->second;
     const char* path = module->path.c_str();

@@ -8,17 +8,17 @@
 namespace torchguard::tool {
 
 struct StackCopy {
-  struct Module {
+  struct MappedModule {
     uint64_t bias = 0;  // what the loader added to the addresses in the file
     std::string path;
   };
 
   trace::Registers registers{};
-  std::vector<Module> modules;
+  std::vector<MappedModule> modules;
   std::string memory;  // from the stack pointer upwards
 };
 
-struct Frame {
+struct StackFrame {
   std::string module;
   std::string function;  // demangled; empty if it has no symbol
   uint64_t offset = 0;   // in the module
@@ -29,6 +29,6 @@ struct Frame {
 };
 
 // Innermost first.
-std::vector<Frame> unwind(const StackCopy& stack);
+std::vector<StackFrame> unwind(const StackCopy& stack);
 
 }  // namespace torchguard::tool

@@ -52,7 +52,7 @@ std::string CapturedStack::program() const {
   return mappings.empty() ? "" : mappings[0].path;
 }
 
-std::vector<Frame> CapturedStack::unwound() const {
+std::vector<StackFrame> CapturedStack::unwound() const {
   StackCopy copy{registers, {}, memory};
   for (const auto& [start, path] : file_mappings(maps)) {
     const bool is_repeated = !copy.modules.empty() && copy.modules.back().path == path;

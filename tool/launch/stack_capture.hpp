@@ -12,7 +12,7 @@ struct CapturedStack {
 
   // The file of the first mapping.
   std::string program() const;
-  std::vector<Frame> unwound() const;
+  std::vector<StackFrame> unwound() const;
 };
 
 // The thread must be stopped, and traced by the calling thread.

@@ -21,7 +21,7 @@ int fatal_signal_of(int wait_status);
 
 struct FailedProcess {
   int pid = 0;
-  int image = 0;  // the process that called exec for its program: itself, or one that it was forked from
+  int exec_pid = 0;  // the process that called exec for its program: itself, or one that it was forked from
   std::string program;
   base::Environment environment;
   int status = 0;

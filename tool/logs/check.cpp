@@ -49,7 +49,7 @@ class Policies {
 };
 
 // A run in warn mode goes on past a broken rule; the gate does not.
-Faults judge(Process& process, const policy::Policy& policy, Examination how, LockGate* lock) {
+Faults judge(Process& process, const policy::Policy& policy, ExaminationOptions how, LockGate* lock) {
   const trace::Log& log = process.log;
   const std::vector<trace::Ignore>& ignores = policy.file.empty() ? log.policy.ignore : policy.ignores;
   how.known = kEnforced;
@@ -77,7 +77,8 @@ void judge_all(Roster& roster, Policies& policies, LockGate* lock, CheckResult& 
   result.problems = roster.unreadable;
   if (lock != nullptr) result.lock = lock->comparison();
   for (size_t kind = 0; kind < faults.size(); ++kind) {
-    if (!dropped_records[kind].empty()) tell("note: " + roster.names_of({kind}) + ": " + dropped_records[kind]);
+    if (!dropped_records[kind].empty())
+      tell("note: " + roster.names_of({kind}) + ": " + dropped_records[kind]);
     if (!damage[kind].empty()) {
       for (const size_t index : roster.kinds[kind])
         result.problems.push_back(roster.processes[index].path + " is incomplete: " + damage[kind]);
@@ -85,17 +86,18 @@ void judge_all(Roster& roster, Policies& policies, LockGate* lock, CheckResult& 
     if (!lacks_parent[kind].empty())
       base::add_once(result.problems, "the log of a worker's parent is missing: " + lacks_parent[kind]);
   }
-  if (const std::string mixture = roster.mixture(); !mixture.empty()) tell("note: " + mixture);
+  if (const std::string mixed_jobs_note = roster.mixed_jobs_note(); !mixed_jobs_note.empty())
+    tell("note: " + mixed_jobs_note);
 }
 
 // An attempt that was restarted may have been stopped before all its ranks began.
 void require_every_rank(const Roster& roster, CheckResult& result) {
   std::set<int> missing;
-  for (const Attempt& attempt : roster.attempts) {
+  for (const JobAttempt& attempt : roster.attempts) {
     if (attempt.is_superseded || attempt.missing_ranks.empty()) continue;
     missing.insert(attempt.missing_ranks.begin(), attempt.missing_ranks.end());
     result.problems.push_back(fmt::format("{} of {} left no log{}", rank_numbers(attempt.missing_ranks),
-                                        attempt.size(), in_attempt(attempt)));
+                                          attempt.size(), in_attempt(attempt)));
   }
   result.missing_ranks.assign(missing.begin(), missing.end());
 }
@@ -123,9 +125,9 @@ void add_review(const Comparison& comparison, const std::string& format, Report&
 }
 
 std::string verdict_of(const CheckResult& result, const std::string& standard) {
-  std::string verdict = fmt::format("{}: {} against {}: {}", result.passed ? "passed" : "FAILED",
-                                    base::count_of(result.processes, "process", "processes"), standard,
-                                    tally(result.findings));
+  std::string verdict =
+      fmt::format("{}: {} against {}: {}", result.passed ? "passed" : "FAILED",
+                  base::count_of(result.processes, "process", "processes"), standard, tally(result.findings));
   if (result.problems.empty()) return verdict;
   return verdict + (result.findings.empty() ? ", but" : ", and") + " the logs are not complete";
 }
@@ -138,8 +140,7 @@ bool check_run(const CheckOptions& options) {
   policies.of("");  // an unusable one is bad input, whatever the logs
   const auto lock = options.locked ? std::make_unique<LockGate>(lock_path(options.policy)) : nullptr;
   CheckResult result;
-  Report report{
-      .kind = Report::Kind::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
+  Report report{.kind = Report::Kind::gate, .is_strict = options.strict, .notes = Report::Notes::redirects};
   try {
     const Strings paths = select_logs(options.log);
     // Under a plain preload, a run that left no log leaves no sign of that either.
@@ -157,8 +158,8 @@ bool check_run(const CheckOptions& options) {
   }
   result.problems = result.problems + failed_reads();
   result.processes = report.cases.size();
-  result.passed =
-      result.problems.empty() && (result.findings.empty() || !fails_the_gate(result.findings[0], options.strict));
+  result.passed = result.problems.empty() &&
+                  (result.findings.empty() || !fails_the_gate(result.findings[0], options.strict));
   report.findings = result.findings;
   report.closing = prose(result.problems);
   for (const std::string& problem : result.problems)

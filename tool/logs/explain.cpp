@@ -40,7 +40,7 @@ class Explanation {
       faults[kind] = faults_of(process, examination_of(log, paths.size()));
       builds[kind] = Builds(log);
       kinds_[kind] = {summarise(log), gaps_in(process), log.process.home, log.process.user,
-                         !log.damage.empty()};
+                      !log.damage.empty()};
       log.notes.clear();
     });
     incomplete_logs_ = count_lost_logs(paths, roster_);
@@ -103,7 +103,7 @@ class Explanation {
 
  private:
   std::string next_step(const ProcessSummary& main) const {
-    if (has_error() || main.end.outcome() == Outcome::failed)
+    if (has_error() || main.end.outcome() == EndingKind::failed)
       return "To try fixes, give doctor the command that failed: torchguard doctor -- COMMAND";
     if (!findings_.empty() && !findings_[0].is_note())
       return "To read more about it: torchguard explain " + base::name_of(findings_[0].code);
@@ -157,7 +157,8 @@ class Explanation {
       for (const std::string& gap : kinds_[kind].gaps) kinds_with[gap].push_back(kind);
     }
     Strings notes = roster_.unreadable;
-    if (std::string mixture = roster_.mixture(); !mixture.empty()) notes.push_back(std::move(mixture));
+    if (std::string mixed_jobs_note = roster_.mixed_jobs_note(); !mixed_jobs_note.empty())
+      notes.push_back(std::move(mixed_jobs_note));
     for (const auto& [gap, kinds] : kinds_with)
       notes.push_back(std::string(gap) +
                       (roster_.processes.size() == 1 ? "" : " (" + roster_.names_of(kinds) + ")"));

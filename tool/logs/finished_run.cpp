@@ -18,12 +18,12 @@ namespace {
 
 struct LogFindings {
   Faults faults;
-  Faults unsaid;
+  Faults unreported;
   Strings libraries;
   bool has_failed_loads = false;
   bool is_incomplete = false;
   bool loaded_torch = false;
-  trace::Process process;
+  trace::ProcessRecord process;
 };
 
 struct LogOwner {
@@ -110,7 +110,7 @@ class RunExaminer {
     Process process(log, disk_);
     describe_death(process, end);
     // `doctor` runs a command many times, and has trials in place of guesses.
-    Examination how = known_.has_trials ? Examination() : examination_of(log, log_count_);
+    ExaminationOptions how = known_.has_trials ? ExaminationOptions() : examination_of(log, log_count_);
     how.has_trials = known_.has_trials && end != nullptr && !ending_.succeeded();
     LogFindings outcome{
         .faults = faults_of(process, how), .is_incomplete = !log.damage.empty(), .process = log.process};
@@ -120,11 +120,11 @@ class RunExaminer {
         add_fault(outcome.faults, *fault);
       }
     }
-    outcome.unsaid = append_new_findings(log, outcome.faults);
+    outcome.unreported = append_new_findings(log, outcome.faults);
     for (const trace::Object* object : log.libraries()) outcome.libraries.push_back(object->realpath);
     outcome.loaded_torch = log.torch.loaded;
     outcome.has_failed_loads = std::ranges::any_of(
-        outcome.faults, [](const Fault& fault) { return fault.has(kCannotLoad) && !fault.has(kProbe); });
+        outcome.faults, [](const Fault& fault) { return fault.has(kCannotLoad) && !fault.has(kOnlyProbed); });
     return outcome;
   }
 
@@ -148,7 +148,7 @@ class RunExaminer {
     const Ending own = ending_.signal != 0 ? Ending{.signal = ending_.signal} : Ending{ending_.status};
     const Roster roster(logs);
     for (const Participant& process : roster.processes) {
-      if (process.is_presumed_stopped || own.outcome() == Outcome::stopped)
+      if (process.is_presumed_stopped || own.outcome() == EndingKind::stopped)
         presumed_stopped_.insert(process.path);
     }
   }
@@ -206,7 +206,7 @@ class RunExaminer {
 
   Faults of_process(const FailedProcess& end) const {
     const Death death{end.signal, end.stack.unwound()};
-    const LogOwner* parent = log_of(end.image, end);
+    const LogOwner* parent = log_of(end.exec_pid, end);
     if (parent == nullptr) {
       const std::string& program = end.program.empty() ? started_ : end.program;
       return faults_without_log(program, trace::with_preloads_restored(end.environment), end.status, death);
@@ -242,7 +242,7 @@ FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs
   for (LogFindings& outcome :
        map_logs(finished.logs, trace::Depth::events, [&](trace::Log& log) { return examiner.of_log(log); })) {
     add_faults(finished.faults, std::move(outcome.faults));
-    add_faults(finished.unsaid, std::move(outcome.unsaid));
+    add_faults(finished.unreported, std::move(outcome.unreported));
     finished.incomplete_logs += static_cast<size_t>(outcome.is_incomplete);
     finished.loaded_torch = finished.loaded_torch || outcome.loaded_torch;
     finished.has_failed_loads = finished.has_failed_loads || outcome.has_failed_loads;
@@ -253,7 +253,7 @@ FinishedRun examine(const ChildSpec& spec, const ChildExit& ending, Strings logs
   for (Fault& fault : examiner.of_other_processes()) {
     fault.facts |= when(ending.succeeded(), kRunWorked);
     add_fault(finished.faults, fault);
-    if (!fault.is_note()) add_fault(finished.unsaid, fault);
+    if (!fault.is_note()) add_fault(finished.unreported, fault);
   }
   sort_by_severity(finished.faults);
   return finished;

@@ -8,13 +8,13 @@ namespace torchguard::tool {
 
 struct FinishedRun {
   Faults faults;
-  Faults unsaid;  // those of them that the child did not print itself
+  Faults unreported;  // those of them that the child did not print itself
   Strings logs;
   size_t libraries = 0;
   size_t incomplete_logs = 0;
   bool has_failed_loads = false;  // of files that exist
   bool loaded_torch = false;
-  trace::Process python;  // the last interpreter among them
+  trace::ProcessRecord python;  // the last interpreter among them
 };
 
 // What `doctor` knows about a run, beyond its logs.

@@ -33,17 +33,16 @@ std::string verdict_of_run(const ProcessSummary& main, const std::vector<Reporte
   if (trace::has_error(findings)) return findings[0].summary;
   if (incomplete_logs > 0) return doubt_about(incomplete_logs);
   if (!findings.empty() && !findings[0].is_note()) return "no error, but " + findings[0].summary;
-  if (is_crash_signal(main.end.signal))
-    return "the program crashed, and no load explains that";
+  if (is_crash_signal(main.end.signal)) return "the program crashed, and no load explains that";
   switch (main.end.outcome()) {
-    case Outcome::failed: return "the program failed, but no load explains that";
-    case Outcome::stopped: return "the program was stopped (" + main.end.text() + "); no load went wrong";
+    case EndingKind::failed: return "the program failed, but no load explains that";
+    case EndingKind::stopped: return "the program was stopped (" + main.end.text() + "); no load went wrong";
     default: return "nothing is wrong with how this run loaded its libraries";
   }
 }
 
 ProcessSummary summarise(const trace::Log& log) {
-  const trace::Process& process = log.process;
+  const trace::ProcessRecord& process = log.process;
   ProcessSummary summary{
       .program = process.program,
       .arch = process.arch,

@@ -36,14 +36,17 @@ std::string text_from_standard_input() {
   std::string text((kMostMegabytes << 20) + 1, '\0');
   std::cin.read(text.data(), std::ssize(text));
   if (std::cin.gcount() == std::ssize(text)) {
-    throw BadInput(fmt::format("the text is longer than {} MB; give its end, as `tail -n 1000` does", kMostMegabytes));
+    throw BadInput(
+        fmt::format("the text is longer than {} MB; give its end, as `tail -n 1000` does", kMostMegabytes));
   }
   text.resize(std::cin.gcount());
   return text;
 }
 
 std::string filled_in(const std::string& words, const PastedError& error) {
-  const auto either = [](const std::string& known, const char* otherwise) { return known.empty() ? otherwise : known; };
+  const auto either = [](const std::string& known, const char* otherwise) {
+    return known.empty() ? otherwise : known;
+  };
   const std::string file = either(error.load.object, "a library");
   return fmt::format(fmt::runtime(words), fmt::arg("file", file), fmt::arg("name", base::base_name(file)),
                      fmt::arg("version", error.load.version),
@@ -51,7 +54,8 @@ std::string filled_in(const std::string& words, const PastedError& error) {
                      fmt::arg("module", either(error.module, "the module")));
 }
 
-// A Python module or one of torch's libraries cannot be loaded into other programs, which a preload reaches too.
+// A Python module or one of torch's libraries cannot be loaded into other programs, which a preload reaches
+// too.
 Fix preload_of(const std::string& file) {
   const std::string name = base::base_name(file);
   if (!file.starts_with('/') || !name.starts_with("lib") || base::import_name(file) == "torch") {
@@ -108,7 +112,8 @@ void add_supply(const PastedError& error, Fault& fault) {
 
 Reported finding_for(const LikelyCause& cause, const PastedError& error) {
   const bool is_likeliest = &cause == error.known->causes.data();
-  Fault fault{.code = cause.code, .summary = (is_likeliest ? "likely: " : "or else: ") + filled_in(cause.why, error)};
+  Fault fault{.code = cause.code,
+              .summary = (is_likeliest ? "likely: " : "or else: ") + filled_in(cause.why, error)};
   if (cause.supply) add_supply(error, fault);
   if (cause.preload) fault.fixes.push_back(preload_of(error.load.object));
   std::erase_if(fault.fixes, std::mem_fn(&Fix::empty));

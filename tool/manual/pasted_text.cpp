@@ -26,8 +26,12 @@ std::string without_escapes(const std::string& text) {
 Strings lines_in(std::string text) {
   std::erase(text, '\0');
   // A log in JSON, or the repr of an exception, has a traceback in one line.
-  for (const auto& [escape, plain] : {std::pair{"\\u001b", "\x1b"}, {"\\x1b", "\x1b"}, {"\\n", "\n"}, {"\\'", "'"},
-                                      {"\\\"", "\""}, {"\r\n", "\n"}}) {
+  for (const auto& [escape, plain] : {std::pair{"\\u001b", "\x1b"},
+                                      {"\\x1b", "\x1b"},
+                                      {"\\n", "\n"},
+                                      {"\\'", "'"},
+                                      {"\\\"", "\""},
+                                      {"\r\n", "\n"}}) {
     text = base::replace_all(std::move(text), escape, plain);
   }
   for (const auto& [from, to] : known_errors().spellings) text = base::replace_all(std::move(text), from, to);
@@ -60,7 +64,8 @@ Strings rejoined(const Strings& lines) {
   Strings joined;
   for (size_t i = 0; i < lines.size(); ++i) {
     Strings parts;
-    for (size_t next = i; next < std::min(i + 3, lines.size()); ++next) parts.push_back(base::trim(lines[next]));
+    for (size_t next = i; next < std::min(i + 3, lines.size()); ++next)
+      parts.push_back(base::trim(lines[next]));
     joined.push_back(base::join(parts, " "));
   }
   return joined;
@@ -88,9 +93,9 @@ std::string trailing_file(std::string text) {
 
 // Many programs say "out of memory" or "internal error", so such words count only after a library's name.
 bool is_from_the_loader(const loader::LoadError& error) {
-  constexpr std::array kUnmistakable = {ErrorKind::not_found,  ErrorKind::undefined_symbol, ErrorKind::missing_version,
-                                        ErrorKind::static_tls, ErrorKind::dtv_limit,        ErrorKind::exec_stack,
-                                        ErrorKind::map_failed, ErrorKind::wrong_class};
+  constexpr std::array kUnmistakable = {
+      ErrorKind::not_found, ErrorKind::undefined_symbol, ErrorKind::missing_version, ErrorKind::static_tls,
+      ErrorKind::dtv_limit, ErrorKind::exec_stack,       ErrorKind::map_failed,      ErrorKind::wrong_class};
   if (error.kind == ErrorKind::unknown) return false;
   return base::includes(kUnmistakable, error.kind) || base::contains(error.object, ".so") ||
          base::contains(error.text, "ELF");
@@ -102,7 +107,8 @@ loader::LoadError load_error_in(std::string line) {
   loader::LoadError error = loader::parse_load_error(line);
   error.object = trailing_file(error.object);
   if (!is_from_the_loader(error)) return {};
-  if (error.object.find_first_of("./") == std::string::npos) error.object.clear();  // "ImportError", or "dlopen"
+  if (error.object.find_first_of("./") == std::string::npos)
+    error.object.clear();  // "ImportError", or "dlopen"
   error.symbol = leading_name(error.symbol);
   error.version = leading_name(error.version);
   return error;
@@ -129,7 +135,8 @@ bool fits(const KnownError& known, const PastedError& error) {
   if (!known.loader.empty() && !base::includes(known.loader, error.load.kind)) return false;
   if (!known.family.empty() && !base::includes(known.family, installs::family_of(error.load.object).kind))
     return false;
-  return allows(known.symptoms, error.line) && allows(known.texts, error.line) && allows(known.files, base::base_name(error.load.object)) &&
+  return allows(known.symptoms, error.line) && allows(known.texts, error.line) &&
+         allows(known.files, base::base_name(error.load.object)) &&
          allows(known.symbols, without_lead(error.symbol));
 }
 
@@ -141,7 +148,8 @@ std::optional<PastedError> error_in_line(const std::string& line) {
   if (known == errors.end()) return std::nullopt;
   error.known = &*known;
   for (const SymbolHome& home : known_errors().homes) {
-    if (error.home.empty() && base::matches_any(home.symbols, without_lead(error.symbol))) error.home = home.library;
+    if (error.home.empty() && base::matches_any(home.symbols, without_lead(error.symbol)))
+      error.home = home.library;
   }
   return error;
 }
@@ -160,10 +168,12 @@ std::vector<PastedError> errors_in_lines(const Strings& lines) {
   return errors;
 }
 
-// A mangled name that cannot be demangled has lost its end, and an error of the loader with no file its start.
+// A mangled name that cannot be demangled has lost its end, and an error of the loader with no file its
+// start.
 bool is_cut(const PastedError& error) {
   if (error.load.kind == ErrorKind::unknown) return false;
-  if (error.load.kind == ErrorKind::undefined_symbol && (error.symbol.empty() || error.symbol.starts_with("_Z")))
+  if (error.load.kind == ErrorKind::undefined_symbol &&
+      (error.symbol.empty() || error.symbol.starts_with("_Z")))
     return true;
   return error.load.object.empty();
 }

@@ -1,5 +1,5 @@
-// Finds the known errors in a text as people paste it: a whole traceback or a job's output, with colours, with
-// a rank or a time before each line, quoted in another message, or folded by a terminal.
+// Finds the known errors in a text as people paste it: a whole traceback or a job's output, with colours,
+// with a rank or a time before each line, quoted in another message, or folded by a terminal.
 #pragma once
 
 #include "tool/manual/known_errors.hpp"

@@ -77,7 +77,7 @@ class RuleCheck {
 
  private:
   void warn(const std::string& text) {
-    faults_.push_back({Code::policy_invalid, kUnsound, rule_.place + ": " + text, rule_.place});
+    faults_.push_back({Code::policy_invalid, kNonFatal, rule_.place + ": " + text, rule_.place});
   }
 
   // Expands the paths of one key, and warns if none exists. One is enough, since the others may be for other

@@ -17,7 +17,7 @@ std::string signal_name(int signal) {
   return "signal " + std::to_string(signal);
 }
 
-bool is_runtime_frame(const Frame& frame) {
+bool is_runtime_frame(const StackFrame& frame) {
   return frame.in_guard() || installs::is_system_runtime(frame.module);
 }
 
@@ -25,7 +25,7 @@ bool Death::is_crash() const { return is_crash_signal(signal); }
 
 // It must be a crash, because a constructor that merely calls exit() has that on its stack too.
 bool Death::is_at_exit() const {
-  return is_crash() && std::ranges::any_of(stack, [](const Frame& frame) {
+  return is_crash() && std::ranges::any_of(stack, [](const StackFrame& frame) {
            return is_runtime_frame(frame) && (frame.function == "exit" || frame.function == "__cxa_finalize");
          });
 }
@@ -33,10 +33,10 @@ bool Death::is_at_exit() const {
 // Only the end of the name is compared, so that aliases such as cfree and __libc_free count.
 bool Death::is_directly_in(std::string_view function) const {
   return std::any_of(stack.begin(), std::find_if_not(stack.begin(), stack.end(), is_runtime_frame),
-                     [&](const Frame& frame) { return frame.function.ends_with(function); });
+                     [&](const StackFrame& frame) { return frame.function.ends_with(function); });
 }
 
-std::vector<Frame> Death::frames_below_runtime() const {
+std::vector<StackFrame> Death::frames_below_runtime() const {
   return {std::find_if_not(stack.begin(), stack.end(), is_runtime_frame), stack.end()};
 }
 
@@ -44,7 +44,7 @@ std::string Death::stack_line() const {
   constexpr size_t kShown = 3;
   Strings parts;
   std::string module;
-  for (const Frame& frame : frames_below_runtime()) {
+  for (const StackFrame& frame : frames_below_runtime()) {
     if (parts.size() == kShown) break;
     if (is_runtime_frame(frame) || frame.module == module) continue;
     module = frame.module;

@@ -21,12 +21,12 @@ Ending Ending::of(const trace::Log& log) {
   return ending;
 }
 
-Outcome Ending::outcome() const {
-  if (!status && signal == 0) return Outcome::unknown;
-  if (status == 0) return Outcome::finished;
+EndingKind Ending::outcome() const {
+  if (!status && signal == 0) return EndingKind::unknown;
+  if (status == 0) return EndingKind::finished;
   const int64_t cause = status ? int64_t{*status} - 128 : signal;
-  if (cause == SIGTERM || cause == SIGINT) return Outcome::stopped;
-  return Outcome::failed;
+  if (cause == SIGTERM || cause == SIGINT) return EndingKind::stopped;
+  return EndingKind::failed;
 }
 
 std::string Ending::text() const {

@@ -8,8 +8,8 @@ namespace torchguard::tool {
 // Clocks differ between nodes, so the way in which a rank ended must tell whether it failed or was only
 // stopped. Launchers, schedulers and users stop a process with SIGTERM or SIGINT, and one that handles those
 // exits with 128 plus the signal. A signal leaves no record unless `run` was the parent; nor does _exit.
-enum class Outcome { failed, unknown, stopped, finished };
-TORCHGUARD_NAMES(Outcome, "failed", "unknown", "stopped", "finished")
+enum class EndingKind { failed, unknown, stopped, finished };
+TORCHGUARD_NAMES(EndingKind, "failed", "unknown", "stopped", "finished")
 
 struct Ending {
   static Ending of(const trace::Log& log);
@@ -18,8 +18,8 @@ struct Ending {
   int signal = 0;
   std::string loading;  // the file name of a load that was under way
 
-  Outcome outcome() const;
-  bool is_early() const { return outcome() == Outcome::failed || outcome() == Outcome::stopped; }
+  EndingKind outcome() const;
+  bool is_early() const { return outcome() == EndingKind::failed || outcome() == EndingKind::stopped; }
   // "exit status 1", or "SIGTERM while loading libx.so".
   std::string text() const;
 };

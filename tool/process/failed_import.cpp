@@ -14,7 +14,7 @@ bool is_stdlib_or_fileless(const World& world, const std::string& file) {
 
 // The innermost frames of a traceback, up to the first that is in no installed package.
 struct InstalledFrames {
-  std::vector<FailedImport::Step> steps;
+  std::vector<FailedImport::PackageFrame> steps;
   bool reaches_user_code = false;
 };
 
@@ -35,12 +35,14 @@ InstalledFrames installed_frames_of(const World& world, const Traceback& traceba
 // are renamed, so that a failure there does not pass for a failed import.
 void mark_main_module(std::vector<Traceback>& chain) {
   if (chain.empty()) return;
-  const std::vector<Traceback::Frame>& frames = chain[0].frames;
-  const auto is_runpys = [](const Traceback::Frame& frame) { return base::contains(frame.file, "runpy"); };
+  const std::vector<Traceback::PythonFrame>& frames = chain[0].frames;
+  const auto is_runpys = [](const Traceback::PythonFrame& frame) {
+    return base::contains(frame.file, "runpy");
+  };
   const auto main = std::ranges::find_if_not(frames, is_runpys);
   const std::string file = main == frames.end() ? "" : main->file;
   for (Traceback& traceback : chain) {
-    for (Traceback::Frame& frame : traceback.frames) {
+    for (Traceback::PythonFrame& frame : traceback.frames) {
       if (frame.file == file && frame.function == "<module>") frame.function = "__main__";
     }
   }
@@ -64,11 +66,11 @@ FailedImport::FailedImport(Process& process)
     if (installed.steps.empty() && installed.reaches_user_code) break;
     steps.insert(steps.begin(), installed.steps.begin(), installed.steps.end());
   }
-  for (const Step& step : steps) base::add_once(packages, step.package);
+  for (const PackageFrame& step : steps) base::add_once(packages, step.package);
 }
 
 bool FailedImport::is_in_a_release() const {
-  const auto is_import = [](const Step& step) { return step.frame.function == "<module>"; };
+  const auto is_import = [](const PackageFrame& step) { return step.frame.function == "<module>"; };
   const auto import = std::ranges::find_if(steps, is_import);
   return import != steps.end() && !import->package->is_from_a_directory();
 }

@@ -11,8 +11,8 @@ namespace torchguard::tool {
 
 class FailedImport {
  public:
-  struct Step {
-    Traceback::Frame frame;
+  struct PackageFrame {
+    Traceback::PythonFrame frame;
     const installs::Package* package;
   };
 
@@ -22,7 +22,7 @@ class FailedImport {
   Process& process;
   const World& world;
   std::string messages;
-  std::vector<Step> steps;                         // innermost first
+  std::vector<PackageFrame> steps;                 // innermost first
   std::vector<const installs::Package*> packages;  // those of the steps, once each
   std::string missing_module;                      // that Python did not find, whoever asked for it; or ""
 

@@ -3,7 +3,7 @@
 namespace torchguard::tool {
 
 // The instruction is udf on aarch64, and ud2 or ud1 on x86_64.
-bool is_deliberate_trap(Process& process, const Frame& innermost) {
+bool is_deliberate_trap(Process& process, const StackFrame& innermost) {
   const std::string_view code = process.library(innermost.module).image().bytes(innermost.offset, 4);
   if (process.log.process.arch == "aarch64") return code.ends_with(std::string_view("\0\0", 2));
   return code.starts_with("\x0f\x0b") || code.starts_with("\x0f\xb9");
@@ -11,7 +11,7 @@ bool is_deliberate_trap(Process& process, const Frame& innermost) {
 
 // On aarch64 the instruction is bl. On x86_64 it is a call to the PLT, or through the GOT as with -fno-plt.
 // A caller's offset is that of the last byte of its call.
-bool calls_by_name(Process& process, const Frame& caller) {
+bool calls_by_name(Process& process, const StackFrame& caller) {
   constexpr size_t kLongestCall = 6;
   const std::string_view code =
       process.library(caller.module).image().bytes(caller.offset + 1 - kLongestCall, kLongestCall);

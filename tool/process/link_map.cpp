@@ -35,9 +35,9 @@ void LinkMap::record_load(const trace::Load* load) {
 }
 
 // The objects that are not known yet are at the end of the namespace.
-std::vector<LinkMap::Library*> LinkMap::add_new_libraries(const trace::Load* load) {
+std::vector<LinkMap::LoadedLibrary*> LinkMap::add_new_libraries(const trace::Load* load) {
   const loader::Namespace& space = scopes_.space();
-  std::vector<Library*> added;
+  std::vector<LoadedLibrary*> added;
   for (auto object = space.objects().rbegin(); object != space.objects().rend(); ++object) {
     const auto [entry, is_new] = known_.try_emplace(object->get());
     if (!is_new) break;
@@ -52,9 +52,9 @@ std::vector<LinkMap::Library*> LinkMap::add_new_libraries(const trace::Load* loa
 }
 
 // The libraries of one dlopen share a scope.
-void LinkMap::assign_scopes(const std::vector<Library*>& libraries) {
+void LinkMap::assign_scopes(const std::vector<LoadedLibrary*>& libraries) {
   std::map<const loader::Object*, std::shared_ptr<const Libraries>> by_group;
-  for (Library* library : libraries) {
+  for (LoadedLibrary* library : libraries) {
     auto& scope = by_group[first_group_of(*library->object)];
     if (!scope) scope = std::make_shared<Libraries>(libraries_of(scopes_.space().scope_of(*library->object)));
     library->scope = scope;
@@ -78,31 +78,31 @@ LinkMap::Libraries LinkMap::libraries_of(const std::vector<loader::ObjectPtr>& o
   return libraries;
 }
 
-const LinkMap::Library* LinkMap::at(const std::string& path) const {
-  for (const Library* library : loaded_) {
+const LinkMap::LoadedLibrary* LinkMap::at(const std::string& path) const {
+  for (const LoadedLibrary* library : loaded_) {
     if (library->path() == path) return library;
   }
   const base::FileId file = base::file_id(process.world.located(path));
-  for (const Library* library : loaded_) {
+  for (const LoadedLibrary* library : loaded_) {
     if (file && base::file_id(process.world.located(library->path())) == file) return library;
   }
   return nullptr;
 }
 
-const LinkMap::Libraries& LinkMap::closure(const Library& library) {
+const LinkMap::Libraries& LinkMap::closure(const LoadedLibrary& library) {
   const auto [entry, is_new] = closures_.try_emplace(&library);
   if (is_new) entry->second = libraries_of(scopes_.space().closure(library.object));
   return entry->second;
 }
 
-const LinkMap::Library& LinkMap::root_of(const Library& library) const {
+const LinkMap::LoadedLibrary& LinkMap::root_of(const LoadedLibrary& library) const {
   const auto root = known_.find(first_group_of(*library.object));
   if (root == known_.end()) return *loaded_.front();
   return root->second;
 }
 
 LinkMap::SymbolDefinition LinkMap::first_definition(const Libraries& places, const loader::SymbolName& name) {
-  for (const Library* library : places) {
+  for (const LoadedLibrary* library : places) {
     if (const Elf64_Sym* symbol = library->file->symbols().find(name)) return {library, symbol};
   }
   return {};

@@ -10,21 +10,21 @@ namespace torchguard::tool {
 
 class LinkMap {
  public:
-  struct Library {
+  struct LoadedLibrary {
     loader::ObjectPtr object;
     const loader::LibraryFile* file = nullptr;  // with no symbols if it has changed since the run
     std::string name;                           // as a rule would name it
     trace::Role role{};
     const trace::Load* load = nullptr;       // that mapped it
     const trace::Load* promotion = nullptr;  // that made it global
-    std::shared_ptr<const std::vector<const Library*>> scope;
+    std::shared_ptr<const std::vector<const LoadedLibrary*>> scope;
 
     const std::string& path() const { return object->path; }
   };
-  using Libraries = std::vector<const Library*>;
+  using Libraries = std::vector<const LoadedLibrary*>;
 
   struct SymbolDefinition {
-    const Library* library = nullptr;
+    const LoadedLibrary* library = nullptr;
     const Elf64_Sym* symbol = nullptr;
   };
 
@@ -35,26 +35,28 @@ class LinkMap {
 
   const Libraries& libraries() const { return loaded_; }  // in load order
   // Null if the file is not loaded.
-  const Library* at(const std::string& path) const;
+  const LoadedLibrary* at(const std::string& path) const;
   // It and its dependencies, breadth first.
-  const Libraries& closure(const Library& library);
-  bool depends_on(const Library& user, const Library& other) { return base::includes(closure(user), &other); }
+  const Libraries& closure(const LoadedLibrary& library);
+  bool depends_on(const LoadedLibrary& user, const LoadedLibrary& other) {
+    return base::includes(closure(user), &other);
+  }
   // The library whose dlopen brought it in; for a start-up object, the program.
-  const Library& root_of(const Library& library) const;
+  const LoadedLibrary& root_of(const LoadedLibrary& library) const;
 
   static SymbolDefinition first_definition(const Libraries& places, const loader::SymbolName& name);
 
  private:
   // Takes in what `scopes_` has gained. `load` is null for objects that no logged load brought.
   void record_load(const trace::Load* load);
-  std::vector<Library*> add_new_libraries(const trace::Load* load);
-  void assign_scopes(const std::vector<Library*>& libraries);
+  std::vector<LoadedLibrary*> add_new_libraries(const trace::Load* load);
+  void assign_scopes(const std::vector<LoadedLibrary*>& libraries);
   void record_promotions(const trace::Load* load);
   Libraries libraries_of(const std::vector<loader::ObjectPtr>& objects) const;
 
   Scopes scopes_;
-  std::unordered_map<const loader::Object*, Library> known_;
-  std::unordered_map<const Library*, Libraries> closures_;
+  std::unordered_map<const loader::Object*, LoadedLibrary> known_;
+  std::unordered_map<const LoadedLibrary*, Libraries> closures_;
   Libraries loaded_;
 };
 

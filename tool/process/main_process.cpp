@@ -3,7 +3,7 @@
 namespace torchguard::tool {
 
 ProcessSketch ProcessSketch::of(const trace::Log& log) {
-  const trace::Process& process = log.process;
+  const trace::ProcessRecord& process = log.process;
   return {process.host, process.program, process.pid,      process.parent,
           process.rank, process.forked,  log.torch.loaded, log.objects.size()};
 }

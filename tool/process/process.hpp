@@ -16,7 +16,7 @@ class Process {
       : log(log),
         world(std::move(world)),
         death{log.exit ? log.exit->signal : 0},
-        was_stopped(Ending::of(log).outcome() == Outcome::stopped) {}
+        was_stopped(Ending::of(log).outcome() == EndingKind::stopped) {}
 
   const trace::Log& log;
   const World world;

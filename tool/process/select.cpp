@@ -38,14 +38,14 @@ void collect_logs(const std::string& directory, int depth, std::set<base::FileId
   }
 }
 
-bool is_parent_or_child(const trace::Process& known, const trace::Process& other) {
+bool is_parent_or_child(const trace::ProcessRecord& known, const trace::ProcessRecord& other) {
   if (other.host != known.host) return false;
   if (other.started < known.started) return other.pid == known.parent;
   return other.parent == known.pid;
 }
 
 // Whether `other` belongs to the same run as `known`, which is one of `members`.
-bool is_of_same_run(const trace::Process& known, const trace::Process& other,
+bool is_of_same_run(const trace::ProcessRecord& known, const trace::ProcessRecord& other,
                     const std::vector<const trace::Log*>& members) {
   if (!known.run.empty()) return other.run == known.run;
   if (!other.run.empty() || !is_parent_or_child(known, other)) return false;
@@ -60,7 +60,7 @@ Strings logs_of_last_run(const std::vector<trace::Log>& logs) {
   std::vector<const trace::Log*> members = {&logs.back()};
   std::set<const trace::Log*> taken = {&logs.back()};
   for (size_t next = 0; next < members.size();) {  // the list grows as it is gone through
-    const trace::Process& known = members[next++]->process;
+    const trace::ProcessRecord& known = members[next++]->process;
     for (auto newest = logs.rbegin(); newest != logs.rend(); ++newest) {
       const trace::Log& log = *newest;
       if (is_of_same_run(known, log.process, members) && taken.insert(&log).second) members.push_back(&log);

@@ -12,9 +12,9 @@ SimulatedRun::SimulatedRun(World world)
   log_.torch = {world_.torch().directory, false, world_.torch_files()};
 }
 
-SimulatedRun::SimulatedRun(World world, const Steps& first) : SimulatedRun(std::move(world)) {
+SimulatedRun::SimulatedRun(World world, const DlopenCalls& first) : SimulatedRun(std::move(world)) {
   start(Checks::none);
-  for (const Step& step : first) open_the_rest(step, Checks::none);
+  for (const DlopenCall& step : first) open_the_rest(step, Checks::none);
 }
 
 loader::Prediction SimulatedRun::predict_start(const loader::Pins& pins) const {
@@ -42,7 +42,7 @@ SimulatedLoad SimulatedRun::open(loader::Prediction prediction, int flags, Check
   return load;
 }
 
-SimulatedLoad SimulatedRun::open_the_rest(const Step& step, Checks checks) {
+SimulatedLoad SimulatedRun::open_the_rest(const DlopenCall& step, Checks checks) {
   loader::Prediction prediction = simulation_.predict_open(step.path);
   int flags = step.flags;
   if (!prediction.front().object || !enforce(prediction, flags))

@@ -13,11 +13,11 @@ using Checks = loader::Simulation::Checks;
 using SimulatedLoad = loader::Simulation::Load;
 
 // One dlopen.
-struct Step {
+struct DlopenCall {
   std::string path;
   int flags = 0;
 };
-using Steps = std::vector<Step>;
+using DlopenCalls = std::vector<DlopenCall>;
 
 class SimulatedRun {
  public:
@@ -25,19 +25,19 @@ class SimulatedRun {
   explicit SimulatedRun(World world);
   // A run that has started and made these loads. They are taken to have worked, so that one fault hides no
   // other.
-  SimulatedRun(World world, const Steps& first);
+  SimulatedRun(World world, const DlopenCalls& first);
 
   // Each adds a load to the log, and on success its objects. A failed dlopen stays only until the next.
   SimulatedLoad start(Checks checks = Checks::all) { return start(predict_start(), checks); }
   SimulatedLoad start(loader::Prediction prediction, Checks checks);
   SimulatedLoad open(loader::Prediction prediction, int flags, Checks checks = Checks::all);
   // The same without the libraries that were not found, to see what lies behind those.
-  SimulatedLoad open_the_rest(const Step& step, Checks checks);
+  SimulatedLoad open_the_rest(const DlopenCall& step, Checks checks);
 
   loader::Prediction predict_start(const loader::Pins& pins = {}) const;
   loader::Simulation& simulation() { return simulation_; }
   // The dlopens that worked.
-  const Steps& steps() const { return steps_; }
+  const DlopenCalls& steps() const { return steps_; }
   // The run so far. The result must not be used after the next load.
   Process process() const { return {log_, world_}; }
   const trace::Log& log() const { return log_; }
@@ -53,7 +53,7 @@ class SimulatedRun {
   World world_;
   trace::Log log_;
   loader::Simulation simulation_;
-  Steps steps_;
+  DlopenCalls steps_;
   std::set<base::FileId> bundled_;
   std::unordered_map<const loader::Object*, trace::ObjectId> ids_;
 };

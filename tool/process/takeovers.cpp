@@ -72,7 +72,7 @@ class TakeoverSearch {
  public:
   explicit TakeoverSearch(LinkMap& map) : map_(map) {}
 
-  void add_references_of(const LinkMap::Library& user) {
+  void add_references_of(const LinkMap::LoadedLibrary& user) {
     const loader::SymbolTable& table = user.file->symbols();
     for (const size_t index : interposable_references(*user.file)) {
       const char* text = table.string(table.at(index)->st_name);
@@ -89,7 +89,7 @@ class TakeoverSearch {
 
  private:
   // `bound` is the definition that the reference went to, and `own` the first among the user's dependencies.
-  void add(const LinkMap::Library& user, std::string_view name, const SymbolDefinition& bound,
+  void add(const LinkMap::LoadedLibrary& user, std::string_view name, const SymbolDefinition& bound,
            const SymbolDefinition& own) {
     // The linker's own marks, such as _end, have no type or no size.
     if (own.library == nullptr || own.library == bound.library || has_binding(*own.symbol, STB_WEAK) ||
@@ -126,7 +126,7 @@ Strings Takeover::symbols_of(Kind kind) const {
 
 std::vector<Takeover> takeovers_in(LinkMap& map) {
   TakeoverSearch search(map);
-  for (const LinkMap::Library* user : map.libraries()) search.add_references_of(*user);
+  for (const LinkMap::LoadedLibrary* user : map.libraries()) search.add_references_of(*user);
   std::ranges::stable_sort(
       search.found, [](const Takeover& a, const Takeover& b) { return a.symbols.size() > b.symbols.size(); });
   return std::move(search.found);

@@ -14,8 +14,8 @@ namespace torchguard::tool {
 struct Takeover {
   enum class Kind { code, variable, unique };  // constants count as code
 
-  const LinkMap::Library* provider = nullptr;
-  const LinkMap::Library* displaced = nullptr;
+  const LinkMap::LoadedLibrary* provider = nullptr;
+  const LinkMap::LoadedLibrary* displaced = nullptr;
   LinkMap::Libraries users;
   std::map<std::string_view, Kind> symbols;
   Strings constructed_twice;  // variables that both libraries may construct, and so destroy

@@ -8,9 +8,9 @@ namespace {
 constexpr std::string_view kFrameLead = "  File \"";
 
 // The line is `File "PATH", line 3, in NAME`. For a syntax error it names no function.
-Traceback::Frame parse_frame(const std::string& line) {
+Traceback::PythonFrame parse_frame(const std::string& line) {
   const size_t end = std::max(line.rfind('"'), kFrameLead.size());
-  Traceback::Frame frame{line.substr(kFrameLead.size(), end - kFrameLead.size()), "<module>"};
+  Traceback::PythonFrame frame{line.substr(kFrameLead.size(), end - kFrameLead.size()), "<module>"};
   constexpr std::string_view kFunctionLead = ", in ";
   if (const size_t lead = line.find(kFunctionLead, end); lead != std::string::npos)
     frame.function = base::trim(line.substr(lead + kFunctionLead.size()));

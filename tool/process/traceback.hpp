@@ -6,14 +6,14 @@
 namespace torchguard::tool {
 
 struct Traceback {
-  struct Frame {
+  struct PythonFrame {
     std::string file;
     std::string function;  // "<module>" while a module is imported
     std::string source{};  // its first line
   };
 
-  std::vector<Frame> frames;  // outermost first
-  std::string type;           // "ImportError"
+  std::vector<PythonFrame> frames;  // outermost first
+  std::string type;                 // "ImportError"
   std::string message;
 };
 

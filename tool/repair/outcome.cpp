@@ -29,7 +29,7 @@ std::string state_of_environment(const RepairOutcome& outcome) {
 
 std::string why_no_plan(const Plan& plan) {
   if (!plan.obstacle.empty()) return "The search was cut short: " + plan.obstacle + ".";
-  if (plan.is_erratic)
+  if (plan.is_flaky)
     return "The command worked when it was run again unchanged, so a trial could not show that a fix works.";
   if (!plan.not_allowed.empty()) {
     const std::string& name = plan.not_allowed[0];
@@ -106,7 +106,8 @@ Lines lines_of_step(const PlanStep& step) {
   Strings changes;
   for (const PackageChange& change : step.packages) changes.push_back("  " + change.text());
   for (const SetAside& entry : step.fix.all<SetAside>()) changes.push_back("  move " + entry.path + " aside");
-  for (const RunCommand& script : step.link_scripts) changes.push_back("  run its script " + script.words.back());
+  for (const RunCommand& script : step.link_scripts)
+    changes.push_back("  run its script " + script.words.back());
   Lines lines = prose(changes);
   lines.push_back({"    by hand: ", record_of(step.fix).text, Style::verbatim});
   return lines;
@@ -151,10 +152,13 @@ Lines closing_lines(const Plan& plan, const RepairOutcome& outcome, const String
 
 Strings next_steps(const Plan& plan, const RepairOutcome& outcome) {
   if (outcome.was_applied)
-    return {"To take it back: " + base::shell_words({"torchguard", "repair", "--undo", "--python", outcome.python})};
-  if (!outcome.how_to_apply.empty()) return {"To apply the plan, run this again " + outcome.how_to_apply + "."};
+    return {"To take it back: " +
+            base::shell_words({"torchguard", "repair", "--undo", "--python", outcome.python})};
+  if (!outcome.how_to_apply.empty())
+    return {"To apply the plan, run this again " + outcome.how_to_apply + "."};
   if (!outcome.subject.empty() && !outcome.scan_errors.empty())
-    return {"To see the scan's errors: " + base::shell_words({"torchguard", "scan", "--python", outcome.python})};
+    return {"To see the scan's errors: " +
+            base::shell_words({"torchguard", "scan", "--python", outcome.python})};
   if (!plan.failing.empty() && std::ranges::all_of(plan.remaining, &Fault::is_note))
     return {"To see the whole error, run `torchguard doctor` on the same modules or command."};
   return {};
@@ -171,9 +175,11 @@ int RepairOutcome::exit_status(const Plan& plan) const {
 Lines plan_lines(const Plan& plan) {
   Lines lines = prose({"Faults:"});
   for (const Fault& fault : plan.faults) {
-    if (!fault.is_note() && find_fault(plan.remaining, fault) == nullptr) lines.push_back({"  ", fault.summary});
+    if (!fault.is_note() && find_fault(plan.remaining, fault) == nullptr)
+      lines.push_back({"  ", fault.summary});
   }
-  lines.push_back({"", plan.is_tried ? "Plan (tried: it works):" : "Plan (simulated, and not tried):", Style::fix});
+  lines.push_back(
+      {"", plan.is_tried ? "Plan (tried: it works):" : "Plan (simulated, and not tried):", Style::fix});
   uint64_t bytes = 0;
   for (const PlanStep& step : plan.steps) {
     bytes += step.bytes;
@@ -183,9 +189,10 @@ Lines plan_lines(const Plan& plan) {
   if (!files.empty()) lines.push_back({"", "It also writes:"});
   for (const std::string& text : files) lines.push_back({"", text, Style::verbatim});
   if (bytes > 0) {
-    lines.push_back({"", fmt::format("These were fetched for the trial ({:.1f} MB unpacked), and no other package "
-                                     "will be downloaded.",
-                                     static_cast<double>(bytes) / 1e6)});
+    lines.push_back(
+        {"", fmt::format("These were fetched for the trial ({:.1f} MB unpacked), and no other package "
+                         "will be downloaded.",
+                         static_cast<double>(bytes) / 1e6)});
   }
   return lines;
 }

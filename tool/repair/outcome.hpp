@@ -17,14 +17,14 @@ struct RepairOutcome {
   bool was_shown = false;     // the plan, when the user was asked
   bool is_refused = false;    // the environment may not be changed
   std::string why_not;        // a plan was not applied
-  std::string how_to_apply;  // if only an option kept it from that, such as "with --yes"
+  std::string how_to_apply;   // if only an option kept it from that, such as "with --yes"
 
-  int exit_status(const Plan& plan) const;
+  int exit_status(const FixPlan& plan) const;
 };
 
 // The faults and the steps, with every package and every file outside a package that will change.
-Lines plan_lines(const Plan& plan);
+Lines plan_lines(const FixPlan& plan);
 
-Report report_of(const Plan& plan, const RepairOutcome& outcome);
+Report report_of(const FixPlan& plan, const RepairOutcome& outcome);
 
 }  // namespace torchguard::tool

@@ -82,7 +82,7 @@ class Repair {
     if (!outcome_.subject.empty() && !outcome_.scan_errors.empty())
       plan_.notes.push_back("a scan has " + base::count_of(outcome_.scan_errors.size(), "other error") +
                             ", which `torchguard repair` with nothing named takes on");
-    if (plan_.why_unkept.empty()) add_writes(plan_, setup_.python);
+    if (plan_.why_not_saved.empty()) add_writes(plan_, setup_.python);
     plan_.notes = plan_.notes + stale_pins(plan_, {base::current_directory(),
                                                    base::directory_name(prefix_of(setup_.python))});
   }
@@ -103,7 +103,7 @@ class Repair {
       for (const PlanStep& step : plan_.steps) {
         if (!step.packages.empty()) tell("installing " + step.label());
       }
-      const Applied applied = apply_plan(plan_, &store_);
+      const ApplyResult applied = apply_plan(plan_, &store_);
       outcome_.was_applied = applied.failure.empty();
       if (!outcome_.was_applied)
         outcome_.why_not = "the plan did not hold, and was taken back (" + applied.failure + ")";
@@ -157,9 +157,9 @@ class Repair {
 
   // Why the plan is not to be applied now, or "".
   std::string reason_to_wait() {
-    if (!plan_.why_unkept.empty() && plan_.is_tried)
-      return "only you can make that change, since " + plan_.why_unkept;
-    if (!plan_.why_unkept.empty()) return plan_.why_unkept;
+    if (!plan_.why_not_saved.empty() && plan_.is_tried)
+      return "only you can make that change, since " + plan_.why_not_saved;
+    if (!plan_.why_not_saved.empty()) return plan_.why_not_saved;
     for (const PlanStep& step : plan_.steps) {
       if (!step.only_by_hand.empty()) return step.only_by_hand;
     }
@@ -183,14 +183,15 @@ class Repair {
     outcome_.was_shown = true;
     Lines lines = {{"python: ", outcome_.python_line}};
     trace::append(lines, plan_lines(plan_));
-    return user_agrees(lines, setup_.command.empty() ? "Apply it?" : "Apply it, and run the command to check it?");
+    return user_agrees(lines,
+                       setup_.command.empty() ? "Apply it?" : "Apply it, and run the command to check it?");
   }
 
   const RepairOptions& options_;
   const TrialSetup setup_;
   const UndoStore store_;
   RealStage stage_;
-  Plan plan_;
+  FixPlan plan_;
   RepairOutcome outcome_;
   std::map<std::string, bool> answers_;
 };

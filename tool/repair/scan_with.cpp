@@ -8,7 +8,7 @@
 #include "tool/launch/child.hpp"
 #include "tool/repair/repair.hpp"
 #include "tool/report/report.hpp"
-#include "tool/staging/rehearsal.hpp"
+#include "tool/staging/staging_copy.hpp"
 #include "tool/world/accelerators.hpp"
 #include "tool/world/python.hpp"
 #include "trace/json.hpp"
@@ -38,7 +38,7 @@ StagedWheel unpack(const std::string& wheel, const std::string& python, const st
 
 // What an installer would refuse it for.
 MaybeFault refusal_of(const std::string& file, const installs::Package& package, const World& world) {
-  const trace::Process& facts = world.facts();
+  const trace::ProcessRecord& facts = world.facts();
   std::string objection = installs::objection_to_wheel(
       base::base_name(file), {facts.python, world.interpreter().is_free_threaded, facts.arch, facts.glibc});
   const std::string& python = world.marker_facts().python;
@@ -58,7 +58,7 @@ MaybeFault refusal_of(const std::string& file, const installs::Package& package,
 ScanWithJson judge(const ScanWithOptions& options, const std::string& python, const policy::Policy& policy) {
   ProgressLine progress;
   progress.show("making a copy of the environment to put the wheels in");
-  Rehearsal rehearsal(python, policy);
+  StagingCopy rehearsal(python, policy);
   progress.show("scanning it as it is");
   const Scanned before = rehearsal.scan(options.packages);
   Strings sites = interpreter_at(python).site_directories();

@@ -37,7 +37,7 @@ Strings requirement_files(const Strings& directories) {
 
 }  // namespace
 
-Strings stale_pins(const Plan& plan, const Strings& directories) {
+Strings stale_pins(const FixPlan& plan, const Strings& directories) {
   Strings notes;
   for (const std::string& file : requirement_files(directories)) {
     const Strings lines = base::split(base::read_file(file).value_or(""), "\n");

@@ -8,6 +8,6 @@ namespace torchguard::tool {
 
 // A note for each line of a requirements*.txt or environment.yml in these directories that rules out a
 // release of the plan.
-Strings stale_pins(const Plan& plan, const Strings& directories);
+Strings stale_pins(const FixPlan& plan, const Strings& directories);
 
 }  // namespace torchguard::tool

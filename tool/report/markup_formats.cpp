@@ -67,7 +67,8 @@ std::string case_xml(const Report& report, const std::string& problem,
   for (const Reported* finding : findings) text += finding->text + "\n";
   if (!findings.empty() && fails_the_gate(*findings[0], report.is_strict))
     return failure_xml(base::name_of(findings[0]->code), findings[0]->summary, text);
-  if (!problem.empty()) return failure_xml(report.kind == Report::Kind::trial ? "failed" : "no-log", problem, text);
+  if (!problem.empty())
+    return failure_xml(report.kind == Report::Kind::trial ? "failed" : "no-log", problem, text);
   if (text.empty()) return "";
   return "<system-out>" + markup_text(text) + "</system-out>";
 }
@@ -117,7 +118,8 @@ std::string as_junit(const Report& report) {
   for (const auto& [name, problem] : cases) {
     const std::string content = case_xml(report, problem, by_case[name]);
     if (content.starts_with("<failure")) ++failures;
-    body += fmt::format("    <testcase classname=\"torchguard\" name=\"{}\">{}</testcase>\n", markup_text(name), content);
+    body += fmt::format("    <testcase classname=\"torchguard\" name=\"{}\">{}</testcase>\n",
+                        markup_text(name), content);
   }
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"torchguard\" "

@@ -51,7 +51,8 @@ void Redactor::learn_person(const std::string& home, const std::string& user) {
 
 // Hosts stay apart, since a finding may be about one node.
 void Redactor::learn_host(const std::string& host) {
-  const std::string placeholder = hosts_.emplace(host, "HOST" + std::to_string(hosts_.size() + 1)).first->second;
+  const std::string placeholder =
+      hosts_.emplace(host, "HOST" + std::to_string(hosts_.size() + 1)).first->second;
   for (const std::string& name : {host, host.substr(0, host.find('.'))}) {
     hosts_.emplace(name, placeholder);
     if (!name.empty()) host_lengths_.insert(name.size());

@@ -119,7 +119,7 @@ Strings program_of_image(const Bundle& bundle, const Strings& pythons) {
 Strings scan_environment(const std::string& python, const policy::Policy& policy, const ScanOptions& options,
                          ScanResult& result) {
   const World world = world_of_a_start(python, policy);
-  const trace::Process& facts = world.facts();
+  const trace::ProcessRecord& facts = world.facts();
   result.environments.push_back(
       {python, facts.python, facts.arch, facts.glibc, world.torch().version, policy.file});
   result.device = accelerators_for(world).text();
@@ -205,7 +205,8 @@ ScanResult scan_all(ScanOptions options) {
         "no Python was found in " + options.root +
         "; name its path inside that root with --python, or give the path of a program or directory in it");
   }
-  if (!paths.empty()) scan_paths(paths, image ? image->policy : usable_policy(options.policy), options, result);
+  if (!paths.empty())
+    scan_paths(paths, image ? image->policy : usable_policy(options.policy), options, result);
   scan_interpreters(pythons, image ? image->policy : policy::Policy(), options, result);
   sort_by_package(result.findings);
   return result;
@@ -259,7 +260,7 @@ Report report_of(const ScanResult& result, const ScanOptions& options) {
   if (!result.device.empty()) report.rows.push_back({"device", result.device});
   for (const std::string& python : result.for_repair)
     report.next_steps.push_back("To find the releases that work, and install them: " +
-                             base::shell_words({"torchguard", "repair", "--python", python}));
+                                base::shell_words({"torchguard", "repair", "--python", python}));
   if (result.programs.size() == 1) {
     const JudgedProgram& only = result.programs[0];
     const std::string glibc = only.glibc.empty() ? "" : ", glibc " + only.glibc;

@@ -3,9 +3,9 @@
 #include "installs/catalogue.hpp"
 #include "installs/guard_facts.hpp"
 #include "tool/common/demangle.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/load_facts.hpp"
 
@@ -66,9 +66,9 @@ class FailureReport {
     const Facts facts = usage_.facts_of(failure);
     const loader::Failures errors = errors_worth_reporting(failure.errors);
     bool lacks_only_libraries = true;
-    if (const Verdict& verdict = verdict_on(facts); verdict.severity == Severity::note) {
-      add_fault(faults_, remark_on(file, code_of(failure, errors[0]), errors[0].object,
-                                   describe_failure(failure, errors[0]), verdict.because));
+    if (const VerdictRow& verdict = verdict_on(facts); verdict.severity == Severity::note) {
+      add_fault(faults_, note_on_file(file, code_of(failure, errors[0]), errors[0].object,
+                                      describe_failure(failure, errors[0]), verdict.because));
     } else {
       for (const loader::LoadError& error : errors) {
         const Fault& fault = explain(failure, error, facts, false);
@@ -76,7 +76,7 @@ class FailureReport {
         if (survey_.is_torch_import(file)) note_torch_failure(fault);
       }
     }
-    if (lacks_only_libraries && (facts & (kVariantLoads | kVariantIsNearer | kOpenedIfItFits)) == 0)
+    if (lacks_only_libraries && (facts & (kVariantLoads | kCloserVariantExists | kOpenedIfCompatible)) == 0)
       report_hidden_failure(failure);
   }
 
@@ -164,7 +164,7 @@ class FailureReport {
   }
 
   void describe_usage(Fault& fault, const NativeFile& file) {
-    if (fault.has(kInSubmodule)) {
+    if (fault.has(kNeededBySubmodule)) {
       const std::string importer = usage_.importer_of(file);
       if (!importer.empty()) fault.add("imported by", importer);
     }

@@ -49,7 +49,7 @@ Scanned scan_installed_files(const World& world, const policy::Policy& policy, c
   Scanned scanned = scan(world, policy, names);
   std::erase_if(scanned.files, [&](const JudgedFile& file) { return !is_chosen(file.path); });
   // A library that is blocked fails with whatever would bring it in.
-  const bool is_blocked = std::ranges::count(scanned.files, Fate::blocked, &JudgedFile::verdict) > 0;
+  const bool is_blocked = std::ranges::count(scanned.files, LoadStatus::blocked, &JudgedFile::verdict) > 0;
   std::erase_if(scanned.faults, [&](const Fault& fault) {
     const bool stops_all = scanned.files.empty() || (is_blocked && fault.has(kCannotLoad));
     return !stops_all &&

@@ -45,13 +45,13 @@ class ProgramScan {
     constexpr size_t kMostHosts = 4;
     const loader::LibraryFile file(path);
     JudgedProgram& judged = result_.programs.emplace_back(
-        JudgedProgram{path, loader::machine_name(file.machine()), "", Fate::fails});
+        JudgedProgram{path, loader::machine_name(file.machine()), "", LoadStatus::fails});
     if (MaybeFault fault = fault_of_exec(path, file)) {
       add(*fault, path);
       return;
     }
     if (!World::can_start(path)) {  // it is linked statically
-      judged.verdict = Fate::loads;
+      judged.verdict = LoadStatus::loads;
       return;
     }
     const World world = World::of_program(path, variables_at(path));
@@ -64,7 +64,7 @@ class ProgramScan {
     const bool works = start.failures.empty() && calls_work(run, path);
     record_load(start, works);
     if (!works) return;
-    judged.verdict = Fate::loads;
+    judged.verdict = LoadStatus::loads;
     review(run, path);
     if (hosts_.size() < kMostHosts) hosts_.push_back(world);
   }
@@ -113,7 +113,7 @@ class ProgramScan {
       if (failures.empty()) continue;
       Fault fault = explain(process, failures[0], kFatal);
       if (user != process.world.search().executable() && fault.code == Code::undefined_symbol) {
-        fault.facts = kUnsound;
+        fault.facts = kNonFatal;
         fault.explain("The program starts, and would stop at the first call of that function.");
       }
       works = works && !fault.is_error();
@@ -124,7 +124,7 @@ class ProgramScan {
 
   void open_as_plug_in(const std::string& path) {
     const std::vector<World> hosts = hosts_for(path);
-    statuses_[base::file_id(path)] = Fate::fails;
+    statuses_[base::file_id(path)] = LoadStatus::fails;
     if (hosts.empty()) {
       add({Code::bad_file, kFatal, path + " " + loader::probe_file(path).detail, path}, path);
       return;
@@ -151,7 +151,7 @@ class ProgramScan {
       return error.symbol.starts_with("Py") || error.symbol.starts_with("_Py");
     };
     std::erase_if(errors, lacks_python_symbol);
-    if (errors.empty()) statuses_[base::file_id(path)] = Fate::untried;
+    if (errors.empty()) statuses_[base::file_id(path)] = LoadStatus::untried;
     Process process = run.process();
     Strings missing;
     for (const loader::LoadError& error : errors) {
@@ -162,12 +162,12 @@ class ProgramScan {
       const Facts facts = of_absence != 0 ? kCannotLoad | of_absence : facts_of_error(error);
       Fault fault = explain(process, error, facts);
       if (fault.code == Code::undefined_symbol) {
-        fault.facts = kRemark;
+        fault.facts = kHarmless;
         fault.explain("The program that opens it may define that.");
-        statuses_[base::file_id(path)] = Fate::untried;
+        statuses_[base::file_id(path)] = LoadStatus::untried;
       } else if (fault.is_error() && error.kind == loader::ErrorKind::not_found &&
                  target_names_.contains(error.object)) {
-        fault.facts = kUnsound;
+        fault.facts = kNonFatal;
         fault.explain(
             "It loads only if the program that opens it has loaded that library, or its RPATH leads there.");
       }
@@ -211,8 +211,8 @@ class ProgramScan {
   void record_load(const SimulatedLoad& load, bool works) {
     for (const loader::Resolution& resolution : load.prediction) {
       if (!resolution.object) continue;
-      Fate& status = statuses_.try_emplace(resolution.object->file, Fate::blocked).first->second;
-      if (works) status = Fate::loads;
+      LoadStatus& status = statuses_.try_emplace(resolution.object->file, LoadStatus::blocked).first->second;
+      if (works) status = LoadStatus::loads;
     }
   }
 
@@ -227,7 +227,7 @@ class ProgramScan {
   std::set<std::string> target_names_;  // the names of the libraries among the targets
   std::vector<World> hosts_;
   std::map<std::pair<unsigned, std::string>, World> bare_hosts_;  // by machine and LD_LIBRARY_PATH
-  std::map<base::FileId, Fate> statuses_;
+  std::map<base::FileId, LoadStatus> statuses_;
   ScannedPrograms result_;
 };
 

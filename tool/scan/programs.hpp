@@ -22,7 +22,7 @@ struct JudgedProgram {
   std::string path;
   std::string arch;
   std::string glibc;
-  Fate verdict{};
+  LoadStatus verdict{};
   TORCHGUARD_FIELDS(path, arch, glibc, verdict)
 };
 

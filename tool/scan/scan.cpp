@@ -1,7 +1,7 @@
 #include "tool/scan/scan.hpp"
 
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/devices.hpp"
 #include "tool/scan/failures.hpp"
 #include "tool/scan/review.hpp"
@@ -22,12 +22,12 @@ Strings unknown_names(const World& world, const Inventory& inventory, Strings na
 // Notes about a file that loads.
 void add_remarks(const NativeFile& file, const Survey& survey, Faults& faults) {
   if (file.probe->elf.executable_stack)
-    add_fault(faults, remark_on(file, Code::exec_stack, file.path, "asks for an executable stack",
-                                "glibc refuses that in dlopen from 2.41 on"));
+    add_fault(faults, note_on_file(file, Code::exec_stack, file.path, "asks for an executable stack",
+                                   "glibc refuses that in dlopen from 2.41 on"));
   if (const auto assumed = survey.assumptions().find(file.path); assumed != survey.assumptions().end())
-    add_fault(faults, remark_on(file, Code::missing_library, base::base_name(assumed->second),
-                                "does not find " + assumed->second + " by itself",
-                                "its package seems to load that first"));
+    add_fault(faults, note_on_file(file, Code::missing_library, base::base_name(assumed->second),
+                                   "does not find " + assumed->second + " by itself",
+                                   "its package seems to load that first"));
 }
 
 // Returns the modules that the loader would take, and that could not be imported all the same.
@@ -71,11 +71,11 @@ void add_package(const NativePackage& package, Survey& survey, const std::set<co
                  bool torch_fails, Scanned& scanned) {
   scanned.packages.push_back(package.label());
   for (const NativeFile* file : package.files) {
-    Fate status = survey.status_of(*file);
-    if (status == Fate::loads && refused.contains(file)) status = Fate::fails;
-    if (status == Fate::loads) {
+    LoadStatus status = survey.status_of(*file);
+    if (status == LoadStatus::loads && refused.contains(file)) status = LoadStatus::fails;
+    if (status == LoadStatus::loads) {
       add_remarks(*file, survey, scanned.faults);
-      if (torch_fails && survey.comes_after_torch(package)) status = Fate::blocked;
+      if (torch_fails && survey.comes_after_torch(package)) status = LoadStatus::blocked;
     }
     scanned.files.push_back({file->path, package.label(), file->role, status});
   }
@@ -140,11 +140,12 @@ bool is_for_repair(const Faults& faults) {
 std::map<std::string, std::string> made_worse(const Scanned& before, const Scanned& after) {
   std::set<std::string> working;
   for (const JudgedFile& file : before.files) {
-    if (file.verdict == Fate::loads) working.insert(file.path);
+    if (file.verdict == LoadStatus::loads) working.insert(file.path);
   }
   std::map<std::string, std::string> worse;
   for (const JudgedFile& file : after.files) {
-    if (file.verdict != Fate::loads && working.contains(file.path)) worse.emplace(file.package, file.path);
+    if (file.verdict != LoadStatus::loads && working.contains(file.path))
+      worse.emplace(file.package, file.path);
   }
   if (after.files.empty() && !working.empty()) worse.emplace("python", "its start");
   return worse;

@@ -16,7 +16,7 @@ struct JudgedFile {
   std::string path;
   std::string package;
   FileRole role{};
-  Fate verdict{};
+  LoadStatus verdict{};
   TORCHGUARD_FIELDS(path, package, role, verdict)
 };
 

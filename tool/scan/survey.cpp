@@ -44,7 +44,7 @@ void Survey::run(const std::vector<const NativePackage*>& packages) {
   };
   // A damaged file is a fault of its own, whoever else meets it.
   const auto is_left = [&](const NativeFile& file) {
-    return file.role == FileRole::library && (!file.is_usable() || status_of(file) == Fate::untried);
+    return file.role == FileRole::library && (!file.is_usable() || status_of(file) == LoadStatus::untried);
   };
   pass([](const NativeFile& file) { return file.role == FileRole::module; }, true);
   for (const auto& [id, status] : statuses_) imported_.insert(id);
@@ -58,7 +58,7 @@ void Survey::run(const std::vector<const NativePackage*>& packages) {
 void Survey::retry_alone() {
   for (const NativeFile* file : std::exchange(to_retry_, {})) {
     // The same library may have failed already, under another of its names.
-    if (file->role == FileRole::library && status_of(*file) == Fate::fails) continue;
+    if (file->role == FileRole::library && status_of(*file) == LoadStatus::fails) continue;
     load_alone(*file);
   }
 }
@@ -83,7 +83,7 @@ void Survey::load_together(const NativePackage& package,
   size_t loads = 0;
   for (const NativeFile* file : package.files) {
     if (tried_.contains(file) || !is_chosen(*file)) continue;
-    Steps steps = steps_before(*file);
+    DlopenCalls steps = steps_before(*file);
     if (!run) run.emplace(world_, steps);
     const SimulatedLoad load = open(*run, *file, flags_for(*file));
     if (load.failures.empty()) {
@@ -98,10 +98,10 @@ void Survey::load_together(const NativePackage& package,
   finish();
 }
 
-Steps Survey::load_alone(const NativeFile& file) {
+DlopenCalls Survey::load_alone(const NativeFile& file) {
   const auto [run, load] = attempt(file);
   record_load(file, load);
-  Steps steps = run->steps();
+  DlopenCalls steps = run->steps();
   if (load.failures.empty()) {
     observers_.load(file, load, steps);
   } else {
@@ -179,20 +179,20 @@ void Survey::record_load(const NativeFile& file, const SimulatedLoad& load) {
   tried_.insert(&file);
   for (const loader::Resolution& resolution : load.prediction) {
     if (!resolution.object) continue;
-    Fate& status = statuses_[resolution.object->file];
+    LoadStatus& status = statuses_[resolution.object->file];
     if (works) {
-      status = Fate::loads;
-    } else if (status == Fate::untried) {
-      status = Fate::blocked;
+      status = LoadStatus::loads;
+    } else if (status == LoadStatus::untried) {
+      status = LoadStatus::blocked;
     }
   }
-  statuses_[file.probe->file] = works ? Fate::loads : Fate::fails;
+  statuses_[file.probe->file] = works ? LoadStatus::loads : LoadStatus::fails;
 }
 
-Fate Survey::status_of(const NativeFile& file) const {
-  if (!file.is_usable()) return tried_.contains(&file) ? Fate::fails : Fate::untried;
+LoadStatus Survey::status_of(const NativeFile& file) const {
+  if (!file.is_usable()) return tried_.contains(&file) ? LoadStatus::fails : LoadStatus::untried;
   const auto found = statuses_.find(file.probe->file);
-  return found == statuses_.end() ? Fate::untried : found->second;
+  return found == statuses_.end() ? LoadStatus::untried : found->second;
 }
 
 // ctypes binds at once, as `import` does. torch opens the first of its libraries with RTLD_GLOBAL.
@@ -217,15 +217,15 @@ bool Survey::requires_any(const NativePackage& package, const Strings& projects)
          installs::requires_any(*package.installed, projects, world_.marker_facts());
 }
 
-Steps Survey::steps_before(const NativeFile& file) {
+DlopenCalls Survey::steps_before(const NativeFile& file) {
   if (before_torch_import_.contains(&file)) return before_torch_import_[&file];
   const auto [known, is_new] = before_package_.try_emplace(file.package);
   if (is_new) known->second = steps_before(*file.package);
   return known->second;
 }
 
-Steps Survey::steps_before(const NativePackage& package) {
-  Steps steps = comes_after_torch(package) ? torch_steps_ : Steps();
+DlopenCalls Survey::steps_before(const NativePackage& package) {
+  DlopenCalls steps = comes_after_torch(package) ? torch_steps_ : DlopenCalls();
   if (!requires_any(package, installs::catalogue().scan.wheel_loaders)) return steps;
   std::set<std::string> needed;
   for (const NativeFile* file : package.files)
@@ -247,7 +247,7 @@ const NativeFile* Survey::helper_for_library(const NativeFile& file, const std::
   if (copies.empty()) return nullptr;
   if (file.role == FileRole::library && !is_torch_import(file)) return copies[0];
   for (const NativeFile* copy : copies) {
-    if (imported_.contains(copy->probe->file) && status_of(*copy) == Fate::loads &&
+    if (imported_.contains(copy->probe->file) && status_of(*copy) == LoadStatus::loads &&
         (copy->package == file.package || imports_from(code_.around(file), *copy->package)))
       return copy;
   }

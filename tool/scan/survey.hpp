@@ -15,13 +15,13 @@
 
 namespace torchguard::tool {
 
-enum class Fate {
+enum class LoadStatus {
   untried,
   loads,
   fails,
   blocked,  // what would bring it in fails, or the torch that it needs
 };
-TORCHGUARD_NAMES(Fate, "untried", "loads", "fails", "blocked")
+TORCHGUARD_NAMES(LoadStatus, "untried", "loads", "fails", "blocked")
 
 struct FailedFile {
   const NativeFile* file = nullptr;
@@ -34,7 +34,7 @@ class Survey {
   // What one process has loaded. With `imports`, it is only what a program's imports would load.
   using OnProcess = std::function<void(SimulatedRun&, const NativePackage&, bool imports)>;
   // A load that worked, and the steps that it takes from the start of a process.
-  using OnLoad = std::function<void(const NativeFile&, const SimulatedLoad&, const Steps&)>;
+  using OnLoad = std::function<void(const NativeFile&, const SimulatedLoad&, const DlopenCalls&)>;
   using OnProgress = std::function<void(size_t done, size_t total, const std::string& package)>;
   struct Observers {
     OnProcess process;
@@ -49,7 +49,7 @@ class Survey {
   const std::vector<FailedFile>& failures() const { return failures_; }
   // For each module that loads only if its package's code opens a library first, that library.
   const std::map<std::string, std::string>& assumptions() const { return assumptions_; }
-  Fate status_of(const NativeFile& file) const;
+  LoadStatus status_of(const NativeFile& file) const;
   bool is_torch_import(const NativeFile& file) const { return base::includes(torch_imports_, &file); }
   bool comes_after_torch(const NativePackage& package);
   bool requires_any(const NativePackage& package, const Strings& projects) const;  // by its wheel's metadata
@@ -64,15 +64,15 @@ class Survey {
   void load_together(const NativePackage& package, const std::function<bool(const NativeFile&)>& is_chosen,
                      bool imports);
   // Returns the steps that it took, or would have if it had worked.
-  Steps load_alone(const NativeFile& file);
+  DlopenCalls load_alone(const NativeFile& file);
   void record_load(const NativeFile& file, const SimulatedLoad& load);
   SimulatedLoad open(SimulatedRun& run, const NativeFile& file, int flags) const;
   // `goal` is the file for whose sake all this is loaded, and `used` has the helpers that were tried for it.
   SimulatedLoad open_with_helpers(SimulatedRun& run, const NativeFile& file, int flags,
                                   const NativeFile& goal, std::set<const NativeFile*>& used);
   std::vector<const NativeFile*> helpers_for(const NativeFile& file, const loader::Failures& errors);
-  Steps steps_before(const NativeFile& file);
-  Steps steps_before(const NativePackage& package);
+  DlopenCalls steps_before(const NativeFile& file);
+  DlopenCalls steps_before(const NativePackage& package);
   const NativeFile* helper_for_library(const NativeFile& file, const std::string& name);
   bool is_left_off_a_list(const NativeFile& file, const NativeFile& copy);
   std::vector<const NativeFile*> possible_definers(const NativeFile& file);
@@ -83,11 +83,11 @@ class Survey {
   PackageCode& code_;
   Observers observers_;
   std::vector<const NativeFile*> torch_imports_;
-  std::map<const NativeFile*, Steps> before_torch_import_;
-  Steps torch_steps_;
+  std::map<const NativeFile*, DlopenCalls> before_torch_import_;
+  DlopenCalls torch_steps_;
   std::map<const NativePackage*, bool> after_torch_;
-  std::map<const NativePackage*, Steps> before_package_;
-  std::map<base::FileId, Fate> statuses_;
+  std::map<const NativePackage*, DlopenCalls> before_package_;
+  std::map<base::FileId, LoadStatus> statuses_;
   std::set<base::FileId> imported_;  // what the first pass, over the modules, has met
   std::set<const NativeFile*> tried_;
   std::vector<const NativeFile*> to_retry_;

@@ -127,7 +127,7 @@ Targets find_targets(const Strings& paths) {
 }
 
 std::string frozen_directory_of(const std::string& path) {
-  const installs::Catalogue::Scan& known = installs::catalogue().scan;
+  const installs::Catalogue::ScanFacts& known = installs::catalogue().scan;
   for (const std::string& above : base::ancestors(path)) {
     for (const std::string& below : known.frozen_directories) {
       const bool is_in_reach = below.empty() || above == base::directory_name(path);

@@ -24,7 +24,7 @@ bool TlsForecast::is_loaded_by_imports(const NativeFile& file, bool needs_static
   return needs_static_tls && code_.certainty_of(file) != Certainty::never;
 }
 
-void TlsForecast::add(const NativeFile& file, const SimulatedLoad& load, const Steps& steps) {
+void TlsForecast::add(const NativeFile& file, const SimulatedLoad& load, const DlopenCalls& steps) {
   const auto is_new = [&](const loader::TlsClaim& claim) {
     const auto known = claims_.find(claim.owner->file);
     return known == claims_.end() || (claim.mandatory && !known->second.mandatory);
@@ -73,7 +73,7 @@ MaybeFault TlsForecast::fault_in_order(const std::vector<TlsUser>& order) const 
   for (const TlsUser& user : order) {
     const std::string& package = user.file->package->name;
     const uint64_t free = run.simulation().tls().free();
-    for (const Step& step : user.steps) {
+    for (const DlopenCall& step : user.steps) {
       if (run.simulation().space().find(step.path)) continue;
       const SimulatedLoad load = run.open_the_rest(step, Checks::static_tls);
       if (load.failures.empty()) continue;
@@ -93,14 +93,14 @@ Fault TlsForecast::warning(SimulatedRun& run, const loader::LoadError& error) co
   Process process = run.process();
   const trace::Load& load = run.log().loads.back();
   Fault fault = diagnose_failure({process, load, error});
-  fault.facts = kUnsound;
+  fault.facts = kNonFatal;
   std::map<std::string, std::string> by_name;
   for (const auto& [id, claim] : claims_) {
     if (claim.mandatory) by_name[base::base_name(claim.owner->path)] = shown(claim.owner->path);
   }
   Strings owners;
   for (const auto& [name, path] : by_name) owners.push_back(path);
-  const Fixes for_all = that_work(process, load, {preload(process, owners)});
+  const Fixes for_all = fixes_that_work(process, load, {preload(process, owners)});
   const auto is_preload = [](const Fix& fix) { return fix.sets("LD_PRELOAD"); };
   if (for_all.empty()) {
     std::stable_partition(fault.fixes.begin(), fault.fixes.end(), std::not_fn(is_preload));

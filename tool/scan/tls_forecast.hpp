@@ -14,14 +14,14 @@ class TlsForecast {
  public:
   TlsForecast(const World& world, PackageCode& code) : world_(world), code_(code) {}
 
-  void add(const NativeFile& file, const SimulatedLoad& load, const Steps& steps);
+  void add(const NativeFile& file, const SimulatedLoad& load, const DlopenCalls& steps);
   MaybeFault fault() const;
 
  private:
   // A file whose load takes static TLS.
   struct TlsUser {
     const NativeFile* file;
-    Steps steps;
+    DlopenCalls steps;
     bool mandatory;
   };
 

@@ -39,9 +39,9 @@ Facts UsageAnalysis::facts_of(const NativeFile& file) {
   if (file.site.empty()) return kCannotLoad;
   const bool is_module = file.role != FileRole::library;
   if (survey_.is_torch_import(file) || (is_module && base::directory_name(file.path) == file.site))
-    return kCannotLoad | kImported;
+    return kCannotLoad | kNeededByImport;
   const Certainty certainty = code_.certainty_of(file);
-  if (certainty == Certainty::always) return kCannotLoad | kImported;
+  if (certainty == Certainty::always) return kCannotLoad | kNeededByImport;
   const bool is_in_submodule = !code_.public_module_needing(file).empty();
   const bool is_named =
       !is_module && code_.on_import(*file.package).names_for_later(base::base_name(file.path));
@@ -52,10 +52,10 @@ Facts UsageAnalysis::facts_of(const NativeFile& file) {
     is_counted_on =
         certainty != Certainty::tried && base::exists(base::directory_name(file.path) + "/__init__.py");
   }
-  return kCannotLoad | when(is_in_submodule, kInSubmodule) |
-         when(is_in_submodule && code_.dependent_needing(file) != nullptr, kImported) |
-         when(certainty != Certainty::never || is_named, kTried) |
-         when(is_counted_on && !has_main_part(*file.package), kAllItHas);
+  return kCannotLoad | when(is_in_submodule, kNeededBySubmodule) |
+         when(is_in_submodule && code_.dependent_needing(file) != nullptr, kNeededByImport) |
+         when(certainty != Certainty::never || is_named, kOptionallyImported) |
+         when(is_counted_on && !has_main_part(*file.package), kNothingElseLoads);
 }
 
 std::string UsageAnalysis::importer_of(const NativeFile& file) {
@@ -74,15 +74,17 @@ Facts UsageAnalysis::facts_of(const FailedFile& failure) {
   if ((facts & (kDamaged | kOptionalPart | kLacksOnlyDriver)) != 0) return facts;
 
   const Facts of_variants = facts_of_variants(failure);
-  if (verdict_on(facts | of_variants | kImported).severity == Severity::note) return facts | of_variants;
+  if (verdict_on(facts | of_variants | kNeededByImport).severity == Severity::note)
+    return facts | of_variants;
 
   const bool is_for_other_torch = seems_built_for_other_torch(failure, missing);
   Facts of_use = facts_with_related_files(failure);
   // If code names a library whose TLS is too large for any dlopen, such as an allocator, it is to preload it.
-  if (kind == ErrorKind::static_tls && file.role == FileRole::library) of_use &= ~Facts{kTried};
+  if (kind == ErrorKind::static_tls && file.role == FileRole::library) of_use &= ~Facts{kOptionallyImported};
   return facts | of_variants | of_use | when(is_for_other_torch, kForOtherTorch) |
-         when(is_of_absent_extra(file, missing), kOfAbsentExtra) |
-         when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path), kOpenedIfItFits);
+         when(is_of_absent_extra(file, missing), kForAbsentExtra) |
+         when(base::matches_any(installs::catalogue().scan.opened_if_they_fit, file.path),
+              kOpenedIfCompatible);
 }
 
 bool UsageAnalysis::seems_built_for_other_torch(const FailedFile& failure, const Strings& missing) {
@@ -99,7 +101,7 @@ Facts UsageAnalysis::facts_with_related_files(const FailedFile& failure) {
   Facts facts = facts_of(*failure.file);
   for (const auto& files : {failure.members, variants_of(*failure.file)}) {
     for (const NativeFile* other : files) {
-      if (other->role == FileRole::library && survey_.status_of(*other) != Fate::loads)
+      if (other->role == FileRole::library && survey_.status_of(*other) != LoadStatus::loads)
         facts |= facts_of(*other);
     }
   }
@@ -110,7 +112,8 @@ Facts UsageAnalysis::facts_with_related_files(const FailedFile& failure) {
 // known to need. A bundled dependency is never one.
 bool UsageAnalysis::is_main_part(const NativeFile& file) {
   if (file.role != FileRole::module && inventory_.is_linked(file)) return false;
-  if (survey_.status_of(file) == Fate::loads || code_.certainty_of(file) == Certainty::always) return true;
+  if (survey_.status_of(file) == LoadStatus::loads || code_.certainty_of(file) == Certainty::always)
+    return true;
   const auto failure = failures_.find(&file);
   return failure != failures_.end() &&
          (facts_of_absence("", missing_for(*failure->second)) & kLacksOnlyDriver) != 0;
@@ -190,13 +193,13 @@ Facts UsageAnalysis::facts_of_variants(const FailedFile& failure) {
   Facts facts = 0;
   bool one_has_cuda = false;
   for (const NativeFile* other : variants_of(*failure.file)) {
-    const bool loads = survey_.status_of(*other) == Fate::loads;
+    const bool loads = survey_.status_of(*other) == LoadStatus::loads;
     one_has_cuda = one_has_cuda || (loads && has_cuda(other->probe->elf.needed));
     // Of two that are equally near, the later name is mostly for the newer release.
     const bool is_nearer =
         failures_.contains(other) && std::pair(distance(*failures_[other]), failure.file->path) <
                                          std::pair(distance(failure), other->path);
-    facts |= when(loads, kVariantLoads) | when(is_nearer, kVariantIsNearer) |
+    facts |= when(loads, kVariantLoads) | when(is_nearer, kCloserVariantExists) |
              when(!failure.file->site.empty(), kNoVariantLoads);
   }
   // An extension takes its CUDA build whenever torch has CUDA.

@@ -42,7 +42,7 @@ Strings channel_options(const RecordedPackages& records, const std::string& firs
   return words;
 }
 
-void run_conda(Rehearsal& staging, Install install, const RecordedPackages& records) {
+void run_conda(StagingCopy& staging, Install install, const RecordedPackages& records) {
   install.installer.home = staging.files().into(install.installer.home);
   Strings words = command_line(install);
   if (install.aim != Install::Aim::remove) {
@@ -61,7 +61,7 @@ void run_conda(Rehearsal& staging, Install install, const RecordedPackages& reco
 // Turns packages that lie in a copy into edits of the original.
 class CondaEditMaker {
  public:
-  CondaEditMaker(Rehearsal& staging, std::string top, std::string prefix, PlanStep& step)
+  CondaEditMaker(StagingCopy& staging, std::string top, std::string prefix, PlanStep& step)
       : directory_(staging.new_directory()), top_(std::move(top)), prefix_(std::move(prefix)), step_(step) {}
 
   void take_out(const RecordedPackage& old, const std::set<std::string>& of_others) {
@@ -175,7 +175,7 @@ std::set<std::string> files_of_other_packages(const RecordedPackages& packages, 
 
 // The packages of a project's lock fit each other, so the fix is to install them afresh. That is done in the
 // project's copy, whose top is returned.
-std::string install_locked_packages(const World& real, Rehearsal& staging, const PlanSteps& earlier,
+std::string install_locked_packages(const World& real, StagingCopy& staging, const PlanSteps& earlier,
                                     const Install& install) {
   const Project& project = *install.installer.project;
   if (!project.has_program())
@@ -200,7 +200,7 @@ std::string without_top(std::string bytes, const std::string& top) {
   return bytes;
 }
 
-void add_conda_packages(const World& real, Rehearsal& staging, const PlanSteps& earlier,
+void add_conda_packages(const World& real, StagingCopy& staging, const PlanSteps& earlier,
                         const std::vector<Install>& installs, PlanStep& step) {
   const std::string prefix = base::real_path(real.facts().prefix);
   const Install& last = installs.back();

@@ -7,12 +7,12 @@
 #pragma once
 
 #include "tool/fix_search/plan.hpp"
-#include "tool/staging/rehearsal.hpp"
+#include "tool/staging/staging_copy.hpp"
 
 namespace torchguard::tool {
 
 // Adds to `step` what these installs do, in their order. Throws Rejected and InstallerFailed.
-void add_conda_packages(const World& real, Rehearsal& staging, const PlanSteps& earlier,
+void add_conda_packages(const World& real, StagingCopy& staging, const PlanSteps& earlier,
                         const std::vector<Install>& installs, PlanStep& step);
 
 // The bytes of a file without `top` in any path. In a binary file, each string is padded with NULs, so that

@@ -26,7 +26,7 @@ bool leads_to_an_environment(const std::string& name) {
 // The copy lies at the project's own path below `top_`, among links to all that is around the project. So a
 // relative path in a manifest still leads where it did.
 ProjectCopy::ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real,
-                         Rehearsal& staging)
+                         StagingCopy& staging)
     : real_(real), staging_(staging), top_(staging.new_directory()), project_(project), copy_(project) {
   copy_.directory = top_ + project.directory;
   Strings directories = {project.directory + "/.pixi"};

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "tool/fix_search/plan.hpp"
-#include "tool/staging/rehearsal.hpp"
+#include "tool/staging/staging_copy.hpp"
 
 namespace torchguard::tool {
 
 class ProjectCopy {
  public:
   // With the edits that earlier steps have made to it.
-  ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real, Rehearsal& staging);
+  ProjectCopy(const Project& project, const PlanSteps& earlier, const World& real, StagingCopy& staging);
 
   LockedPackages locked() const { return read_lock(copy_); }
 
@@ -39,7 +39,7 @@ class ProjectCopy {
   bool holds(const std::vector<installs::PackageId>& releases) const;
 
   const World& real_;
-  const Rehearsal& staging_;
+  const StagingCopy& staging_;
   std::string top_;
   Project project_;
   Project copy_;

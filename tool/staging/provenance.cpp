@@ -39,7 +39,7 @@ std::optional<PackageSource> locked_source(const std::string& name, const Locked
 
 }  // namespace
 
-Provenance::Provenance(const World& real, Rehearsal& staging, const WheelFetcher& fetcher,
+Provenance::Provenance(const World& real, StagingCopy& staging, const WheelFetcher& fetcher,
                        std::optional<Project> project, Consent consent)
     : real_(real),
       staging_(staging),

@@ -8,7 +8,7 @@
 // installer. So does one that the user allows.
 #pragma once
 
-#include "tool/staging/rehearsal.hpp"
+#include "tool/staging/staging_copy.hpp"
 #include "tool/staging/wheel_fetcher.hpp"
 
 namespace torchguard::tool {
@@ -18,7 +18,7 @@ using Consent = std::function<bool(const std::string& name, const std::string& r
 
 class Provenance {
  public:
-  Provenance(const World& real, Rehearsal& staging, const WheelFetcher& fetcher,
+  Provenance(const World& real, StagingCopy& staging, const WheelFetcher& fetcher,
              std::optional<Project> project, Consent consent);
 
   // Throws NotAllowed and InstallerFailed. `locked` is the project's lock as it will be.
@@ -37,7 +37,7 @@ class Provenance {
   std::string doubt_about_absent(const std::string& name, const LockedPackages& locked);
 
   const World& real_;
-  Rehearsal& staging_;
+  StagingCopy& staging_;
   const WheelFetcher& fetcher_;
   PackageSources usual_;
   Consent consent_;

@@ -66,7 +66,7 @@ void RealStage::prepare_for_installs() {
   show("making a copy of the environment to try installs in");
   try {
     staging_ =
-        std::make_unique<Rehearsal>(world().facts().interpreter, usable_policy({}, prefix_of(python_)));
+        std::make_unique<StagingCopy>(world().facts().interpreter, usable_policy({}, prefix_of(python_)));
   } catch (const std::filesystem::filesystem_error& error) {
     throw InstallerFailed("the environment cannot be copied into TMPDIR: " + error.code().message());
   }
@@ -74,7 +74,7 @@ void RealStage::prepare_for_installs() {
   scans_.clear();
 }
 
-Rehearsal& RealStage::staging_with(const PlanSteps& steps) {
+StagingCopy& RealStage::staging_with(const PlanSteps& steps) {
   prepare_for_installs();
   if (in_place_ == installs_among(steps)) return *staging_;
   staging_->files().reset();
@@ -149,7 +149,7 @@ PlanStep RealStage::fetch(const PlanSteps& steps, const Fix& fix) {
   refuse_what_is_for_the_user(fix);
   PlanStep step{.id = ++last_id_};
   try {
-    Rehearsal& staging = staging_with(steps);
+    StagingCopy& staging = staging_with(steps);
     in_place_.reset();
     std::vector<Install> of_conda;
     for (const SetAside& entry : fix.all<SetAside>()) set_aside(entry.path, step);

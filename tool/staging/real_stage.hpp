@@ -31,7 +31,7 @@ class RealStage : public Stage {
   Strings changed_in_original() const;
 
  private:
-  Rehearsal& staging_with(const PlanSteps& steps);
+  StagingCopy& staging_with(const PlanSteps& steps);
   Installer installer_for(const installs::Package& package);
   void add_wheel_change(const PlanSteps& steps, Install install, PlanStep& step);
   void remove_wheel(const Install& install, PlanStep& step);
@@ -40,7 +40,7 @@ class RealStage : public Stage {
   std::string python_;
   Consent consent_;
   std::optional<World> world_;
-  std::unique_ptr<Rehearsal> staging_;
+  std::unique_ptr<StagingCopy> staging_;
   std::optional<std::vector<int>> in_place_;  // the installs that the staging copy has; nothing if not known
   int last_id_ = 0;
   std::optional<WheelFetcher> fetcher_;

@@ -110,7 +110,7 @@ class WheelStep {
 
   void add_wheel(const Requirement& wanted, bool is_named) {
     const installs::Package* old = installs::find_package(wanted.name, before_.installs());
-    if (old != nullptr && (!old->is_wheel() || old->origin == installs::Origin::editable))
+    if (old != nullptr && (!old->is_wheel() || old->origin == installs::InstallSource::editable))
       throw Rejected("it would replace " + old->label() + ", which is no plain wheel");
     WheelFetcher::Request request{.wanted = wanted, .is_fresh = install_.aim == Install::Aim::restore};
     if (wanted.url.empty()) request.sources = tools_.provenance.sources_of(wanted.name, locked_, !is_named);

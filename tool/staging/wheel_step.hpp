@@ -8,7 +8,7 @@ namespace torchguard::tool {
 
 struct WheelTools {
   const World& real;
-  Rehearsal& staging;  // with the earlier steps in place
+  StagingCopy& staging;  // with the earlier steps in place
   const PlanSteps& earlier;
   const WheelFetcher& fetcher;
   Provenance& provenance;

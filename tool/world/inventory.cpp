@@ -74,7 +74,7 @@ Inventory::Inventory(const World& world, Strings names)
 void Inventory::note_editable_namespaces() {
   for (const installs::Site* site : world_.installs()) {
     for (const installs::Package& package : site->packages()) {
-      if (package.origin != installs::Origin::editable) continue;
+      if (package.origin != installs::InstallSource::editable) continue;
       namespaces_.insert(base::split(package.name, "-").front());
       for (const std::string& top :
            base::split(base::read_file(package.metadata + "/top_level.txt").value_or(""), "\r\n"))

@@ -33,7 +33,7 @@ const installs::Package* package_of_path(const World& world, const std::string& 
   if (!site.empty()) owner = world.disk().installed.site(site).owner_of_module(path.substr(site.size() + 1));
   if (owner != nullptr || !base::site_directory(path).empty()) return owner;
   owner = world.owner_of(path);
-  return owner != nullptr && owner->origin == installs::Origin::editable ? owner : nullptr;
+  return owner != nullptr && owner->origin == installs::InstallSource::editable ? owner : nullptr;
 }
 
 const installs::Package* package_of_module(const World& world, std::string name) {

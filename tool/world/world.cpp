@@ -22,7 +22,7 @@ std::string version_of_libc(const std::string& loader_path) {
   return numbers.size() < 2 ? "" : numbers[0] + "." + numbers[1];
 }
 
-loader::Platform logged_platform(const trace::Process& facts) {
+loader::Platform logged_platform(const trace::ProcessRecord& facts) {
   return {.default_directories = facts.loader.default_directories,
           .subdirectories = facts.loader.subdirectories,
           .lib_token = facts.loader.lib,
@@ -86,7 +86,7 @@ World World::of_program(const std::string& path, const base::Environment& variab
   const std::string loader_path = loader::read_interpreter(file.image());
   loader::Platform platform = loader::probe_platform(base::MappedFile(loader_path).bytes(), file.machine());
   if (platform.version.empty()) platform.version = version_of_libc(loader_path);
-  trace::Process facts{
+  trace::ProcessRecord facts{
       .program = base::real_path(path),
       .cwd = base::current_directory(),
       .home = base::value_of(variables, "HOME"),
@@ -215,7 +215,7 @@ const World::PackageByPath& World::editable_checkouts() const {
   PackageByPath& checkouts = shared_->checkouts.emplace();
   for (const installs::Site* site : installs()) {
     for (const installs::Package& package : site->packages()) {
-      if (package.origin == installs::Origin::editable && !installs::source_path(package).empty())
+      if (package.origin == installs::InstallSource::editable && !installs::source_path(package).empty())
         checkouts.emplace(real_path(installs::source_path(package)), &package);
     }
   }

@@ -49,7 +49,7 @@ class World {
   Strings preloads() const;
 
   // What a log would say of it.
-  const trace::Process& facts() const { return shared_->facts; }
+  const trace::ProcessRecord& facts() const { return shared_->facts; }
   const base::Environment& variables() const { return facts().environment; }
   std::string variable(const std::string& name) const { return base::value_of(variables(), name); }
   // Paths can be relative to the directory in which the process started.
@@ -86,7 +86,7 @@ class World {
   using PackageByPath = std::map<std::string, const installs::Package*>;
 
   struct Shared {
-    trace::Process facts;
+    trace::ProcessRecord facts;
     loader::Platform platform;
     loader::ElfInfo program;
     bool is_here = true;

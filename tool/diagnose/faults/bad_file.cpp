@@ -2,7 +2,7 @@
 // an unreadable file without a word, and then reports "No such file or directory".
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 
@@ -48,7 +48,8 @@ bool is_for_another_system(const World& world, const std::string& file) {
 Fix fix_for_dangling_link(Process& process, const std::string& link) {
   for (const std::string& other : base::expand_glob(base::escape_glob(link) + ".*")) {
     if (process.world.search().probe(other)->verdict == loader::Verdict::usable)
-      return command_fix({"ln", "-sf", base::base_name(other), link}, "point the link at " + base::base_name(other));
+      return command_fix({"ln", "-sf", base::base_name(other), link},
+                         "point the link at " + base::base_name(other));
   }
   return reinstall(process, process.owner(link),
                    "restore " + base::real_path(link) + ", which the link points to");
@@ -85,7 +86,7 @@ void add_good_copy(const FailedLoad& failure, const Member& member, const std::s
   copies.resize(std::min<size_t>(copies.size(), 3));
   for (const std::string& copy : copies) {
     const Fixes fixes =
-        that_work(failure.process, failure.load, ways_to_replace(failure.process, bad, copy), bad);
+        fixes_that_work(failure.process, failure.load, ways_to_replace(failure.process, bad, copy), bad);
     if (fixes.empty()) continue;
     fault.add("good copy", shown(copy));
     fault.fixes.push_back(fixes.front());
@@ -104,7 +105,7 @@ MaybeFault bad_file(const FailedLoad& failure) {
   const trace::Passed& file = damage->file;
   const std::string name = damage->member != nullptr ? damage->member->name : file.path;
   Fault fault = fault_of(failure, Code::bad_file, file.path, shown(file.path) + " " + file.detail, name);
-  fault.is_misfit = is_for_another_system(failure.process.world, fault.culprit);
+  fault.is_incompatible = is_for_another_system(failure.process.world, fault.culprit);
   if (file.found_by != trace::Step::none && file.found_by != trace::Step::path)
     fault.add("found through", step_phrase(file.found_by));
   if (failure.error.code == ENOENT) {

@@ -7,7 +7,7 @@
 
 namespace torchguard::tool {
 
-void add_missing_instruction(Process& process, const Frame& frame, Fault& fault) {
+void add_missing_instruction(Process& process, const StackFrame& frame, Fault& fault) {
   const std::string holder = base::base_name(frame.module);
   if (is_deliberate_trap(process, frame)) {
     fault.explain("The code of " + holder + " stopped itself with a trap; the CPU is not at fault.");
@@ -22,10 +22,10 @@ void add_missing_instruction(Process& process, const Frame& frame, Fault& fault)
 Fault crash(Process& process, const Death& death) {
   const trace::Log& log = process.log;
   const std::string start = base::base_name(log.process.program) + " died of " + signal_name(death.signal);
-  if (death.stack.empty()) return {Code::crash, kRemark, start + ", outside any load"};
+  if (death.stack.empty()) return {Code::crash, kHarmless, start + ", outside any load"};
 
-  const std::vector<Frame> frames = death.frames_below_runtime();
-  const Frame& top = frames.empty() || death.signal == SIGILL ? death.stack.front() : frames.front();
+  const std::vector<StackFrame> frames = death.frames_below_runtime();
+  const StackFrame& top = frames.empty() || death.signal == SIGILL ? death.stack.front() : frames.front();
   const trace::Object* object = log.object_at(top.module);
   const std::string culprit = shown(object != nullptr ? process.world.located(object->path) : top.module);
   const char* where = death.is_at_exit() ? " at exit, in " : " in ";
@@ -35,7 +35,7 @@ Fault crash(Process& process, const Death& death) {
     fault.add("backtrace", frames[i].text());
     if (!is_runtime_frame(frames[i])) fault.files.push_back(frames[i].module);
   }
-  for (const Frame& frame : death.stack) fault.stack.push_back(frame.text());
+  for (const StackFrame& frame : death.stack) fault.stack.push_back(frame.text());
   if (death.signal == SIGILL) add_missing_instruction(process, top, fault);
   return fault;
 }

@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 
@@ -10,10 +10,10 @@ namespace torchguard::tool {
 namespace {
 
 // The frames that the loader called, without those of the C and C++ runtimes.
-std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vector<Frame>& stack) {
-  std::vector<Frame> frames;
+std::vector<StackFrame> frames_of_the_load(const FailedLoad& failure, const std::vector<StackFrame>& stack) {
+  std::vector<StackFrame> frames;
   // An exit is seen from the guard's exit handler.
-  for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&Frame::in_guard));
+  for (auto frame = std::find_if_not(stack.begin(), stack.end(), std::mem_fn(&StackFrame::in_guard));
        frame != stack.end(); ++frame) {
     if (frame->in_guard() || (frame->module == failure.log.process.loader.path && !frames.empty())) break;
     if (!frame->module.empty() && !installs::is_system_runtime(frame->module)) frames.push_back(*frame);
@@ -23,7 +23,7 @@ std::vector<Frame> frames_of_the_load(const FailedLoad& failure, const std::vect
 
 // The library whose constructor was running, or "" if that is not known. A constructor that ends in a tail
 // call to a library which was loaded earlier leaves no frame of its own.
-std::string owner_of_constructor(const FailedLoad& failure, const std::vector<Frame>& frames) {
+std::string owner_of_constructor(const FailedLoad& failure, const std::vector<StackFrame>& frames) {
   if (frames.empty()) return "";
   const trace::Object* object = failure.log.object_at(frames.back().module);
   if (object != nullptr && object->load < failure.load.open.id) return "";
@@ -39,7 +39,7 @@ Strings new_libraries(const FailedLoad& failure) {
   return names;
 }
 
-bool is_registration(const Frame& frame) {
+bool is_registration(const StackFrame& frame) {
   return base::matches_any(installs::catalogue().torch.registrars, frame.function);
 }
 
@@ -76,8 +76,8 @@ const trace::Object* other_loaded_copy(const FailedLoad& failure, const std::str
   return nullptr;
 }
 
-void add_conflicts(const FailedLoad& failure, const std::string& library, const std::vector<Frame>& frames,
-                   Fault& fault) {
+void add_conflicts(const FailedLoad& failure, const std::string& library,
+                   const std::vector<StackFrame>& frames, Fault& fault) {
   if (add_wrong_copy_conflict(failure, fault)) return;
   const bool registering = std::ranges::any_of(frames, is_registration);
   if (const trace::Object* other = other_loaded_copy(failure, library)) {
@@ -111,7 +111,7 @@ std::string how_it_ended(const Process& process) {
 
 // An illegal instruction is the fault of the library that holds it. Any other death is blamed on the library
 // whose constructor was running.
-std::string culprit_of_death(const FailedLoad& failure, const std::vector<Frame>& frames,
+std::string culprit_of_death(const FailedLoad& failure, const std::vector<StackFrame>& frames,
                              const std::string& constructor) {
   if (failure.process.death.signal == SIGILL && !frames.empty()) return frames.front().module;
   if (!constructor.empty()) return constructor;
@@ -119,7 +119,7 @@ std::string culprit_of_death(const FailedLoad& failure, const std::vector<Frame>
 }
 
 void explain_death_in_load(const FailedLoad& failure, const std::string& culprit,
-                           const std::vector<Frame>& frames, Fault& fault) {
+                           const std::vector<StackFrame>& frames, Fault& fault) {
   const Death& death = failure.process.death;
   if (death.signal == SIGILL && !frames.empty()) {
     add_missing_instruction(failure.process, frames.front(), fault);
@@ -144,7 +144,7 @@ void explain_death_in_load(const FailedLoad& failure, const std::string& culprit
 
 Fault crash_in_load(const FailedLoad& failure) {
   Process& process = failure.process;
-  const std::vector<Frame> frames = frames_of_the_load(failure, process.death.stack);
+  const std::vector<StackFrame> frames = frames_of_the_load(failure, process.death.stack);
   const std::string constructor = owner_of_constructor(failure, frames);
   const std::string culprit = culprit_of_death(failure, frames, constructor);
   std::string summary = "the process " + how_it_ended(process);
@@ -154,7 +154,7 @@ Fault crash_in_load(const FailedLoad& failure) {
     summary += " in a constructor of " + shown(constructor);
   }
   Fault fault = fault_of(failure, Code::crash_in_load, culprit, summary, culprit);
-  for (const Frame& frame : frames) fault.files.push_back(frame.module);
+  for (const StackFrame& frame : frames) fault.files.push_back(frame.module);
   constexpr size_t kShownFrames = 5;
   for (size_t i = 0; i < frames.size(); ++i) {
     if (i + 1 < kShownFrames || i + 1 == frames.size()) fault.add("backtrace", frames[i].text());

@@ -3,7 +3,7 @@
 #include "installs/catalogue.hpp"
 #include "tool/common/demangle.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
@@ -18,8 +18,8 @@ Fixes switch_directory(const FailedLoad& failure, const std::string& path, bool 
   const size_t wanted = to_cxx11 ? 1 : 0;
   const std::string other = base::replace_all(path, names.at(1 - wanted), names.at(wanted));
   if (other == path || !base::exists(other)) return {};
-  return that_work(failure.process, failure.load,
-                   {put_first_on_library_path(failure.process, {base::directory_name(other)})}, path);
+  return fixes_that_work(failure.process, failure.load,
+                         {put_first_on_library_path(failure.process, {base::directory_name(other)})}, path);
 }
 
 // Offers to install a release of `user` that has the ABI of torch, which moved from the old to the new one.
@@ -51,7 +51,7 @@ MaybeFault cxx_abi(const FailedLoad& failure) {
       fault_of_library(failure, Code::cxx_abi, user,
                        failure.process.label_of(user) + " was built with _GLIBCXX_USE_CXX11_ABI=" + has +
                            ", and " + failure.process.label_of(twin->provider) + " with " + needs);
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   add_missing_symbols(failure, fault);
   fault.add_file("twin in", twin->provider);
   fault.fixes = switch_directory(failure, twin->provider, user_has_cxx11);

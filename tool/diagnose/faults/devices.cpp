@@ -35,7 +35,7 @@ MaybeFault cpu_build(const World& world, const Accelerators& accelerators) {
   installs::Driver driver;
   if (!accelerators.drivers.empty()) driver = accelerators.drivers[0];
   return Fault{.code = Code::no_device_code,
-               .facts = kRemark,
+               .facts = kHarmless,
                .summary = torch.label() + " was built without CUDA, so it will not use the GPU",
                .culprit = torch.directory,
                .fixes = {torch_for_device(world, accelerators.gpus[0], driver)},

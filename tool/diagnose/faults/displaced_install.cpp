@@ -3,7 +3,7 @@
 // fix is to get the environment's own copy back.
 #include "base/files.hpp"
 #include "installs/versions.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
 #include "tool/diagnose/fixes/installers.hpp"
@@ -210,18 +210,18 @@ MaybeFault shadowed_dependency(const FailedImport& failure) {
 void add_displaced_install(Process& process, Fault& fault) {
   const World& world = process.world;
   if (!world.is_python() || !world.is_here() ||
-      !(fault.is_misfit || fault.code == Code::bad_file || fault.code == Code::missing_library))
+      !(fault.is_incompatible || fault.code == Code::bad_file || fault.code == Code::missing_library))
     return;
   Strings files = Strings{fault.culprit} + fault.files;
   const auto links_torch = [&](const std::string& file) {
     return std::ranges::any_of(world.search().probe(file)->elf.needed, is_torch_library);
   };
-  if (fault.is_misfit && !world.torch().directory.empty() && std::ranges::any_of(files, links_torch))
+  if (fault.is_incompatible && !world.torch().directory.empty() && std::ranges::any_of(files, links_torch))
     files = files + base::expand_glob(base::escape_glob(world.torch().directory) + "/lib/libc10.so*");
   for (const std::string& entry : world.interpreter().python_path + Strings{world.interpreter().user_site}) {
     if (!entry.empty() && add_hiding_entry(process, entry, files, fault)) return;
   }
-  if (fault.is_misfit) add_wheel_over_conda(process, files, fault);
+  if (fault.is_incompatible) add_wheel_over_conda(process, files, fault);
 }
 
 }  // namespace torchguard::tool

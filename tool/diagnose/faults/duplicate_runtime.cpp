@@ -4,7 +4,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/link_map.hpp"
 
@@ -27,8 +27,8 @@ bool is_singleton(const trace::Object& object) {
 bool is_idle(Process& process, const trace::Object& runtime) {
   if (runtime.opened || !process.has(runtime.path) || process.log.process.forked) return false;
   const LinkMap map(process, nullptr);
-  const LinkMap::Library* own = map.at(runtime.path);
-  const auto calls_it = [&](const LinkMap::Library* user) {
+  const LinkMap::LoadedLibrary* own = map.at(runtime.path);
+  const auto calls_it = [&](const LinkMap::LoadedLibrary* user) {
     return user != own && base::includes(*user->scope, own) &&
            std::ranges::any_of(user->file->imports(), [&](const loader::Import& import) {
              return own->file->defines(import.key()) &&
@@ -50,8 +50,8 @@ MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, con
       is_idle(process, first) != is_idle(process, later)) {
     return std::nullopt;
   }
-  Fault fault = about_object(process.log, Code::duplicate_runtime, later,
-                             "a second OpenMP runtime was loaded: " + shown(later.path));
+  Fault fault = fault_of_object(process.log, Code::duplicate_runtime, later,
+                                "a second OpenMP runtime was loaded: " + shown(later.path));
   fault.add("first",
             shown(first.path) + ", for " + base::base_name(process.log.object(first.needed_by).path));
   if (both_llvm) {
@@ -71,8 +71,8 @@ MaybeFault two_openmp_runtimes(Process& process, const trace::Object& first, con
 MaybeFault two_torches(Process& process, const trace::Object& first, const trace::Object& later) {
   const std::string stem = base::library_stem(first.path);
   if (!is_singleton(first) || base::library_stem(later.path) != stem) return std::nullopt;
-  Fault fault = about_object(process.log, Code::duplicate_runtime, later,
-                             "a second copy of torch's " + stem + " was loaded: " + shown(later.path));
+  Fault fault = fault_of_object(process.log, Code::duplicate_runtime, later,
+                                "a second copy of torch's " + stem + " was loaded: " + shown(later.path));
   fault.add("first", shown(first.path));
   fault.explain("Each copy has its own operator registry and allocators; tensors cannot pass between them.");
   fault.fixes.push_back(advice("use a build of the package that needs it which links the installed torch"));

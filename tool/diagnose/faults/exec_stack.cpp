@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 
 namespace torchguard::tool {
@@ -19,12 +19,14 @@ MaybeFault exec_stack(const FailedLoad& failure) {
                          shown(path) + " asks for an executable stack, which " + refusal, path);
   add_other_releases(failure.process, {path}, fault);
   fault.explain("Few libraries really need one; the mark is usually an accident of the build.");
-  fault.fixes.push_back(shell_advice("clear the file's request for that stack", "patchelf --clear-execstack " +
-                               base::shell_quote(base::real_path(failure.process.world.located(path)))));
+  fault.fixes.push_back(
+      shell_advice("clear the file's request for that stack",
+                   "patchelf --clear-execstack " +
+                       base::shell_quote(base::real_path(failure.process.world.located(path)))));
   if (strverscmp(glibc.c_str(), "2.42") >= 0) {
     fault.fixes.push_back(set_tunable(failure.process, "glibc.rtld.execstack", "2"));
   } else if (by_glibc) {  // a library that is loaded at start may still have one
-    for (Fix& fix : that_work(failure.process, failure.load, {preload(failure.process, {path})}))
+    for (Fix& fix : fixes_that_work(failure.process, failure.load, {preload(failure.process, {path})}))
       fault.fixes.push_back(std::move(fix));
   }
   return fault;

@@ -3,10 +3,10 @@
 // exception. The other ranks only miss the output, which has the build's description beside it.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 #include "tool/diagnose/fixes/other_names.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
 
 namespace torchguard::tool {
 namespace {

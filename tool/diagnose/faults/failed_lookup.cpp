@@ -187,7 +187,7 @@ class FailedLookup {
   Fixes fixes_that_switch_to(const std::string& copy) const {
     const trace::Load* load = log_.load(searched_.load);
     if (load == nullptr) return {};
-    return that_work(process_, *load, ways_to_replace(process_, searched_.path, copy), searched_.path);
+    return fixes_that_work(process_, *load, ways_to_replace(process_, searched_.path, copy), searched_.path);
   }
 
   // Lists the files that do define the symbol: loaded libraries, and variants that a package keeps beside the

@@ -2,7 +2,7 @@
 // GLIBC_PRIVATE is itself a part of glibc, and works only with the release that it came from.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 Fault built_for_musl(const FailedLoad& failure, const std::string& user, const std::string& needed) {
   Fault fault = fault_of(failure, Code::version_mismatch, user,
                          shown(user) + " was built for musl, and this system has glibc", user);
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   fault.add("not found", needed);
   fault.explain("Installing musl would put two C libraries in one process.");
   fault.fixes = {refit(failure.process, user, "use its manylinux build, or build it here")};
@@ -29,7 +29,7 @@ Fault part_of_another_glibc(const FailedLoad& failure, const std::string& part) 
     const std::string own = directory + base::base_name(member != nullptr ? member->name : part);
     if (!base::exists(own) || base::same_file(own, part)) continue;
     fault.add_file("right copy", own);
-    fault.fixes = that_work(process, failure.load, ways_to_replace(process, part, own), part);
+    fault.fixes = fixes_that_work(process, failure.load, ways_to_replace(process, part, own), part);
     break;
   }
   fault.fixes.push_back(advice("remove that copy: no package should bring a part of glibc along"));

@@ -5,7 +5,7 @@
 // of its code does not.
 #include "installs/catalogue.hpp"
 #include "installs/device_code.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/devices.hpp"
 #include "tool/diagnose/fixes/rebuild.hpp"
 
@@ -63,7 +63,7 @@ class GpuCodeCheck {
     if (lacks_code())
       return no_code(files_[0], summary, when(accelerators_.is_device_named || has_failed, kFatal));
     if (!has_any(GpuFit::runs)) {
-      const Facts facts = has_failed ? kFatal : kRemark;
+      const Facts facts = has_failed ? kFatal : kHarmless;
       return no_code(files_[0], summary + " itself; that for desktop GPUs may not run on a Jetson", facts);
     }
     if (!has_failed) return std::nullopt;

@@ -26,7 +26,7 @@ Fault preload_fault(Process& process, const std::string& entry, const loader::Ou
   std::string problem = "does not exist";
   if (const loader::Candidate* unusable = search.last())
     problem = "cannot be loaded (" + base::name_of(unusable->verdict()) + ")";
-  Fault fault{Code::ignored_preload, kUnsound,
+  Fault fault{Code::ignored_preload, kNonFatal,
               entry + " is in LD_PRELOAD, but " + problem + ", so the program ran without it", entry};
   const auto without_it = [&] {
     return edit_of(process).take_out("LD_PRELOAD", [&](const std::string& other) { return other == entry; });

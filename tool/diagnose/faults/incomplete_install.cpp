@@ -4,7 +4,7 @@
 #include "tool/common/read_failures.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 #include "tool/world/inventory.hpp"
 
 namespace torchguard::tool {
@@ -42,7 +42,7 @@ Faults torchs_absent_wheels(Process& process, const Inventory& inventory) {
   });
   if (absent.empty()) return {};
   const std::string& name = absent[0].requirement.name;
-  Fault fault{Code::missing_library, kUnsound,
+  Fault fault{Code::missing_library, kNonFatal,
               torch->label() + " requires " + name + ", which is not installed", name};
   fault.package = torch->id();
   add_absent_wheels(process, absent, fault);

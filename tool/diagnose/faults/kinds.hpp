@@ -106,6 +106,6 @@ void add_unshadowing_fix(Process& process, const installs::Package& package, con
 // The preload that defines malloc, or null.
 const trace::Object* preloaded_allocator(Process& process);
 // Explains a SIGILL in this frame.
-void add_missing_instruction(Process& process, const Frame& frame, Fault& fault);
+void add_missing_instruction(Process& process, const StackFrame& frame, Fault& fault);
 
 }  // namespace torchguard::tool

@@ -1,5 +1,5 @@
 // Any other failure: glibc's own text, and who needed what.
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 
 namespace torchguard::tool {
 

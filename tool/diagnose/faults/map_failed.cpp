@@ -3,7 +3,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 
 namespace torchguard::tool {
 namespace {

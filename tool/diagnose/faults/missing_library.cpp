@@ -1,9 +1,9 @@
 // The search found nothing. Often the library is on the machine, just not on the path.
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
+#include "tool/diagnose/fault_builders.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 #include "tool/diagnose/fixes/other_names.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 #include "tool/world/likely_directories.hpp"
 
@@ -92,7 +92,7 @@ void add_supply(const FailedLoad& failure, const SuppliedCopy& supply, Fault& fa
   if (!supply.still_missing.empty()) {
     fault.explain("With that directory on LD_LIBRARY_PATH, these would still be missing: " +
                   base::list_some(supply.still_missing));
-    add_usual_remedy(failure.process, supply.still_missing[0], failure.load.target(), fault);
+    add_usual_fix(failure.process, supply.still_missing[0], failure.load.target(), fault);
     return;
   }
   fault.fixes.push_back(supply.fix);
@@ -153,7 +153,7 @@ void add_copies(const FailedLoad& failure, const Member* missing, Fault& fault) 
     fault.add("does not fit", base::list_some(copies, 2));
   }
   if (!by_path || !installs::family_of(name).libraries.empty())
-    add_usual_remedy(process, base::base_name(name), failure.load.target(), fault);
+    add_usual_fix(process, base::base_name(name), failure.load.target(), fault);
 }
 
 }  // namespace
@@ -179,7 +179,7 @@ MaybeFault missing_library(const FailedLoad& failure) {
   if (const installs::Package* user = failure.process.distribution(failure.load.target());
       user != nullptr && !user->version.empty())
     fault.summary += ", and " + user->label() + " needs it";
-  if (missing != nullptr && add_package_remedy(failure, *missing, fault)) return fault;
+  if (missing != nullptr && add_package_fix(failure, *missing, fault)) return fault;
 
   const std::string user = missing != nullptr ? failure.user_of(*missing) : failure.load.target();
   if (may_be_bundled(name) && !failure.process.world.is_torch_file(user))

@@ -3,7 +3,7 @@
 
 #include "installs/catalogue.hpp"
 #include "installs/versions.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/world/modules.hpp"
 
@@ -49,7 +49,7 @@ std::optional<Fix> install_or_restore(const FailedImport& failure, const install
   const installs::Package* present = installs::find_package(project.name, failure.world.installs());
   if (present != nullptr && installs::satisfies(present->version, project.specifier) != false)
     return reinstall(failure.process, &as_installed(failure.world, *present));
-  return move_to(failure.process, importer, {project}).fix;
+  return change_releases(failure.process, importer, {project}).fix;
 }
 
 Fault absent_native_imports(Process& process, const installs::NativeImporter& importer, const Strings& absent,
@@ -63,7 +63,7 @@ Fault absent_native_imports(Process& process, const installs::NativeImporter& im
     wanted.push_back(requirement_providing(process.world, nullptr, module).value());
   std::optional<Fix> fix;
   if (const installs::Package* torch = process.world.torch().package)
-    fix = move_to(process, *torch, wanted).fix;
+    fix = change_releases(process, *torch, wanted).fix;
   fault.fixes.push_back(fix.value_or(advice("install " + base::join(arguments_of(wanted), " "))));
   return fault;
 }
@@ -115,11 +115,13 @@ MaybeFault changed_interface(const FailedImport& failure) {
   if (name.empty()) return std::nullopt;
   const installs::Package* provider = package_of_module(failure.world, name);
   const auto step = std::ranges::find_if(
-      failure.steps, [&](const FailedImport::Step& one) { return one.package != provider; });
+      failure.steps, [&](const FailedImport::PackageFrame& one) { return one.package != provider; });
   if (provider == nullptr || step == failure.steps.end() || step->package->is_from_a_directory())
     return std::nullopt;
   // If the traceback goes through the top level of the provider, its own import is what failed.
-  const auto is_import = [](const FailedImport::Step& one) { return one.frame.function == "<module>"; };
+  const auto is_import = [](const FailedImport::PackageFrame& one) {
+    return one.frame.function == "<module>";
+  };
   if (std::any_of(failure.steps.begin(), step, is_import)) return std::nullopt;
 
   const installs::Package& user = *step->package;
@@ -150,7 +152,7 @@ MaybeFault native_import(Process& process) {
   const Death& death = process.death;
   if (!world.is_python() || !world.is_here()) return std::nullopt;
   for (const installs::NativeImporter& known : installs::catalogue().native_importers) {
-    const auto is_its_frame = [&](const Frame& frame) {
+    const auto is_its_frame = [&](const StackFrame& frame) {
       return base::matches_any(known.paths, frame.module);
     };
     const auto is_its_file = [&](const trace::Object* object) {

@@ -1,9 +1,9 @@
 // Libraries that are released together came from two installs.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/scopes.hpp"
 
@@ -97,8 +97,9 @@ Faults mixed_install(Process& process) {
     });
     // A copy that stands in for an absent wheel has a finding of its own.
     if (!were_loaded_together(process, usual, odd) || is_stand_in(process, odd)) continue;
-    Fault fault = about_object(process.log, Code::mixed_install, odd,
-                               product + " is loaded from two installs; the odd part is " + shown(odd.path));
+    Fault fault =
+        fault_of_object(process.log, Code::mixed_install, odd,
+                        product + " is loaded from two installs; the odd part is " + shown(odd.path));
     fault.add("the rest", install_of(process.world, usual) + ", such as " + base::base_name(usual.path));
     fault.fixes.push_back(keep_to_one(process, odd.path, product));
     faults.push_back(std::move(fault));

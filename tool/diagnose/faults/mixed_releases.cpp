@@ -133,7 +133,7 @@ MaybeFault mixed_releases_of(Process& process, const installs::Package& package)
   const std::vector<const installs::Package*> replaced = package.site->replaced_by(package);
   const std::string other = replaced.empty() ? "another build" : replaced[0]->label();
   const Strings& examples = hiding.empty() ? left_over : hiding;
-  Fault fault{Code::mixed_install, kUnsound, package.label() + " is mixed with files of " + other,
+  Fault fault{Code::mixed_install, kNonFatal, package.label() + " is mixed with files of " + other,
               examples[0]};
   fault.cause = files_of(package);
   fault.package = package.id();
@@ -153,7 +153,7 @@ MaybeFault mixed_releases_of(Process& process, const installs::Package& package)
 
 // conda and the system's installers rewrite files as they install them.
 bool has_true_record(const World& world, const installs::Package& package) {
-  return package.is_wheel() && package.origin != installs::Origin::editable &&
+  return package.is_wheel() && package.origin != installs::InstallSource::editable &&
          &as_installed(world, package) == &package;
 }
 
@@ -232,7 +232,7 @@ MaybeFault changed_module(const FailedImport& failure) {
   if (!has_true_record(failure.world, package)) return std::nullopt;
   const ReleaseFiles files(failure.world, package);
   const Strings damaged = files.damaged();
-  for (const FailedImport::Step& step : failure.steps) {
+  for (const FailedImport::PackageFrame& step : failure.steps) {
     const std::string path = failure.world.real_path(base::directory_name(step.frame.file)) + "/" +
                              base::base_name(step.frame.file);
     if (files.has_changed(path)) return damaged_release(failure.process, package, path, damaged.size());

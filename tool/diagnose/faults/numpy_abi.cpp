@@ -8,8 +8,8 @@
 // torch only warns as it is imported, and fails at the first array.
 #include "installs/catalogue.hpp"
 #include "installs/versions.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/rebuild.hpp"
 #include "tool/world/modules.hpp"
@@ -65,8 +65,9 @@ std::optional<NumpyMismatch> numpy_mismatch_of(Process& process, const std::stri
 void add_numpy_fixes(Process& process, const installs::Package* package, const NumpyMismatch& mismatch,
                      Fault& fault) {
   const installs::Package& numpy = *installed_numpy(process.world);
-  const Move move = move_to(process, numpy, {installs::releases_of("numpy", mismatch.releases)});
-  std::optional<Fix> own = rebuild_own(process, package, fault.culprit);
+  const ReleaseChange move =
+      change_releases(process, numpy, {installs::releases_of("numpy", mismatch.releases)});
+  std::optional<Fix> own = rebuild_if_built_here(process, package, fault.culprit);
   const bool is_built_here = own.has_value();
   if (!own && mismatch.releases == "<2") own = upgrade(process, package);
   if (move.fix) fault.fixes.push_back(*move.fix);
@@ -82,10 +83,10 @@ Fault numpy_fault(Process& process, const installs::Package* package, const std:
   const installs::Package& numpy = *installed_numpy(process.world);
   const std::string who =
       package != nullptr && !package->version.empty() ? package->label() : base::base_name(file);
-  Fault fault{Code::version_mismatch, kUnsound,
+  Fault fault{Code::version_mismatch, kNonFatal,
               who + " was built for " + mismatch.built_for + ", and " + numpy.label() + " is installed",
               shown(file)};
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   fault.cause = "the NumPy of " + who;
   fault.details = {{"library", fault.culprit}, {"numpy", numpy.home}};
   fault.files = {main_module_of(numpy)};
@@ -161,8 +162,8 @@ Faults modules_for_other_numpys(Process& process, const Inventory& inventory) {
 // A module that only uses the layout of an array has none of those strings, so only its exception tells.
 MaybeFault numpy_symptom(const FailedImport& failure) {
   const installs::Package* numpy = installed_numpy(failure.world);
-  const auto step = std::ranges::find_if(failure.steps,
-                                         [&](const FailedImport::Step& one) { return one.package != numpy; });
+  const auto step = std::ranges::find_if(
+      failure.steps, [&](const FailedImport::PackageFrame& one) { return one.package != numpy; });
   const bool is_an_import = step != failure.steps.end() && step->frame.function == "<module>";
   if (numpy == nullptr || !is_an_import ||
       !base::matches_any(installs::catalogue().numpy_symptoms, failure.messages))

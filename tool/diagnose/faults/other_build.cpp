@@ -3,7 +3,7 @@
 // library would be no fix, so the package is the culprit.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/diagnose/fixes/install_commands.hpp"
 
@@ -83,7 +83,7 @@ Fault other_build_fault(const FailedLoad& failure, const BuildMismatch& mismatch
   const std::string who = process.label_of(root);
   Fault fault = fault_of_library(failure, Code::version_mismatch, root,
                                  who + " was built for " + mismatch.built_for + ", but " + mismatch.but);
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   Strings names;
   for (const Member* member : missing) names.push_back(member->name);
   fault.add("not found", base::list_some(names));

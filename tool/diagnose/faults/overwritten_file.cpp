@@ -2,9 +2,9 @@
 // 12 and 13 do, and the later one wins without a word. `pip check` sees nothing.
 #include "installs/versions.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/causes.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 
@@ -31,7 +31,7 @@ void describe_overwrite(Process& process, const installs::RecordedFile& lost, Fa
 bool is_preferred(Process& process, const installs::Package& one, const installs::Package& other) {
   const World& world = process.world;
   const auto rank = [&](const installs::Package& package) {
-    return std::pair(torchs_rival_of(process, package) == nullptr,
+    return std::pair(conflicting_torch_dependency(process, package) == nullptr,
                      !installs::needs_for(package.name, world.installs(), world.marker_facts()).empty());
   };
   if (rank(one) != rank(other)) return rank(one) > rank(other);
@@ -47,7 +47,7 @@ bool is_whole(const installs::Package& package) {
 // Whether `later` is another flavour that can replace `earlier`, as OpenCV without a window system can
 // replace OpenCV with one. A wheel for another CUDA than torch's cannot.
 bool serves_for(Process& process, const installs::Package& later, const installs::Package& earlier) {
-  return is_whole(later) && torchs_rival_of(process, later) == nullptr &&
+  return is_whole(later) && conflicting_torch_dependency(process, later) == nullptr &&
          (later.version == earlier.version || !is_preferred(process, earlier, later));
 }
 
@@ -95,11 +95,11 @@ Faults changed_files(Process& process, const Inventory& inventory) {
       continue;
     const installs::Package* winner = file->package->installed;
     const std::string what = "has replaced that of " + package.label();
-    if (winner != nullptr && winner == torchs_rival_of(process, package)) {
-      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "torch needs this copy"));
+    if (winner != nullptr && winner == conflicting_torch_dependency(process, package)) {
+      faults.push_back(note_on_file(*file, Code::overwritten_file, path, what, "torch needs this copy"));
     } else if (winner != nullptr && winner != &package &&
                (file->role == FileRole::module || serves_for(process, *winner, package))) {
-      faults.push_back(remark_on(*file, Code::overwritten_file, path, what, "either serves"));
+      faults.push_back(note_on_file(*file, Code::overwritten_file, path, what, "either serves"));
     } else {
       Fault fault{.code = Code::overwritten_file,
                   .culprit = record->path,
@@ -126,7 +126,7 @@ Faults overwritten_files(Process& process) {
         !is_required_by(process, process.log.object(object->needed_by).path, *lost->package) ||
         !is_preferred(process, *lost->package, *process.owner(object->path)))
       continue;
-    faults.push_back(about_object(process.log, Code::overwritten_file, *object, ""));
+    faults.push_back(fault_of_object(process.log, Code::overwritten_file, *object, ""));
     describe_overwrite(process, *lost, faults.back());
   }
   return faults;

@@ -19,7 +19,7 @@ std::string redirect_summary(const trace::Decision& decision) {
 
 Fault scope_event(Process& process, const trace::Decision& decision) {
   Fault fault{
-      .facts = kRemark, .culprit = shown(process.world.located(decision.found)), .event = decision.id};
+      .facts = kHarmless, .culprit = shown(process.world.located(decision.found)), .event = decision.id};
   fault.add("rule", decision.rule);
   if (!decision.reason.empty()) fault.add("reason", decision.reason);
   if (decision.action != trace::Action::rescoped) {
@@ -38,7 +38,7 @@ Fault scope_event(Process& process, const trace::Decision& decision) {
   const trace::Object* allocator = preloaded_allocator(process);
   if (allocator == nullptr) return fault;
   fault.code = Code::symbol_clash;
-  fault.facts = kUnsound;
+  fault.facts = kNonFatal;
   fault.summary += ", so it bypasses the allocator " + base::base_name(allocator->path);
   fault.add_file("allocator", allocator->path);
   fault.explain("The process will crash if memory from one allocator is freed by the other.");
@@ -71,7 +71,7 @@ Fault headline_of_decision(Process& process, const trace::Decision& decision) {
   if (was_found) fault.culprit = shown(process.world.located(decision.found));
   if (decision.action == trace::Action::redirected) {
     fault.code = Code::redirected;
-    fault.facts = kRemark;
+    fault.facts = kHarmless;
     fault.summary = redirect_summary(decision);
     return fault;
   }
@@ -108,7 +108,7 @@ void add_fixes_for_chosen_copy(Process& process, const trace::Decision& decision
     std::erase_if(ways, [](const Fix& fix) { return fix.sets("LD_LIBRARY_PATH"); });
   const trace::Load* load = log.load(decision.load);
   if (load != nullptr && process.world.is_here())
-    ways = that_work(process, *load, std::move(ways), decision.found);
+    ways = fixes_that_work(process, *load, std::move(ways), decision.found);
   if (loaded != nullptr && log.policy.mode == trace::Mode::enforce &&
       can_be_redirected_at_start(log, decision, *loaded)) {
     fault.explain(

@@ -49,11 +49,11 @@ Faults unmet_torch_version(Process& process) {
     seen.push_back(package);
     const std::string wanted = unmet_torch_requirement(process, package);
     if (wanted.empty()) continue;
-    faults.push_back({Code::version_mismatch, kUnsound,
+    faults.push_back({Code::version_mismatch, kNonFatal,
                       package->label() + " requires " + wanted + ", and " + process.world.torch().label() +
                           " is installed",
                       shown(object->path)});
-    faults.back().is_misfit = true;
+    faults.back().is_incompatible = true;
     faults.back().explain("Its libraries load, but torch's C++ interface changes with every release.");
     faults.back().fixes = fit_to_torch(process, package, object->path);
   }
@@ -69,7 +69,7 @@ Faults pybind11_abi(Process& process) {
       !process.has(of_torch->path))
     return {};
 
-  const installs::Catalogue::Torch& known = installs::catalogue().torch;
+  const installs::Catalogue::TorchFacts& known = installs::catalogue().torch;
   const std::string& exception = process.death.exception;
   const bool is_certain = base::matches_any(known.pybind11_symptoms, exception);
   const auto is_quoted = [&](const std::string& space) {
@@ -88,7 +88,7 @@ Faults pybind11_abi(Process& process) {
                   " cannot see torch's Python classes: it was built with another pybind11 ABI",
               shown(module.path)};
   fault.details = {{"its tag", own}, {"torch's", torchs}};
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   fault.fixes = fit_to_torch(process, process.distribution(module.path), module.path);
   return {fault};
 }

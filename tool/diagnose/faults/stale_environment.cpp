@@ -36,7 +36,7 @@ std::optional<Fix> install_again(const World& world, const std::vector<const ins
 
 Faults stale_environment(Process& process, const Inventory& /*inventory*/) {
   const World& world = process.world;
-  const trace::Process& facts = world.facts();
+  const trace::ProcessRecord& facts = world.facts();
   if (facts.python.empty() || !base::exists(facts.prefix + "/pyvenv.cfg")) return {};
   const bool is_in_use = std::ranges::any_of(world.sites(), [&](const std::string& site) {
     return base::is_within(site, facts.prefix) && !chosen_packages(world.disk().installed.site(site)).empty();

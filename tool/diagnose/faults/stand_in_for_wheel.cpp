@@ -2,9 +2,9 @@
 // another release, and fails later or not at all.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 
 namespace torchguard::tool {
 
@@ -40,8 +40,9 @@ MaybeFault failed_stand_in(const FailedLoad& failure) {
 Faults stand_in_for_wheel(Process& process) {
   for (const trace::Object* object : process.log.libraries()) {
     if (!is_stand_in(process, *object)) continue;
-    Fault fault = about_object(process.log, Code::wrong_library, *object,
-                               shown(object->path) + " was loaded in place of a wheel that is not installed");
+    Fault fault =
+        fault_of_object(process.log, Code::wrong_library, *object,
+                        shown(object->path) + " was loaded in place of a wheel that is not installed");
     add_absent_wheels(
         process, absent_wheels(process, object->name, process.log.object(object->needed_by).path), fault);
     return {fault};

@@ -9,7 +9,7 @@
 // Before glibc 2.22 there is a fourth, under another text: too many modules with TLS. A preload fixes
 // them all, because a module that is there at start is given its room before the surplus is added.
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/scopes.hpp"
 
@@ -212,7 +212,7 @@ Fixes preload_fixes(const FailedLoad& failure, const TlsShortage& shortage) {
     for (const TlsModule& holder : shortage.earlier) paths.push_back(holder.path);
     ways.push_back(preload(process, paths));
   }
-  ways = that_work(process, failure.load, std::move(ways));
+  ways = fixes_that_work(process, failure.load, std::move(ways));
   ways.resize(std::min<size_t>(ways.size(), 1));
   return ways;
 }

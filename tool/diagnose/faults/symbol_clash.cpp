@@ -13,7 +13,7 @@
 #include "installs/catalogue.hpp"
 #include "tool/common/demangle.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/policy_lines.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
@@ -35,14 +35,14 @@ enum class ClashEvidence {
 
 struct SuspectedClash {
   const Takeover* takeover = nullptr;
-  const LinkMap::Library* user = nullptr;  // the user that is closest to the death
+  const LinkMap::LoadedLibrary* user = nullptr;  // the user that is closest to the death
   ClashEvidence evidence = ClashEvidence::none;
   int weight = 0;     // orders suspects with the same evidence
   std::string entry;  // the interposed function through which the stack enters the provider
   bool destroys_twice = false;
 };
 
-bool is_openmp(const LinkMap::Library& library) {
+bool is_openmp(const LinkMap::LoadedLibrary& library) {
   const installs::Kind kind = installs::family_of(library.path()).kind;
   return kind == installs::Kind::gnu_openmp || kind == installs::Kind::llvm_openmp;
 }
@@ -60,14 +60,14 @@ bool is_by_design(const Takeover& takeover) {
 class ClashWeigher {
  public:
   ClashWeigher(LinkMap& map, const Death& death) : map_(map), death_(death) {
-    for (const Frame& frame : death.stack) stack_.push_back(map.at(frame.module));
+    for (const StackFrame& frame : death.stack) stack_.push_back(map.at(frame.module));
     const size_t runtime_frames = stack_.size() - death.frames_below_runtime().size();
     innermost_.assign(stack_.begin(), stack_.begin() + std::min(runtime_frames + 1, stack_.size()));
   }
 
   SuspectedClash weigh(const Takeover& takeover) {
     SuspectedClash suspect{&takeover, takeover.users.front()};
-    for (const LinkMap::Library* user : takeover.users) {
+    for (const LinkMap::LoadedLibrary* user : takeover.users) {
       if (is_innermost(user) || (is_of_fatal_load(user) && !is_innermost(suspect.user))) suspect.user = user;
     }
     const bool died_in_its_code = is_in_its_code(suspect);
@@ -88,12 +88,14 @@ class ClashWeigher {
   }
 
  private:
-  bool is_innermost(const LinkMap::Library* library) const { return base::includes(innermost_, library); }
-  bool is_of_fatal_load(const LinkMap::Library* library) const {
+  bool is_innermost(const LinkMap::LoadedLibrary* library) const {
+    return base::includes(innermost_, library);
+  }
+  bool is_of_fatal_load(const LinkMap::LoadedLibrary* library) const {
     return death_.load != nullptr && library->load == death_.load;
   }
 
-  bool is_one_package(const LinkMap::Library& a, const LinkMap::Library& b) const {
+  bool is_one_package(const LinkMap::LoadedLibrary& a, const LinkMap::LoadedLibrary& b) const {
     const installs::Package* package = map_.process.owner(a.path());
     return package != nullptr && package == map_.process.owner(b.path());
   }
@@ -112,7 +114,7 @@ class ClashWeigher {
     const bool is_of_a_runtime = installs::is_system_runtime(takeover.displaced->path());
     if (is_of_a_runtime && takeover.symbols_of(SymbolKind::unique).empty())
       return is_in_interposed_function(takeover, death_.stack);
-    const LinkMap::Library* other = is_of_a_runtime ? takeover.displaced : suspect.user;
+    const LinkMap::LoadedLibrary* other = is_of_a_runtime ? takeover.displaced : suspect.user;
     return is_innermost(takeover.provider) || is_innermost(other);
   }
 
@@ -121,7 +123,7 @@ class ClashWeigher {
   // only if the process died in free().
   bool may_have_destroyed_twice(const Takeover& takeover, bool died_in_its_code) const {
     if (takeover.constructed_twice.empty() || !death_.is_at_exit()) return false;
-    const LinkMap::Library* last = innermost_.back();
+    const LinkMap::LoadedLibrary* last = innermost_.back();
     const bool may_be_theirs = died_in_its_code || death_.is_directly_in("exit") ||
                                (last != nullptr && map_.depends_on(*takeover.displaced, *last));
     return may_be_theirs && (!is_one_package(*takeover.provider, *takeover.displaced) ||
@@ -147,8 +149,8 @@ class ClashWeigher {
   bool find_interposed_call(SuspectedClash& suspect) {
     const Takeover& takeover = *suspect.takeover;
     for (size_t i = 0; i + 1 < stack_.size(); ++i) {
-      const LinkMap::Library* callee = stack_[i];
-      const LinkMap::Library* caller = stack_[i + 1];
+      const LinkMap::LoadedLibrary* callee = stack_[i];
+      const LinkMap::LoadedLibrary* caller = stack_[i + 1];
       if (callee == nullptr || caller == nullptr) continue;
       if (callee == takeover.provider && caller != callee && is_interposed_call(takeover, i)) {
         if (is_in_interposed_function(takeover, {death_.stack[i]})) suspect.entry = death_.stack[i].function;
@@ -162,19 +164,19 @@ class ClashWeigher {
     return false;
   }
 
-  static bool is_in_interposed_function(const Takeover& takeover, const std::vector<Frame>& frames) {
+  static bool is_in_interposed_function(const Takeover& takeover, const std::vector<StackFrame>& frames) {
     return std::ranges::any_of(takeover.symbols, [&](const auto& symbol) {
-      return std::ranges::count(frames, function_name(demangle(symbol.first)), &Frame::function) > 0;
+      return std::ranges::count(frames, function_name(demangle(symbol.first)), &StackFrame::function) > 0;
     });
   }
 
   // A tail call leaves no frame, so either the function's name or the user's frame may be missing.
   bool is_interposed_call(const Takeover& takeover, size_t callee) {
-    const LinkMap::Library& caller = *stack_[callee + 1];
+    const LinkMap::LoadedLibrary& caller = *stack_[callee + 1];
     const bool is_user = base::includes(takeover.users, &caller);
     const bool is_unrelated = !map_.depends_on(caller, *takeover.provider);
     if (is_user && is_unrelated && calls_by_name(map_.process, death_.stack[callee + 1])) return true;
-    const auto leads_to = [&](const LinkMap::Library* user) { return map_.depends_on(caller, *user); };
+    const auto leads_to = [&](const LinkMap::LoadedLibrary* user) { return map_.depends_on(caller, *user); };
     return (is_user || (is_unrelated && std::ranges::any_of(takeover.users, leads_to))) &&
            is_in_interposed_function(takeover, {death_.stack[callee]});
   }
@@ -192,7 +194,7 @@ bool wins_by_unique_symbols(const Takeover& takeover) {
 }
 
 std::string why_it_comes_first(const trace::Log& log, const Takeover& takeover) {
-  const LinkMap::Library& provider = *takeover.provider;
+  const LinkMap::LoadedLibrary& provider = *takeover.provider;
   if (provider.role == trace::Role::program) return "the program";
   if (provider.role == trace::Role::preload) return "global through LD_PRELOAD";
   if (provider.object->at_start) return "global, as the program links it";
@@ -238,7 +240,7 @@ std::string clash_summary(const SuspectedClash& suspect) {
 }
 
 // The rule also names the library's directory, because many packages have a _C.so.
-Fix scope_rule(const World& world, const LinkMap::Library& library, trace::Scope scope) {
+Fix scope_rule(const World& world, const LinkMap::LoadedLibrary& library, trace::Scope scope) {
   return {{AddRule{{.library = {literal_pattern(library.name)},
                     .scope = scope,
                     .whose = {home_of(world.located(library.path()))}}}}};
@@ -246,8 +248,8 @@ Fix scope_rule(const World& world, const LinkMap::Library& library, trace::Scope
 
 Fixes clash_fixes(LinkMap& map, const SuspectedClash& suspect) {
   const Takeover& takeover = *suspect.takeover;
-  const LinkMap::Library& provider = *takeover.provider;
-  const LinkMap::Library& root = map.root_of(*suspect.user);
+  const LinkMap::LoadedLibrary& provider = *takeover.provider;
+  const LinkMap::LoadedLibrary& root = map.root_of(*suspect.user);
   // Within one dlopen, the order is the linker's and no flag changes it.
   const bool loaded_separately = !map.depends_on(root, provider);
   Fixes fixes;
@@ -309,7 +311,7 @@ Faults symbol_clashes(LinkMap& map, const Death& death) {
   const bool is_certain = !suspects.empty() && suspects[0].evidence == ClashEvidence::died_in_its_call;
   const size_t most = is_certain ? 1 : 2;
   Faults faults;
-  std::set<const LinkMap::Library*> named;
+  std::set<const LinkMap::LoadedLibrary*> named;
   for (const SuspectedClash& suspect : suspects) {
     if (faults.size() < most && named.insert(suspect.takeover->provider).second)
       faults.push_back(clash_fault(map, death, suspect));

@@ -4,7 +4,7 @@
 
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/declared.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 
@@ -48,7 +48,7 @@ void offer_other_copy(const FailedLoad& failure, const Member& old, bool is_olde
     // Preloading moves this one library; a directory on the path could move many.
     Fixes ways = ways_to_replace(process, old.path, copies[i]);
     std::stable_partition(ways.begin(), ways.end(), [](const Fix& fix) { return fix.sets("LD_PRELOAD"); });
-    fault.fixes = that_work(process, failure.load, std::move(ways), old.path);
+    fault.fixes = fixes_that_work(process, failure.load, std::move(ways), old.path);
     if (fault.fixes.empty()) continue;
     fault.add_file(is_older ? "newer copy" : "right copy", copies[i]);
     return;

@@ -5,7 +5,7 @@
 // dependency: libc's malloc is global already, but libstdc++'s operators may not be.
 #include "tool/common/demangle.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
 #include "tool/process/link_map.hpp"
 
@@ -14,25 +14,25 @@ namespace {
 
 // A library that takes `function` from another allocator than the process does.
 struct AllocatorMismatch {
-  const LinkMap::Library* user;
-  const LinkMap::Library* allocator;
+  const LinkMap::LoadedLibrary* user;
+  const LinkMap::LoadedLibrary* allocator;
   const char* function;
 };
 
 // libstdc++'s operators pass the call on to its own malloc.
-const LinkMap::Library* allocator_behind(const LinkMap::Library& user, const char* function) {
+const LinkMap::LoadedLibrary* allocator_behind(const LinkMap::LoadedLibrary& user, const char* function) {
   const loader::SymbolName malloc_name("malloc");
-  const LinkMap::Library* provider =
+  const LinkMap::LoadedLibrary* provider =
       LinkMap::first_definition(*user.scope, loader::SymbolName(function)).library;
   if (provider == nullptr || provider->file->defines(malloc_name)) return provider;
   return LinkMap::first_definition(*provider->scope, malloc_name).library;
 }
 
-std::vector<AllocatorMismatch> allocator_mismatches(const LinkMap::Library& usual, const LinkMap& map) {
+std::vector<AllocatorMismatch> allocator_mismatches(const LinkMap::LoadedLibrary& usual, const LinkMap& map) {
   std::vector<AllocatorMismatch> mismatches;
-  for (const LinkMap::Library* user : map.libraries()) {
+  for (const LinkMap::LoadedLibrary* user : map.libraries()) {
     for (const char* function : {"free", "_ZdlPv", "_ZdlPvm", "malloc", "_Znwm"}) {
-      const LinkMap::Library* allocator = allocator_behind(*user, function);
+      const LinkMap::LoadedLibrary* allocator = allocator_behind(*user, function);
       if (allocator == nullptr || allocator == &usual) continue;
       const std::vector<loader::Import> imports = user->file->imports();
       const auto is_it = [&](const loader::Import& import) {
@@ -46,10 +46,10 @@ std::vector<AllocatorMismatch> allocator_mismatches(const LinkMap::Library& usua
   return mismatches;
 }
 
-Fault allocator_fault(LinkMap& map, const LinkMap::Library& usual, const AllocatorMismatch& mismatch) {
+Fault allocator_fault(LinkMap& map, const LinkMap::LoadedLibrary& usual, const AllocatorMismatch& mismatch) {
   Process& process = map.process;
-  const LinkMap::Library& user = *mismatch.user;
-  const LinkMap::Library& allocator = *mismatch.allocator;
+  const LinkMap::LoadedLibrary& user = *mismatch.user;
+  const LinkMap::LoadedLibrary& allocator = *mismatch.allocator;
   Fault fault{Code::symbol_clash, kFatal,
               user.name + " takes " + function_name(demangle(mismatch.function)) + " from " + allocator.name +
                   ", but the process allocates with " + usual.name};
@@ -83,14 +83,14 @@ const trace::Object* preloaded_allocator(Process& process) {
 }
 
 MaybeFault two_allocators(LinkMap& map, const Death& death) {
-  const LinkMap::Library* usual = allocator_behind(*map.libraries().front(), "malloc");
+  const LinkMap::LoadedLibrary* usual = allocator_behind(*map.libraries().front(), "malloc");
   std::vector<AllocatorMismatch> mismatches;
   if (usual != nullptr) mismatches = allocator_mismatches(*usual, map);
   if (mismatches.empty()) return ruled_out(Code::symbol_clash, "every library has the same allocator");
 
-  const LinkMap::Library* caller = nullptr;  // of the allocator, if that is where it died
+  const LinkMap::LoadedLibrary* caller = nullptr;  // of the allocator, if that is where it died
   bool is_in_allocator = false;
-  for (const Frame& frame : death.stack) {
+  for (const StackFrame& frame : death.stack) {
     caller = map.at(frame.module);
     const bool is_allocator = caller != nullptr && caller->file->defines(loader::SymbolName("malloc"));
     if (!is_allocator && !is_runtime_frame(frame)) break;

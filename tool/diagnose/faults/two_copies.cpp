@@ -2,7 +2,7 @@
 // Most such pairs are harmless. One is reported only if the process fails, and then only if it died in a
 // copy or the catalogue knows that there can be just one.
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -21,8 +21,8 @@ Fault two_copies_fault(Process& process, const trace::Object& first, const trace
   const trace::Object* bundled = &later;
   const trace::Object* other = &first;
   if (!base::has_hashed_name(later.path)) std::swap(bundled, other);
-  Fault fault = about_object(process.log, Code::duplicate_runtime, *bundled,
-                             "two copies of " + stem + " were loaded, under different names");
+  Fault fault = fault_of_object(process.log, Code::duplicate_runtime, *bundled,
+                                "two copies of " + stem + " were loaded, under different names");
   fault.details.insert(fault.details.begin(), {"bundled", shown(bundled->path)});
   fault.add_file("other copy", other->path);
   add_backtrace(process.death, fault);
@@ -38,8 +38,8 @@ Fault two_copies_fault(Process& process, const trace::Object& first, const trace
 
 MaybeFault two_copies(Process& process) {
   const Death& death = process.death;
-  const std::vector<Frame> frames = death.frames_below_runtime();
-  const auto is_in = [&](const Frame& frame, const trace::Object* object) {
+  const std::vector<StackFrame> frames = death.frames_below_runtime();
+  const auto is_in = [&](const StackFrame& frame, const trace::Object* object) {
     return frame.module == object->path || frame.module == object->realpath;
   };
   std::map<std::string, const trace::Object*> firsts;

@@ -3,7 +3,7 @@
 #include "installs/catalogue.hpp"
 #include "tool/common/demangle.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
@@ -70,7 +70,7 @@ Fixes preload_with_partners(const FailedLoad& failure, const std::string& define
     if (!failures.empty() && !failures[0].symbol.empty())
       more = definers_near(failure, failures[0].object, failures[0]);
     if (more.empty() || base::includes(files, more[0]))
-      return that_work(failure.process, failure.load, {fix});
+      return fixes_that_work(failure.process, failure.load, {fix});
     files.push_back(more[0]);
   }
   return {};
@@ -90,7 +90,7 @@ MaybeFault undefined_symbol(const FailedLoad& failure) {
       fault_of_library(failure, Code::undefined_symbol, user,
                        failure.process.label_of(user) + " needs " + short_name(failure.error.symbol) +
                            ", which none of its libraries defines");
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   add_missing_symbols(failure, fault);
   if (!failure.process.has(user)) return fault;
   const Strings definers = definers_out_of_scope(failure);

@@ -1,7 +1,7 @@
 // A package's metadata asks for another that is absent or of another release. Most environments have such a
 // line and work, so it is an error only where a traceback leads from the one to the other.
 #include "installs/catalogue.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
 #include "tool/world/modules.hpp"
@@ -19,7 +19,7 @@ std::string statement_of(const installs::Need& need) {
 
 Fault fault_of_needs(const Needs& needs) {
   const installs::Need& first = needs[0];
-  Fault fault{Code::unmet_requirement, kUnsound, statement_of(first),
+  Fault fault{Code::unmet_requirement, kNonFatal, statement_of(first),
               first.installed == nullptr ? first.requirement.name : main_module_of(*first.installed)};
   fault.cause = "the requirements of " + first.by->label();
   fault.package = first.by->id();
@@ -47,7 +47,7 @@ void add_requirement_fixes(Process& process, const Needs& needs, Fault& fault) {
     }
     return;
   }
-  const Move move = move_to(process, installed != nullptr ? *installed : by, wanted);
+  const ReleaseChange move = change_releases(process, installed != nullptr ? *installed : by, wanted);
   if (move.fix) fault.fixes.push_back(*move.fix);
   if (!move.others.empty()) fault.explain("That does not go with " + move.others[0]->label() + ".");
   if (installed != nullptr) {
@@ -128,7 +128,7 @@ bool keep_native_needs(const std::set<const installs::Package*>& native, const i
 
 MaybeFault unmet_requirement(const FailedImport& failure) {
   // In a call, the arguments may be at fault. Only the failure of an import there is the package's own.
-  const bool is_import = std::ranges::any_of(failure.steps, [](const FailedImport::Step& step) {
+  const bool is_import = std::ranges::any_of(failure.steps, [](const FailedImport::PackageFrame& step) {
     return step.frame.function == "<module>" ||
            base::matches_any({"import *", "from * import *"}, step.frame.source);
   });
@@ -172,7 +172,7 @@ Faults unmet_requirements(Process& process, const Inventory& inventory) {
       if (needs.empty()) continue;
       const bool is_native = keep_native_needs(native, package, needs);
       Fault& fault = faults.emplace_back(fault_of_needs(needs));
-      fault.facts = when(!is_native, kRemark);
+      fault.facts = when(!is_native, kHarmless);
       if (is_native && faults.size() <= kMostWithFixes) add_requirement_fixes(process, needs, fault);
     }
   }

@@ -21,7 +21,7 @@ MaybeFault unused_backend(Process& process) {
     const installs::Family& family = installs::family_of(file);
     if (family.kind != installs::Kind::torch_backend) continue;
     if (base::includes(loaded, base::library_stem(file))) return std::nullopt;
-    Fault fault{Code::missing_library, kHunch,
+    Fault fault{Code::missing_library, kWeaklySuspected,
                 "torch's " + family.product + " back end is installed, and was not loaded", shown(file)};
     fault.add_file("it is at", file);
     fault.explain(

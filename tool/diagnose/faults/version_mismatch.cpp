@@ -6,8 +6,8 @@
 #include "installs/guard_facts.hpp"
 #include "tool/common/demangle.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
 #include "tool/diagnose/checks.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/declared.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
@@ -37,7 +37,7 @@ Fault for_another_python(const FailedLoad& failure) {
   Fault fault = fault_of_library(
       failure, Code::version_mismatch, file,
       base::base_name(file) + " was built for another Python than " + failure.log.process.python);
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   add_missing_symbols(failure, fault);
   fault.fixes = {fit_to_python(failure.process, file)};
   return fault;
@@ -70,7 +70,8 @@ Fixes fit_together(Process& process, const std::string& user, const std::string&
   }
   fixes.push_back(change_user(of_user, of_provider));
   if (product.empty()) fixes.push_back(change_provider(process, user, provider, of_provider.name));
-  if (std::optional<Fix> again = rebuild_own(process, of_user, user)) fixes.insert(fixes.begin(), *again);
+  if (std::optional<Fix> again = rebuild_if_built_here(process, of_user, user))
+    fixes.insert(fixes.begin(), *again);
   return fixes;
 }
 
@@ -119,10 +120,10 @@ MaybeFault module_for_other_python(Process& process, const Inventory& inventory,
   if (std::ranges::any_of(Strings{".so", ".abi3.so", "." + inventory.abi_tag() + "[-.m]*so"}, is_beside_it))
     return std::nullopt;
   if (is_beside_it(".py")) {
-    return remark_on(file, Code::version_mismatch, file.path, "is for another Python",
-                     "its Python source is used instead");
+    return note_on_file(file, Code::version_mismatch, file.path, "is for another Python",
+                        "its Python source is used instead");
   }
-  const trace::Process& facts = process.world.facts();
+  const trace::ProcessRecord& facts = process.world.facts();
   std::string summary = base::base_name(file.path) + " was built for another ";
   if (base::contains(file.path, "." + inventory.abi_tag() + "-")) {
     summary += "system than " + facts.arch + " with glibc";
@@ -130,7 +131,7 @@ MaybeFault module_for_other_python(Process& process, const Inventory& inventory,
     summary += "Python than " + facts.python;
   }
   Fault fault{Code::version_mismatch, kCannotLoad, summary, file.path};
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   fault.add_file("library", file.path);
   fault.fixes = {fit_to_python(process, file.path)};
   fault.affects = {file.path};
@@ -174,7 +175,7 @@ void add_symbol_details(const FailedLoad& failure, const std::string& provider,
 // For when the metadata rules out the installed release of one of the two.
 Fault wrong_release_fault(const FailedLoad& failure, const WrongRelease& wrong) {
   Fault fault = fault_of_library(failure, Code::version_mismatch, wrong.file, wrong.statement);
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   add_missing_symbols(failure, fault);
   fault.fixes = {wrong.fix};
   return fault;
@@ -189,7 +190,7 @@ Fault changed_symbol_fault(const FailedLoad& failure, const std::string& provide
   const installs::Package of_provider = package_of_provider(process, provider);
   const bool is_torchs = process.world.is_torch_file(provider);
   Fault fault = fault_of_library(failure, Code::version_mismatch, user, "");
-  fault.is_misfit = true;
+  fault.is_incompatible = true;
   add_symbol_details(failure, provider, overloads, fault);
 
   const bool is_one_package = (is_torchs && process.world.is_torch_file(user)) ||
@@ -216,7 +217,7 @@ Fault changed_symbol_fault(const FailedLoad& failure, const std::string& provide
 }  // namespace
 
 bool is_torch_symbol(const std::string& symbol) {
-  const installs::Catalogue::Torch& torch = installs::catalogue().torch;
+  const installs::Catalogue::TorchFacts& torch = installs::catalogue().torch;
   return base::includes(torch.namespaces, outer_namespace(symbol)) ||
          base::matches_any(torch.c_symbols, symbol);
 }

@@ -2,7 +2,7 @@
 // file shows that need, and no installer knows of it.
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/causes.hpp"
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 #include "tool/diagnose/load_facts.hpp"
 #include "tool/world/likely_directories.hpp"
 #include "tool/world/package_code.hpp"
@@ -42,9 +42,9 @@ Strings modules_of_wrapper(const std::string& top) {
 
 // How much the package depends on a request. `module` is as for add_unmet_requests().
 Facts use_of_request(const LibraryRequest& request, const std::string& module) {
-  if (!module.empty()) return kInSubmodule;
-  if (request.certainty == Certainty::always) return kImported;
-  return kTried;
+  if (!module.empty()) return kNeededBySubmodule;
+  if (request.certainty == Certainty::always) return kNeededByImport;
+  return kOptionallyImported;
 }
 
 // `module` is the public one that was imported for `reach`, or "" for the package itself.
@@ -65,7 +65,7 @@ void add_unmet_requests(Process& process, const installs::Package& package, cons
     if (package.is_wheel() && may_be_bundled(name)) fault.other_releases = {package.id()};
     fault.add("opened by", request.file);
     if (!module.empty()) fault.add("imported by", module);
-    add_usual_remedy(process, name, request.file, fault);
+    add_usual_fix(process, name, request.file, fault);
     add_fault(faults, std::move(fault));
   }
 }

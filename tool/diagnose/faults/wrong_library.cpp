@@ -2,7 +2,7 @@
 // built for is there too. glibc then blames whichever library needs something from it.
 #include "installs/catalogue.hpp"
 #include "tool/common/verbose.hpp"
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
 #include "tool/diagnose/fixes/declared.hpp"
 #include "tool/diagnose/fixes/variables.hpp"
@@ -142,8 +142,8 @@ MaybeFault wrong_library(const FailedLoad& failure) {
   }
   const std::vector<CopySwap> swaps = possible_swaps(failure);
   for (const CopySwap& swap : swaps) {
-    auto fixes = that_work(failure.process, failure.load,
-                           ways_to_replace(failure.process, swap.bad->path, swap.good), swap.bad->path);
+    auto fixes = fixes_that_work(failure.process, failure.load,
+                                 ways_to_replace(failure.process, swap.bad->path, swap.good), swap.bad->path);
     if (fixes.empty()) continue;
     Fault fault = wrong_copy_fault(failure, swap);
     fault.fixes = std::move(fixes);

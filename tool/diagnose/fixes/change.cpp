@@ -99,7 +99,8 @@ Strings command_line(const Install& install) {
     return by.program + Strings{"reinstall", "-y"} + arguments_of(install.requirements);
   if (by.manager == Manager::conda) {
     return by.program + Strings{"install", "--yes", "--prefix", by.home} +
-           option("--channel", install.index) + flag("--force-reinstall", install.aim == Install::Aim::restore) +
+           option("--channel", install.index) +
+           flag("--force-reinstall", install.aim == Install::Aim::restore) +
            flag("--freeze-installed", install.aim == Install::Aim::add) + arguments_of(install.requirements);
   }
   return by.program + Strings{"install"} + option("--python", by.home) +

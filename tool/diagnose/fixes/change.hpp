@@ -82,7 +82,7 @@ struct RunCommand {
 // What only a person can do.
 struct Advice {
   std::string text;
-  std::string policy{};  // lines that an earlier release stored with it
+  std::string policy{};   // lines that an earlier release stored with it
   std::string purpose{};  // if `text` is a line for the user's own shell, such as `source`: what it changes
 };
 

@@ -25,7 +25,7 @@ Fixes builds_that_fit(Process& process, const installs::Package& package, const 
   const bool wants_another = !unmet_torch_requirement(process, &package).empty();
   const bool can_rebuild = !wants_another || package.is_from_a_directory();
   std::optional<Fix> from_source;
-  if (can_rebuild) from_source = rebuild_own(process, &package, file);
+  if (can_rebuild) from_source = rebuild_if_built_here(process, &package, file);
   Fixes fixes;
   if (from_source) fixes.push_back(*from_source);
   if (from_index) fixes.push_back(*from_index);

@@ -93,7 +93,8 @@ class RecordWriter {
   }
 
   void operator()(const SetAside& entry) {
-    (*this)(RunCommand{{"rm", "-r", entry.path}, "remove " + base::base_name(entry.path) + " from the cache"});
+    (*this)(
+        RunCommand{{"rm", "-r", entry.path}, "remove " + base::base_name(entry.path) + " from the cache"});
   }
 
   void operator()(const RunCommand& run) {

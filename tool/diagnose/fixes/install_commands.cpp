@@ -56,7 +56,7 @@ Fix reinstall_from_url(const World& world, const Package& package) {
 }
 
 Fix reinstall_wheel(Process& process, const Package& package) {
-  if (const Package* rival = torchs_rival_of(process, package)) {
+  if (const Package* rival = conflicting_torch_dependency(process, package)) {
     return advice("keep what needs " + package.name + " in an environment of its own, or get its build for " +
                   rival->name + ": torch needs that wheel, and the two own the same files");
   }
@@ -132,7 +132,7 @@ void add_conda_torch_pin(const World& world, Requirements& wanted) {
 
 }  // namespace
 
-const Package* torchs_rival_of(Process& process, const Package& package) {
+const Package* conflicting_torch_dependency(Process& process, const Package& package) {
   const Package* torch = process.world.torch().package;
   if (torch == nullptr || package.site == nullptr) return nullptr;
   std::set<std::string> needed;
@@ -169,7 +169,7 @@ Fix restore_file(Process& process, const std::string& file, const std::string& o
 
 Fix refit(Process& process, const std::string& file, const std::string& otherwise) {
   const Package* package = process.owner(file);
-  if (std::optional<Fix> again = rebuild_own(process, package, file)) return *again;
+  if (std::optional<Fix> again = rebuild_if_built_here(process, package, file)) return *again;
   if (package != nullptr && package->is_wheel() && installs::index_of(*package))
     return reinstall(process, package);
   return advice(otherwise);
@@ -185,9 +185,9 @@ Fix install_beside(Process& process, const Package& neighbour, const Requirement
   return advice("install " + base::join(arguments_of(requirements), " "));
 }
 
-Move move_to(Process& process, const Package& neighbour, Requirements wanted) {
+ReleaseChange change_releases(Process& process, const Package& neighbour, Requirements wanted) {
   const World& world = process.world;
-  Move move;
+  ReleaseChange move;
   bool needs_resolving = false;
   for (installs::Requirement& one : wanted) {
     if (installs::find_package(one.name, world.installs()) == nullptr) needs_resolving = true;

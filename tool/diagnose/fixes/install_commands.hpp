@@ -9,7 +9,7 @@ namespace torchguard::tool {
 
 // If torch does not need `package`, but needs another wheel that owns some of the same files, that wheel;
 // otherwise null.
-const installs::Package* torchs_rival_of(Process& process, const installs::Package& package);
+const installs::Package* conflicting_torch_dependency(Process& process, const installs::Package& package);
 
 // Gives back the very build that is installed. `otherwise` is for a file of no known package.
 Fix reinstall(Process& process, const installs::Package* package, const std::string& otherwise = "");
@@ -26,11 +26,11 @@ Fix install_beside(Process& process, const installs::Package& neighbour, const R
                    bool with_dependencies = false);
 
 // Brings packages to releases that are wanted, and that their other users allow, beside `neighbour`.
-struct Move {
+struct ReleaseChange {
   std::optional<Fix> fix;                        // none if one of `others` must stay
   std::vector<const installs::Package*> others;  // that rule those releases out, and so move with them
 };
-Move move_to(Process& process, const installs::Package& neighbour, Requirements wanted);
+ReleaseChange change_releases(Process& process, const installs::Package& neighbour, Requirements wanted);
 
 // The newest release of a wheel from PyPI that the installed torch and its other users allow. One that pins
 // it moves with it.

@@ -64,7 +64,7 @@ Installer in_project(const World& world, Installer by) {
 // pip or uv, as a command for the environment's interpreter. `venv` is the text of its pyvenv.cfg, or "".
 Installer pip_or_uv(const World& world, installs::Manager manager, const std::string& venv) {
   using installs::Manager;
-  const trace::Process& facts = world.facts();
+  const trace::ProcessRecord& facts = world.facts();
   const bool has_pip = std::ranges::any_of(
       world.sites(), [](const std::string& one) { return base::is_directory(one + "/pip"); });
   const std::string uv = program_path(world, "uv");
@@ -136,7 +136,7 @@ bool is_of_another_python(const World& world, const std::string& site) {
 
 std::optional<Installer> wheel_installer(const World& world, const std::string& site,
                                          installs::Manager manager) {
-  const trace::Process& facts = world.facts();
+  const trace::ProcessRecord& facts = world.facts();
   if (!world.is_python() || is_of_another_python(world, site)) return std::nullopt;
   const std::string venv = base::read_file(facts.prefix + "/pyvenv.cfg", 1 << 16).value_or("");
   Installer by = pip_or_uv(world, manager, venv);

@@ -30,7 +30,8 @@ std::string file_with_soname(const World& world, const std::string& directory, c
 
 Fix restore_link(const std::string& file, const std::string& name, Fault& fault) {
   fault.explain("The link that gives " + base::base_name(file) + " its name is gone.");
-  return command_fix({"ln", "-s", base::base_name(file), base::join_path(base::directory_name(file), name)}, "make the link " + name + " again");
+  return command_fix({"ln", "-s", base::base_name(file), base::join_path(base::directory_name(file), name)},
+                     "make the link " + name + " again");
 }
 
 bool defines_what_is_missing(const loader::LibraryFile& library, const loader::LoadError& error) {
@@ -71,7 +72,7 @@ bool add_renamed_copy(const FailedLoad& failure, const std::string& name, Fault&
   for (const std::string& directory : process.directories()) {
     const std::string file = file_with_soname(process.world, directory, name);
     if (file.empty()) continue;
-    const Fixes fixes = that_work(process, failure.load, {preload(process, {file})});
+    const Fixes fixes = fixes_that_work(process, failure.load, {preload(process, {file})});
     if (fixes.empty()) continue;
     fault.add_file("it is at", file);
     fault.fixes.push_back(fixes[0]);
@@ -98,7 +99,8 @@ std::string versioned_copy(Process& process, const std::string& name) {
 Fix link_as(const std::string& file, const std::string& name, const Strings& searched,
             const std::string& variable) {
   const std::string directory = base::directory_name(file);
-  Fix fix = command_fix({"ln", "-s", base::base_name(file), base::join_path(directory, name)}, "link " + name + " to " + base::base_name(file));
+  Fix fix = command_fix({"ln", "-s", base::base_name(file), base::join_path(directory, name)},
+                        "link " + name + " to " + base::base_name(file));
   if (std::ranges::any_of(searched, std::bind_front(base::same_file, directory))) return fix;
   // This is advice and not a change of the variable, since a trial of the variable without the link would
   // only fail.

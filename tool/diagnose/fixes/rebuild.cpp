@@ -13,7 +13,7 @@ std::optional<Fix> rebuild_from_directory(const World& world, const installs::Pa
   if (!base::is_directory(source)) return std::nullopt;
   Fix fix = wheel_fix(world, package, Install::Aim::rebuild, {installs::build_at(package.name, source)});
   if (auto* install = std::get_if<Install>(&fix.changes.at(0)))
-    install->is_editable = package.origin == installs::Origin::editable;
+    install->is_editable = package.origin == installs::InstallSource::editable;
   if (base::is_directory(source + "/build"))
     fix.remark = "if that compiles nothing, the objects in its build directory are stale";
   return fix;
@@ -86,7 +86,8 @@ std::optional<Fix> rebuild(const World& world, const installs::Package& package)
                    {installs::releases_of(package.name, "==" + version)});
 }
 
-std::optional<Fix> rebuild_own(Process& process, const installs::Package* package, const std::string& file) {
+std::optional<Fix> rebuild_if_built_here(Process& process, const installs::Package* package,
+                                         const std::string& file) {
   if (package == nullptr) return std::nullopt;
   std::optional<Fix> fix = rebuild(process.world, *package);
   if (fix && !package->is_from_a_directory() && !names_a_local_build(process.world, file))

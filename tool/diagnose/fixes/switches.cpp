@@ -6,7 +6,7 @@ namespace torchguard::tool {
 namespace {
 
 Fixes switches_that(const std::function<bool(const installs::Switch&)>& applies,
-                    const trace::Process& process) {
+                    const trace::ProcessRecord& process) {
   Fixes fixes;
   for (const installs::Switch& known : installs::catalogue().switches) {
     const std::string value = base::value_of(known.values, "") + base::value_of(known.values, process.arch);
@@ -41,7 +41,7 @@ bool takes_away_a_device(const Fix& fix, const std::string& program) {
   });
 }
 
-Fixes switches_for(const std::string& exception, const trace::Process& process) {
+Fixes switches_for(const std::string& exception, const trace::ProcessRecord& process) {
   return switches_that(
       [&](const installs::Switch& known) { return base::matches_any(known.symptoms, exception); }, process);
 }

@@ -85,7 +85,7 @@ Obstacles replay(Process& process, const trace::Load& load, const Fix& fix, cons
   return obstacles;
 }
 
-Fixes that_work(Process& process, const trace::Load& load, Fixes fixes, const std::string& at_fault) {
+Fixes fixes_that_work(Process& process, const trace::Load& load, Fixes fixes, const std::string& at_fault) {
   Fixes working;
   for (Fix& fix : fixes) {
     if (working.size() < 2 && !fix.empty() && replay(process, load, fix, at_fault).none())

@@ -23,6 +23,7 @@ Fixes ways_to_replace(const Process& process, const std::string& bad, const std:
 Obstacles replay(Process& process, const trace::Load& load, const Fix& fix, const std::string& at_fault = "");
 
 // The first two fixes with which the load succeeds in the simulation, and no other library is replaced.
-Fixes that_work(Process& process, const trace::Load& load, Fixes fixes, const std::string& at_fault = "");
+Fixes fixes_that_work(Process& process, const trace::Load& load, Fixes fixes,
+                      const std::string& at_fault = "");
 
 }  // namespace torchguard::tool

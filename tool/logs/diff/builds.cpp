@@ -101,7 +101,7 @@ std::string Build::text() const {
 }
 
 Builds::Builds(const trace::Log& log)
-    : cut_short(Ending::of(log).outcome() == Outcome::stopped || !log.damage.empty()),
+    : cut_short(Ending::of(log).outcome() == EndingKind::stopped || !log.damage.empty()),
       is_log_cut(!log.damage.empty()) {
   const CondaEnvironment* conda = conda_environment_of(log);
   for (const trace::Object* object : log.libraries()) {

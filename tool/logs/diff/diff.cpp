@@ -54,7 +54,8 @@ Comparison compare_within(const Strings& paths) {
   Comparison result = compare_ranks(roster, cohorts_of(roster));
   if (!result.missing_ranks.empty())
     result.summary += "; " + rank_numbers(result.missing_ranks) + " left no log";
-  if (std::string mixture = roster.mixture(); !mixture.empty()) result.notes.push_back(std::move(mixture));
+  if (std::string mixed_jobs_note = roster.mixed_jobs_note(); !mixed_jobs_note.empty())
+    result.notes.push_back(std::move(mixed_jobs_note));
   if (roster.attempts.size() > 1) result.notes.push_back("these are the ranks of " + roster.main().name);
   result.notes = result.notes + roster.unreadable;
   return result;

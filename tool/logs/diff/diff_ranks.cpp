@@ -131,7 +131,7 @@ class RankComparison {
   // the one with the lowest rank; `~` reverses the order without overflow.
   std::tuple<size_t, bool, int> weight(const BuildGroup& group) const {
     const int first = cohorts_[*std::ranges::min_element(group.cohorts)].ranks[0];
-    return {group.ranks, roster_.outcome_of(first) != Outcome::failed, ~first};
+    return {group.ranks, roster_.outcome_of(first) != EndingKind::failed, ~first};
   }
 
   Difference difference_of(const std::string& name, const BuildGroup& odd, const BuildGroup& usual) const {
@@ -198,7 +198,7 @@ std::vector<Cohort> cohorts_of(const Roster& roster, const std::vector<Builds>& 
     const Participant& leader = roster.processes[rank.leader];
     std::set<size_t> kinds;
     for (const size_t index : rank.processes) kinds.insert(roster.processes[index].kind);
-    const bool cut_short = rank.ending.outcome() != Outcome::finished;
+    const bool cut_short = rank.ending.outcome() != EndingKind::finished;
     const auto [entry, fresh] = known.try_emplace({leader.kind, kinds, cut_short}, cohorts.size());
     if (fresh) {
       Builds builds = by_kind[leader.kind];

@@ -29,7 +29,7 @@ struct ProcessRow {
   int pid = 0;
   int parent = 0;
   bool forked = false;
-  Outcome outcome{};
+  EndingKind outcome{};
   std::string ending;
   int64_t load_microseconds = 0;
   std::string user_name;
@@ -91,7 +91,7 @@ std::string role_of(const Participant& process) {
 std::string row_of_process(const Roster& roster, size_t index, const trace::Log& log) {
   const Participant& one = roster.processes[index];
   const Ending& ending = roster.ending_of(index);
-  const trace::Process& facts = log.process;
+  const trace::ProcessRecord& facts = log.process;
   ProcessRow row{.role = role_of(one),
                  .started = utc_text(one.started),
                  .pid = one.pid,

@@ -206,7 +206,7 @@ Succession succession(const Participant& next, const Participant& leader) {
     return Succession::continues;
   if ((next.forked && !leader.forked) || (is_same_run && next.parent == leader.pid)) return Succession::none;
   // One that finishes after fewer loads is only tidying up, and must not hide how the work ended.
-  if (next.ending.outcome() == Outcome::finished && next.loads < leader.loads) return Succession::none;
+  if (next.ending.outcome() == EndingKind::finished && next.loads < leader.loads) return Succession::none;
   const bool is_later = leader.lasted != 0 && next.started > leader.started + leader.lasted;
   if (!is_same_run || next.parent == leader.parent || is_later) return Succession::starts_again;
   return Succession::none;
@@ -238,10 +238,10 @@ void add_to_rank(RankInAttempt& rank, size_t index, std::vector<Participant>& pr
   rank.processes.push_back(index);
 }
 
-Attempt attempt_of(const LaunchedProcesses& members, size_t number, std::vector<Participant>& processes) {
+JobAttempt attempt_of(const LaunchedProcesses& members, size_t number, std::vector<Participant>& processes) {
   constexpr int kLargestJob = 1 << 20;
   const Participant& first = *members[0].process;
-  Attempt attempt{.job = first.job, .step = first.step, .rendezvous = first.rendezvous};
+  JobAttempt attempt{.job = first.job, .step = first.step, .rendezvous = first.rendezvous};
   int size = 0;
   for (const RankedProcess& one : members) {
     size = std::max({size, one.place.world_size, one.place.rank});
@@ -262,9 +262,9 @@ std::string step_name(const std::string& step) { return step.empty() ? "the batc
 std::string job_name(const std::string& job) { return job.empty() ? "a run outside any job" : "job " + job; }
 
 // A name has only the parts that tell the attempt from the others.
-void give_names(std::vector<Attempt>& attempts) {
-  std::map<std::string, std::map<std::string, std::vector<Attempt*>>> jobs;
-  for (Attempt& attempt : attempts) jobs[attempt.job][attempt.step].push_back(&attempt);
+void give_names(std::vector<JobAttempt>& attempts) {
+  std::map<std::string, std::map<std::string, std::vector<JobAttempt*>>> jobs;
+  for (JobAttempt& attempt : attempts) jobs[attempt.job][attempt.step].push_back(&attempt);
   for (const auto& [job, steps] : jobs) {
     for (const auto& [step, some] : steps) {
       for (size_t i = 0; i < some.size(); ++i) {
@@ -280,14 +280,14 @@ void give_names(std::vector<Attempt>& attempts) {
 
 }  // namespace
 
-Outcome Attempt::outcome() const {
-  Outcome gravest = missing_ranks.empty() ? Outcome::finished : Outcome::unknown;
+EndingKind JobAttempt::outcome() const {
+  EndingKind gravest = missing_ranks.empty() ? EndingKind::finished : EndingKind::unknown;
   for (const auto& [number, rank] : ranks) gravest = std::min(gravest, rank.ending.outcome());
   return gravest;
 }
 
-std::vector<Attempt> find_attempts(std::vector<Participant>& processes) {
-  std::vector<Attempt> attempts;
+std::vector<JobAttempt> find_attempts(std::vector<Participant>& processes) {
+  std::vector<JobAttempt> attempts;
   for (LaunchedProcesses& launch : launches_of(processes)) {
     std::vector<LaunchedProcesses> newest_first;
     while (!launch.empty()) newest_first.push_back(take_last_attempt(launch));
@@ -301,8 +301,8 @@ std::vector<Attempt> find_attempts(std::vector<Participant>& processes) {
   return attempts;
 }
 
-size_t main_attempt(const std::vector<Attempt>& attempts) {
-  const auto weight = [&](const Attempt& one) {
+size_t main_attempt(const std::vector<JobAttempt>& attempts) {
+  const auto weight = [&](const JobAttempt& one) {
     return std::tuple(one.job != attempts.back().job, one.is_superseded, one.outcome(),
                       SIZE_MAX - one.size());
   };

@@ -23,7 +23,7 @@ struct RankInAttempt {
   std::vector<Predecessor> predecessors;
 };
 
-struct Attempt {
+struct JobAttempt {
   std::string name;  // what tells it from the others, such as "step 1"; "" if it is alone
   std::string job;
   std::string step;
@@ -35,13 +35,13 @@ struct Attempt {
 
   size_t size() const { return ranks.size() + missing_ranks.size(); }
   // The worst outcome among its ranks. A rank without a log counts as unknown.
-  Outcome outcome() const;
+  EndingKind outcome() const;
 };
 
 // Oldest first. Gives each process its rank and attempt.
-std::vector<Attempt> find_attempts(std::vector<Participant>& processes);
+std::vector<JobAttempt> find_attempts(std::vector<Participant>& processes);
 
 // The attempt that the verdict is about: of the last job's steps, the one that ended worst, then the largest.
-size_t main_attempt(const std::vector<Attempt>& attempts);
+size_t main_attempt(const std::vector<JobAttempt>& attempts);
 
 }  // namespace torchguard::tool

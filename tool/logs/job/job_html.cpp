@@ -23,8 +23,8 @@ std::string group_mark(size_t group) {
   return {static_cast<char>('A' + group)};
 }
 
-std::string rank_mark(Outcome outcome, size_t group) {
-  if (outcome == Outcome::failed && group == 0) return "×";
+std::string rank_mark(EndingKind outcome, size_t group) {
+  if (outcome == EndingKind::failed && group == 0) return "×";
   return group_mark(group);
 }
 
@@ -75,7 +75,7 @@ std::string grid_html(const Roster& roster, const JobVerdict& job, const Compari
     const Participant& leader = roster.leader_of(number);
     const auto [box, fresh] = box_of.try_emplace(leader.host, boxes.size());
     if (fresh) boxes.emplace_back(redact(leader.host), "");
-    const Outcome outcome = rank.ending.outcome();
+    const EndingKind outcome = rank.ending.outcome();
     const size_t group = group_of[number];
     boxes[box->second].second +=
         square(base::name_of(outcome) + group_classes(group), rank_mark(outcome, group),

@@ -28,14 +28,14 @@ std::string first_error(const Roster& roster, const RankInAttempt& rank, const s
 
 // When one rank goes, its peers often exit with an error of their own. So an explained failure comes before a
 // signal, that before an exit status, and the few before the many.
-std::vector<RankEnding> endings_of(const Roster& roster, const Attempt& attempt,
+std::vector<RankEnding> endings_of(const Roster& roster, const JobAttempt& attempt,
                                    const std::vector<Faults>& by_kind) {
   std::map<std::pair<std::string, std::string>, RankEnding> alike;
   for (const auto& [number, rank] : attempt.ranks) {
     const Ending& ending = rank.ending;
-    const Outcome outcome = ending.outcome();
+    const EndingKind outcome = ending.outcome();
     RankEnding own{.outcome = outcome, .ending = ending.text(), .by_signal = ending.signal != 0};
-    if (outcome == Outcome::failed || outcome == Outcome::unknown)
+    if (outcome == EndingKind::failed || outcome == EndingKind::unknown)
       own.cause = first_error(roster, rank, by_kind);
     alike.try_emplace({own.ending, own.cause}, own).first->second.ranks.push_back(number);
   }
@@ -52,7 +52,7 @@ std::vector<RankEnding> endings_of(const Roster& roster, const Attempt& attempt,
 
 std::string reason_of(const RankEnding& ending) {
   if (!ending.cause.empty()) return ending.cause + " (" + ending.ending + ")";
-  if (ending.outcome != Outcome::failed) return ending.ending;
+  if (ending.outcome != EndingKind::failed) return ending.ending;
   const std::string how = ending.by_signal ? "killed by " + ending.ending : ending.ending;
   return how + "; no finding explains that";
 }
@@ -81,18 +81,18 @@ std::string state_of_loads(const std::vector<Reported>& findings, const Comparis
   return first.summary + " (" + rank_numbers(first.ranks) + ")";
 }
 
-std::string ending_text(const RankEnding& ending, const Attempt& attempt) {
+std::string ending_text(const RankEnding& ending, const JobAttempt& attempt) {
   std::string text = ranks_on(ending.ranks, ending.hosts);
-  if (ending.outcome == Outcome::failed) text += " failed";
+  if (ending.outcome == EndingKind::failed) text += " failed";
   return text + in_attempt(attempt) + ": " + reason_of(ending);
 }
 
 // Whether the trouble can be put down to some ranks, which are then those of the first ending.
 bool blames_ranks(const AttemptVerdict& verdict) {
-  return verdict.endings[0].outcome == Outcome::failed || !verdict.endings[0].cause.empty();
+  return verdict.endings[0].outcome == EndingKind::failed || !verdict.endings[0].cause.empty();
 }
 
-AttemptVerdict verdict_on_attempt(const Roster& roster, const Attempt& attempt,
+AttemptVerdict verdict_on_attempt(const Roster& roster, const JobAttempt& attempt,
                                   const std::vector<Faults>& by_kind) {
   AttemptVerdict verdict{.id = attempt.job,
                          .step = attempt.step,
@@ -100,7 +100,7 @@ AttemptVerdict verdict_on_attempt(const Roster& roster, const Attempt& attempt,
                          .size = attempt.size(),
                          .missing_ranks = attempt.missing_ranks,
                          .endings = endings_of(roster, attempt, by_kind)};
-  // In the order of the values of Outcome.
+  // In the order of the values of EndingKind.
   const std::array lists = {&verdict.failed, &verdict.unknown, &verdict.stopped, &verdict.finished};
   for (const auto& [number, rank] : attempt.ranks)
     lists.at(static_cast<size_t>(rank.ending.outcome()))->push_back(number);
@@ -112,24 +112,24 @@ AttemptVerdict verdict_on_attempt(const Roster& roster, const Attempt& attempt,
 
 // Some launchers start a rank again without counting that in a variable. The earlier starts that did not
 // finish are made into attempts of their own here.
-std::vector<Attempt> implicit_attempts(const Attempt& attempt) {
+std::vector<JobAttempt> implicit_attempts(const JobAttempt& attempt) {
   std::string name = "an earlier attempt";
   if (!attempt.name.empty()) name += " before " + attempt.name;
-  std::vector<Attempt> tries;
+  std::vector<JobAttempt> tries;
   for (const auto& [number, rank] : attempt.ranks) {
     for (size_t i = 0; i < rank.predecessors.size(); ++i) {
       if (i == tries.size()) tries.push_back({name, attempt.job, attempt.step});
       const auto& [process, ending] = rank.predecessors[i];
-      if (ending.outcome() != Outcome::finished) tries[i].ranks[number] = {process, ending, {process}};
+      if (ending.outcome() != EndingKind::finished) tries[i].ranks[number] = {process, ending, {process}};
     }
   }
-  std::erase_if(tries, [](const Attempt& one) { return one.ranks.empty(); });
+  std::erase_if(tries, [](const JobAttempt& one) { return one.ranks.empty(); });
   return tries;
 }
 
-void add_failure_rows(const AttemptVerdict& verdict, const Attempt& attempt, JobVerdict& job) {
+void add_failure_rows(const AttemptVerdict& verdict, const JobAttempt& attempt, JobVerdict& job) {
   for (const RankEnding& ending : verdict.endings) {
-    if (ending.outcome == Outcome::failed) job.rows.push_back({"also", ending_text(ending, attempt)});
+    if (ending.outcome == EndingKind::failed) job.rows.push_back({"also", ending_text(ending, attempt)});
   }
 }
 
@@ -138,7 +138,7 @@ void add_other_attempts(const Roster& roster, const std::vector<Faults>& by_kind
   constexpr size_t kMostHarmless = 4;
   size_t harmless = 0;
   Strings failures;
-  const auto add = [&](const Attempt& attempt) {
+  const auto add = [&](const JobAttempt& attempt) {
     const AttemptVerdict& other = job.others.emplace_back(verdict_on_attempt(roster, attempt, by_kind));
     if (!other.failed.empty()) {
       failures.push_back(rank_numbers(other.failed) + " failed" + in_attempt(attempt));
@@ -149,7 +149,7 @@ void add_other_attempts(const Roster& roster, const std::vector<Faults>& by_kind
     if (is_harmless) ++harmless;
     if (!is_harmless || harmless <= kMostHarmless) job.rows.push_back({"also", other.summary});
   };
-  for (const Attempt& attempt : roster.attempts) {
+  for (const JobAttempt& attempt : roster.attempts) {
     std::ranges::for_each(implicit_attempts(attempt), add);
     if (&attempt != &roster.main()) add(attempt);
   }
@@ -161,7 +161,7 @@ void add_other_attempts(const Roster& roster, const std::vector<Faults>& by_kind
 }
 
 // A row for each of the first few endings with this outcome, and one row for all the rest.
-void add_outcome_rows(const Roster& roster, Outcome outcome, JobVerdict& job) {
+void add_outcome_rows(const Roster& roster, EndingKind outcome, JobVerdict& job) {
   constexpr size_t kMostOfAnOutcome = 3;
   const size_t first = blames_ranks(job) ? 1 : 0;  // the summary has the first ending then
   std::vector<int> rest;
@@ -182,7 +182,7 @@ void add_outcome_rows(const Roster& roster, Outcome outcome, JobVerdict& job) {
 }
 
 void add_rows(const Roster& roster, JobVerdict& job) {
-  for (const Outcome outcome : {Outcome::failed, Outcome::stopped, Outcome::unknown})
+  for (const EndingKind outcome : {EndingKind::failed, EndingKind::stopped, EndingKind::unknown})
     add_outcome_rows(roster, outcome, job);
   if (!job.missing_ranks.empty()) job.rows.push_back({"no log", rank_numbers(job.missing_ranks)});
   if (!job.finished.empty() && job.finished.size() < job.size)

@@ -9,7 +9,7 @@ namespace torchguard::tool {
 
 // Ranks that ended alike.
 struct RankEnding {
-  Outcome outcome{};
+  EndingKind outcome{};
   std::vector<int> ranks;
   Strings hosts;
   std::string ending;

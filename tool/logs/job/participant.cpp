@@ -35,7 +35,7 @@ bool needs_own_paths(const trace::Log& log) {
 }
 
 Participant participant_of(trace::Log& log, bool is_whole) {
-  const trace::Process& process = log.process;
+  const trace::ProcessRecord& process = log.process;
   Participant one{.path = log.path,
                   .who = log.who(),
                   .host = process.host,

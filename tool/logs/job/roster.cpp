@@ -39,8 +39,8 @@ void Roster::classify(const PathMatters& matters) {
                        base::count_of(kinds.size(), "kind")));
 }
 
-const Attempt& Roster::main() const {
-  static const Attempt none;
+const JobAttempt& Roster::main() const {
+  static const JobAttempt none;
   return attempts.empty() ? none : attempts[main_];
 }
 
@@ -62,16 +62,16 @@ void Roster::mark_presumed_stops() {
   std::set<std::string_view> stopped_runs;
   for (const Participant& process : processes) {
     if (!process.rank) {
-      if (process.ending.outcome() == Outcome::stopped && process.seen_by_run)
+      if (process.ending.outcome() == EndingKind::stopped && process.seen_by_run)
         stopped_runs.insert(process.run);
     } else if (ending_of_rank(process).is_early() || (process.leads && process.ending.is_early())) {
       cut_short.insert(process.attempt);
     }
   }
   for (Participant& process : processes) {
-    if (process.ending.outcome() != Outcome::unknown) continue;
+    if (process.ending.outcome() != EndingKind::unknown) continue;
     const bool stopped_by_launcher = process.rank && cut_short.contains(process.attempt) &&
-                                     ending_of_rank(process).outcome() != Outcome::failed;
+                                     ending_of_rank(process).outcome() != EndingKind::failed;
     process.is_presumed_stopped = stopped_by_launcher || stopped_runs.contains(process.run);
   }
 }
@@ -126,7 +126,7 @@ void Roster::for_each_kind(const std::function<void(size_t, Process&, trace::Log
   unreadable = unreadable + problems;
 }
 
-Strings Roster::hosts_of(const std::vector<int>& some, const Attempt& attempt) const {
+Strings Roster::hosts_of(const std::vector<int>& some, const JobAttempt& attempt) const {
   Strings hosts;
   std::set<std::string_view> seen;
   for (const int rank : some) {
@@ -164,9 +164,9 @@ std::string Roster::names_of(const std::vector<size_t>& some_kinds) const {
   return base::join(parts, "; ");
 }
 
-std::string Roster::mixture() const {
+std::string Roster::mixed_jobs_note() const {
   Strings jobs;
-  for (const Attempt& attempt : attempts) {
+  for (const JobAttempt& attempt : attempts) {
     if (!attempt.job.empty()) base::add_once(jobs, attempt.job);
   }
   if (jobs.size() < 2) return "";
@@ -183,7 +183,9 @@ std::string ranks_on(const std::vector<int>& sorted, const Strings& hosts) {
   return rank_numbers(sorted) + " on " + base::join(hosts, ", ");
 }
 
-std::string in_attempt(const Attempt& attempt) { return attempt.name.empty() ? "" : " in " + attempt.name; }
+std::string in_attempt(const JobAttempt& attempt) {
+  return attempt.name.empty() ? "" : " in " + attempt.name;
+}
 
 std::string rank_numbers(const std::vector<int>& sorted) {
   const char* noun = sorted.size() == 1 ? "rank " : "ranks ";

@@ -22,7 +22,7 @@ Contribution contribution_of(Process& process, const policy::Policy& policy, con
   Contribution own;
   if (!log.damage.empty()) own.objection = log.path + " is incomplete: " + log.damage;
   if (!log.lacks_parent.empty()) own.objection = log.lacks_parent;
-  Examination how;
+  ExaminationOptions how;
   if (!policy.file.empty()) how.ignores = &policy.ignores;
   const Faults faults = faults_of(process, how);
   if (has_error(faults)) own.error = trace::headline(finding_of(faults[0]));

@@ -1,6 +1,6 @@
 #include "tool/logs/lock/lock_review.hpp"
 
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 
 namespace torchguard::tool {
 namespace {
@@ -98,7 +98,7 @@ Fault lock_mismatch(const Process& process, const LibraryOrigin& origin, const L
   } else {
     summary += ", but the lock has it from " + locked;
   }
-  Fault fault = about_object(process.log, Code::lock_mismatch, *origin.object, summary);
+  Fault fault = fault_of_object(process.log, Code::lock_mismatch, *origin.object, summary);
   fault.facts = kFatal;
   fault.details.insert(fault.details.begin(), {"loaded", fault.culprit});
   if (!library.package.empty()) fault.packages.push_back({fault.culprit, library.package, library.version});

@@ -143,7 +143,7 @@ LibraryOrigin origin_of(Process& process, const trace::Object& object, const std
 }  // namespace
 
 std::vector<NamedRoot> named_roots(const trace::Log& log, const std::string& project) {
-  const trace::Process& process = log.process;
+  const trace::ProcessRecord& process = log.process;
   std::vector<NamedRoot> roots;
   if (!log.torch.directory.empty())
     roots = {{log.torch.directory, "${TORCH}"}, {base::directory_name(log.torch.directory), "${SITE}"}};

@@ -20,13 +20,13 @@ void add_interruption(const installs::Package& package, Fault& fault);
 bool is_stand_in(Process& process, const trace::Object& object);
 
 // If a package should have put the library there: a wheel is absent, or has lost the file or its link.
-bool add_package_remedy(const FailedLoad& failure, const Member& missing, Fault& fault);
+bool add_package_fix(const FailedLoad& failure, const Member& missing, Fault& fault);
 
 // The script that sets up the product which `copy` is part of.
 void add_environment_script(const std::string& copy, Fault& fault);
 
 // What the catalogue says of a library of which there is no copy.
-void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault);
+void add_usual_fix(Process& process, const std::string& name, const std::string& user, Fault& fault);
 
 // Whether a wheel that lacks this library could bring it along. It could not if the library is a vendor's,
 // a driver's or torch's.

@@ -1,4 +1,4 @@
-#include "tool/staging/rehearsal.hpp"
+#include "tool/staging/staging_copy.hpp"
 
 #include <sys/statvfs.h>
 
@@ -62,22 +62,22 @@ Scanned scan_under(const TrialSetup& target, const Strings& names) {
   return scan(target.is_enforced || !added.empty() ? world.under(policy) : world, policy, names);
 }
 
-Rehearsal::Rehearsal(const std::string& python, const policy::Policy& policy)
+StagingCopy::StagingCopy(const std::string& python, const policy::Policy& policy)
     : python_(python), policy_(policy), mirror_(usable_for_libraries(new_directory()), python) {}
 
-std::string Rehearsal::new_directory() {
+std::string StagingCopy::new_directory() {
   const std::string directory = scratch_ / std::to_string(directories_++);
   std::filesystem::create_directory(directory);
   return base::real_path(directory);
 }
 
-std::string Rehearsal::into(const std::string& list) const {
+std::string StagingCopy::into(const std::string& list) const {
   Strings entries = base::split(list, ":");
   for (std::string& entry : entries) entry = mirror_.into(entry);
   return base::join(entries, ":");
 }
 
-TrialSetup Rehearsal::into(TrialSetup setup) const {
+TrialSetup StagingCopy::into(TrialSetup setup) const {
   setup.launcher = setup.python = mirror_.into(python_);
   for (const char* name :
        {"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
@@ -96,7 +96,7 @@ TrialSetup Rehearsal::into(TrialSetup setup) const {
   return setup;
 }
 
-Fault Rehearsal::out_of(Fault fault) const {
+Fault StagingCopy::out_of(Fault fault) const {
   const Rewrite rewrite = [this](const std::string& text) { return mirror_.out_of(text); };
   for (std::string* text : {&fault.summary, &fault.culprit, &fault.cause}) *text = rewrite(*text);
   for (Strings* texts : {&fault.files, &fault.affects, &fault.stack}) rewrite_all(rewrite, *texts);
@@ -106,31 +106,31 @@ Fault Rehearsal::out_of(Fault fault) const {
   return fault;
 }
 
-Scanned Rehearsal::out_of(Scanned scanned) const {
+Scanned StagingCopy::out_of(Scanned scanned) const {
   for (Fault& fault : scanned.faults) fault = out_of(fault);
   for (JudgedFile& file : scanned.files) file.path = mirror_.out_of(file.path);
   return scanned;
 }
 
-World Rehearsal::world() const {
+World StagingCopy::world() const {
   const TrialSetup setup = into(TrialSetup{.environment = environment()});
   return world_of_a_start(setup.python, policy_, setup.environment);
 }
 
-Trial Rehearsal::run(const TrialSetup& target) const {
+Trial StagingCopy::run(const TrialSetup& target) const {
   Trial trial = run_trial(into(target));
   trial.exception = mirror_.out_of(trial.exception);
   for (Fault& fault : trial.faults) fault = out_of(fault);
   return trial;
 }
 
-Scanned Rehearsal::scan(const Strings& names) const { return out_of(tool::scan(world(), policy_, names)); }
+Scanned StagingCopy::scan(const Strings& names) const { return out_of(tool::scan(world(), policy_, names)); }
 
-Scanned Rehearsal::scan(const TrialSetup& target, const Strings& names) const {
+Scanned StagingCopy::scan(const TrialSetup& target, const Strings& names) const {
   return out_of(scan_under(into(target), names));
 }
 
-PolicyFix Rehearsal::as_policy(const TrialSetup& target, const Fix& settings) const {
+PolicyFix StagingCopy::as_policy(const TrialSetup& target, const Fix& settings) const {
   Fix in_the_copy = settings;
   rewrite_paths([this](const std::string& text) { return into(text); }, in_the_copy);
   PolicyFix held = fix_as_policy(in_the_copy, into(target));
@@ -140,7 +140,7 @@ PolicyFix Rehearsal::as_policy(const TrialSetup& target, const Fix& settings) co
   return held;
 }
 
-Edits Rehearsal::put(const StagedWheel& wheel, const std::string& site) {
+Edits StagingCopy::put(const StagedWheel& wheel, const std::string& site) {
   if (mirror_.into(site) == site) throw BadInput(site + " is not in the environment");
   Edits edits = mirror_.out_of(wheel.edits_for(mirror_.into(site)));
   mirror_.put(edits);

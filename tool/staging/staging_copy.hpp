@@ -15,9 +15,9 @@ namespace torchguard::tool {
 // the rules that it tries. Empty if it has no Python that can be scanned.
 Scanned scan_under(const TrialSetup& target, const Strings& names = {});
 
-class Rehearsal {
+class StagingCopy {
  public:
-  Rehearsal(const std::string& python, const policy::Policy& policy);
+  StagingCopy(const std::string& python, const policy::Policy& policy);
 
   Mirror& files() { return mirror_; }
   const Mirror& files() const { return mirror_; }

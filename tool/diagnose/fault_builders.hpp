@@ -13,12 +13,12 @@ Fault fault_of(const FailedLoad& failure, Code code, const std::string& culprit,
 // The same, where `library` is both the culprit and the subject. Its path is the first detail.
 Fault fault_of_library(const FailedLoad& failure, Code code, const std::string& library, std::string summary);
 // Starts the fault of an object that did load. It says how the object was found and who needed it.
-Fault about_object(const trace::Log& log, Code code, const trace::Object& object, std::string summary);
+Fault fault_of_object(const trace::Log& log, Code code, const trace::Object& object, std::string summary);
 
 // A note that a scanned file is harmless, worded "FILE what; why". Notes on one package with the same `why`
 // are merged.
-Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, const std::string& what,
-                const std::string& why);
+Fault note_on_file(const NativeFile& file, Code code, const std::string& culprit, const std::string& what,
+                   const std::string& why);
 
 // The missing symbol, and how many more there are. `similar` is one that will be shown beside it.
 void add_missing_symbols(const FailedLoad& failure, Fault& fault, std::string_view similar = "");

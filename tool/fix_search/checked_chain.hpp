@@ -9,15 +9,15 @@ namespace torchguard::tool {
 
 struct CheckedChain {
   SearchState end;
-  PolicyFix held{};          // its settings, as a policy would hold them
-  Fix in_force{};            // the same as the variables and rules of a trial
-  std::string why_unkept{};  // why they cannot be saved, if so
-  std::string harm{};        // the packages that they would stop from loading
+  PolicyFix held{};             // its settings, as a policy would hold them
+  Fix in_force{};               // the same as the variables and rules of a trial
+  std::string why_not_saved{};  // why they cannot be saved, if so
+  std::string harm{};           // the packages that they would stop from loading
 
   // Lower is better.
   int rank() const {
     if (!harm.empty()) return 2;
-    return why_unkept.empty() ? 0 : 1;
+    return why_not_saved.empty() ? 0 : 1;
   }
 };
 

@@ -1,4 +1,4 @@
-#include "tool/diagnose/account.hpp"
+#include "tool/diagnose/fault_builders.hpp"
 
 #include "tool/common/demangle.hpp"
 
@@ -37,8 +37,8 @@ Fault fault_of_library(const FailedLoad& failure, Code code, const std::string& 
   return fault;
 }
 
-Fault about_object(const trace::Log& log, Code code, const trace::Object& object, std::string summary) {
-  Fault fault{code, kUnsound, std::move(summary), shown(object.path)};
+Fault fault_of_object(const trace::Log& log, Code code, const trace::Object& object, std::string summary) {
+  Fault fault{code, kNonFatal, std::move(summary), shown(object.path)};
   const std::string& user = log.object(object.needed_by).path;
   if (object.needed_by != 0 && !object.opened) fault.files.push_back(user);
   fault.add("through", step_phrase(object.search_step()));
@@ -46,10 +46,10 @@ Fault about_object(const trace::Log& log, Code code, const trace::Object& object
   return fault;
 }
 
-Fault remark_on(const NativeFile& file, Code code, const std::string& culprit, const std::string& what,
-                const std::string& why) {
+Fault note_on_file(const NativeFile& file, Code code, const std::string& culprit, const std::string& what,
+                   const std::string& why) {
   return {.code = code,
-          .facts = kRemark,
+          .facts = kHarmless,
           .summary = base::base_name(file.path) + " " + what + "; " + why,
           .culprit = culprit,
           .cause = file.package->label() + ": " + base::name_of(code) + ": " + why,
@@ -80,7 +80,7 @@ void add_missing_symbols(const FailedLoad& failure, Fault& fault, std::string_vi
 }
 
 void add_backtrace(const Death& death, Fault& fault) {
-  for (const Frame& frame : death.stack) {
+  for (const StackFrame& frame : death.stack) {
     if (!frame.in_guard()) fault.stack.push_back(frame.text());
   }
   if (const std::string line = death.stack_line(); !line.empty()) fault.add("backtrace", line);

@@ -1,4 +1,4 @@
-#include "tool/fix_search/keeping.hpp"
+#include "tool/fix_search/checked_chain.hpp"
 
 #include "tool/fix_search/fix_policy.hpp"
 
@@ -8,16 +8,16 @@ namespace {
 // Gives the chain its lines of a policy, or the reason why it can have none.
 void convert_to_policy(Stage& stage, const TrialSetup& base, const Fix& settings, CheckedChain& chain) {
   if (!can_be_saved(settings, base)) {
-    chain.why_unkept = "a policy cannot hold this fix";
+    chain.why_not_saved = "a policy cannot hold this fix";
     return;
   }
   if (!chain.end.is_tried) {
-    chain.why_unkept = "only a trial can show which lines of a policy this comes to";
+    chain.why_not_saved = "only a trial can show which lines of a policy this comes to";
     return;
   }
   chain.held = stage.as_policy(chain.end.steps, base, settings);
   if (chain.held.empty())
-    chain.why_unkept =
+    chain.why_not_saved =
         "this fix acts on the start of a program that another one starts, which a policy's rules cannot "
         "reach";
 }
@@ -46,8 +46,8 @@ CheckedChain check_chain(Stage& stage, const TrialSetup& base, SearchState end, 
 
   stage.show("checking that it harms no other package");
   chain.harm = harm_between(stage.scan(steps, base), stage.scan(steps, kept));
-  if (!chain.harm.empty() && (is_held || chain.why_unkept.empty()))
-    chain.why_unkept = "this fix would break " + chain.harm;
+  if (!chain.harm.empty() && (is_held || chain.why_not_saved.empty()))
+    chain.why_not_saved = "this fix would break " + chain.harm;
   if (!chain.harm.empty() || !is_held || !settings.sets("LD_LIBRARY_PATH")) return chain;
 
   stage.show("trying it as lines of a policy");

@@ -1,4 +1,4 @@
-#include "tool/diagnose/fixes/remedies.hpp"
+#include "tool/diagnose/fixes/missing_library_fixes.hpp"
 
 #include <set>
 #include "installs/catalogue.hpp"
@@ -143,7 +143,7 @@ void add_cuda_library_fix(Process& process, const std::string& name, const std::
 bool should_restore(Process& process, const installs::RecordedFile& lost) {
   const bool is_shared = lost.package->site->libraries().count(lost.path) > 1;
   return installs::is_current(*lost.package) &&
-         (!is_shared || torchs_rival_of(process, *lost.package) == nullptr);
+         (!is_shared || conflicting_torch_dependency(process, *lost.package) == nullptr);
 }
 
 const installs::RecordedFile* lost_file(Process& process, const std::string& name) {
@@ -181,7 +181,7 @@ bool is_stand_in(Process& process, const trace::Object& object) {
          !absent_wheels(process, object.name, user).empty();
 }
 
-bool add_package_remedy(const FailedLoad& failure, const Member& missing, Fault& fault) {
+bool add_package_fix(const FailedLoad& failure, const Member& missing, Fault& fault) {
   Process& process = failure.process;
   const std::string& user = failure.user_of(missing);
   if (add_lost_link(failure, missing, fault) || add_lost_file(process, missing.name, fault)) return true;
@@ -198,7 +198,8 @@ void add_environment_script(const std::string& copy, Fault& fault) {
     const std::string script = base::join_path(directory, family.script);
     if (!base::exists(script)) continue;
     fault.explain(family.product + " is installed, but its environment is not set in this shell.");
-    fault.fixes.push_back(shell_advice("set " + family.product + "'s variables in this shell", "source " + base::shell_quote(script)));
+    fault.fixes.push_back(shell_advice("set " + family.product + "'s variables in this shell",
+                                       "source " + base::shell_quote(script)));
     return;
   }
 }
@@ -210,7 +211,7 @@ bool may_be_bundled(const std::string& name) {
          !base::includes(std::array{Kind::driver, Kind::torch, Kind::torch_backend}, family.kind);
 }
 
-void add_usual_remedy(Process& process, const std::string& name, const std::string& user, Fault& fault) {
+void add_usual_fix(Process& process, const std::string& name, const std::string& user, Fault& fault) {
   const installs::Family& family = installs::family_of(name);
   if (family.is_of_cuda()) {
     if (family.fix.empty() && add_absent_mounts(process, name, fault)) return;
