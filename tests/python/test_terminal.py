@@ -29,7 +29,7 @@ def in_terminal(*argv, **env):
 
 def on_screen(output):
     """The lines that stay, without their colours."""
-    return [re.sub(r"\x1b\[[0-9;]*m", "", line.rpartition("\r\x1b[K")[2]) for line in output.splitlines()]
+    return [re.sub(r"\x1b\[[0-9;]*m", "", line.rpartition("\r\x1b[K")[2]) for line in output.rstrip().split("\n")]
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_doctor_opens_with_its_verdict_and_ends_with_the_next_step(broken):
     done = run(TOOL, "doctor", "--python", broken.prefix, "app", **broken.variables)
     lines = done.stdout.splitlines()
     assert lines[0] == "The import failed. A fix was tried, and it works."
-    assert lines[-1] == f"To keep that: torchguard doctor --save --python {broken.python} app"
+    assert lines[-1] == f"To keep that: torchguard doctor --save --python {broken.prefix}/bin/python3 app"
     assert f"take {broken.variables['HOME']}/stale off LD_LIBRARY_PATH" in done.stdout
     assert (done.stdout + done.stderr).count("/opt/module19/lib:/opt/last/lib") == 1
     assert "\x1b" not in done.stdout + done.stderr

@@ -172,6 +172,7 @@ std::vector<PastedError> errors_in_lines(const Strings& lines) {
 // start.
 bool is_cut(const PastedError& error) {
   if (error.load.kind == ErrorKind::unknown) return false;
+  if (error.load.kind == ErrorKind::resources) return true;
   if (error.load.kind == ErrorKind::undefined_symbol &&
       (error.symbol.empty() || error.symbol.starts_with("_Z")))
     return true;

@@ -27,7 +27,7 @@ std::string state_of_environment(const RepairOutcome& outcome) {
          " meanwhile";
 }
 
-std::string why_no_plan(const Plan& plan) {
+std::string why_no_plan(const FixPlan& plan) {
   if (!plan.obstacle.empty()) return "The search was cut short: " + plan.obstacle + ".";
   if (plan.is_flaky)
     return "The command worked when it was run again unchanged, so a trial could not show that a fix works.";
@@ -53,7 +53,7 @@ std::string verdict_on_what_works(const RepairOutcome& outcome) {
   return "This works: " + outcome.subject + ". A scan of the whole environment has " + errors + ".";
 }
 
-std::string verdict_of(const Plan& plan, const RepairOutcome& outcome) {
+std::string verdict_of(const FixPlan& plan, const RepairOutcome& outcome) {
   if (outcome.was_applied && !plan.failing.empty())
     return "The plan was applied, and fixes what it was for, but another fault remains.";
   if (outcome.was_applied && outcome.has_stand_in)
@@ -81,7 +81,7 @@ Strings lines_only_in(const std::string& text, const std::string& other, const c
 }
 
 // Those that are given as text: a project's, the policy and the hook.
-Strings file_lines(const Plan& plan) {
+Strings file_lines(const FixPlan& plan) {
   Strings lines;
   for (const auto& [path, edit] : plan.edits) {
     if (edit.kind != Edit::Kind::text || (plan.hook && plan.hook->edits.contains(path))) continue;
@@ -113,7 +113,7 @@ Lines lines_of_step(const PlanStep& step) {
   return lines;
 }
 
-RepairJson json_of(const Plan& plan, const RepairOutcome& outcome) {
+RepairJson json_of(const FixPlan& plan, const RepairOutcome& outcome) {
   Faults met = plan.faults;
   if (outcome.subject.empty()) add_faults(met, outcome.scan_errors);
   RepairJson json{.python = outcome.python,
@@ -138,7 +138,7 @@ RepairJson json_of(const Plan& plan, const RepairOutcome& outcome) {
   return json;
 }
 
-Lines closing_lines(const Plan& plan, const RepairOutcome& outcome, const Strings& notes) {
+Lines closing_lines(const FixPlan& plan, const RepairOutcome& outcome, const Strings& notes) {
   Lines lines;
   if (!plan.failing.empty() && !plan.rejected.empty()) {
     lines = prose({"Considered:"});
@@ -150,7 +150,7 @@ Lines closing_lines(const Plan& plan, const RepairOutcome& outcome, const String
   return lines;
 }
 
-Strings next_steps(const Plan& plan, const RepairOutcome& outcome) {
+Strings next_steps(const FixPlan& plan, const RepairOutcome& outcome) {
   if (outcome.was_applied)
     return {"To take it back: " +
             base::shell_words({"torchguard", "repair", "--undo", "--python", outcome.python})};
@@ -166,13 +166,13 @@ Strings next_steps(const Plan& plan, const RepairOutcome& outcome) {
 
 }  // namespace
 
-int RepairOutcome::exit_status(const Plan& plan) const {
+int RepairOutcome::exit_status(const FixPlan& plan) const {
   if (is_refused || (!plan.failing.empty() && !plan.obstacle.empty())) return 2;
   const bool has_error = !plan.failing.empty() || (subject.empty() && !scan_errors.empty());
   return has_error || (!plan.steps.empty() && !was_applied) ? 1 : 0;
 }
 
-Lines plan_lines(const Plan& plan) {
+Lines plan_lines(const FixPlan& plan) {
   Lines lines = prose({"Faults:"});
   for (const Fault& fault : plan.faults) {
     if (!fault.is_note() && find_fault(plan.remaining, fault) == nullptr)
@@ -197,7 +197,7 @@ Lines plan_lines(const Plan& plan) {
   return lines;
 }
 
-Report report_of(const Plan& plan, const RepairOutcome& outcome) {
+Report report_of(const FixPlan& plan, const RepairOutcome& outcome) {
   const RepairJson json = json_of(plan, outcome);
   Faults shown = plan.remaining;
   if (outcome.subject.empty()) add_faults(shown, outcome.scan_errors);
