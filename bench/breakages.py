@@ -1,6 +1,6 @@
-"""Breaks real pip and conda environments as people do, applies a cure, and counts those that work again.
+"""Breaks real pip and conda environments as people do, applies a fix, and counts those that work again.
 
-The cure is the first fix that `doctor` prints, or with --repair, `repair --yes`. It is harmful if it changes
+The fix is the first that `doctor` prints, or with --repair, `repair --yes`. It is harmful if it changes
 torch's release, or if a scan then has an error that it did not have. This needs uv and micromamba on PATH,
 and 15 GB.
 """
@@ -231,21 +231,21 @@ def main() -> None:
             breakage, options.directory, options.build.resolve() / "bin/torchguard", options.python
         )
         check = [broken.python, "-c", breakage.check or f"import {breakage.module}"]
-        result, cure = "not broken", ""
+        result, fix = "not broken", ""
         if broken.run(*check).returncode != 0:
             torch, errors = broken.state()
             alarms = broken.alarms(breakage.module)
-            cure = broken.repair(breakage.module) if options.repair else broken.first_fix(alarms)
-            cure += "".join(
+            fix = broken.repair(breakage.module) if options.repair else broken.first_fix(alarms)
+            fix += "".join(
                 f"\n  {alarm['severity']}[{alarm['code']}]: {alarm['summary']}" for alarm in alarms
             )
             torch_after, errors_after = broken.state()
             is_harmful = torch_after != torch or not errors_after <= errors
             result = (
-                "harmful" if is_harmful else "cured" if broken.run(*check).returncode == 0 else "not cured"
+                "harmful" if is_harmful else "fixed" if broken.run(*check).returncode == 0 else "not fixed"
             )
         counts[result] += 1
-        print(f"{result}: {breakage.name} ({breakage.base}): {cure}", flush=True)
+        print(f"{result}: {breakage.name} ({breakage.base}): {fix}", flush=True)
     shutil.rmtree(options.directory / "copy", ignore_errors=True)
     print(json.dumps(counts))
 

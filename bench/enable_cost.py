@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import Variant, added_ms, arguments, interleave, plain_env
 
 ALLOWANCE_MS = 5
-CURE = f'preload = "/usr/lib/{os.uname().machine}-linux-gnu/libjemalloc.so.2"\nstatic_tls = 8192\n'
+FIX = f'preload = "/usr/lib/{os.uname().machine}-linux-gnu/libjemalloc.so.2"\nstatic_tls = 8192\n'
 
 
 def starts_of(name: str, python: str, prefix: Path, tool: Path | None = None, policy: str = "") -> Variant:
@@ -32,12 +32,12 @@ def main() -> None:
         os.chdir(name)
         bare = starts_of("bare", options.python, Path(name, "bare"))
         enabled = starts_of("enabled", options.python, Path(name, "enabled"), tool)
-        cured = starts_of("with jemalloc and static_tls", options.python, Path(name, "cured"), tool, CURE)
+        fixed = starts_of("with jemalloc and static_tls", options.python, Path(name, "fixed"), tool, FIX)
         skipped = Variant("TORCHGUARD_MODE=off", enabled.argv, {**plain_env(), "TORCHGUARD_MODE": "off"})
-        interleave([bare, enabled, cured, skipped], options.rounds)
+        interleave([bare, enabled, fixed, skipped], options.rounds)
     start = 1000 * statistics.median(bare.seconds)
     print(f"bare start: {start:.1f} ms; the aim is to add at most {start + ALLOWANCE_MS:.1f} ms")
-    for variant in (enabled, cured, skipped):
+    for variant in (enabled, fixed, skipped):
         added, low, high = added_ms(variant, bare)
         print(f"{variant.name}: +{added:.1f} ms ({low:.1f} to {high:.1f}), {added / start:.2f} bare starts")
 

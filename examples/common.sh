@@ -14,7 +14,7 @@ export guard
 
 step() { printf '\n\033[1m%s\033[0m\n' "$*" | if [[ -t 1 && -z ${NO_COLOR:-} ]]; then cat; else sed 's/\x1b\[[01]m//g'; fi; }
 
-# Makes a virtual environment that sees the same torch, so that a saved cure changes nothing of yours.
+# Makes a virtual environment that sees the same torch, so that a saved fix changes nothing of yours.
 # Sets $python, and $site for more packages.
 make_environment() {
   "$PYTHON" -m venv --without-pip --system-site-packages "$scratch/env"

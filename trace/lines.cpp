@@ -58,15 +58,17 @@ Strings pieces_of(const Line& line, PathShortener& shorten) {
 }
 
 // A piece that is wider than the terminal is left for the terminal to fold.
-std::string wrapped(const std::string& lead, const Strings& pieces, size_t width) {
+std::string wrapped(const Line& line, const Strings& pieces, size_t width) {
   constexpr size_t kShallowIndent = 4;
-  const size_t lead_width = columns_of(lead);
-  const size_t indent = lead_width <= width / 4 ? lead_width : kShallowIndent;
+  const size_t lead_width = columns_of(line.lead);
+  size_t indent = lead_width <= width / 4 ? lead_width : kShallowIndent;
+  if (line.style == Style::entry) indent = lead_width + kShallowIndent;
   std::string text;
   size_t column = lead_width;
   for (size_t i = 0; i < pieces.size(); ++i) {
     const size_t needed = columns_of(pieces[i]);
-    if (i > 0 && column + 1 + needed > width) {
+    if (i > 0 && needed > 0 && column + 1 + needed > width) {
+      text.erase(text.find_last_not_of(' ') + 1);
       text += "\n" + std::string(indent, ' ');
       column = indent;
     } else if (i > 0) {
@@ -98,7 +100,7 @@ std::string for_terminal(const Lines& lines, const Terminal& terminal) {
   std::string result;
   for (const Line& line : lines) {
     std::string text = line.text;
-    if (line.style != Style::verbatim) text = wrapped(line.lead, pieces_of(line, shorten), terminal.width);
+    if (line.style != Style::verbatim) text = wrapped(line, pieces_of(line, shorten), terminal.width);
     result += (terminal.has_colour ? coloured(line.lead, text, line.style) : line.lead + text) + "\n";
   }
   return result;

@@ -9,6 +9,7 @@ namespace torchguard::trace {
 
 enum class Style {
   prose,
+  entry,     // of a list or a tree, where indentation has a meaning: it goes on further in than it starts
   verbatim,  // a command, lines of a policy, or another program's output
   verdict,
   fix,

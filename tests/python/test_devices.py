@@ -1,4 +1,4 @@
-"""Drivers and device code, with a mock driver and a machine on paper. tests/slow/test_real_devices.py has real ones."""
+"""Drivers and device code, with a mock driver and a mock machine. tests/slow/test_real_devices.py has real ones."""
 
 import json
 import struct
@@ -65,7 +65,7 @@ class Machine(Repairable):
     def has(self, top, files):
         """From here on `top` holds just these files."""
         if run("unshare", "-m", "true").returncode != 0:
-            pytest.skip("a machine on paper needs a mount namespace")
+            pytest.skip("a mock machine needs a mount namespace")
         for name, text in files.items():
             (path := self.directory / "machine" / top[1:] / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)

@@ -68,7 +68,9 @@ def test_completion_has_each_command_and_option():
             run("bash", "-c", script, "bash", ROOT / "packaging/torchguard.bash", TOOL, *words).stdout.split()
         )
 
-    assert choices("") - {"policy", "help"} | {f"policy {word}" for word in choices("policy", "")} == set(COMMANDS)
+    assert choices("") - {"policy", "help"} | {f"policy {word}" for word in choices("policy", "")} == set(
+        COMMANDS
+    )
     assert {name: choices(*name.split(), "-") for name in COMMANDS} == COMMANDS
     assert choices("symbols", "--format", "") == {"text", "tsv", "json"}
     assert choices("run", "--", "python3", "-") == set()

@@ -8,7 +8,9 @@ import textwrap
 import pytest
 from support import ROOT, TOOL, library, run, tls_library
 
-SECTIONS = dict(re.findall(r"^## `([a-z-]+)`\n(.*?)(?=^## )", (ROOT / "docs/findings.md").read_text(), re.M | re.S))
+SECTIONS = dict(
+    re.findall(r"^## `([a-z-]+)`\n(.*?)(?=^## )", (ROOT / "docs/findings.md").read_text(), re.M | re.S)
+)
 ERRORS = [
     (code, line)
     for code, text in SECTIONS.items()
@@ -24,7 +26,9 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in <
 
 def folded(text, width):
     return "\n".join(
-        line[start : start + width].rstrip() for line in text.splitlines() for start in range(0, len(line), width)
+        line[start : start + width].rstrip()
+        for line in text.splitlines()
+        for start in range(0, len(line), width)
     )
 
 
@@ -40,10 +44,12 @@ WAYS = {
     "srun": lambda error: prefixed(TRACEBACK + error, " 3: "),
     "ci": lambda error: prefixed(TRACEBACK + error, "2026-03-01T10:00:00.1234567Z "),
     "pytest": lambda error: TRACEBACK + "E   " + error,
-    "colour": lambda error: TRACEBACK + re.sub(r"^(\w+)(.*)", "\x1b[1;35m\\1\x1b[0m\x1b[35m\\2\x1b[0m", error),
+    "colour": lambda error: TRACEBACK
+    + re.sub(r"^(\w+)(.*)", "\x1b[1;35m\\1\x1b[0m\x1b[35m\\2\x1b[0m", error),
     "json": lambda error: json.dumps({"log": TRACEBACK + error + "\n", "stream": "stderr"}),
     "80 columns": lambda error: folded(TRACEBACK + error, 80),
-    "mail": lambda error: TRACEBACK + textwrap.fill(error, 72, break_long_words=False, break_on_hyphens=False),
+    "mail": lambda error: TRACEBACK
+    + textwrap.fill(error, 72, break_long_words=False, break_on_hyphens=False),
 }
 
 
@@ -128,7 +134,9 @@ def test_no_cause_is_made_up(text):
     assert done.stdout.endswith("torchguard doctor -- COMMAND\n")
 
 
-@pytest.mark.parametrize(("text", "said"), [("", "no text"), ("x\n" * 5_000_000, "8 MB")], ids=["empty", "long"])
+@pytest.mark.parametrize(
+    ("text", "said"), [("", "no text"), ("x\n" * 5_000_000, "8 MB")], ids=["empty", "long"]
+)
 def test_input_that_cannot_be_explained(text, said):
     done = explained(text)
     assert done.returncode == 2 and said in done.stderr

@@ -113,7 +113,7 @@ def test_a_variable_is_proved_and_left_to_the_user(env, tmp_path):
     assert report["plan"][0]["env"] == {"PYTHONPATH": None} and not report["applied"]
 
 
-# The proof in the real environment is the last moment at which the old state can be had back.
+# The trial in the real environment is the last moment at which the old state can be had back.
 @pytest.mark.parametrize("how", ["fails", "SIGTERM", "SIGKILL"])
 def test_a_repair_that_does_not_get_through_leaves_the_old_state(env, tmp_path, how):
     mark = tmp_path / "mark"

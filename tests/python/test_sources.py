@@ -106,7 +106,7 @@ def test_a_candidate_cannot_write_to_the_original(broken, tmp_path, may_mount):
     assert contents(broken.site) | contents(tmp_path / "elsewhere") == before
 
 
-def test_a_change_of_the_original_during_a_rehearsal_is_not_denied(broken):
+def test_a_change_of_the_original_during_a_trial_is_not_denied(broken):
     launcher = ["setpriv", "--bounding-set", "-sys_admin"]
     if run(*launcher, "true").returncode != 0:
         pytest.skip("only root can give up the right that keeps the original read-only")

@@ -15,7 +15,11 @@ from support import SHIM, TOOL, Environment, library, run
 def in_terminal(*argv, **env):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    variables = {"PATH": "/usr/bin:/bin", "TERM": "xterm", **{name: str(value) for name, value in env.items()}}
+    variables = {
+        "PATH": "/usr/bin:/bin",
+        "TERM": "xterm",
+        **{name: str(value) for name, value in env.items()},
+    }
     child = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, env=variables)
     os.close(theirs)
     output = b""
@@ -29,7 +33,9 @@ def in_terminal(*argv, **env):
 
 def on_screen(output):
     """The lines that stay, without their colours."""
-    return [re.sub(r"\x1b\[[0-9;]*m", "", line.rpartition("\r\x1b[K")[2]) for line in output.rstrip().split("\n")]
+    return [
+        re.sub(r"\x1b\[[0-9;]*m", "", line.rpartition("\r\x1b[K")[2]) for line in output.rstrip().split("\n")
+    ]
 
 
 @pytest.fixture

@@ -233,7 +233,7 @@ TEST_F(Advice, DoctorTriesTheCataloguesSwitches) {
                adapter + "')\n");
   EXPECT_THAT(box.run({box.python, "-c", "import torch"}), FailsWith("libhccl.so"));
   EXPECT_THAT(box.tool({"doctor", "--python", box.python}).out,
-              testing::ContainsRegex("TORCH_DEVICE_BACKEND_AUTOLOAD=0.*this fixed it"));
+              testing::ContainsRegex("tried: it works.\n +export TORCH_DEVICE_BACKEND_AUTOLOAD=0"));
 }
 
 TEST_F(Advice, DamagedMetadataCostsOnlyThePackagesName) {

@@ -167,8 +167,8 @@ TEST(DoctorOfACommand, ProvesNothingByOneThatWorksTheSecondTime) {
   box.stale_c10();
   const string script = "[ -e ran ] && exit; : >ran; exec " + base::join(box.import_torch(), " ");
   const test::Run run = box.tool({"doctor", "--", "/bin/sh", "-c", script});
-  EXPECT_THAT(run,
-              AllOf(Shows("error[wrong-library]"), Shows("no fix could be proved"), Not(Shows("This made"))));
+  EXPECT_THAT(run, AllOf(Shows("error[wrong-library]"), Shows("could not show that a fix works"),
+                         Not(Shows("it works"))));
 }
 
 }  // namespace torchguard::test

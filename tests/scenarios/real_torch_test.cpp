@@ -74,7 +74,7 @@ TEST(RealTorch, TheDemoAndItsExamplesDoWhatTheySay) {
   EXPECT_THAT(box.run({source_file("scripts/demo")},
                       {{"TORCHGUARD", prefix() + "/bin/torchguard"}, {"PYTHON", kPython}}),
               AllOf(Succeeds(), Shows("no findings"), Shows("undefined symbol"), Shows("note[redirected]"),
-                    Shows("error[static-tls]"), Shows("fixed")));
+                    Shows("error[static-tls]"), Shows("tried: it works")));
 }
 
 }  // namespace torchguard::test

@@ -62,7 +62,7 @@ TEST(Printing, ColourOnlyOnATerminal) {
   Sandbox box;
   const Strings on_terminal = {"script", "-qec",
                                base::join(box.calls(box.tls_library("libbig.so", 4096)), " "), "/dev/null"};
-  EXPECT_THAT(box.run_guarded(on_terminal), Shows("\x1b[1;31merror[static-tls]"));
+  EXPECT_THAT(box.run_guarded(on_terminal), Shows("\x1b[1;31mtorchguard: error[static-tls]"));
   EXPECT_THAT(box.run_guarded(on_terminal, {{"NO_COLOR", "1"}}),
               AllOf(Shows("error[static-tls]"), Not(Shows("\x1b"))));
 }
@@ -126,7 +126,7 @@ TEST(Doctor, SaysSoWhenHealthyOrNotTheLoaders) {
   const test::Run healthy = box.tool({"doctor", "--python", kPython});
   EXPECT_THAT(healthy,
               AllOf(Succeeds(), Shows("ok:     torch 1.5.0"), Shows("Healthy"), Says("importing torch")));
-  EXPECT_LE(base::split(healthy.out, "\n").size(), 6);
+  EXPECT_LE(base::split(healthy.out, "\n").size(), 7);
   box.file(box.site + "/typo.py",
            "import ctypes\ntry: ctypes.CDLL('libprobe.so')\nexcept OSError: pass\nlen(5)\n");
   for (const auto& [module, error] :

@@ -408,7 +408,7 @@ TEST(Scan, ProgressIsOnlyForATerminal) {
   const char* on_terminal = "import pty, sys; pty.spawn(sys.argv[1:])";
   const test::Run shown =
       box.run({kPython, "-c", on_terminal, prefix() + "/bin/torchguard", "scan", "--python", box.python});
-  EXPECT_THAT(shown.out, AllOf(HasSubstr("scanning: 0%"), HasSubstr("\r\033[Kpython: ")));
+  EXPECT_THAT(shown.out, AllOf(HasSubstr("scanning: 0%"), HasSubstr("\r\033[K\033[1mpassed: ")));
   EXPECT_THAT(box.scan().err, IsEmpty());
 }
 

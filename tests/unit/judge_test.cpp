@@ -7,9 +7,9 @@
 
 namespace torchguard::test {
 
-class PaperPolicy : public testing::Test {
+class FakePolicy : public testing::Test {
  protected:
-  PaperPolicy() {
+  FakePolicy() {
     for (const string path :
          {"/site/torch/lib/libc10.so", "/stale/libc10.so", "/a/libx.so", "/b/libx.so", "/c/libx.so"})
       files.add(path, path);
@@ -45,20 +45,20 @@ class PaperPolicy : public testing::Test {
   std::set<base::FileId> bundled;
 };
 
-TEST_F(PaperPolicy, ThePresetCoversOnlyWhatTorchHolds) {
+TEST_F(FakePolicy, ThePresetCoversOnlyWhatTorchHolds) {
   use("");
   EXPECT_EQ(ruling("libc10.so", "/stale/libc10.so"), "/site/torch/lib/libc10.so");
   EXPECT_EQ(ruling("libc10.so", "/site/torch/lib/libc10.so"), "fine");
   EXPECT_EQ(ruling("libtorchvision.so", "/stale/libtorchvision.so"), "fine");
 }
 
-TEST_F(PaperPolicy, ABundleIsLeftToItsPackageButNotToTorch) {
+TEST_F(FakePolicy, ABundleIsLeftToItsPackageButNotToTorch) {
   use("");
   EXPECT_EQ(ruling("libc10.so", "/stale/libc10.so", "/stale/ext.so", true), "fine");
   EXPECT_EQ(ruling("libc10.so", "/stale/libc10.so", "/site/torch/_C.so", true), "/site/torch/lib/libc10.so");
 }
 
-TEST_F(PaperPolicy, TheFirstFromDecidesAndEveryNeverApplies) {
+TEST_F(FakePolicy, TheFirstFromDecidesAndEveryNeverApplies) {
   use("rule = [{library = 'libx.so', from = ['/a', '/b']}, {library = 'libx.so', from = '/c'}, {library = "
       "'lib*', never = '/a'}]");
   EXPECT_EQ(ruling("libx.so", "/b/libx.so"), "fine");
@@ -66,14 +66,14 @@ TEST_F(PaperPolicy, TheFirstFromDecidesAndEveryNeverApplies) {
   EXPECT_EQ(ruling("libx.so", "/a/libx.so"), "/b/libx.so");
 }
 
-TEST_F(PaperPolicy, AMissingLibraryIsSuppliedOrLeftToFail) {
+TEST_F(FakePolicy, AMissingLibraryIsSuppliedOrLeftToFail) {
   use("rule = [{library = 'lib*', from = '/a', when = 'missing'}]");
   EXPECT_EQ(ruling("libx.so", ""), "/a/libx.so");
   EXPECT_EQ(ruling("liby.so", ""), "fine");
   EXPECT_EQ(ruling("libx.so", "/b/libx.so"), "fine");
 }
 
-TEST_F(PaperPolicy, NeverCatchesAPathByItsNameAndByItsTarget) {
+TEST_F(FakePolicy, NeverCatchesAPathByItsNameAndByItsTarget) {
   use("rule = [{library = 'libx.so', never = '/vendor'}]");
   files.add("/vendor/links/libx.so", "/a/libx.so");
   files.add("/innocent/libx.so", "/vendor/real/libx.so");
@@ -83,14 +83,14 @@ TEST_F(PaperPolicy, NeverCatchesAPathByItsNameAndByItsTarget) {
   EXPECT_FALSE(book().forbids("libx.so", "/vendor2/libx.so"));
 }
 
-TEST_F(PaperPolicy, FromHoldsTheFileThatALinkThereLeadsTo) {
+TEST_F(FakePolicy, FromHoldsTheFileThatALinkThereLeadsTo) {
   use("rule = [{library = 'libx.so', from = '/links'}]");
   files.add("/links/libx.so.1", "/a/libx.so");
   EXPECT_TRUE(book().holds(rules_in_force.rules[0], "libx.so", {"/a/libx.so", files.id("/a/libx.so")}));
   EXPECT_FALSE(book().holds(rules_in_force.rules[0], "libx.so", {"/b/libx.so", files.id("/b/libx.so")}));
 }
 
-TEST_F(PaperPolicy, ARuleIsUnusableWithoutItsVariableAndIdleWithoutTorch) {
+TEST_F(FakePolicy, ARuleIsUnusableWithoutItsVariableAndIdleWithoutTorch) {
   use("rule = [{library = 'libx.so', from = '${env:UNSET}'}, {library = 'liby.so', from = '${TORCH}'}]");
   EXPECT_TRUE(book().unusable_rule("libx.so"));
   EXPECT_NE(book().source_rule("liby.so", nullptr), nullptr);
@@ -98,7 +98,7 @@ TEST_F(PaperPolicy, ARuleIsUnusableWithoutItsVariableAndIdleWithoutTorch) {
   EXPECT_EQ(book().source_rule("liby.so", nullptr), nullptr);
 }
 
-TEST_F(PaperPolicy, NoPresetMovesADriverHoweverWideItsPattern) {
+TEST_F(FakePolicy, NoPresetMovesADriverHoweverWideItsPattern) {
   use("rule = [{library = 'lib*', from = '/a'}]");
   files.add("/a/libcuda.so.1", "/a/libcuda.so.1");
   EXPECT_EQ(ruling("libcuda.so.1", "/usr/lib/libcuda.so.1"), "/a/libcuda.so.1");

@@ -19,7 +19,7 @@ string with_a_preload(const string& text, const string& profile = "") {
 }
 
 // Its files alone say what it is.
-string paper_venv(const Sandbox& box) {
+string fake_venv(const Sandbox& box) {
   box.file("env/pyvenv.cfg", "");
   return box.link("env/bin/python", kPython);
 }
@@ -61,7 +61,7 @@ TEST(SavedFix, ARuleJoinsAnInlineList) {
 
 TEST(SavedFix, TheTeamsFileGetsPortablePathsOnceAndCanBePutBack) {
   Sandbox box;
-  const string python = paper_venv(box);
+  const string python = fake_venv(box);
   const string library = box.file("env/lib/python3.11/site-packages/fast/liballoc.so", "");
   const string before =
       "# Ask first.\nversion = 1\nstatic_tls = 1_024 # for GL\n\n[profile.laptop]\nmode = 'warn'\n";
@@ -96,7 +96,7 @@ reason = "it \"must\"\\x0aload"
 
 TEST(SavedFix, TheEnvironmentsOwnFileIsMade) {
   Sandbox box;
-  const tool::SavedFix saved = save_fix({.static_tls = 4096}, "", paper_venv(box));
+  const tool::SavedFix saved = save_fix({.static_tls = 4096}, "", fake_venv(box));
   EXPECT_EQ(saved.file, box.path("env/etc/torchguard.toml"));
   EXPECT_THAT(base::read_file(saved.file).value_or(""),
               testing::EndsWith("version = 1\nstatic_tls = 4096\n"));
@@ -104,7 +104,7 @@ TEST(SavedFix, TheEnvironmentsOwnFileIsMade) {
 
 TEST(SavedFix, APathThatLooksLikeAPatternMeansOnlyItself) {
   Sandbox box;
-  const string python = paper_venv(box);
+  const string python = fake_venv(box);
   const tool::PolicyFix fix{.preloads = {box.file("build [\"a\"]/liballoc.so", "")}};
   const tool::SavedFix saved = save_fix(fix, "", python);
   const policy::Policy policy = policy::parse_policy(base::read_file(saved.file).value_or(""), saved.file);
@@ -115,7 +115,7 @@ TEST(SavedFix, APathThatLooksLikeAPatternMeansOnlyItself) {
 TEST(SavedFix, AFileThatDoesNotParseIsLeftAlone) {
   Sandbox box;
   const string file = box.policy("preload = [\n");
-  EXPECT_THAT([&] { save_fix({.static_tls = 4096}, "", paper_venv(box), file); },
+  EXPECT_THAT([&] { save_fix({.static_tls = 4096}, "", fake_venv(box), file); },
               testing::ThrowsMessage<tool::BadInput>(HasSubstr("the policy is unusable: " + file + ":2:")));
   EXPECT_EQ(base::read_file(file), "version = 1\npreload = [\n");
 }

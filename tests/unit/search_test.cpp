@@ -213,7 +213,7 @@ TEST(FixSearch, IfTheNextHasNoFixThePlanKeepsTheImportsThatWork) {
   EXPECT_THAT(plan.remaining, ElementsAre(Field(&Fault::summary, HasSubstr("audio"))));
 }
 
-TEST(FixSearch, WithoutLeaveToRunThePlanIsOnlyOnPaper) {
+TEST(FixSearch, WithoutLeaveToRunThePlanIsOnlySimulated) {
   FakeStage stage = stage_where_only("1.1", {"1.1"});
   stage.target = {.command = {"train"}};
   const FixPlan plan = stage.search(Allowed::installs, false);

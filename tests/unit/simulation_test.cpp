@@ -2,16 +2,16 @@
 #include <dlfcn.h>
 
 #include "loader/simulation.hpp"
-#include "tests/support/paper_elf.hpp"
+#include "tests/support/fake_elf.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace torchguard::test {
 
-class PaperProcess : public testing::Test {
+class FakeProcess : public testing::Test {
  protected:
-  void write(const string& name, const PaperElf& elf) { box.file(name, elf.bytes(name)); }
+  void write(const string& name, const FakeElf& elf) { box.file(name, elf.bytes(name)); }
 
-  Strings start(const PaperElf& program = {}, const Strings& preloads = {},
+  Strings start(const FakeElf& program = {}, const Strings& preloads = {},
                 const loader::TlsLimits& limits = {}) {
     write("program", program);
     search.emplace(
@@ -50,7 +50,7 @@ class PaperProcess : public testing::Test {
   std::unique_ptr<loader::Simulation> process;
 };
 
-TEST_F(PaperProcess, ReturnsEveryFailureOfAStageAndThenIsAsItWas) {
+TEST_F(FakeProcess, ReturnsEveryFailureOfAStageAndThenIsAsItWas) {
   write("a", {.needed = {"gone", "b", "lost"}});
   write("b", {.data = {"x", "y"}});
   start();
@@ -59,14 +59,14 @@ TEST_F(PaperProcess, ReturnsEveryFailureOfAStageAndThenIsAsItWas) {
   EXPECT_THAT(loaded(), ElementsAre("program"));
 }
 
-TEST_F(PaperProcess, AStartSkipsABadPreloadButNotABadDependency) {
+TEST_F(FakeProcess, AStartSkipsABadPreloadButNotABadDependency) {
   box.file("empty", "");
   write("early", {});
   EXPECT_THAT(start({.needed = {"empty"}}, {"absent", "early"}), ElementsAre("empty cannot be loaded"));
   EXPECT_THAT(loaded(), ElementsAre("program", "early"));
 }
 
-TEST_F(PaperProcess, ALazyCallSeesWhatHasBecomeGlobalSince) {
+TEST_F(FakeProcess, ALazyCallSeesWhatHasBecomeGlobalSince) {
   write("user", {.calls = {"f"}});
   write("late", {.defines = {"f"}});
   start();
@@ -78,7 +78,7 @@ TEST_F(PaperProcess, ALazyCallSeesWhatHasBecomeGlobalSince) {
   EXPECT_THAT(process->failing_calls(process->space().find("user")), IsEmpty());
 }
 
-TEST_F(PaperProcess, DeepBindingPutsTheGroupFirst) {
+TEST_F(FakeProcess, DeepBindingPutsTheGroupFirst) {
   write("own", {.defines = {"f"}});
   for (const char* name : {"plain", "deep"}) write(name, {.needed = {"own"}, .data = {"f"}});
   start({.defines = {"f"}});
@@ -88,7 +88,7 @@ TEST_F(PaperProcess, DeepBindingPutsTheGroupFirst) {
   EXPECT_EQ(provider("deep", "f"), "own");
 }
 
-TEST_F(PaperProcess, AClosedLibraryGoesUnlessSomethingIsBoundToIt) {
+TEST_F(FakeProcess, AClosedLibraryGoesUnlessSomethingIsBoundToIt) {
   write("global", {.defines = {"f"}});
   write("user", {.data = {"f"}});
   start();
@@ -101,7 +101,7 @@ TEST_F(PaperProcess, AClosedLibraryGoesUnlessSomethingIsBoundToIt) {
   EXPECT_THAT(open("user"), ElementsAre("user needs f, which nothing defines"));
 }
 
-TEST_F(PaperProcess, StaticTlsComesBackOnlyFromTheEnd) {
+TEST_F(FakeProcess, StaticTlsComesBackOnlyFromTheEnd) {
   for (const char* name : {"a", "b", "c"}) write(name, {.static_tls = 800});
   start();
   open("a");
@@ -112,7 +112,7 @@ TEST_F(PaperProcess, StaticTlsComesBackOnlyFromTheEnd) {
   EXPECT_THAT(open("c"), IsEmpty());
 }
 
-TEST_F(PaperProcess, DescriptorsStarveLaterModulesOnlyWithoutABudget) {
+TEST_F(FakeProcess, DescriptorsStarveLaterModulesOnlyWithoutABudget) {
   write("optional", {.optional_tls = 1000});
   write("forced", {.static_tls = 1000});
   for (const bool has_budget : {false, true}) {
@@ -122,7 +122,7 @@ TEST_F(PaperProcess, DescriptorsStarveLaterModulesOnlyWithoutABudget) {
   }
 }
 
-TEST_F(PaperProcess, APreloadOrATunableMakesRoom) {
+TEST_F(FakeProcess, APreloadOrATunableMakesRoom) {
   write("large", {.static_tls = 4000});
   start({}, {"large"});
   EXPECT_THAT(open("large"), IsEmpty());

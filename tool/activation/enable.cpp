@@ -25,9 +25,9 @@ void enable(const GuardOptions& options) {
   end_supervision();
   const char* for_whom = enabling.for_this_user ? " by this user" : "";
   const char* since_when = enabling.was_enabled ? "already" : "now";
-  print(line("Every start of {}{} is {} guarded.", enabling.python, for_whom, since_when));
-  print(line("  hook:   {}", enabling.file));
-  for (const std::string& file : own_policy_files(enabling.python)) print(line("  policy: {}", file));
+  print_entries(line("Every start of {}{} is {} guarded.", enabling.python, for_whom, since_when));
+  print_entries(line("  hook:   {}", enabling.file));
+  for (const std::string& file : own_policy_files(enabling.python)) print_entries(line("  policy: {}", file));
   print(line("  undo:   torchguard disable --python {}", base::shell_quote(enabling.python)));
 }
 
@@ -35,14 +35,14 @@ void disable(const GuardOptions& options) {
   const std::string python = named_python(options.python);
   const Strings hooks = find_hooks(python);
   if (hooks.empty()) {
-    print(line("The guard is not enabled for {}.", python));
+    print_entries(line("The guard is not enabled for {}.", python));
     return;
   }
   for (const std::string& file : hooks) remove_hook(file);
-  print(line("The guard is no longer enabled for {}.", python));
-  for (const std::string& file : hooks) print(line("  removed: {}", file));
+  print_entries(line("The guard is no longer enabled for {}.", python));
+  for (const std::string& file : hooks) print_entries(line("  removed: {}", file));
   for (const std::string& file : own_policy_files(python))
-    print(line("  kept:    {}, which `torchguard run` still applies", file));
+    print_entries(line("  kept:    {}, which `torchguard run` still applies", file));
 }
 
 }  // namespace torchguard::tool

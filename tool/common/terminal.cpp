@@ -51,6 +51,14 @@ void print(const Lines& lines) {
   print(trace::render(lines, trace::Terminal::at(STDOUT_FILENO, environment())));
 }
 
+void print_entries(std::string_view text) {
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  Lines lines;
+  for (const std::string& entry : base::split(text, "\n"))
+    lines.push_back(trace::indented_line(entry, Style::entry));
+  print(lines);
+}
+
 const std::optional<trace::Terminal>& error_terminal() {
   static const std::optional<trace::Terminal> terminal = trace::Terminal::at(STDERR_FILENO, environment());
   return terminal;
@@ -104,8 +112,8 @@ void print_by_process(const std::vector<std::pair<std::string, std::string>>& te
   }
   for (const std::string_view text : order) {
     if (text != order.front()) print("\n");
-    if (texts.size() > 1) print(line("== {}", base::list_some(owners[text])));
-    print(text);
+    if (texts.size() > 1) print_entries(line("== {}", base::list_some(owners[text])));
+    print_entries(text);
   }
 }
 

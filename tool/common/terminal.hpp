@@ -14,6 +14,8 @@ using trace::Style;
 void print(std::string_view text);
 // Laid out for the terminal, if standard output is one.
 void print(const Lines& lines);
+// The same for whole lines of a list or a tree.
+void print_entries(std::string_view text);
 
 // That of standard error when this was first called, so that it is still known behind SpooledErrors.
 const std::optional<trace::Terminal>& error_terminal();

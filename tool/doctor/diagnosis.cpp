@@ -16,12 +16,10 @@ bool has_alarm(const auto& findings) {
   return std::ranges::any_of(findings, [](const auto& finding) { return !finding.is_note(); });
 }
 
-using Rows = std::vector<trace::Detail>;
-
 const char* result_label(bool works) { return works ? "ok" : "FAILED"; }
 
 // What another program has printed.
-void add_quotation(const Strings& lines, Rows& rows) {
+void add_quotation(const Strings& lines, ReportRows& rows) {
   for (const std::string& text : lines) rows.push_back({"", "  | " + text});
 }
 
@@ -29,7 +27,7 @@ std::string device_text(const DeviceResult& device) {
   return device.name + (device.driver.empty() ? "" : " with driver " + device.driver);
 }
 
-void add_device_rows(const Diagnosis& diagnosis, Rows& rows) {
+void add_device_rows(const Diagnosis& diagnosis, ReportRows& rows) {
   if (!diagnosis.device) return;
   const DeviceResult& device = *diagnosis.device;
   if (!device.works && device.error.empty() && !diagnosis.command.empty()) return;
@@ -37,7 +35,7 @@ void add_device_rows(const Diagnosis& diagnosis, Rows& rows) {
   add_quotation(base::split(device.error, "\n"), rows);
 }
 
-void add_import_rows(const ImportResult& result, Rows& rows) {
+void add_import_rows(const ImportResult& result, ReportRows& rows) {
   constexpr size_t kLongestWarning = 300;
   if (result.ok) {
     const std::string version = result.version.empty() ? "" : " " + result.version;
@@ -50,14 +48,14 @@ void add_import_rows(const ImportResult& result, Rows& rows) {
   add_quotation(base::split(result.error, "\n"), rows);
 }
 
-void add_command_rows(const Strings& command, const Trial& first, Rows& rows) {
+void add_command_rows(const Strings& command, const Trial& first, ReportRows& rows) {
   rows.push_back({result_label(first.ok), base::shell_words(command)});
   if (first.ok) return;
   add_quotation(first.exception.empty() ? Strings{first.ending} : exception_lines(first.exception), rows);
 }
 
-Rows rows_of(const Diagnosis& diagnosis, const std::string& python, const Trial& first) {
-  Rows rows;
+ReportRows rows_of(const Diagnosis& diagnosis, const std::string& python, const Trial& first) {
+  ReportRows rows;
   if (!diagnosis.python.empty())
     rows = {{"python", python}, {"", "guard enabled there: " + diagnosis.enabled}};
   for (const ImportResult& result : diagnosis.imports) add_import_rows(result, rows);

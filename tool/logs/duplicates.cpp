@@ -92,7 +92,7 @@ void list_duplicates(const Strings& logs, const std::string& name, const std::st
     return;
   }
   if (list.duplicates.empty()) print("no process loaded two copies of a library\n");
-  for (const Duplicate& duplicate : list.duplicates) print(duplicate_text(duplicate));
+  for (const Duplicate& duplicate : list.duplicates) print_entries(duplicate_text(duplicate));
 }
 
 }  // namespace torchguard::tool

@@ -32,7 +32,8 @@ size_t count_lost_logs(const Strings& paths, const Roster& roster) {
 class Explanation {
  public:
   Explanation(const Strings& paths, const LogOptions& options)
-      : roster_(paths, paths.size() <= kFewLogs ? trace::Depth::bindings : trace::Depth::events),
+      : log_argument_(options.log.empty() ? "" : base::shell_quote(options.log)),
+        roster_(paths, paths.size() <= kFewLogs ? trace::Depth::bindings : trace::Depth::events),
         kinds_(roster_.kinds.size()) {
     std::vector<Faults> faults(kinds_.size());
     std::vector<Builds> builds(kinds_.size());
@@ -107,7 +108,7 @@ class Explanation {
       return "To try fixes, give doctor the command that failed: torchguard doctor -- COMMAND";
     if (!findings_.empty() && !findings_[0].is_note())
       return "To read more about it: torchguard explain " + base::name_of(findings_[0].code);
-    return "To see where each library came from: torchguard libs " + base::shell_quote(main.log);
+    return base::trim("To see where each library came from: torchguard libs " + log_argument_);
   }
 
   bool tells_of_a_job() const { return job_ && (job_->size > 1 || !job_->others.empty()); }
@@ -165,6 +166,7 @@ class Explanation {
     return notes;
   }
 
+  std::string log_argument_;  // as the user gave it
   Roster roster_;
   std::vector<KindOfProcess> kinds_;
   std::vector<Reported> findings_;

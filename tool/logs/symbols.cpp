@@ -88,9 +88,10 @@ void print_takeover(const TakeoverEntry& entry) {
   Strings examples = entry.symbols;
   for (size_t i = 0; i < std::min<size_t>(examples.size(), 3); ++i)
     examples[i] = function_name(short_name(examples[i]));
-  print(line("{} answers for {} of {}", entry.provider, base::count_of(entry.symbols.size(), "symbol"),
-             entry.displaced));
-  print(line("  used by: {}", base::list_some(users)) + line("  such as: {}", base::list_some(examples)));
+  print_entries(line("{} answers for {} of {}", entry.provider,
+                     base::count_of(entry.symbols.size(), "symbol"), entry.displaced));
+  print_entries(line("  used by: {}", base::list_some(users)) +
+                line("  such as: {}", base::list_some(examples)));
 }
 
 void print_takeover_tsv(const TakeoverEntry& entry) {

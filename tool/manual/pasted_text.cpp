@@ -168,7 +168,8 @@ std::vector<PastedError> errors_in_lines(const Strings& lines) {
   return errors;
 }
 
-// A mangled name that cannot be demangled has lost its end, and an error of the loader with no file its
+// Whether a line may be only part of the loader's error. "cannot allocate" also starts the error about static
+// TLS, a mangled name that cannot be demangled has lost its end, and an error with no file has lost its
 // start.
 bool is_cut(const PastedError& error) {
   if (error.load.kind == ErrorKind::unknown) return false;

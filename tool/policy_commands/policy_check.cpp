@@ -66,9 +66,10 @@ bool check_policy(const PolicyOptions& options) {
   if (options.format == "json") {
     print(trace::to_json(validity));
   } else if (validity.valid) {
-    for (const trace::Finding& finding : validity.findings) print(trace::finding_text(finding) + "\n");
-    print(line("{} is valid: {}, {}", found.file, base::count_of(validity.rules, "rule"),
-               presets_and_profiles(found.policy)));
+    for (const trace::Finding& finding : validity.findings)
+      print_entries(trace::finding_text(finding) + "\n");
+    print_entries(line("{} is valid: {}, {}", found.file, base::count_of(validity.rules, "rule"),
+                       presets_and_profiles(found.policy)));
   } else {
     print(error_with_excerpt(error));
   }

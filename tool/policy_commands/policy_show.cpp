@@ -78,38 +78,40 @@ void print_paths(const char* label, const std::vector<ShownPath>& paths) {
     std::string text = path.expanded.empty() ? path.written : base::list_some(path.expanded, 2);
     if (text != path.written) text += "  <- " + path.written;
     if (!path.remark.empty()) text += "  (" + path.remark + ")";
-    print(line("  {:9}{}", label, text));
+    print_entries(line("  {:9}{}", label, text));
   }
 }
 
 void print_rule(const ShownRule& rule) {
-  print("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
+  print_entries("\n" + line("{}  [{}]", base::join(rule.library, " "), rule.source));
   print_paths("for", rule.whose);
   print_paths("from", rule.from);
   print_paths("never", rule.never);
-  if (rule.when != policy::When::always) print(line("  when     {}", base::name_of(rule.when)));
-  if (rule.scope != policy::Scope::unchanged) print(line("  scope    {}", base::name_of(rule.scope)));
+  if (rule.when != policy::When::always) print_entries(line("  when     {}", base::name_of(rule.when)));
+  if (rule.scope != policy::Scope::unchanged) print_entries(line("  scope    {}", base::name_of(rule.scope)));
   if (rule.allow_bundled) print("  except   a package's own bundled copy\n");
   if (rule.required) print("  required\n");
-  if (!rule.reason.empty()) print(line("  reason   {}", rule.reason));
+  if (!rule.reason.empty()) print_entries(line("  reason   {}", rule.reason));
 }
 
 void print_policy(const ShownPolicy& shown, const std::string& python) {
   if (shown.file.empty()) {
     print("policy: no file; the built-in presets\n");
   } else if (!base::includes(shown.environment_files, shown.file)) {
-    print(line("policy: {} ({})", shown.file, shown.named ? "named" : "found"));
+    print_entries(line("policy: {} ({})", shown.file, shown.named ? "named" : "found"));
   }
-  for (const std::string& file : shown.environment_files) print(line("policy: {} (the environment's)", file));
-  print(line("enabled: {}", enabled_text(python)));
-  if (!shown.profile.empty()) print(line("profile: {}", shown.profile));
-  print(line("mode: {}", shown.mode));
+  for (const std::string& file : shown.environment_files)
+    print_entries(line("policy: {} (the environment's)", file));
+  print_entries(line("enabled: {}", enabled_text(python)));
+  if (!shown.profile.empty()) print_entries(line("profile: {}", shown.profile));
+  print_entries(line("mode: {}", shown.mode));
   for (const auto& [name, value] : shown.variables)
-    print(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
+    print_entries(line("${{{}}} = {}", name, value.empty() ? "(none)" : value));
   print_paths("preload", shown.preload);
-  if (shown.static_tls != 0) print(line("static_tls: {}", base::count_of(shown.static_tls, "byte")));
+  if (shown.static_tls != 0) print_entries(line("static_tls: {}", base::count_of(shown.static_tls, "byte")));
   for (const trace::Ignore& ignore : shown.ignore)
-    print(line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
+    print_entries(
+        line("ignore: {} about {}  ({})", base::name_of(ignore.code), ignore.culprit, ignore.reason));
   for (const ShownRule& rule : shown.rules) print_rule(rule);
 }
 

@@ -58,23 +58,23 @@ MaybeFault refusal_of(const std::string& file, const installs::Package& package,
 ScanWithJson judge(const ScanWithOptions& options, const std::string& python, const policy::Policy& policy) {
   ProgressLine progress;
   progress.show("making a copy of the environment to put the wheels in");
-  StagingCopy rehearsal(python, policy);
+  StagingCopy copy(python, policy);
   progress.show("scanning it as it is");
-  const Scanned before = rehearsal.scan(options.packages);
+  const Scanned before = copy.scan(options.packages);
   Strings sites = interpreter_at(python).site_directories();
   std::erase_if(sites, [&](const std::string& site) { return !base::is_within(site, prefix_of(python)); });
   if (sites.empty()) throw BadInput(python + " has no site directory of its own");
   ScanWithJson result;
   Faults refusals;
   for (const std::string& file : options.wheels) {
-    const StagedWheel wheel = unpack(file, python, rehearsal.new_directory());
+    const StagedWheel wheel = unpack(file, python, copy.new_directory());
     if (MaybeFault fault = refusal_of(file, wheel.package(), World::of_python(python, environment())))
       refusals.push_back(*fault);
-    rehearsal.put(wheel, base::real_path(sites[0]));
+    copy.put(wheel, base::real_path(sites[0]));
     result.wheels.push_back(wheel.package().label());
   }
   progress.show("scanning it with the wheels");
-  Scanned after = rehearsal.scan(options.packages);
+  Scanned after = copy.scan(options.packages);
   std::erase_if(after.faults, [&](const Fault& fault) {
     return !base::includes(result.wheels, fault.package.label()) &&
            find_fault(before.faults, fault) != nullptr;

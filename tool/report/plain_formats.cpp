@@ -5,9 +5,7 @@
 namespace torchguard::tool {
 namespace {
 
-using Rows = std::vector<trace::Detail>;
-
-Lines aligned(const Rows& rows) {
+Lines aligned(const ReportRows& rows) {
   size_t width = 0;
   for (const trace::Detail& row : rows) width = std::max(width, row.label.size() + 2);
   Lines lines;
@@ -21,13 +19,13 @@ Lines aligned(const Rows& rows) {
   return lines;
 }
 
-Rows opening_rows(const Report& report) {
-  Rows rows = report.job_rows;
+ReportRows opening_rows(const Report& report) {
+  ReportRows rows = report.job_rows;
   rows.insert(rows.end(), report.rows.begin(), report.rows.end());
   return rows;
 }
 
-Lines with_labelled_verdict(const Report& report, Rows rows) {
+Lines with_labelled_verdict(const Report& report, ReportRows rows) {
   rows.insert(rows.begin(), {"verdict", report.verdict});
   Lines lines = aligned(rows);
   lines[0].style = Style::verdict;
@@ -35,7 +33,7 @@ Lines with_labelled_verdict(const Report& report, Rows rows) {
 }
 
 Lines opening_lines(const Report& report) {
-  Rows rows = opening_rows(report);
+  ReportRows rows = opening_rows(report);
   for (const std::string& note : report.not_checked) rows.push_back({"note", note});
   if (report.kind == Report::Kind::summary) return with_labelled_verdict(report, rows);
   Lines lines = {{"", report.verdict, Style::verdict}};

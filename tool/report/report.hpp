@@ -31,6 +31,8 @@ Lines prose(const Strings& texts);
 // "no findings", or "1 error, 2 notes".
 std::string tally(const std::vector<Reported>& findings);
 
+using ReportRows = std::vector<trace::Detail>;
+
 struct Report {
   // For JUnit: a process, a package, or a log that cannot be read. The only one has every finding.
   struct Case {
@@ -47,8 +49,8 @@ struct Report {
   std::string title = "report";
   Kind kind = Kind::summary;
   std::string verdict;
-  std::vector<trace::Detail> job_rows;  // how the ranks ended; they follow the verdict
-  std::vector<trace::Detail> rows;      // one with no label is a line as it stands
+  ReportRows job_rows;  // how the ranks ended; they follow the verdict
+  ReportRows rows;      // one with no label is a line as it stands
   Strings not_checked;
   std::vector<Reported> findings;
   Lines closing;       // follows the findings

@@ -91,7 +91,8 @@ bool Mirror::is_copied(const std::string& path) const {
 }
 
 bool Mirror::is_in_a_root(const std::string& path) const {
-  return std::ranges::any_of(roots_, [&](const Root& root) { return base::is_within(path, root.real); });
+  return std::ranges::any_of(roots_,
+                             [&](const MirroredTree& root) { return base::is_within(path, root.real); });
 }
 
 std::string Mirror::into(const std::string& path) const {
@@ -114,7 +115,7 @@ void Mirror::mirror(const std::string& path) {
   const Stamp original = Stamp::of(path);
   const std::string copy = top_ + path;
   if (original.inode == 0 || Stamp::of(copy).inode != 0) return;
-  const bool is_root = std::ranges::count(roots_, path, &Root::real) > 0;
+  const bool is_root = std::ranges::count(roots_, path, &MirroredTree::real) > 0;
   const bool is_entered = original.is_directory && (is_root || is_copied(path) || holds_any(path, copied_) ||
                                                     path == prefix_ + "/bin");
   if (is_entered) {
@@ -164,7 +165,7 @@ bool Mirror::copy_script(const std::string& source, const std::string& path) con
   const std::string start = base::read_file(source, 512).value_or("");
   if (!start.starts_with("#!")) return false;
   const std::string copy = top_ + path;
-  for (const Root& root : roots_) {
+  for (const MirroredTree& root : roots_) {
     const std::string python = root.name + "/bin/python";
     if (!base::contains(start, python)) continue;
     const std::string text = base::replace_all(base::read_file(source).value_or(""), python, into(python));
@@ -281,7 +282,7 @@ void Mirror::remove_what_was_written(const std::string& directory) {
 }
 
 void Mirror::reset() {
-  for (const Root& root : roots_) remove_what_was_written(root.real);
+  for (const MirroredTree& root : roots_) remove_what_was_written(root.real);
   Strings missing;
   for (const auto& [path, copied] : paths_) {
     if (!base::contains(path, "/__pycache__") && Stamp::of(top_ + path).inode == 0) missing.push_back(path);

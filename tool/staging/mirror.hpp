@@ -53,7 +53,7 @@ class Mirror {
     Stamp copy;
   };
   // A directory tree that is mirrored. One that is reached through a link has an entry for each spelling.
-  struct Root {
+  struct MirroredTree {
     std::string name;
     std::string real;
   };
@@ -78,7 +78,7 @@ class Mirror {
   std::string interpreter_;  // its real path
   std::string prefix_;       // its real path
   std::string user_base_;
-  std::vector<Root> roots_;
+  std::vector<MirroredTree> roots_;
   Strings sites_;
   Strings copied_;  // the directories whose files are copied; all else is linked
   bool is_protected_ = false;

@@ -10,24 +10,25 @@ void print_difference(const Difference& difference, bool of_ranks) {
   const auto shown_entry = [](const std::string& entry) {
     return entry.empty() ? "(an empty entry, for the working directory)" : entry;
   };
-  print("\n" + line("{}", difference.summary));
-  for (const std::string& entry : difference.added) print(line("  added:   {}", shown_entry(entry)));
-  for (const std::string& entry : difference.removed) print(line("  removed: {}", shown_entry(entry)));
+  print_entries("\n" + line("{}", difference.summary));
+  for (const std::string& entry : difference.added) print_entries(line("  added:   {}", shown_entry(entry)));
+  for (const std::string& entry : difference.removed)
+    print_entries(line("  removed: {}", shown_entry(entry)));
   if (!difference.added.empty() || !difference.removed.empty()) return;
   const char* before_label = of_ranks ? "most:" : "was:";
   const char* after_label = of_ranks ? "here:" : "now:";
-  if (!difference.before.empty()) print(line("  {} {}", before_label, difference.before));
-  if (!difference.after.empty()) print(line("  {} {}", after_label, difference.after));
+  if (!difference.before.empty()) print_entries(line("  {} {}", before_label, difference.before));
+  if (!difference.after.empty()) print_entries(line("  {} {}", after_label, difference.after));
 }
 
 void print_comparison(Comparison comparison, bool of_ranks) {
   constexpr size_t kShownDifferences = 30;
-  print(line("{}", comparison.summary));
+  print_entries(line("{}", comparison.summary));
   if (!comparison.packages.empty()) print("\n");
   for (const VersionChange& change : comparison.packages) {
     std::string text = change.text() + ", " + base::count_of(change.libraries, "library", "libraries");
     if (!change.odd_ranks.empty()) text += ", in " + rank_numbers(change.odd_ranks);
-    print(line("{}", text));
+    print_entries(line("{}", text));
   }
   std::erase_if(comparison.differences,
                 [](const Difference& difference) { return !difference.package.empty(); });
@@ -35,13 +36,13 @@ void print_comparison(Comparison comparison, bool of_ranks) {
     print_difference(comparison.differences[i], of_ranks);
   }
   if (comparison.differences.size() > kShownDifferences) {
-    print("\n" + line("and {} more; --format json lists them all",
-                      comparison.differences.size() - kShownDifferences));
+    print_entries("\n" + line("and {} more; --format json lists them all",
+                              comparison.differences.size() - kShownDifferences));
   }
   for (size_t i = 0; i < comparison.notes.size() && i < kShownDifferences; ++i)
-    print(line("note: {}", comparison.notes[i]));
+    print_entries(line("note: {}", comparison.notes[i]));
   if (comparison.notes.size() > kShownDifferences)
-    print(line("note: and {} more", comparison.notes.size() - kShownDifferences));
+    print_entries(line("note: and {} more", comparison.notes.size() - kShownDifferences));
 }
 
 Comparison compare_within(const Strings& paths) {

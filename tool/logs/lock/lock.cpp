@@ -98,10 +98,11 @@ bool write_lock(const LockOptions& options) {
   add_text(edits, path, text);
   if (is_new) apply_edits(edits, [] {});
   if (earlier) {
-    for (const std::string& change : review_lines(compare_locks(*earlier, lock))) print(line("{}", change));
+    for (const std::string& change : review_lines(compare_locks(*earlier, lock)))
+      print_entries(line("{}", change));
   }
   const char* verb = is_new ? "wrote" : "kept";
-  print(line("{} {}: {}", verb, path, base::count_of(lock.size(), "library", "libraries")));
+  print_entries(line("{} {}: {}", verb, path, base::count_of(lock.size(), "library", "libraries")));
   return true;
 }
 

@@ -1,9 +1,9 @@
-#include "tests/support/paper_elf.hpp"
+#include "tests/support/fake_elf.hpp"
 #include "loader/elf_info.hpp"
 
 namespace torchguard::test {
 
-std::string PaperElf::bytes(const std::string& soname) const {
+std::string FakeElf::bytes(const std::string& soname) const {
   std::string strings(1, '\0');
   const auto add_string = [&](const std::string& text) {
     strings.append(text).push_back('\0');

@@ -5,7 +5,7 @@
 
 namespace torchguard::test {
 
-struct PaperElf {
+struct FakeElf {
   base::Strings needed;
   base::Strings defines;
   base::Strings data;   // symbols that must be found when it is loaded
