@@ -50,7 +50,7 @@ def test_an_install_can_move_and_has_its_manual_and_completion(tmp_path):
         'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _torchguard; echo "${COMPREPLY[*]}"'
     )
     complete = ["bash", "-c", script, "bash", prefix / "share/bash-completion/completions/torchguard", tool]
-    assert run(*complete, "d").stdout == "doctor disable diff\n"
+    assert run(*complete, "d").stdout == "diff disable doctor\n"
     assert run(*complete, "check", "--format", "ju").stdout == "junit\n"
     assert run(*complete, "explain", "--r").stdout == "--redact\n"
 

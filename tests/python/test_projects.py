@@ -103,16 +103,16 @@ def test_the_plan_by_hand_keeps_a_tool_in_its_group(env):
 def test_each_command_takes_the_projects_environment_unless_another_is_chosen(env, tmp_path):
     sync(env, {"pyproject.toml": APP + "dependencies = ['torch==2.8', 'ops']\n", "src/train.py": ""})
 
-    def first_line(command, **variables):
+    def python_line(command, **variables):
         return run(
             TOOL, *command, cwd=env.project / "src", **{**env.variables, **variables}
-        ).stdout.splitlines()[0]
+        ).stdout.splitlines()[1]
 
     for command in (["scan"], ["doctor", "ops"], ["repair", "--dry-run"]):
-        assert f"{env.prefix}/bin" in first_line(command) and "of this project" in first_line(command)
-    assert "activated" in first_line(["scan"], VIRTUAL_ENV=tmp_path / "env")
-    assert "of this project" in first_line(["scan"], CONDA_PREFIX=tmp_path / "env", CONDA_DEFAULT_ENV="base")
-    assert "TORCHGUARD_PYTHON" in first_line(
+        assert f"{env.prefix}/bin" in python_line(command) and "of this project" in python_line(command)
+    assert "activated" in python_line(["scan"], VIRTUAL_ENV=tmp_path / "env")
+    assert "of this project" in python_line(["scan"], CONDA_PREFIX=tmp_path / "env", CONDA_DEFAULT_ENV="base")
+    assert "TORCHGUARD_PYTHON" in python_line(
         ["scan"], VIRTUAL_ENV=tmp_path / "env", TORCHGUARD_PYTHON=tmp_path / "env"
     )
     assert (
