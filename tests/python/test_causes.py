@@ -2,100 +2,13 @@
 
 import json
 import shutil
-import zipfile
 
 import pytest
-from support import TOOL, Environment, library, run
-from wheelhouse import Wheelhouse
+from support import TOOL, library, run
 
-# A PyModuleDef, without Python's headers.
-MODULE = """
-static struct { long references; void* base[4]; const char *name, *doc; long size; void* rest[5]; }
-    definition = {1, {0}, "NAME", 0, -1};
-void* PyModule_Create2(void*, int);
-void* PyInit_NAME(void) { return PyModule_Create2(&definition, 3); }
-"""
+from installs import Installs, alarms, command, headlines
+
 NUMPY_API = 'void* PyCapsule_GetPointer(); void* api(void) { return PyCapsule_GetPointer("%s"); }'
-
-
-class Installs(Environment):
-    def __init__(self, directory):
-        super().__init__(directory / "env")
-        self.directory = directory
-        self.variables = {"HOME": directory}
-        (self.site / "pip").mkdir()
-
-    def module(self, relative, source="", *flags):
-        path = self.site / relative
-        return library(path, source + MODULE.replace("NAME", path.name.split(".")[0]), *flags)
-
-    def install(self, name, version, files, requires=(), site=None, tag="py3-none-any", origin=None):
-        """A file whose text is None is there already."""
-        site = site or self.site
-        for relative, text in files.items():
-            (site / relative).parent.mkdir(parents=True, exist_ok=True)
-            if text is not None:
-                (site / relative).write_text(text)
-        info = site / f"{name.replace('-', '_')}-{version}.dist-info"
-        info.mkdir()
-        headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requires)]
-        (info / "METADATA").write_text("\n".join(headers) + "\n")
-        (info / "WHEEL").write_text(f"Tag: {tag}\n")
-        (info / "INSTALLER").write_text("pip\n")
-        (info / "RECORD").write_text("".join(f"{path},,{(site / path).stat().st_size}\n" for path in files))
-        if origin:
-            (info / "direct_url.json").write_text(json.dumps(origin))
-        return info
-
-    def native(self, name, version, before="", requires=(), source="", **more):
-        self.module(f"{name}/_C.so", source)
-        files = {f"{name}/_C.so": None, f"{name}/__init__.py": f"{before}\nfrom . import _C\n"}
-        return self.install(name, version, files, requires, **more)
-
-    def torch(self):
-        core = library(
-            self.site / "torch/lib/libc10.so", 'int f(void) asm("_ZN3c103newEv"); int f(void) { return 1; }'
-        )
-        library(core.with_name("libtorch_global_deps.so"), "", core, "-Wl,-rpath,$ORIGIN")
-        load = "import ctypes; ctypes.CDLL(__path__[0] + '/lib/libtorch_global_deps.so')"
-        files = {"torch/lib/libc10.so": None, "torch/version.py": "cuda = None\n", "torch/__init__.py": load}
-        self.install("torch", "2.8.0", files)
-
-    def for_old_torch(self, path, source=""):
-        old = library(
-            self.directory / "old/libc10.so", 'int f(void) asm("_ZN3c103oldEv"); int f(void) { return 1; }'
-        )
-        uses = 'int f(void) asm("_ZN3c103oldEv"); int run(void) { return f(); }'
-        return self.module(path, uses + source, old, "-Wl,-z,now")
-
-    def runs(self, source):
-        return run(self.python, "-B", "-c", source, cwd=self.directory, **self.variables)
-
-    def tool(self, *words):
-        done = run(TOOL, words[0], "--format", "json", *words[1:], cwd=self.directory, **self.variables)
-        assert done.stdout, done.stderr
-        return json.loads(done.stdout)["findings"]
-
-    def doctor(self, source, error):
-        assert error in self.runs(source).stderr
-        (self.directory / "train.py").write_text(source)
-        return alarms(self.tool("doctor", "--", self.python, "-B", "train.py"))
-
-    def scan(self, *words):
-        return self.tool("scan", "--python", self.python, *words)
-
-
-def alarms(findings):
-    return [finding for finding in findings if finding["severity"] != "note"]
-
-
-def headlines(findings):
-    return [f"{finding['severity']} {finding['code']}" for finding in findings]
-
-
-def command(finding, index=0):
-    """Without the interpreter and its `-m pip`."""
-    return " ".join(finding["fixes"][index]["command"]).split(" -m pip ", 1)[-1]
 
 
 @pytest.fixture
@@ -251,6 +164,25 @@ def test_a_module_for_a_later_numpy(env):
     message = "module was compiled against NumPy C-API version 0x%x (NumPy 1.23) but"
     env.native("quick", "2.0", source=NUMPY_API % message)
     assert command(env.scan()[0]) == "install --no-deps numpy>=1.23,<2"
+
+
+def test_a_conda_package_whose_library_package_was_removed(env):
+    files = {"trees/__init__.py": "raise OSError('Could not load libspatial_c library')"}
+    info = env.install("trees", "1.0", files)
+    (info / "INSTALLER").write_text("conda\n")
+    meta = env.prefix / "conda-meta"
+    meta.mkdir()
+    paths = [
+        str(path.relative_to(env.prefix)) for path in (env.site / "trees/__init__.py", info / "METADATA")
+    ]
+    (meta / "trees-1.0-h0_0.json").write_text(
+        json.dumps({"files": paths, "depends": ["libspatial >=2", "libother"]})
+    )
+    (finding,) = env.doctor("import trees", "Could not load")
+    assert (finding["code"], finding["culprit"]) == ("unmet-requirement", "libspatial")
+    assert "libspatial" in command(finding) and "libother" not in command(finding)
+    (meta / "libspatial-2.0-h0_0.json").write_text('{"files": []}')
+    assert env.doctor("import trees", "Could not load") == []
 
 
 def test_torch_for_numpy_1_is_an_error_only_when_an_array_is_asked_for(env):
@@ -442,92 +374,3 @@ def test_pybind11s_abi_in_a_module_that_does_not_link_torch(env):
     script = f"import ctypes; ctypes.CDLL('{part}'); import ops\nraise ImportError('unknown base type \"%s\"' % NAME)"
     assert env.doctor(script.replace("NAME", "'mine::Base'"), "unknown base") == []
     assert "pybind11" in env.doctor(script.replace("NAME", "'c10d::Backend'"), "unknown base")[0]["summary"]
-
-
-@pytest.mark.parametrize("before", ["", "from . import _gpu"])
-def test_a_file_has_one_severity_by_name_and_by_path(env, before):
-    env.native("comm", "1.0", before)
-    env.module("comm/_gpu.so", "", library(env.directory / "far/away/libgone.so", ""))
-    by_name = headlines(env.scan("comm"))
-    assert by_name == ["error missing-library" if before else "note missing-library"]
-    assert headlines(env.tool("scan", env.site / "comm")) == by_name
-    assert headlines(env.tool("scan", env.site / "comm/_gpu.so")) == by_name
-    assert env.tool("scan", env.site / "comm/_C.so") == []
-
-
-def test_a_scan_takes_the_torch_that_is_named(env):
-    library(env.site / "torch/lib/libc10.so", "")
-    own = library(env.directory / "own/lib/libc10.so", "")
-    env.module("ops.so", "", own, f"-Wl,--disable-new-dtags,-rpath,{own.parent}")
-    env.policy('[[rule]]\nlibrary = "libc10.so"\nfrom = "${TORCH}/lib"\n')
-    env.variables["TORCHGUARD_TORCH"] = env.site / "torch"
-    assert headlines(alarms(env.scan("ops"))) == ["error policy-violation"]
-    env.variables["TORCHGUARD_TORCH"] = own.parents[1]
-    assert alarms(env.scan("ops")) == []
-
-
-def root_with_glibc(root):
-    for word in run("ldd", "/bin/true").stdout.split():
-        if word.startswith("/"):
-            (root / word[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(word, root / word[1:])
-    return root
-
-
-def program(path, source, *flags):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".c").write_text(source)
-    run("gcc", path.with_suffix(".c"), "-o", path, "-Wl,--no-as-needed", *flags, check=True)
-    return path
-
-
-def test_a_bundle_starts_in_its_directory_and_through_env(env):
-    root = root_with_glibc(env.directory / "bundle/rootfs")
-    program(root / "app/srv", "int main(void) { return 0; }", library(root / "app/lib/libf.so", ""))
-
-    def scan(*words):
-        process = {"args": words, "cwd": "/app", "env": ["LD_LIBRARY_PATH=lib"]}
-        (root.parent / "config.json").write_text(json.dumps({"process": process}))
-        return headlines(env.tool("scan", "--root", root.parent))
-
-    assert scan("./srv") == scan("/usr/bin/env", "-i", "LD_LIBRARY_PATH=/app/lib", "./srv") == []
-    assert scan("env", "-u", "LD_LIBRARY_PATH", "./srv") == ["error missing-library"]
-    (root / "etc").mkdir()
-    (root / "etc/ld.so.preload").write_text("# for srv\n/app/lib/libf.so\n")
-    assert scan("env", "-u", "LD_LIBRARY_PATH", "./srv") == []
-
-
-def test_a_library_in_the_nix_store(env):
-    root = root_with_glibc(env.directory / "root")
-    program(
-        root / "app", "int main(void) { return 0; }", library(root / "nix/store/abc-z-1.3/lib/libz9.so.1", "")
-    )
-    (finding,) = env.tool("scan", "--root", root, "/app")
-    assert finding["fixes"][0]["env"] == {"LD_LIBRARY_PATH": "/nix/store/abc-z-1.3/lib"}
-
-
-def test_a_frozen_program_takes_its_own_libraries_first(env):
-    own = env.directory / "dist/_internal"
-    launcher = program(own.parent / "train", "int main(void) { return 0; }")
-    library(own / "ops/libops.so", "", library(own / "libdep.so", ""), library(own / "libgone.so", ""))
-    (own / "base_library.zip").touch()
-    assert env.tool("scan", launcher) == []
-    (own / "libgone.so").unlink()
-    assert [finding["culprit"] for finding in env.tool("scan", launcher)] == ["libgone.so"]
-
-
-def test_with_refuses_what_an_installer_would(env):
-    house = Wheelhouse(env.directory / "house")
-    wheel = house.wheel("ops", "1.0", {"ops.py": ""})
-    assert env.scan("--with", wheel) == []
-    (finding,) = env.scan("--with", shutil.copy(wheel, wheel.with_name("ops-1.0-py3-none-win_amd64.whl")))
-    assert "is for win_amd64" in finding["summary"]
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("ops-1.0.dist-info/METADATA", "Name: ops\nVersion: 1.0\nRequires-Python: <3.6\n")
-        archive.writestr("ops-1.0.dist-info/RECORD", "")
-    assert "requires Python <3.6" in env.scan("--with", wheel)[0]["summary"]
-    with zipfile.ZipFile(wheel, "a") as archive:
-        archive.writestr("ops/data", "")
-        archive.getinfo("ops/data").file_size = 3 << 29
-    done = run(TOOL, "scan", "--python", env.python, "--with", wheel)
-    assert (done.returncode, "1536 MB, and the limit is 1024 MB" in done.stderr) == (2, True)

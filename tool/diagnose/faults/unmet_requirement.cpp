@@ -3,7 +3,9 @@
 #include "installs/catalogue.hpp"
 #include "tool/diagnose/fault_builders.hpp"
 #include "tool/diagnose/faults/kinds.hpp"
+#include "tool/diagnose/fixes/declared.hpp"
 #include "tool/diagnose/fixes/fit_to_torch.hpp"
+#include "tool/diagnose/fixes/installers.hpp"
 #include "tool/world/modules.hpp"
 
 namespace torchguard::tool {
@@ -112,6 +114,24 @@ Fault fault_of_import(const FailedImport& failure, const Needs& needs, Facts fac
   return fault;
 }
 
+// conda also has packages of plain libraries, which a wheel's requirements never name. One that pip has put
+// in conda's place is there all the same.
+MaybeFault unmet_conda_depends(const FailedImport& failure, const installs::Package& package) {
+  Requirements unmet = unmet_depends_named_in(failure.messages, package);
+  std::erase_if(unmet, [&](const installs::Requirement& wanted) {
+    return installs::find_package(installs::normal_name(wanted.name), failure.world.installs()) != nullptr;
+  });
+  if (unmet.empty()) return std::nullopt;
+  Fault fault{Code::unmet_requirement, kFatal,
+              package.label() + " requires " + unmet[0].text() + ", which conda has not installed",
+              unmet[0].name};
+  fault.cause = "the requirements of " + package.label();
+  fault.package = package.id();
+  fault.add_file("failed in", failure.steps[0].frame.file);
+  fault.fixes.push_back(conda_fix(failure.world, package, Install::Aim::resolve, unmet));
+  return fault;
+}
+
 // An unmet requirement between two packages with native code is a warning, and any other only a note. If
 // `needs` has some of the first kind, this drops the rest and returns true.
 bool keep_native_needs(const std::set<const installs::Package*>& native, const installs::Package& package,
@@ -142,7 +162,7 @@ MaybeFault unmet_requirement(const FailedImport& failure) {
     needs.erase(std::remove_if(others, needs.end(), can_wait), needs.end());
     return fault_of_import(failure, needs, kFatal);
   }
-  return std::nullopt;
+  return unmet_conda_depends(failure, *failure.packages.at(0));
 }
 
 MaybeFault suspected_requirement(const FailedImport& failure) {

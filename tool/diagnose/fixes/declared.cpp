@@ -129,6 +129,19 @@ bool add_absent_depends(Process& process, const std::string& name, const std::st
   return true;
 }
 
+Requirements unmet_depends_named_in(const std::string& message, const installs::Package& package) {
+  const Strings words = base::split(message, " \n'\"`:,()");
+  Strings unmet = unmet_depends_of(&package);
+  std::erase_if(unmet, [&](const std::string& spec) {
+    // A library's name may go on, as libspatialindex_c.so does.
+    const std::string name = without_lib_prefix(name_in(spec));
+    return std::ranges::none_of(words, [&](const std::string& word) {
+      return base::matches_any({name, name + "[-_.]*"}, without_lib_prefix(word));
+    });
+  });
+  return from_match_specs(unmet);
+}
+
 std::optional<WrongRelease> wrong_release(const FailedLoad& failure, const std::string& user,
                                           const std::string& provider) {
   Process& process = failure.process;

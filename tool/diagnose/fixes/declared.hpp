@@ -14,6 +14,9 @@ void add_absent_wheels(Process& process, const std::vector<installs::Need>& abse
 // If conda should have installed this library for `user`, adds the fix and returns true.
 bool add_absent_depends(Process& process, const std::string& name, const std::string& user, Fault& fault);
 
+// The lines of a conda package's `depends` that are unmet, and whose package is named in `message`.
+Requirements unmet_depends_named_in(const std::string& message, const installs::Package& package);
+
 // An explanation for two files that do not fit each other: one of them belongs to a package of which the load
 // requires another release.
 struct WrongRelease {
