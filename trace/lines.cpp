@@ -46,11 +46,19 @@ class PathShortener {
   bool was_site_shown_ = false;
 };
 
-// The pieces between which a line may break. A torchguard command after a colon ends a line, and is one
-// piece.
+// Where the command starts that ends a sentence such as "To keep that: torchguard ..."; or else the end.
+size_t start_of_command(const std::string& text) {
+  size_t start = text.size();
+  for (const char* lead :
+       {": torchguard ", ": source ", ": pip ", ": conda ", ": apt ", ": ulimit ", ": rm "}) {
+    if (const size_t colon = text.find(lead); colon < start) start = colon + 1;
+  }
+  return start;
+}
+
+// The pieces between which a line may break. A command is one piece.
 Strings pieces_of(const Line& line, PathShortener& shorten) {
-  const size_t colon = line.text.rfind(": torchguard ");
-  const size_t end = colon == std::string::npos ? line.text.size() : colon + 1;
+  const size_t end = start_of_command(line.text);
   Strings pieces = base::split(line.text.substr(0, end), " ");
   for (std::string& piece : pieces) piece = shorten(piece, line.style);
   if (end < line.text.size()) pieces.push_back(line.text.substr(end + 1));

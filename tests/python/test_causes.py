@@ -159,6 +159,20 @@ def test_a_module_for_numpy_1_is_an_error_only_where_it_is_imported(env):
     assert headlines(env.scan()) == ["warning version-mismatch"]
 
 
+@pytest.mark.parametrize(("core", "found"), [("core", ["error version-mismatch"]), ("_core", [])])
+def test_a_cython_module_that_only_checks_numpys_types(env, core, found):
+    env.install("numpy", "2.2.6", {"numpy/__init__.py": ""})
+    texts = (
+        f'"numpy.{core}.umath failed to import", "%s.%s size changed, may indicate binary incompatibility"'
+    )
+    env.native(
+        "dates",
+        "1.6",
+        source=f"void* PyImport_AddModule(); void* add() {{ return PyImport_AddModule({texts}); }}",
+    )
+    assert headlines(env.scan()) == found
+
+
 def test_a_module_for_a_later_numpy(env):
     env.install("numpy", "1.21.6", {"numpy/__init__.py": ""})
     message = "module was compiled against NumPy C-API version 0x%x (NumPy 1.23) but"

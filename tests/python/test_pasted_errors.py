@@ -111,6 +111,37 @@ def test_a_real_symbol_error_names_the_library(tmp_path):
     assert (error["file"], error["symbol"]) == (str(lazy), "gone")
 
 
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ("ModuleNotFoundError: No module named 'tbe'", "missing-module", "set_env.sh"),
+        (
+            "ModuleNotFoundError: No module named 'vision.functional_tensor'",
+            "version-mismatch",
+            "this release",
+        ),
+        ("libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent", "version-mismatch", "mkl<2024.1"),
+        ("libtorch_npu.so: undefined symbol: aclrtGetDeviceUtilizationRate", "version-mismatch", "CANN"),
+        ("RuntimeError: DataLoader worker (pid 9) is killed by signal: Bus error.", "crash", "/dev/shm"),
+        ("AssertionError: Torch not compiled with CUDA enabled", "no-device-code", "JetPack"),
+        (
+            "Could not load library libcudnn_cnn_infer.so.8. Error: libcuda.so: cannot open shared object file",
+            "missing-library",
+            "WSL",
+        ),
+    ],
+)
+def test_the_likeliest_cause_is_first(text, code, words):
+    first = answer(text)["findings"][0]
+    assert first["code"] == code and words in first["text"]
+
+
+def test_a_warning_is_not_taken_for_the_cause():
+    warning = "10:00:01.5: W dso_loader.cc:64] dlerror: libnvinfer.so.7: cannot open shared object file\n"
+    assert "knows only a warning" in explained(warning + TRACEBACK + "KeyError: 'label'").stdout
+    assert codes(warning + TRACEBACK + "OMP: Error #15")[0] == "duplicate-runtime"
+
+
 def test_no_package_is_suggested_by_a_modules_name():
     assert "pip" not in explained("ModuleNotFoundError: No module named 'internal_ops'").stdout
     assert "setuptools<81" in explained("ModuleNotFoundError: No module named 'pkg_resources'").stdout
@@ -126,6 +157,7 @@ def test_no_package_is_suggested_by_a_modules_name():
         "KeyError: symbol not found in vocabulary",
         "epoch 3: loss 0.561103, step 1500001",
         "train.py:12: requires a GPU",
+        "ld.lld: error: undefined symbol: main",
     ],
 )
 def test_no_cause_is_made_up(text):

@@ -19,6 +19,18 @@ def env(broken):
     return broken
 
 
+@pytest.mark.parametrize(("has_later", "change"), [(True, "dates 1.0 -> 1.1"), (False, "numpy 2.0 -> 1.26")])
+def test_numpy_goes_back_only_if_no_release_of_the_package_works(env, has_later, change):
+    check = "import numpy\nif numpy.major > 1: raise ValueError('numpy.dtype size changed, may indicate')"
+    env.house.wheel("numpy", "1.26", {"numpy/__init__.py": "major = 1"})
+    env.add(env.house.wheel("numpy", "2.0", {"numpy/__init__.py": "major = 2"}))
+    env.add(env.house.wheel("dates", "1.0", {"dates/__init__.py": check}))
+    if has_later:
+        env.house.wheel("dates", "1.1", {"dates/__init__.py": "import numpy"})
+    assert not env.works("dates")
+    assert env.report(0, "--yes", "dates")["changes"] == [change]
+
+
 def test_each_wrong_release_is_passed_over_and_the_undo_is_whole(env):
     env.house.extension("ops", "1.1", "2.8", requires=["helper"])
     env.house.wheel("helper", "1.0", {"helper.py": ""})

@@ -68,7 +68,7 @@ void add_unmet_torch_requirement(const FailedLoad& failure, Fault& fault) {
 
 Fault completed(Process& process, Fault fault) {
   if (fault.cause.empty()) fault.cause = usual_cause(process, fault);
-  if (fault.is_incompatible) {
+  if (fault.is_incompatible && fault.other_releases.empty()) {
     // torch keeps its release, and the packages that are incompatible with it change theirs.
     Strings files = Strings{fault.culprit} + fault.files;
     std::erase_if(files, [&](const std::string& file) { return process.world.is_torch_file(file); });

@@ -121,6 +121,9 @@ std::string explanation_of_failure(const Diagnosis& diagnosis, const Trial& firs
     return "No failed load, look-up or symbol clash is on the way to this crash.";
   if (has_alarm(diagnosis.findings)) return "Nothing that can be tried without changing the system fixed it.";
   if (first.timed_out) return "Nothing had gone wrong with its libraries by then.";
+  if (is_pythons_own(first) && base::contains(first.last_error(), "No module named"))
+    return "This failure is not the loader's: a module is not installed for this Python, or is not on its "
+           "path.";
   if (is_pythons_own(first)) return "This failure is not the loader's: no library failed to load.";
   return "No failed load, look-up or clash explains this, so torchguard cannot tell what does.";
 }

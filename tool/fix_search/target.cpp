@@ -54,6 +54,8 @@ void check_module_names(const Strings& modules, bool has_dashes) {
   const auto wrong = std::ranges::find_if_not(modules, is_module_name);
   if (wrong == modules.end()) return;
   std::string complaint = "`" + *wrong + "` is not a module name";
+  if (!has_dashes && base::exists(*wrong) && !base::is_directory(*wrong))
+    throw BadInput(complaint + "; to run it as a program, put -- before it");
   if (has_dashes) complaint += ", and `" + modules[0] + "` is no program on PATH";
   throw BadInput(complaint +
                  "; give names as `import` takes them, such as: torchguard doctor torch torchvision");

@@ -43,7 +43,8 @@ KnownError read_error(TomlValue table) {
                    .files = texts_of(table["files"]),
                    .symbols = texts_of(table["symbols"]),
                    .family = enums_of<installs::Kind>(table["family"]),
-                   .late = table["late"].value_or(false)};
+                   .late = table["late"].value_or(false),
+                   .signal = table["signal"].value_or(false)};
   if (table["symptoms"]) error.symptoms = symptoms_named(text_of(table["symptoms"]));
   for (const TomlValue cause : items_of(table["causes"])) {
     error.causes.push_back({base::named<Code>(text_of(cause["code"])).value(), text_of(cause["why"]),

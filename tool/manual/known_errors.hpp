@@ -23,6 +23,7 @@ struct KnownError {
   Strings symbols;
   std::vector<installs::Kind> family;
   bool late = false;
+  bool signal = false;
   std::vector<LikelyCause> causes;
 };
 

@@ -21,7 +21,8 @@ struct RecognisedError {
   std::string file;
   std::string symbol;
   std::string usually_in;
-  TORCHGUARD_FIELDS(line, file, symbol, usually_in)
+  bool is_warning = false;
+  TORCHGUARD_FIELDS(line, file, symbol, usually_in, is_warning)
 };
 
 struct ErrorExplanation {
@@ -86,7 +87,9 @@ void add_supply_of_module(const std::string& module, Fault& fault) {
   } else if (catalogue.modules.contains(module)) {
     fault.fixes.push_back(advice("install the package " + catalogue.modules.at(module)));
   } else {
-    fault.fixes.push_back(advice("install or reinstall the package that has it"));
+    fault.fixes.push_back(
+        advice("if it is your own module, see that its directory is on Python's path; if it is a package's, "
+               "install that under the name in its documentation"));
   }
 }
 
@@ -123,22 +126,19 @@ Reported finding_for(const LikelyCause& cause, const PastedError& error) {
   return finding;
 }
 
-// An import is quicker than the whole command, and does nothing else.
+// `doctor` by itself imports torch, which is quicker than the whole command and does nothing else.
 std::string deciding_command(const PastedError& error) {
   const std::string module = base::import_name(error.load.object);
-  const bool is_in_a_package = base::contains(error.load.object, "-packages/" + module + "/");
-  if (error.known->late || module != "torch" || !is_in_a_package) return "torchguard doctor -- COMMAND";
-  return "torchguard doctor";
+  if (module == "torch" && !error.known->late) return "torchguard doctor";
+  return "torchguard doctor -- COMMAND";
 }
 
 ErrorExplanation explanation_of(const std::vector<PastedError>& errors) {
   ErrorExplanation explanation{.command = "torchguard doctor -- COMMAND"};
   if (!errors.empty()) explanation.command = deciding_command(errors[0]);
   for (const PastedError& error : errors) {
-    // A signal after another error is usually just how that ended.
-    const bool is_an_echo = !explanation.errors.empty() && error.known->causes[0].code == Code::crash_in_load;
-    if (is_an_echo || explanation.errors.size() == kMostErrors) continue;
-    explanation.errors.push_back({error.line, error.load.object, error.symbol, error.home});
+    if (explanation.errors.size() == kMostErrors) break;
+    explanation.errors.push_back({error.line, error.load.object, error.symbol, error.home, error.is_warning});
     for (const LikelyCause& cause : error.known->causes) {
       if (std::ranges::count(explanation.findings, cause.code, &Reported::code) == 0)
         explanation.findings.push_back(finding_for(cause, error));
@@ -148,7 +148,12 @@ ErrorExplanation explanation_of(const std::vector<PastedError>& errors) {
 }
 
 std::string verdict_of(const ErrorExplanation& explanation) {
-  if (explanation.findings.empty()) return "this text has no error that torchguard knows";
+  if (explanation.findings.empty()) return "this text has no error that torchguard knows on Linux";
+  if (explanation.errors[0].is_warning) {
+    return "torchguard knows only a warning in this text. Programs often work in spite of one, so if yours "
+           "failed, "
+           "the cause may lie elsewhere. These are the likely causes of the warning.";
+  }
   return "likely " + base::name_of(explanation.findings[0].code) +
          ". The text alone cannot prove a cause, so these are only likely ones.";
 }
@@ -160,7 +165,7 @@ Report report_of(const ErrorExplanation& explanation) {
                 .cases = {{"the pasted error"}},
                 .json = trace::to_json(explanation)};
   for (const RecognisedError& error : explanation.errors) {
-    report.rows.push_back({"error", error.line.substr(0, kLongestQuotation)});
+    report.rows.push_back({error.is_warning ? "warning" : "error", error.line.substr(0, kLongestQuotation)});
     if (!error.symbol.empty()) report.rows.push_back({"symbol", error.symbol});
     if (!error.usually_in.empty()) report.rows.push_back({"usually in", error.usually_in});
   }

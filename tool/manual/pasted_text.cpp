@@ -123,7 +123,7 @@ std::string missing_module_in(const std::string& line) {
 }
 
 // "c10::TensorImpl" for "typeinfo for c10::TensorImpl", and a template's name without its return type.
-std::string without_lead(std::string demangled) {
+std::string without_lead(const std::string& demangled) {
   const size_t name_end = std::min(demangled.find_first_of("(<"), demangled.size());
   return demangled.substr(demangled.substr(0, name_end).rfind(' ') + 1);
 }
@@ -145,8 +145,10 @@ std::optional<PastedError> error_in_line(const std::string& line) {
   error.symbol = demangle(error.load.symbol);
   const auto& errors = known_errors().errors;
   const auto known = std::ranges::find_if(errors, [&](const KnownError& one) { return fits(one, error); });
-  if (known == errors.end()) return std::nullopt;
+  if (known == errors.end() || known->causes.empty()) return std::nullopt;
   error.known = &*known;
+  // Python's, a logger's, and TensorFlow's.
+  error.is_warning = base::matches_any({"*Warning: *", "*WARNING*", "*warn(*", "*: W *.cc:*"}, line);
   for (const SymbolHome& home : known_errors().homes) {
     if (error.home.empty() && base::matches_any(home.symbols, without_lead(error.symbol)))
       error.home = home.library;
@@ -154,17 +156,23 @@ std::optional<PastedError> error_in_line(const std::string& line) {
   return error;
 }
 
-// For each known error, the first line that has it.
+// For each known error, the first line that has it as an error, or else the first warning.
 std::vector<PastedError> errors_in_lines(const Strings& lines) {
   std::map<const KnownError*, PastedError> found;
   std::set<std::string_view> seen;
   for (const std::string& line : lines) {
-    if (!seen.insert(line).second) continue;
-    if (auto error = error_in_line(base::trim(line))) found.try_emplace(error->known, std::move(*error));
+    const auto error = seen.insert(line).second ? error_in_line(base::trim(line)) : std::nullopt;
+    if (!error) continue;
+    PastedError& first = found.try_emplace(error->known, *error).first->second;
+    if (first.is_warning && !error->is_warning) first = *error;
   }
   std::vector<PastedError> errors;
   errors.reserve(found.size());
   for (auto& [known, error] : found) errors.push_back(std::move(error));
+  std::ranges::stable_sort(errors, {}, &PastedError::is_warning);
+  const auto is_telling = [](const PastedError& error) { return !error.known->signal && !error.is_warning; };
+  if (std::ranges::any_of(errors, is_telling))
+    std::erase_if(errors, [](const PastedError& error) { return error.known->signal; });
   return errors;
 }
 

@@ -9,13 +9,14 @@ namespace torchguard::tool {
 struct PastedError {
   const KnownError* known = nullptr;
   std::string line;
-  loader::LoadError load;  // if the line is the loader's
-  std::string symbol;      // demangled
-  std::string home;        // the library that usually defines that, or ""
-  std::string module;      // that Python did not find
+  loader::LoadError load;   // if the line is the loader's
+  std::string symbol;       // demangled
+  std::string home;         // the library that usually defines that, or ""
+  std::string module;       // that Python did not find
+  bool is_warning = false;  // the program has printed it as one, and has gone on
 };
 
-// One for each known error, the most telling first.
+// One for each known error, the most telling first and warnings last.
 std::vector<PastedError> errors_in(const std::string& text);
 
 }  // namespace torchguard::tool

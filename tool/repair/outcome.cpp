@@ -40,12 +40,14 @@ std::string why_no_plan(const FixPlan& plan) {
   }
   if (plan.tried > 0) return "No fix was found.";
   if (std::ranges::all_of(plan.faults, &Fault::is_note))
-    return "No library is at fault, so no install can fix this.";
+    return "No installed package or library is at fault, so there is nothing to repair.";
   if (plan.rejected.empty()) return "No install or setting can fix this; the finding says what can.";
   return "There was no candidate to try.";
 }
 
 std::string verdict_on_what_works(const RepairOutcome& outcome) {
+  if (outcome.scan_errors.empty() && outcome.subject.empty())
+    return "A scan finds nothing to repair. If an import fails all the same, name its module.";
   if (outcome.scan_errors.empty()) return "Nothing is wrong.";
   const std::string errors = base::count_of(outcome.scan_errors.size(), "error");
   if (outcome.subject.empty())

@@ -183,6 +183,7 @@ class Repair {
     outcome_.was_shown = true;
     Lines lines = {{"python: ", outcome_.python_line}};
     trace::append(lines, plan_lines(plan_));
+    lines.push_back({"", "You can take it back afterwards: torchguard repair --undo"});
     return user_agrees(lines,
                        setup_.command.empty() ? "Apply it?" : "Apply it, and run the command to check it?");
   }

@@ -156,8 +156,10 @@ void scan_interpreters(const Strings& pythons, const policy::Policy& chosen, con
         scan_environment(python, policy_of_environment(python, chosen, options), options, result);
     std::erase_if(unknown, [&](const std::string& name) { return !base::includes(lacking, name); });
   }
-  if (!unknown.empty())
-    throw BadInput("no package `" + unknown[0] + "` is installed for " + result.environments[0].python);
+  if (unknown.empty()) return;
+  std::string complaint = "no package `" + unknown[0] + "` is installed for " + result.environments[0].python;
+  if (base::exists(unknown[0])) complaint += "; for the file of that name, write ./" + unknown[0];
+  throw BadInput(complaint);
 }
 
 void sort_by_package(std::vector<Reported>& findings) {

@@ -74,7 +74,7 @@ PythonChoice choose_python(const std::string& name) {
 
 std::string named_python(const std::string& name) {
   if (name.empty()) return named_python(choose_python(name).name);
-  const std::string program = program_named(name);
+  std::string program = program_named(name);
   if (!base::link_status(program) || base::is_directory(program))
     throw BadInput("there is no " + name + "; name the interpreter with --python");
   if (is_script(program) && !base::is_in_root()) return ask_wrapper(program);

@@ -2,6 +2,7 @@
 // constants in the module show what it was built against:
 //
 //   built against NumPy 1    It asks for the API under a name that NumPy 2 refuses.
+//   Cython and NumPy 1       `cimport numpy` checks the size of NumPy's types, even if the API is never used.
 //   pybind11 before 2.12     It gets the API of NumPy 2, and then reads arrays wrongly with no error.
 //   built against NumPy 2    The message that it would raise names the oldest NumPy that it works with.
 //
@@ -38,11 +39,13 @@ NumpyMismatch needs_at_least(const std::string& least) {
 
 std::optional<NumpyMismatch> numpy_mismatch_of(Process& process, const std::string& path,
                                                const installs::Package& numpy) {
-  if (base::contains(path, "/lib-dynload/") || base::import_name(path) == "numpy" ||
-      !process.library(path).refers_to("PyCapsule_GetPointer"))
+  if (base::contains(path, "/lib-dynload/") || base::import_name(path) == "numpy") return std::nullopt;
+  // Searching a file is slow. Only these calls can get NumPy's API, or start one of Cython's modules.
+  const loader::LibraryFile& library = process.library(path);
+  if (!library.refers_to("PyCapsule_GetPointer") && !library.refers_to("PyImport_AddModule"))
     return std::nullopt;
   const auto constant = [&](const std::string& start) {
-    return process.world.disk().constant_in(process.world.located(path), process.library(path), start);
+    return process.world.disk().constant_in(process.world.located(path), library, start);
   };
   const std::string lead = "module was compiled against NumPy C-API version 0x%x (NumPy ";
   if (const std::string message = constant(lead); !message.empty()) {
@@ -54,6 +57,9 @@ std::optional<NumpyMismatch> numpy_mismatch_of(Process& process, const std::stri
     return std::nullopt;
   if (!constant("numpy.core._multiarray_umath").empty() ||
       !constant("module compiled against ABI version").empty())
+    return NumpyMismatch{"NumPy 1", "<2"};
+  if (!constant("numpy.core.umath failed to import").empty() &&
+      !constant("size changed, may indicate").empty())
     return NumpyMismatch{"NumPy 1", "<2"};
   if (constant("numpy.core.multiarray") == "numpy.core.multiarray" &&
       !constant("__pybind11_internals_").empty())
@@ -88,9 +94,11 @@ Fault numpy_fault(Process& process, const installs::Package* package, const std:
               shown(file)};
   fault.is_incompatible = true;
   fault.cause = "the NumPy of " + who;
-  fault.details = {{"library", fault.culprit}, {"numpy", numpy.home}};
+  fault.details = {{file.ends_with(".py") ? "failed in" : "library", fault.culprit}, {"numpy", numpy.home}};
   fault.files = {main_module_of(numpy)};
   if (package != nullptr && package != process.world.torch().package) add_other_releases(*package, fault);
+  // Going back to NumPy 1 affects every package, so `repair` first tries the releases of the one at fault.
+  if (mismatch.releases != "<2") add_other_releases(numpy, fault);
   if (!mismatch.fails)
     fault.explain(
         "It loads, but pybind11 before 2.12 can read the arrays of NumPy 2 wrongly, with no error.");
@@ -159,7 +167,7 @@ Faults modules_for_other_numpys(Process& process, const Inventory& inventory) {
   return faults;
 }
 
-// A module that only uses the layout of an array has none of those strings, so only its exception tells.
+// A module may have none of those strings, and then only its exception tells.
 MaybeFault numpy_symptom(const FailedImport& failure) {
   const installs::Package* numpy = installed_numpy(failure.world);
   const auto step = std::ranges::find_if(

@@ -80,7 +80,9 @@ struct ProviderScore {
   size_t common_prefix = 0;  // the most characters that a related export shares with the symbol
   size_t related = 0;        // how many exports are in the symbol's namespace, or have its C prefix
 
-  auto operator<=>(const ProviderScore&) const = default;
+  bool operator>(const ProviderScore& other) const {
+    return std::tie(common_prefix, related) > std::tie(other.common_prefix, other.related);
+  }
 };
 
 ProviderScore score_of_exports(const loader::LibraryFile& file, const std::string& symbol) {
