@@ -204,7 +204,7 @@ def test_an_entry_of_a_compilers_cache_is_moved_aside(env, tmp_path):
 
 def test_a_bug_of_the_users_is_not_repaired(env):
     report = env.report(1, "--yes", "--", env.python, "-c", "raise ValueError('mine')")
-    assert report["plan"] == report["rejected"] == [] and "No library is at fault" in report["verdict"]
+    assert report["plan"] == report["rejected"] == [] and "or library is at fault" in report["verdict"]
 
 
 def test_a_wheel_is_judged_before_it_is_installed(env, tmp_path):

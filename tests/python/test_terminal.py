@@ -56,7 +56,7 @@ def broken(tmp_path):
 def expect_to_fit(lines):
     """A command, a quotation or a single word may be longer."""
     for line in lines:
-        assert len(line) <= 80 or re.match(r" *(export |torchguard \w|[|+] |\S+$|[\w ]+: +\S+$)", line), line
+        assert len(line) <= 80 or re.match(r" *(export |torchguard \w|\| |\S+$|[\w ]+: +\S+$)", line), line
 
 
 def test_doctor_opens_with_its_verdict_and_ends_with_the_next_step(broken):

@@ -189,7 +189,7 @@ Lines plan_lines(const FixPlan& plan) {
   }
   const Strings files = file_lines(plan);
   if (!files.empty()) lines.push_back({"", "It also writes:"});
-  for (const std::string& text : files) lines.push_back({"", text, Style::verbatim});
+  for (const std::string& text : files) lines.push_back(trace::indented_line(text, Style::entry));
   if (bytes > 0) {
     lines.push_back(
         {"", fmt::format("These were fetched for the trial ({:.1f} MB unpacked), and no other package "

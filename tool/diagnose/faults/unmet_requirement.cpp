@@ -116,7 +116,10 @@ Fault fault_of_import(const FailedImport& failure, const Needs& needs, Facts fac
 
 // conda also has packages of plain libraries, which a wheel's requirements never name. One that pip has put
 // in conda's place is there all the same.
-MaybeFault unmet_conda_depends(const FailedImport& failure, const installs::Package& package) {
+MaybeFault unmet_conda_depends(const FailedImport& failure) {
+  const installs::Package* owner = failure.process.owner(failure.steps.at(0).frame.file);
+  if (owner == nullptr) return std::nullopt;
+  const installs::Package& package = *owner;
   Requirements unmet = unmet_depends_named_in(failure.messages, package);
   std::erase_if(unmet, [&](const installs::Requirement& wanted) {
     return installs::find_package(installs::normal_name(wanted.name), failure.world.installs()) != nullptr;
@@ -162,7 +165,7 @@ MaybeFault unmet_requirement(const FailedImport& failure) {
     needs.erase(std::remove_if(others, needs.end(), can_wait), needs.end());
     return fault_of_import(failure, needs, kFatal);
   }
-  return unmet_conda_depends(failure, *failure.packages.at(0));
+  return unmet_conda_depends(failure);
 }
 
 MaybeFault suspected_requirement(const FailedImport& failure) {
