@@ -120,7 +120,7 @@ class CommandLine {
     CLI::Option& added = *sub.add_option(names_of(option), value)->required(option.required);
     if (option.names.starts_with("--")) added.allow_extra_args(false);
     if (!option.choices.empty()) added.check(CLI::IsMember(option.choices));
-    if constexpr (std::is_same_v<Value, int>) added.check(CLI::PositiveNumber);
+    if constexpr (std::is_same_v<Value, int>) added.check(CLI::Range(1, std::numeric_limits<int>::max()));
   }
 
   void check_command_name(const std::string& word) const {
