@@ -27,6 +27,12 @@ TEST_P(Importing, ReachesTheModule) {
   EXPECT_EQ(reach.of_module(box.site + "/pkg/_C"), GetParam().certainty);
 }
 
+TEST(PythonText, BlocksDeeperThanPythonAllowsAreNotRead) {
+  string source;
+  for (int i = 0; i < 100'000; ++i) source += "if a: ";
+  EXPECT_EQ(tool::statements_of(source).size(), 101);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Reach, Importing,
     testing::Values(
@@ -46,6 +52,7 @@ INSTANTIATE_TEST_SUITE_P(
         Sample{"NotOnWindows", "if IS_WINDOWS: pass\nelse: from . import _C", Certainty::always},
         Sample{"ForTypeCheckers", "if TYPE_CHECKING:\n  from . import _C", Certainty::never},
         Sample{"UnderACondition", "if has_gpu():\n  from . import _C", Certainty::sometimes},
+        Sample{"AfterNamesThatAreNone", "import pkg..a\nfrom . import ., _C", Certainty::always},
         Sample{"InBrokenText", "x = ('\nfrom . import _C", Certainty::never}),
     [](const auto& info) { return info.param.name; });
 

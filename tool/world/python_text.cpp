@@ -186,6 +186,7 @@ std::string_view first_word_of(std::string_view text) {
 // This and tokens_of are flattened because their helpers run for every few characters.
 [[gnu::flatten]] std::vector<Statement> statements_of(std::string_view source) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr size_t kDeepestBlock = 100;  // Python refuses more
   if (source.starts_with(kByteOrderMark)) source.remove_prefix(kByteOrderMark.size());
   std::vector<Statement> statements;
   std::vector<size_t> open;  // the statements whose blocks may go on, outermost first
@@ -203,6 +204,7 @@ std::string_view first_word_of(std::string_view text) {
     starts_line = false;
     for (; !open.empty() && statements[open.back()].indent >= indent; open.pop_back())
       statements[open.back()].end = statements.size();
+    if (open.size() > kDeepestBlock) break;
     open.push_back(statements.size());
     at = statement_end(source, start);
     statements.push_back({source.substr(start, at - start), 0, indent});

@@ -125,6 +125,9 @@ const PythonFile* PythonFiles::at(const std::string& path) {
 }
 
 void Reach::import(const std::string& stem, Certainty certainty) {
+  constexpr int kDeepestImport = 200;  // Python's own limit on recursion is reached about then
+  // Broken text such as `import a..b` would give one module ever new stems.
+  if (stem.ends_with('/') || stem.ends_with('.') || import_depth_ == kDeepestImport) return;
   Certainty& known = modules_[stem];
   if (known >= certainty) return;
   known = certainty;
@@ -137,7 +140,9 @@ void Reach::import(const std::string& stem, Certainty certainty) {
     return;
   }
   read_.insert(file);
+  ++import_depth_;
   run({file, 0, file->statements.size()}, certainty, 0);
+  --import_depth_;
 }
 
 // The first entry of the import path where this top-level module is or holds one of the homes; or "".

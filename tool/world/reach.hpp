@@ -120,6 +120,7 @@ class Reach {
   std::vector<std::pair<std::string_view, Certainty>> strings_;
   std::set<const PythonFile*> read_;
   std::map<const void*, LibraryRequest> requests_;  // by the place in the code that makes each
+  int import_depth_ = 0;
   bool has_opened_ = false;
 };
 
