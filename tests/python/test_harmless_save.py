@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from support import TOOL, library, run, wait_until
-from test_save import USES_F, Patient
+from test_save import USES_F, BrokenEnvironment
 
 DEFINES_F = "int f(void) { return 1; }"
 
@@ -15,7 +15,7 @@ DEFINES_F = "int f(void) { return 1; }"
 @pytest.fixture
 def env(tmp_path):
     """`sick` gets a stale libcodec from LD_LIBRARY_PATH, ahead of the right one."""
-    env = Patient(tmp_path / "env")
+    env = BrokenEnvironment(tmp_path / "env")
     env.good = library(tmp_path / "new/libcodec.so.1", DEFINES_F)
     env.stale = library(tmp_path / "old/libcodec.so.1", "int old(void) { return 1; }")
     env.variables = {"LD_LIBRARY_PATH": f"{env.stale.parent}:{env.good.parent}"}

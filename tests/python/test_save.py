@@ -9,7 +9,7 @@ from support import TOOL, Environment, library, run, tls_library
 USES_F = "int f(void); int run(void) { return f(); }"
 
 
-class Patient(Environment):
+class BrokenEnvironment(Environment):
     def module(self, name, path, mode="RTLD_LOCAL"):
         (self.site / f"{name}.py").write_text(
             f"import ctypes\nctypes.CDLL('{path}', ctypes.{mode}).run()\n",
@@ -33,7 +33,7 @@ class Patient(Environment):
 
 @pytest.fixture
 def env(tmp_path):
-    return Patient(tmp_path / "env")
+    return BrokenEnvironment(tmp_path / "env")
 
 
 def test_a_chain_is_followed_to_its_end_and_the_undo_undoes_it(env):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import TOOL, run
-from test_save import Patient
+from test_save import BrokenEnvironment
 
 STARTS = "open('starts', 'a').write('x')\n"
 WORK = "open('model.pt', 'w').write('step 0')\n"
@@ -44,7 +44,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("kind", PROGRAMS)
 def test_doctor_saves_a_fix_and_never_does_the_work(tmp_path, kind):
-    env = Patient(tmp_path / "env")
+    env = BrokenEnvironment(tmp_path / "env")
     variables = env.shadowed()
     files, arguments = PROGRAMS[kind]
     for name, text in files.items():
@@ -78,7 +78,7 @@ def test_doctor_names_each_broken_import_and_ends_with_the_next_step(broken, tmp
 
 
 def test_a_command_of_another_environment_than_the_named_one_is_bad_usage(broken, tmp_path):
-    other = Patient(tmp_path / "other")
+    other = BrokenEnvironment(tmp_path / "other")
     for command in (
         [other.python, "-c", "pass"],
         ["sh", "-c", f"{other.python} -c 'import ctypes; ctypes.CDLL(1)'"],
