@@ -1,3 +1,4 @@
+#include "base/files.hpp"
 #include "policy/environment_policy.hpp"
 #include "tool/activation/commands.hpp"
 #include "tool/apply/hook.hpp"

@@ -2,6 +2,7 @@
 // take them.
 #pragma once
 
+#include "tool/fix_search/plan.hpp"
 #include "tool/staging/provenance.hpp"
 
 namespace torchguard::tool {

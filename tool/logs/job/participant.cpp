@@ -1,5 +1,7 @@
 #include "tool/logs/job/participant.hpp"
 
+#include <utility>
+
 #include "tool/process/select.hpp"
 #include "trace/fingerprint.hpp"
 
