@@ -52,7 +52,7 @@ def test_healthy_installs_raise_no_alarm(build, tmp_path):
 @pytest.mark.parametrize("build", ["conda", "pip"])
 def test_the_demo(build, tmp_path):
     done = run(ROOT / "scripts/demo", check=True, TORCHGUARD=TOOL, PYTHON=PYTHONS[build], HOME=tmp_path)
-    assert "note[redirected]" in done.stdout and "fixed" in done.stdout
+    assert "note[redirected]" in done.stdout and "tried: it works" in done.stdout
 
 
 def test_libc10_of_another_torch(tmp_path):
