@@ -206,7 +206,7 @@ TEST(Model, RedirectedStartsEqualCleanOnes) {
     const Strings program = {
         box.program("app", base::read_file(source_file("tests/support/host.c")).value_or(""), flags_of(0)),
         "maps"};
-    if (graph.chance(30)) box.env["LD_PRELOAD"] = RandomGraph::name(2);
+    if (graph.chance(30) && kToolIsStatic) box.env["LD_PRELOAD"] = RandomGraph::name(2);
     const auto launch = [&](const string& name) {
       const test::Run run =
           box.launch(program, {{"LD_DEBUG", "bindings"}, {"LD_DEBUG_OUTPUT", box.path(name)}});

@@ -259,6 +259,7 @@ TEST(StartUp, AnEnabledPythonIsRedirectedAndItsChildrenAreNot) {
   box.file("env/etc/torchguard.toml",
            "version = 1\n[[rule]]\nlibrary = 'libz.so.1'\nnever = '" + dir(stale) + "'\n");
   EXPECT_THAT(box.run(python), AllOf(Prints("False"), Says("note[redirected]")));
+  if (!kToolIsStatic) GTEST_SKIP() << "the rest needs a tool that does not link libz.so.1 itself";
   EXPECT_THAT(box.launch(python), AllOf(Shows("False\n"), Not(Says("the guard is off"))));
   EXPECT_THAT(base::list_directory(box.path("tmp")), ElementsAre("keep"));
 }

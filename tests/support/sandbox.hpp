@@ -29,6 +29,8 @@ using testing::IsEmpty;
 using testing::Not;
 
 inline constexpr const char* kPython = "/usr/bin/python3";  // with Debian's python3-torch
+// A sanitized tool is not, so the variables that break a test's program would act on the tool too.
+inline constexpr bool kToolIsStatic = TORCHGUARD_STATIC_TOOL != 0;
 
 string prefix();
 string shim();
