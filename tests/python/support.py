@@ -12,7 +12,7 @@ SHIM = BUILD / "lib/libtorchguard.so"
 PYTHON = "/usr/bin/python3"
 
 
-def run(*argv, cwd=None, check=False, **env):
+def run(*argv, cwd=None, check=False, timeout=1800, **env):
     environment = {
         "PATH": "/usr/bin:/bin",
         "LANG": "C.UTF-8",
@@ -26,7 +26,7 @@ def run(*argv, cwd=None, check=False, **env):
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=1800,
+        timeout=timeout,
     )
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done

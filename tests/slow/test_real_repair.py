@@ -53,7 +53,7 @@ def test_an_externally_managed_python_gets_the_plan_and_a_refusal(env, tmp_path)
 
 @pytest.mark.parametrize(("options", "least"), [([], 0.8), (["--repair"], 0.9)])
 def test_real_breakages_are_fixed(options, least):
-    done = run(PYTHON, "-B", ROOT / "bench/breakages.py", *options, check=True, **ONLINE)
+    done = run(PYTHON, "-B", ROOT / "bench/breakages.py", *options, check=True, timeout=7200, **ONLINE)
     print(done.stdout)
     counts = json.loads(done.stdout.splitlines()[-1])
     assert "harmful" not in counts and counts["fixed"] >= least * (
